@@ -1,0 +1,37 @@
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint test-interop lock
+
+# `make demo BROKEN=1` serves a broken agent, to show a red gate.
+demo: $(VENV)/runtime.stamp
+	@$(BIN)/evalgate demo $(if $(BROKEN),--broken)
+
+test: lint
+	$(BIN)/pytest -q -n auto
+
+lint: $(VENV)/dev.stamp
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+test-interop: $(VENV)/dev.stamp
+	tests/interop/install.sh
+	$(BIN)/pytest -q tests/interop
+
+$(VENV)/runtime.stamp: requirements/runtime.txt pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install -q --require-hashes -r requirements/runtime.txt
+	$(BIN)/pip install -q --no-deps -e .
+	@touch $@
+
+$(VENV)/dev.stamp: requirements/dev.txt $(VENV)/runtime.stamp
+	$(BIN)/pip install -q --require-hashes -r requirements/dev.txt
+	@touch $@
+
+# Needs uv.
+COMPILE := uv pip compile -q --universal --python-version 3.11 --generate-hashes --no-header --no-annotate
+lock:
+	$(COMPILE) pyproject.toml --extra databricks -o requirements/runtime.txt
+	$(COMPILE) requirements/dev.in -o requirements/dev.txt

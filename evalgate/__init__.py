@@ -1,0 +1,1 @@
+"""evalgate gates pull requests on AI-agent evals."""

@@ -1,0 +1,127 @@
+"""Grades one check. The modifiers are applied here, once, for every kind of check."""
+
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from evalgate import jsonpath, limits
+from evalgate.checks import budgets, structure, text, tools
+from evalgate.checks.finding import Finding, Kind, Subject, Ungradable, one_text
+from evalgate.checks.spec import Assertion, Check, compile_regex
+from evalgate.model import CheckResult, Turn
+from evalgate.values import is_blank, parse_json
+
+LOCAL_KINDS: dict[str, Kind] = text.KINDS | structure.KINDS | tools.KINDS | budgets.KINDS
+_SCORED_ELSEWHERE = {
+    "factuality": 'to agree with "{}"',
+    "closed_qa": 'to meet "{}"',
+    "judge": 'to satisfy the judge on "{}"',
+    "foundry": "to pass {}",
+}
+_AWAITING = "the run ended before Foundry's evaluators scored it"
+
+
+class Missed(Exception):
+    """`extract` or `json_path` found nothing. The check fails, and so does its `not`."""
+
+
+NO_FINDING = (Missed, Ungradable, limits.TooSlow, RecursionError)
+
+
+def prepare(spec: Assertion, expected: Any) -> Any:
+    """The expected value as its check uses it. Raises ValueError if it is of no use."""
+    if is_blank(expected):
+        raise ValueError("the expected value is empty, so it would prove nothing. Fill it in")
+    kind = LOCAL_KINDS.get(spec.kind)
+    return kind.prepare(expected) if kind else one_text(expected)
+
+
+def grade(check: Check, turns: Sequence[Turn], turn: int) -> CheckResult:
+    """Grade a check that needs no judge, on the turn numbered `turn`."""
+    if check.spec.kind == "foundry":
+        return result(check, turn, passed=None, reason=_AWAITING)
+    try:
+        subject = pick(check, turns, turn)
+        return conclude(check, turn, LOCAL_KINDS[check.spec.kind].test(check, subject), subject)
+    except NO_FINDING as cause:
+        return without_finding(check, turn, cause)
+
+
+def without_finding(check: Check, turn: int, cause: Exception) -> CheckResult:
+    if isinstance(cause, Missed):
+        return result(check, turn, passed=False, score=0.0, reason=str(cause))
+    return result(check, turn, passed=None, reason=str(cause))
+
+
+def awaits_evaluator(outcome: CheckResult) -> bool:
+    return outcome.kind == "foundry" and outcome.reason == _AWAITING
+
+
+def pick(check: Check, turns: Sequence[Turn], turn: int) -> Subject:
+    spec = check.spec
+    in_scope = turns if spec.scope == "conversation" else turns[turn : turn + 1]
+    value = "\n\n".join(each.reply for each in in_scope)
+    if spec.extract:
+        with limits.bounded_time():
+            last = deque(compile_regex(spec.extract, spec.ignore_case).finditer(value), maxlen=1)
+        if not last or (value := last[0][1 if last[0].re.groups else 0]) is None:
+            raise Missed(f"`extract` found nothing for /{spec.extract}/")
+    if not spec.json_path:
+        return Subject(in_scope, value)
+    try:
+        found = jsonpath.find(spec.json_path, parse_json(value))
+    except ValueError as error:
+        raise Missed(f"`json_path` needs JSON: {error}") from None
+    if not found:
+        raise Missed(f"`json_path` found nothing at {spec.json_path}")
+    return Subject(in_scope, found[0] if len(found) == 1 else found, is_json=True)
+
+
+def conclude(check: Check, turn: int, finding: Finding, subject: Subject | None = None) -> CheckResult:
+    spec = check.spec
+    if spec.bounded and finding.measure is not None:
+        reason = finding.reason if finding.score is not None else f"measured {finding.measure:g}"
+        finding = replace(finding, holds=spec.within_bounds(finding.measure), reason=reason)
+    passed = finding.holds != spec.negate
+    picked = subject and (spec.extract or spec.json_path or len(subject.turns) > 1)
+    return result(
+        check,
+        turn,
+        passed=passed,
+        score=float(passed) if finding.score is None else finding.score,
+        actual=subject.text if subject and picked and finding.actual is None else finding.actual,
+        reason=finding.reason,
+        usage=finding.usage,
+        cost_usd=finding.cost_usd,
+    )
+
+
+def result(check: Check, turn: int, **outcome: Any) -> CheckResult:
+    spec = check.spec
+    return CheckResult(
+        kind=spec.kind,
+        name=spec.score_name,
+        turn=turn,
+        soft=spec.soft,
+        expected=describe(check),
+        expected_arguments=check.arguments if spec.kind == "called_tool" else None,
+        line=check.line,
+        **outcome,
+    )
+
+
+def describe(check: Check) -> str:
+    """Completes "expected ...", as in: not to contain "sorry" (ignoring case)."""
+    spec = check.spec
+    kind = LOCAL_KINDS.get(spec.kind)
+    phrase = kind.describe(check) if kind else _SCORED_ELSEWHERE[spec.kind].format(check.expected)
+    details = [
+        spec.at_least is not None and f"at least {spec.at_least:g}",
+        spec.at_most is not None and f"at most {spec.at_most:g}",
+        spec.json_path and f"at {spec.json_path}",
+        spec.ignore_case and "ignoring case",
+        spec.scope == "conversation" and "in the whole conversation",
+    ]
+    shown = ", ".join(detail for detail in details if detail)
+    return f"{'not ' if spec.negate else ''}{phrase}{f' ({shown})' if shown else ''}"

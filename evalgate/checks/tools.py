@@ -1,0 +1,67 @@
+"""Checks on tool calls. Their texts name argument keys, never values: those may be a customer's."""
+
+from typing import Any
+
+from evalgate.checks.finding import Finding, Kind, Subject, Ungradable, one_text, several_texts
+from evalgate.checks.spec import Check
+from evalgate.checks.text import folded
+from evalgate.model import ToolCall
+from evalgate.values import same_json
+
+
+def calls_in(subject: Subject) -> list[ToolCall]:
+    if any(turn.tool_calls is None for turn in subject.turns):
+        raise Ungradable("the target reported no tool calls either way")
+    return [call for turn in subject.turns for call in turn.tool_calls or ()]
+
+
+def includes_arguments(actual: Any, wanted: Any) -> bool:
+    """Objects match as subsets at any depth; lists match item by item."""
+    if isinstance(wanted, dict):
+        return isinstance(actual, dict) and all(
+            key in actual and includes_arguments(actual[key], item) for key, item in wanted.items()
+        )
+    if isinstance(wanted, list):
+        return isinstance(actual, list) and len(actual) == len(wanted) and all(map(includes_arguments, actual, wanted))
+    return same_json(actual, wanted)
+
+
+def _signature(name: str, arguments: Any) -> str:
+    return f"{name}({', '.join(arguments) if isinstance(arguments, dict) else ''})"
+
+
+def summarize(calls: list[ToolCall]) -> str:
+    return ", ".join(_signature(call.name, call.arguments) for call in calls) or "no tool call"
+
+
+def _called_tool(check: Check, subject: Subject) -> Finding:
+    calls = calls_in(subject)
+    wanted = folded(check, check.arguments or {})
+    given = [
+        folded(check, call.arguments) for call in calls if folded(check, call.name) == folded(check, check.expected)
+    ]
+    times = sum(not wanted or includes_arguments(arguments, wanted) for arguments in given)
+    reason = None
+    if given and not times:
+        differing = ([key for key in wanted if not includes_arguments(each, {key: wanted[key]})] for each in given)
+        nearest = min(differing, key=len)
+        reason = f"called with another value for: {', '.join(nearest)}"
+    return Finding(times > 0, times, actual=summarize(calls), reason=reason)
+
+
+def _describe_call(check: Check) -> str:
+    return f"to call {_signature(check.expected, check.arguments) if check.arguments else check.expected}"
+
+
+def _tool_sequence(check: Check, subject: Subject) -> Finding:
+    calls = calls_in(subject)
+    remaining = (folded(check, call.name) for call in calls)
+    return Finding(all(folded(check, name) in remaining for name in check.expected), actual=summarize(calls))
+
+
+KINDS = {
+    "called_tool": Kind(one_text, _describe_call, _called_tool, "tools"),
+    "tool_sequence": Kind(
+        several_texts, lambda check: f"to call {', then '.join(check.expected)}", _tool_sequence, "tools"
+    ),
+}

@@ -1,0 +1,148 @@
+"""The command line. Each command imports what it needs, so that none pays for another's start-up."""
+
+import argparse
+import io
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from evalgate.console import Console
+from evalgate.errors import RunError
+from evalgate.git import head_commit
+from evalgate.model import EXIT_CODES, Origin
+from evalgate.options import DEFAULT_OUT, FLAGS, Options, parse_options
+from evalgate.redact import Redactor
+from evalgate.settings import Settings
+from evalgate.values import counted
+from evalgate.version import __version__
+
+if TYPE_CHECKING:
+    from evalgate.run.store import Store
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
+    given = _parser().parse_args(arguments)
+    console = Console(sys.stdout, Redactor())
+    try:
+        return int(given.command(given, console))
+    except RunError as error:
+        for problem in error.problems:
+            console.error(problem)
+        return EXIT_CODES[error.verdict]
+    except KeyboardInterrupt:
+        console.error("cancelled")
+        return EXIT_CODES["inconclusive"]
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="evalgate",
+        description="Gate pull requests on AI-agent evals.",
+        epilog="Exit codes: 0 passed, 1 failed, 2 invalid, 3 inconclusive.",
+    )
+    parser.add_argument("--version", action="version", version=f"evalgate {__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    by_name = {}
+    for command in (_run, _validate, _merge, _report, _init, _demo):
+        name = command.__name__.lstrip("_")
+        by_name[name] = commands.add_parser(name, help=command.__doc__, description=command.__doc__, allow_abbrev=False)
+        by_name[name].set_defaults(command=command)
+    for name, flag in FLAGS.items():
+        for each in (by_name["run"], by_name["validate"]):
+            if flag.shape == "switch":
+                each.add_argument(f"--{name}", dest=name, action="append_const", const="true", help=flag.help)
+            else:
+                each.add_argument(f"--{name}", dest=name, action="append", metavar=flag.metavar, help=flag.help)
+    by_name["merge"].add_argument("folders", nargs="+", type=Path, metavar="DIR", help="A leg's output folder.")
+    by_name["report"].add_argument("folder", type=Path, metavar="DIR", help="A run's output folder.")
+    by_name["demo"].add_argument("--broken", action="store_true", help="Serve a broken agent, to see a red gate.")
+    for name in ("merge", "demo"):
+        by_name[name].add_argument("--out", type=Path, default=DEFAULT_OUT, metavar="DIR", help="The output folder.")
+    return parser
+
+
+def _settings(options: Options, console: Console) -> Settings:
+    commit = head_commit(options.config_path.parent) or os.environ.get("GITHUB_SHA")
+    return Settings(options, dict(os.environ), console, Origin(commit=commit))
+
+
+def _options(given: argparse.Namespace) -> Options:
+    return parse_options({name: getattr(given, name) or () for name in FLAGS}, "--{}")
+
+
+def _run(given: argparse.Namespace, console: Console) -> int:
+    """Run the evals and decide."""
+    return _evaluate(_settings(_options(given), console))
+
+
+def _evaluate(settings: Settings) -> int:
+    from evalgate import pipeline
+    from evalgate.suite.load import load_suite
+
+    try:
+        store = pipeline.run_suite(load_suite(settings), settings)
+    except RunError as error:
+        pipeline.record_refusal(error, settings)
+        raise
+    if pipeline.is_finished_leg(store):
+        settings.console.say(pipeline.describe_leg(store))
+        return 0
+    return _show(store, settings.console)
+
+
+def _show(store: "Store", console: Console) -> int:
+    from evalgate import pipeline
+    from evalgate.report.terminal import print_report
+
+    report = pipeline.draw(store)
+    print_report(report, console, store.folder)
+    return pipeline.exit_code(report)
+
+
+def _validate(given: argparse.Namespace, console: Console) -> int:
+    """Find every mistake in the config and its datasets, with no call to any agent."""
+    from evalgate.suite.load import load_suite
+
+    suite = load_suite(_settings(_options(given), console), offline=True)
+    for warning in (*suite.advice, *suite.notes):
+        console.warn(warning)
+    cases = sum(len(each.cases) for each in suite.evals)
+    sizes = [counted(len(suite.evals), "eval"), counted(cases, "case"), counted(len(suite.targets), "target")]
+    console.say(f"{suite.path} is valid: {', '.join(sizes)}.")
+    return 0
+
+
+def _merge(given: argparse.Namespace, console: Console) -> int:
+    """Join the records of shards and decide once."""
+    from evalgate import pipeline
+
+    return _show(pipeline.merge(given.folders, given.out), console)
+
+
+def _report(given: argparse.Namespace, console: Console) -> int:
+    """Draw every output again from a run's records."""
+    from evalgate.run.store import Store
+
+    _show(Store.open(given.folder), console)
+    return 0
+
+
+def _init(given: argparse.Namespace, console: Console) -> int:
+    """Write a config and a workflow to start from."""
+    from evalgate.scaffold import write_starter
+
+    write_starter(Path(), console)
+    return 0
+
+
+def _demo(given: argparse.Namespace, console: Console) -> int:
+    """Gate a small bundled agent. It needs no key and no network."""
+    from evalgate.demo.agent import CONFIG, serving
+
+    with serving(broken=given.broken) as url:
+        console.say(f"Gating the {'broken ' if given.broken else ''}demo agent at {url} with {CONFIG}\n")
+        return _evaluate(_settings(Options(config=CONFIG, url=(url,), out=given.out), console))

@@ -1,0 +1,1 @@
+"""A small real agent and its evals, for `evalgate demo` and for our own workflow."""

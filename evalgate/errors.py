@@ -1,0 +1,66 @@
+"""The errors that a user can meet. Each message says where, what was found and what to do."""
+
+import difflib
+from collections.abc import Iterable
+from typing import ClassVar, Literal
+
+from evalgate.model import Fault, FaultCategory, Stop
+
+
+class RunError(Exception):
+    """Ends a run, with one or more messages and no traceback."""
+
+    verdict: ClassVar[Literal["invalid", "inconclusive"]]
+
+    def __init__(self, *problems: str) -> None:
+        super().__init__("\n".join(problems))
+        self.problems = problems
+
+    @property
+    def stop(self) -> Stop:
+        return Stop(verdict=self.verdict, message=str(self))
+
+
+class UsageError(RunError):
+    """Bad usage, config or data: exit 2."""
+
+    verdict = "invalid"
+
+
+class Inconclusive(RunError):
+    """Something outside the suite keeps the run from deciding: exit 3."""
+
+    verdict = "inconclusive"
+
+
+class TryFailed(Exception):
+    """Ends one try as an infrastructure failure. Text from the other side belongs in `detail`."""
+
+    def __init__(
+        self,
+        category: FaultCategory,
+        message: str,
+        detail: str | None = None,
+        *,
+        retryable: bool = False,
+        source: Literal["agent", "judge", "eval"] = "agent",
+    ) -> None:
+        super().__init__(message)
+        self.fault = Fault.model_validate(
+            {
+                "class": source,
+                "category": category,
+                "retryable": retryable,
+                "message": message,
+                "detail": detail,
+            }
+        )
+
+
+def suggest(typed: str, known: Iterable[str]) -> str:
+    """A sentence that names the nearest known name, or else all of them."""
+    names = list(known)
+    nearest = difflib.get_close_matches(typed.lower(), names, n=1)
+    if nearest:
+        return f"Did you mean `{nearest[0]}`?"
+    return f"Known: {', '.join(f'`{name}`' for name in names[:40])}." if names else "There are none."

@@ -1,0 +1,1 @@
+"""Microsoft Foundry: a second producer of attempts, and evaluators for any target. Loaded only when used."""

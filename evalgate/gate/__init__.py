@@ -1,0 +1,1 @@
+"""Evidence in, verdict out. Pure, and the only place that decides."""

@@ -1,0 +1,89 @@
+"""The little of each record that the gate needs, so that memory stays flat however long replies are."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from evalgate.model import Attempt, Disposition, Fault, Side
+from evalgate.values import total
+
+CaseKey = tuple[str, str]  # case id, target name
+
+
+@dataclass(frozen=True, slots=True)
+class Try:
+    id: str  # of the whole record, which the store can read back
+    trial: int
+    number: int
+    disposition: Disposition
+    fault: Fault | None
+    scores: tuple[tuple[str, float], ...]
+    soft_misses: int
+    latency_s: float | None  # of the whole conversation
+    tokens: int | None
+    cost_usd: float | None
+
+    @property
+    def graded(self) -> bool:
+        return self.disposition in ("passed", "behavior_failure")
+
+
+@dataclass
+class Spending:
+    """What all tries cost, retries and baselines included. Cost is null where nothing reported one."""
+
+    agent_calls: int = 0
+    agent_tokens: int = 0
+    agent_cost_usd: float | None = None
+    judge_tokens: int = 0
+    judge_cost_usd: float | None = None
+
+
+class Evidence:
+    def __init__(self) -> None:
+        self._tries: dict[Side, dict[CaseKey, list[Try]]] = {"head": {}, "baseline": {}}
+        self.spent: dict[Side, Spending] = {"head": Spending(), "baseline": Spending()}
+
+    def add(self, attempt: Attempt) -> Try:
+        turns = attempt.turns
+        tokens = total(turn.usage.total if turn.usage else None for turn in turns)
+        entry = Try(
+            id=attempt.id,
+            trial=attempt.trial,
+            number=attempt.try_number,
+            disposition=attempt.disposition,
+            fault=attempt.fault and attempt.fault.model_copy(update={"detail": None}),
+            scores=tuple((check.name, check.score) for check in attempt.checks if check.score is not None),
+            soft_misses=sum(check.soft and check.passed is False for check in attempt.checks),
+            latency_s=total(turn.latency_s for turn in turns),
+            tokens=None if tokens is None else int(tokens),
+            cost_usd=total(turn.cost_usd for turn in turns),
+        )
+        self._tries[attempt.side].setdefault((attempt.case.id, attempt.target.name), []).append(entry)
+        self._count_spending(attempt)
+        return entry
+
+    def _count_spending(self, attempt: Attempt) -> None:
+        spent = self.spent[attempt.side]
+        for turn in () if attempt.regraded else attempt.turns:
+            spent.agent_calls += 1
+            spent.agent_tokens += (turn.usage and turn.usage.total) or 0
+            if turn.cost_usd is not None:
+                spent.agent_cost_usd = (spent.agent_cost_usd or 0) + turn.cost_usd
+        for check in attempt.checks:
+            if attempt.regraded and check.kind != "foundry":
+                continue
+            spent.judge_tokens += (check.usage and check.usage.total) or 0
+            if check.cost_usd is not None:
+                spent.judge_cost_usd = (spent.judge_cost_usd or 0) + check.cost_usd
+
+    def cases(self, side: Side = "head") -> Iterator[CaseKey]:
+        return iter(self._tries[side])
+
+    def tries(self, key: CaseKey, side: Side = "head") -> list[Try]:
+        """Every try of a case, in order of trial and try."""
+        found = self._tries[side].get(key, [])
+        return found if len(found) < 2 else sorted(found, key=lambda entry: (entry.trial, entry.number))
+
+    def trials(self, key: CaseKey, side: Side = "head") -> dict[int, Try]:
+        """The deciding try of each trial, by trial number."""
+        return {entry.trial: entry for entry in self.tries(key, side)}

@@ -1,0 +1,68 @@
+"""Folds trials into cases, and cases into counts and metrics."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+
+from evalgate.gate.decision import CaseResult, Counts, Metrics
+from evalgate.gate.evidence import Evidence
+from evalgate.model import Disposition, PlannedEval, Side
+from evalgate.values import total
+
+RUN_METRICS = ("latency_p50_s", "latency_p95_s", "avg_latency_seconds", "total_tokens", "total_cost_usd")
+
+
+def case_results(evals: Iterable[PlannedEval], evidence: Evidence, side: Side = "head") -> Iterator[CaseResult]:
+    """One result for each planned case, whether or not it ran."""
+    for planned in evals:
+        for case_id in planned.cases:
+            for target in planned.targets:
+                trials = evidence.trials((case_id, target), side).values()
+                counted = tuple(entry for entry in trials if entry.trial <= planned.repeats)
+                yield CaseResult(
+                    id=case_id,
+                    target=target,
+                    eval=planned,
+                    disposition=_worst([entry.disposition for entry in counted], planned.repeats),
+                    trials=sum(entry.graded for entry in trials),
+                    passes=sum(entry.disposition == "passed" for entry in trials),
+                    planned=counted,
+                )
+
+
+def _worst(dispositions: Sequence[Disposition], repeats: int) -> Disposition:
+    if "behavior_failure" in dispositions:
+        return "behavior_failure"
+    if "infrastructure_failure" in dispositions or len(dispositions) < repeats:
+        return "infrastructure_failure"
+    return "skipped" if "skipped" in dispositions else "passed"
+
+
+def count(cases: Iterable[CaseResult]) -> Counts:
+    return Counts(**Counter[str](case.disposition for case in cases))
+
+
+def mean(values: Sequence[float]) -> float:
+    return math.fsum(values) / len(values)
+
+
+def percentile(ordered: Sequence[float], share: float) -> float:
+    """Nearest rank: always a value that was observed, so a small sample is not flattered."""
+    return ordered[max(0, math.ceil(share * len(ordered) - 1e-9) - 1)]
+
+
+def measure(cases: Iterable[CaseResult]) -> Metrics:
+    graded = [entry for case in cases for entry in case.planned if entry.graded]
+    scores = defaultdict(list)
+    for entry in graded:
+        for name, score in entry.scores:
+            scores[name].append(score)
+    latencies = sorted(entry.latency_s for entry in graded if entry.latency_s is not None)
+    return Metrics(
+        scores={name: mean(values) for name, values in scores.items()},
+        latency_p50_s=percentile(latencies, 0.5) if latencies else None,
+        latency_p95_s=percentile(latencies, 0.95) if latencies else None,
+        avg_latency_seconds=mean(latencies) if latencies else None,
+        total_tokens=total(entry.tokens for entry in graded),
+        total_cost_usd=total(entry.cost_usd for entry in graded),
+    )

@@ -1,0 +1,1 @@
+"""Where results go besides the output folder: GitHub and MLflow."""

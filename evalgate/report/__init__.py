@@ -1,0 +1,1 @@
+"""Draws a decided run as Markdown, HTML, JUnit, JSON and terminal text."""

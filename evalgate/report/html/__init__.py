@@ -1,0 +1,1 @@
+"""`report.html`: one file that loads nothing from outside."""

@@ -1,0 +1,120 @@
+"""All that an output may draw on."""
+
+import shlex
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from evalgate.gate.decision import CaseResult, Decision
+from evalgate.gate.evidence import Evidence
+from evalgate.model import Attempt, CheckResult, Manifest, Verdict
+from evalgate.options import DEFAULT_CONFIG
+
+WITHHELD = "(private)"
+NOT_RUN = "not run: the run ended first"
+HEADLINES: dict[Verdict, str] = {
+    "passed": "passed",
+    "failed": "failed",
+    "invalid": "could not start",
+    "inconclusive": "could not decide",
+}
+
+
+@dataclass(frozen=True)
+class Miss:
+    """One failed check, in the words that every output uses."""
+
+    check: str
+    expected: str
+    got: str
+    reason: str | None
+    sent: str | None
+    turn: int | None  # counted from 1; null if the conversation has only one
+    soft: bool
+    line: int | None
+
+
+@dataclass(frozen=True)
+class Report:
+    manifest: Manifest
+    decision: Decision
+    evidence: Evidence
+    read: Callable[[str], Attempt]  # a whole record, by its id, from disk
+
+    @property
+    def title(self) -> str:
+        """Also the name of the commit status. Only the whole suite may bear the bare name."""
+        return title_of(
+            self.manifest.name,
+            "baseline" if self.manifest.records_baseline else self.manifest.selection.label,
+        )
+
+    @property
+    def headline(self) -> str:
+        return f"{self.title} {HEADLINES[self.decision.verdict]}"
+
+    def label(self, case: CaseResult) -> str:
+        return f"{case.id} on {case.target}" if len(self.manifest.targets) > 1 else case.id
+
+    def failures(self) -> list[CaseResult]:
+        """The cases that failed, the weightiest first."""
+        failed = (case for case in self.decision.cases if case.disposition == "behavior_failure")
+        return sorted(failed, key=lambda case: (case.change != "regressed", not case.eval.critical, case.flaky))
+
+    def misses(self, case: CaseResult) -> list[Miss]:
+        """The checks that failed in the try that best explains a case, gates first."""
+        if case.telling is None:
+            return []
+        attempt = self.read(case.telling.id)
+        failed = sorted((check for check in attempt.checks if check.passed is False), key=lambda check: check.soft)
+        return [self._miss(attempt, check) for check in failed]
+
+    def _miss(self, attempt: Attempt, check: CheckResult) -> Miss:
+        turn = attempt.turns[check.turn] if 0 <= check.turn < len(attempt.turns) else None
+        got = turn.reply if turn and check.actual is None else check.actual or ""
+        private = self.manifest.private
+        return Miss(
+            check=check.name,
+            expected=WITHHELD if private else check.expected,
+            got=WITHHELD if private else got if got.strip() else "(empty)",
+            reason=check.reason,
+            sent=None if private or turn is None else turn.message,
+            turn=check.turn + 1 if len(attempt.turns) > 1 else None,
+            soft=check.soft,
+            line=check.line,
+        )
+
+    def outages(self) -> dict[str, list[CaseResult]]:
+        """The cases that could not run, by cause, the commonest first."""
+        groups: dict[str, list[CaseResult]] = {}
+        for case in self.decision.cases:
+            if case.disposition == "infrastructure_failure":
+                groups.setdefault(cause_of(case), []).append(case)
+        return dict(sorted(groups.items(), key=lambda group: (group[0] == NOT_RUN, -len(group[1]))))
+
+    def detail(self, case: CaseResult) -> str | None:
+        """What the other side said, for a case that could not run."""
+        fault = case.telling and self.read(case.telling.id).fault
+        return fault.detail if fault else None
+
+    def rerun_command(self, case: CaseResult) -> str:
+        manifest = self.manifest
+        words = ["evalgate", "run"]
+        if manifest.config != str(DEFAULT_CONFIG):
+            words += ["--config", manifest.config]
+        for target in manifest.targets:
+            value = target.url or (None if target.model else target.location)
+            if value:
+                words += [
+                    "--url" if target.url else "--agent",
+                    value if target.name == "default" else f"{target.name}={value}",
+                ]
+        words += [f"--filter={case.id}"] if case.id.startswith("-") else ["--filter", case.id]
+        return shlex.join([*words, "--strict"] if manifest.gate.strict else words)
+
+
+def title_of(name: str | None, qualifier: str | None) -> str:
+    return "evalgate" + (f"/{name}" if name else "") + (f" ({qualifier})" if qualifier else "")
+
+
+def cause_of(case: CaseResult) -> str:
+    return case.telling.fault.message if case.telling and case.telling.fault else NOT_RUN

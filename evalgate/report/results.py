@@ -1,0 +1,61 @@
+"""`results.json`: the verdict and every case, for programs."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import Any
+
+from evalgate.gate.decision import CaseResult
+from evalgate.report.report import Report
+
+FORMAT = "evalgate/results/v1"
+
+
+def render_results(report: Report) -> Iterator[str]:
+    """One case a line, so that the file can be written without being held, and read with grep."""
+    manifest, decision = report.manifest, report.decision
+    head = {
+        "schema": FORMAT,
+        "verdict": decision.verdict,
+        "reasons": decision.reasons,
+        "notes": manifest.notes,
+        "counts": asdict(decision.counts),
+        "pass_rate": decision.counts.pass_rate,
+        "metrics": asdict(decision.metrics),
+        "thresholds": [
+            each.threshold.model_dump() | {"target": each.target, "value": each.value, "holds": each.holds}
+            for each in decision.thresholds
+        ],
+        "spent": {side: asdict(spent) for side, spent in report.evidence.spent.items()},
+        "name": manifest.name,
+        "commit": manifest.origin.commit,
+        "targets": [target.model_dump() for target in manifest.targets],
+        "datasets": [lineage.model_dump() for lineage in manifest.datasets],
+        "links": [link.model_dump() for link in manifest.links],
+        "evals": [
+            {
+                "id": each.eval.id,
+                "target": each.target,
+                "counts": asdict(each.counts),
+                "metrics": asdict(each.metrics),
+            }
+            for each in decision.evals
+        ],
+    }
+    yield json.dumps(head, indent=2).removesuffix("\n}") + ',\n  "cases": ['
+    for index, case in enumerate(decision.cases):
+        yield f"{',' if index else ''}\n    {json.dumps(_case(case))}"
+    yield "\n  ]\n}\n"
+
+
+def _case(case: CaseResult) -> dict[str, Any]:
+    return {
+        "id": case.id,
+        "eval": case.eval.id,
+        "target": case.target,
+        "disposition": case.disposition,
+        "trials": case.trials,
+        "passes": case.passes,
+        "flaky": case.flaky,
+        "change": case.change,
+    }

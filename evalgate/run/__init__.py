@@ -1,0 +1,1 @@
+"""Carries out a suite's plan, and stores each try as it ends."""

@@ -1,0 +1,106 @@
+"""Runs rounds of jobs until the plan is done, the deadline passes or a signal arrives."""
+
+import asyncio
+import signal
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from types import FrameType
+
+from evalgate.errors import Inconclusive, RunError, TryFailed
+from evalgate.model import Side, Stop
+from evalgate.report.progress import Progress
+from evalgate.run.guards import OutageWatch
+from evalgate.run.plan import Job, planned_jobs
+from evalgate.run.recorder import Outcome
+from evalgate.run.services import Services
+from evalgate.run.workers import Workers
+from evalgate.targets.readiness import wait_until_ready
+
+
+class Engine:
+    def __init__(self, services: Services) -> None:
+        self._services = services
+        self._progress = Progress(services.settings.console)
+        self._ready: dict[tuple[Side, str], Inconclusive | None] = {}
+        self._signal: str | None = None
+
+    async def run(self) -> Stop | None:
+        """Returns why the run ended early, if it did."""
+        services = self._services
+        work = asyncio.create_task(self._rounds())
+        with self._cancelling(work):
+            await asyncio.wait([work], timeout=services.seconds_left)
+            late = work.cancel()
+            try:
+                await work
+            except RunError as error:
+                return error.stop
+            except asyncio.CancelledError:
+                deadline = f"reached its deadline of {services.suite.config.deadline:g} s"
+                cause = f"was cancelled ({self._signal})" if self._signal or not late else deadline
+                return Stop(verdict="inconclusive", message=f"the run {cause}; `--resume` runs the rest")
+        return None
+
+    @contextmanager
+    def _cancelling(self, work: "asyncio.Task[None]") -> Iterator[None]:
+        loop = asyncio.get_running_loop()
+
+        def cancel(number: int, _: FrameType | None) -> None:
+            if self._signal is None:  # a second signal must not cut the clean-up short
+                self._signal = signal.Signals(number).name
+                loop.call_soon_threadsafe(work.cancel)
+
+        earlier = {number: signal.signal(number, cancel) for number in (signal.SIGINT, signal.SIGTERM)}
+        try:
+            yield
+        finally:
+            for number, handler in earlier.items():
+                signal.signal(number, handler)
+
+    async def _rounds(self) -> None:
+        services = self._services
+        jobs = planned_jobs(services.suite, services.settings.options.shard)
+        cases = sum(len(each.cases) * len(each.targets) for each in services.suite.evals)
+        watch = OutageWatch(services.suite.gate.max_infrastructure_rate * cases)
+        workers = Workers(services, watch, self._progress.advance)
+        async with self._progress.showing():
+            await self._round([job for job in jobs if not self._settled(job)], workers)
+
+    def _settled(self, job: Job) -> bool:
+        """Whether an earlier part of this run, now resumed, already has this trial's answer."""
+        earlier = self._services.store.evidence.trials(job.key, job.side).get(job.trial)
+        return earlier is not None and earlier.disposition != "infrastructure_failure"
+
+    async def _round(self, jobs: Sequence[Job], workers: Workers) -> None:
+        self._progress.expect(len(jobs))
+        runnable = []
+        for job in jobs:
+            if dead := await self._unreachable(job):
+                fault = TryFailed("connection", f"the baseline could not be reached: {dead}").fault
+                self._progress.advance(self._services.recorder.record(job, Outcome(fault=fault)).disposition)
+            else:
+                runnable.append(job)
+        await workers.run(runnable)
+
+    async def _unreachable(self, job: Job) -> Inconclusive | None:
+        """Probes each target once. A dead preview ends the run; a dead baseline only excuses nothing."""
+        services, target = self._services, job.target
+        if (job.side, target.name) not in self._ready:
+            self._ready[job.side, target.name] = None
+            if target.on_foundry or not target.config.ready_timeout:
+                return None
+            # Ending just before the deadline lets the message say what the preview answered.
+            seconds = min(target.config.ready_timeout, services.seconds_left - 0.5)
+            try:
+                await wait_until_ready(services.endpoint(job), seconds, in_container=services.settings.in_container)
+            except Inconclusive as dead:
+                if job.side == "head":
+                    raise
+                self._ready[job.side, target.name] = dead
+                services.store.amend(
+                    notes=(
+                        *services.store.manifest.notes,
+                        services.settings.console.redactor.text(f"The baseline excuses nothing: {dead}."),
+                    )
+                )
+        return self._ready[job.side, target.name]

@@ -1,0 +1,100 @@
+"""The plan: every case, on each of its targets, for each trial."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from evalgate.gate.evidence import CaseKey
+from evalgate.model import BaselineInfo, Manifest, PlannedEval, Shard, Side, digest_of
+from evalgate.settings import Settings
+from evalgate.suite.model import Case, Eval, Suite
+from evalgate.targets.target import Target
+from evalgate.version import __version__
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    """One trial to carry out."""
+
+    eval: Eval
+    case: Case
+    target: Target
+    trial: int
+    side: Side = "head"
+
+    @property
+    def key(self) -> CaseKey:
+        return self.case.id, self.target.name
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="milliseconds")
+
+
+def cases_in(suite: Suite, shard: Shard | None) -> Iterator[tuple[Eval, Case]]:
+    """Dealt like cards, so that each shard gets its share of every eval."""
+    every = ((each, case) for each in suite.evals for case in each.cases)
+    return (pair for position, pair in enumerate(every) if not shard or position % shard.count == shard.index - 1)
+
+
+def planned_jobs(suite: Suite, shard: Shard | None) -> list[Job]:
+    return [
+        Job(each, case, suite.targets[name], trial)
+        for each, case in cases_in(suite, shard)
+        for name in each.targets
+        for trial in range(1, each.repeats + 1)
+    ]
+
+
+def bare_manifest(settings: Settings) -> Manifest:
+    """All that is known of a run before its suite is loaded."""
+    options = settings.options
+    return Manifest(
+        version=__version__,
+        name=options.name,
+        config=options.config_path.as_posix(),
+        origin=settings.origin,
+        started_at=now(),
+        selection=options.selection,
+        shard=options.shard,
+        notes=settings.notes,
+        trend=settings.trend,
+    )
+
+
+def manifest_for(suite: Suite, settings: Settings) -> Manifest:
+    redactor = settings.console.redactor
+    evals = tuple(map(_planned, suite.evals))
+    live = tuple(target.info(redactor) for target in suite.baseline_targets.values())
+    # Not where an eval stands in its file: moving it changes nothing that was measured.
+    definitions = [[each.id, each.critical, each.targets, each.repeats, list(each.cases.items())] for each in evals]
+    return bare_manifest(settings).model_copy(
+        update={
+            "config": suite.path.as_posix(),
+            "records_baseline": suite.records_baseline,
+            "private": suite.config.report.private,
+            "suite_digest": digest_of([definitions, suite.gate.model_dump(exclude_defaults=True)]),
+            "evals": evals,
+            "targets": tuple(target.info(redactor) for target in suite.targets.values()),
+            "gate": suite.gate,
+            "baseline": BaselineInfo(kind="live", targets=live) if live else None,
+            "datasets": tuple(dict.fromkeys(each.dataset for each in suite.evals if each.dataset)),
+            "notes": tuple(map(redactor.text, (*settings.notes, *suite.notes))),
+            "comment_template": suite.comment_template,
+        }
+    )
+
+
+def _planned(each: Eval) -> PlannedEval:
+    return PlannedEval(
+        id=each.id,
+        description=each.description,
+        tags=each.tags,
+        critical=each.critical,
+        unloadable=each.load_fault is not None,
+        file=each.file.as_posix(),
+        line=each.line,
+        targets=each.targets,
+        repeats=each.repeats,
+        cases={case.id: case.digest for case in each.cases},
+    )

@@ -1,0 +1,44 @@
+"""Takes up the records of a run that was cut short, if they are of this very run."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from evalgate.errors import UsageError
+from evalgate.model import Manifest
+from evalgate.run.store import MANIFEST, Store
+
+
+def difference(one: Manifest, other: Manifest) -> str | None:
+    """What keeps two sets of records from counting as one run."""
+    if one.origin.commit != other.origin.commit:
+        return f"another commit ({one.origin.commit or 'none'}, not {other.origin.commit or 'none'})"
+    if (one.name, one.suite_digest, one.private) != (other.name, other.suite_digest, other.private):
+        return "another suite (its name, cases, checks, repeats, selection or gate differ)"
+    if one.targets != other.targets:
+        places = [_listed(each.location for each in manifest.targets) for manifest in (one, other)]
+        return f"another target ({'its settings differ' if places[0] == places[1] else ', not '.join(places)})"
+    return None
+
+
+def _listed(names: Iterable[str]) -> str:
+    return " and ".join(names)
+
+
+def resumed(folder: Path, manifest: Manifest) -> Store | None:
+    """The earlier run's store, or None if there is nothing to keep."""
+    if not (folder / MANIFEST).exists():
+        return None
+    store = Store.open(folder)
+    earlier = store.manifest
+    if not earlier.evals:  # it never started
+        return None
+    cause = difference(earlier, manifest)
+    if cause is None and earlier.shard != manifest.shard:
+        cause = "another shard"
+    # A stored baseline is copied in after the manifest is first written, so it may still be absent.
+    if cause is None and earlier.baseline and earlier.baseline != manifest.baseline:
+        cause = "a run with another baseline"
+    if cause:
+        raise UsageError(f"{folder}: cannot be resumed, since its records are of {cause}. Run without `--resume`.")
+    store.reopen(origin=manifest.origin, baseline=manifest.baseline, comment_template=manifest.comment_template)
+    return store

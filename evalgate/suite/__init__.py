@@ -1,0 +1,1 @@
+"""Config files, Python evals and datasets in; a validated suite of cases out."""

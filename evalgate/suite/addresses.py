@@ -1,0 +1,61 @@
+"""Settles where each target is, and which of them may be sent secrets."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from urllib.parse import urlsplit
+
+from evalgate.errors import UsageError
+from evalgate.model import Side
+from evalgate.settings import Settings
+from evalgate.suite.config_file import DEFAULT_TARGET, ConfigFile, by_target
+from evalgate.suite.model import Suite
+from evalgate.suite.variables import hide_secrets_in
+from evalgate.targets.target import Target, checked_url
+
+
+def targets_of(file: ConfigFile) -> dict[str, Target]:
+    configs = {DEFAULT_TARGET: file.config.target} if file.config.target else file.config.targets
+    return {name: Target(name, config, name in file.targets_with_secrets) for name, config in configs.items()}
+
+
+def at_url(target: Target, url: str, settings: Settings) -> Target:
+    try:
+        url = checked_url(url)
+    except ValueError as error:
+        raise UsageError(f"target `{target.name}`: {error}.") from None
+    hide_secrets_in(url, settings.console.redactor)
+    return target.changed(url=url)
+
+
+def live_baseline(targets: Mapping[str, Target], settings: Settings) -> dict[str, Target]:
+    options = settings.options
+    on_foundry = [name for name, target in targets.items() if target.on_foundry]
+    urls = by_target(options.baseline_url, [name for name in targets if name not in on_foundry], "baseline-url")
+    agents = by_target(
+        options.baseline_agent.split(",") if options.baseline_agent else (), on_foundry, "baseline-agent"
+    )
+    return {name: at_url(targets[name], url, settings) for name, url in urls.items()} | {
+        name: targets[name].changed(agent=agent, model=None) for name, agent in agents.items()
+    }
+
+
+def at_discovered(suite: Suite, url: str, settings: Settings, side: Side = "head") -> Suite:
+    """Point the targets that have no URL, or a live baseline for all, at a deployment that was discovered."""
+    names = suite.targets_without_url if side == "head" else [n for n, t in suite.targets.items() if not t.on_foundry]
+    found = {name: at_url(suite.targets[name], url, settings) for name in names}
+    for name, target in found.items():
+        # Whoever can create a deployment chooses this URL.
+        host = urlsplit(url.strip()).hostname or ""
+        if target.holds_secrets and not any(fnmatchcase(host, _host(each)) for each in target.config.allowed_hosts):
+            raise UsageError(
+                f"{suite.path}: the preview was discovered at `{host}`, and target `{name}` sends secrets, which go only "
+                f"to hosts in its `allowed_hosts`. Add a pattern there that matches your own previews and no one else's."
+            )
+    if side == "head":
+        return replace(suite, targets={**suite.targets, **found})
+    return replace(suite, baseline_targets=found)
+
+
+def _host(pattern: str) -> str:
+    return urlsplit(pattern if "//" in pattern else f"//{pattern}").hostname or ""

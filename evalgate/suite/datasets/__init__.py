@@ -1,0 +1,1 @@
+"""Datasets, in the forms in which users have them."""

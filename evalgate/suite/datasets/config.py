@@ -1,0 +1,28 @@
+"""An eval's `dataset:` as users write it: a file's name, or a mapping."""
+
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from evalgate.filemodel import Count, FileModel, Name
+
+
+class DatasetConfig(FileModel):
+    path: Name | None = Field(None, description="A JSONL, JSON, CSV, TSV, YAML or .xlsx file.")
+    sheet: Name | None = Field(None, description="The sheet of a workbook. Default: the first.")
+    table: str | None = Field(None, description="A Unity Catalog table: catalog.schema.table.")
+    warehouse: Name | None = Field(None, description="The SQL warehouse's id. Default: DATABRICKS_WAREHOUSE_ID.")
+    limit: Count | None = Field(None, description="Take only this many rows.")
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if (self.path is None) == (self.table is None):
+            raise ValueError("a dataset needs either `path` or `table`. Give one of them")
+        return self
+
+
+def _bare_path(value: Any) -> Any:
+    return {"path": value} if isinstance(value, str) else value
+
+
+DatasetField = Annotated[DatasetConfig, BeforeValidator(_bare_path, json_schema_input_type=DatasetConfig | str)]

@@ -1,0 +1,28 @@
+"""Reads the files that users write."""
+
+from pathlib import Path
+
+from evalgate import limits
+from evalgate.errors import UsageError
+
+
+def read_bytes(path: Path, limit: int) -> bytes:
+    try:
+        with path.open("rb") as file:
+            data = file.read(limit + 1)
+    except (OSError, ValueError) as error:
+        cause = getattr(error, "strerror", error)
+        raise UsageError(f"{path}: cannot be read: {cause}. Paths in a config are relative to that file.") from None
+    if len(data) > limit:
+        raise UsageError(f"{path}: is above the limit of {limit // limits.MIB} MiB. Split it into several files.")
+    return data
+
+
+def decode(data: bytes, path: Path) -> str:
+    import charset_normalizer
+
+    # A threshold of 1 keeps it from refusing valid text that merely looks odd, as eval data does.
+    match = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
+    if match is None:
+        raise UsageError(f"{path}: is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
+    return str(match)

@@ -1,0 +1,125 @@
+"""Settings in, a validated Suite out. Every mistake that can be found without a call is found here."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from evalgate import limits
+from evalgate.errors import UsageError, suggest
+from evalgate.gate.metrics import RUN_METRICS
+from evalgate.model import GateRules, Selection, Threshold
+from evalgate.report.user_template import check_template
+from evalgate.settings import Settings
+from evalgate.suite import review
+from evalgate.suite.addresses import at_url, live_baseline, targets_of
+from evalgate.suite.config_file import read_config, read_document
+from evalgate.suite.evals import EvalLoader
+from evalgate.suite.files import decode, read_bytes
+from evalgate.suite.model import Eval, Suite
+from evalgate.suite.schema import BOUND, Config
+from evalgate.targets.target import Target
+
+BASELINE_REPEATS = 5
+
+
+def load_suite(settings: Settings, *, offline: bool = False) -> Suite:
+    """Raises UsageError with all mistakes at once. `offline` leaves remote tables unread."""
+    file = read_config(read_document(settings), settings)
+    document, config, options = file.document, file.config, settings.options
+    whole = options.selection.label is None
+    compared = options.baseline or options.baseline_url or options.baseline_agent
+    records_baseline = settings.on_base_branch and config.gate.mode == "regression" and whole and not compared
+    if records_baseline and "repeats" not in config.model_fields_set:
+        config = config.model_copy(update={"repeats": BASELINE_REPEATS})
+
+    targets = targets_of(file)
+    loader = EvalLoader(document, config, targets, settings, offline)
+    evals = loader.load(file.evals)
+    if problems := [*file.problems, *loader.problems]:
+        raise UsageError(*problems)
+    targets = {
+        name: at_url(each, each.config.url, settings) if each.config.url else each for name, each in targets.items()
+    }
+    suite = Suite(
+        path=document.path,
+        config=config,
+        evals=evals,
+        targets=targets,
+        baseline_targets=live_baseline(targets, settings),
+        gate=_rules(config),
+        records_baseline=records_baseline,
+        comment_template=_comment_template(config, document.path.parent),
+        notes=tuple(loader.notes),
+    )
+    if problems := list(review.mistakes(suite, document)):
+        raise UsageError(*problems)
+    suite = _selected(suite, options.selection)
+    if review.cannot_fail(suite):
+        raise UsageError(
+            f"{suite.path}: every selected check is soft and no threshold is set, so the gate could not fail. "
+            "Make one check a gate, add `gate.thresholds`, or use `strict`."
+        )
+    return replace(suite, advice=(*document.warnings, *review.weak_evals(suite)))
+
+
+def _rules(config: Config) -> GateRules:
+    return GateRules(
+        **config.gate.model_dump(exclude={"thresholds"}),
+        thresholds=tuple(_thresholds(config)),
+        strict=config.strict,
+    )
+
+
+def _thresholds(config: Config) -> Iterator[Threshold]:
+    for metric, text in config.gate.thresholds.items():
+        if bound := BOUND.fullmatch(text):
+            # A bare number is a floor for a score, and a ceiling for time and money.
+            comparator = bound[1] or ("<=" if metric in RUN_METRICS else ">=")
+            yield Threshold.model_validate({"metric": metric, "comparator": comparator, "bound": bound[2]})
+
+
+def _comment_template(config: Config, folder: Path) -> str | None:
+    if config.report.template is None:
+        return None
+    path = folder / config.report.template
+    source = decode(read_bytes(path, limits.MIB), path)
+    check_template(source, path)
+    return source
+
+
+def _selected(suite: Suite, selection: Selection) -> Suite:
+    evals: Sequence[Eval] = suite.evals
+    if selection.tags:
+        evals = [each for each in evals if each.load_fault or set(each.tags) & set(selection.tags)]
+        if not evals:
+            known = sorted({tag for each in suite.evals for tag in each.tags})
+            raise UsageError(
+                f"no eval has the {selection.label}, so nothing would run. {suggest(selection.tags[0], known)}"
+            )
+    if text := selection.filter:
+        exact = any(case.id == text for each in evals for case in each.cases)
+        narrowed = (
+            replace(
+                each,
+                cases=tuple(
+                    case for case in each.cases if each.load_fault or (case.id == text if exact else text in case.id)
+                ),
+            )
+            for each in evals
+        )
+        if not (evals := [each for each in narrowed if each.cases]):
+            known = [each.id for each in suite.evals]
+            raise UsageError(f"no selected case's id contains `{text}`, so nothing would run. {suggest(text, known)}")
+    # A part of the suite is not held to the thresholds of scores that only the rest produces.
+    thresholds = tuple(each for each in suite.gate.thresholds if review.can_produce(evals, each.metric))
+    return replace(
+        suite,
+        evals=tuple(evals),
+        targets=_used(suite.targets, evals),
+        baseline_targets=_used(suite.baseline_targets, evals),
+        gate=suite.gate.model_copy(update={"thresholds": thresholds}),
+    )
+
+
+def _used(targets: Mapping[str, Target], evals: Sequence[Eval]) -> dict[str, Target]:
+    return {name: target for name, target in targets.items() if any(name in each.targets for each in evals)}

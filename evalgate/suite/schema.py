@@ -1,0 +1,139 @@
+"""`evalgate.yml` as users write it."""
+
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from evalgate.checks.spec import Assertion
+from evalgate.filemodel import Count, FileModel, Name, Price, Seconds, Share, Texts, Typed
+from evalgate.foundry.config import FoundryConfig
+from evalgate.suite.datasets.config import DatasetField
+from evalgate.targets.config import ApiKey, Headers, TargetConfig
+
+BOUND = re.compile(r"\s*(>=|<=|==|>|<)?\s*([-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]{1,2})?)\s*")
+
+Assertions = Annotated[
+    tuple[Assertion, ...],
+    BeforeValidator(lambda value: value or (), json_schema_input_type=list[Assertion | Literal["succeeded"]]),
+]
+
+
+def _a_bound(text: str) -> str:
+    if not BOUND.fullmatch(text):
+        raise ValueError(f'`{text}` is not a bound. Write it like ">=0.9" or "<=8"')
+    return text
+
+
+def _an_id(text: str) -> str:
+    if not text.strip() or not text.isprintable():
+        raise ValueError("an id must be one line of text. Fill it in")
+    return text.strip()
+
+
+class TurnConfig(FileModel):
+    send: str = Field(description="The user's message.")
+    assertions: Assertions = Field((), alias="assert")
+    tool_results: Typed[dict[str, Any]] = Field(
+        default_factory=dict, description="By tool name: what to answer where the model waits for the caller."
+    )
+
+
+class EvalConfig(FileModel):
+    id: Annotated[str, AfterValidator(_an_id)]
+    description: str | None = None
+    tags: Texts = ()
+    critical: bool = Field(False, description="No pass rate or baseline can excuse it.")
+    skip: Name | None = Field(None, description="Why this eval is not run for now.")
+    target: Texts = Field((), description="The targets to run on. Default: all.")
+    timeout: Seconds | None = None
+    retries: int | None = Field(None, ge=0)
+    repeats: Count | None = None
+    dataset: DatasetField | None = Field(None, description="One case a row.")
+    send: str | None = Field(None, description="The message of a one-turn eval.")
+    turns: tuple[TurnConfig, ...] = ()
+    assertions: Assertions = Field((), alias="assert", description="Checked on the last turn.")
+    tool_results: Typed[dict[str, Any]] = Field(default_factory=dict, description="As on a turn, for every turn.")
+
+    @model_validator(mode="after")
+    def _has_a_message(self) -> Self:
+        if self.turns and self.send is not None:
+            raise ValueError(f"eval `{self.id}` has both `send` and `turns`. Move the message into `turns`")
+        if not self.turns and self.send is None and self.dataset is None:
+            raise ValueError(f"eval `{self.id}` sends nothing. Add `send`, `turns` or `dataset`")
+        return self
+
+
+class GateConfig(FileModel):
+    mode: Literal["all", "regression"] = Field("all", description="`regression` blocks only on what got worse.")
+    min_pass_rate: Share | None = Field(None, description="Default: every case must pass.")
+    max_infrastructure_rate: Share = Field(0, description="The share of cases that may fail to run.")
+    max_skip_rate: Share = 0.5
+    thresholds: dict[
+        str,
+        Annotated[str, AfterValidator(_a_bound), BeforeValidator(str, json_schema_input_type=str | float)],
+    ] = Field(default_factory=dict, description='Bounds on mean scores and run metrics, such as ">=0.9".')
+    false_alarm: float = Field(0.05, gt=0, le=0.5, description="The most often an unchanged agent is blocked.")
+    max_extra_trials: int | None = Field(None, ge=0, description="The budget for trials that settle doubt.")
+    on_doubt: Literal["pass", "inconclusive"] = "pass"
+
+
+class JudgeConfig(FileModel):
+    url: Name | None = Field(None, description="An OpenAI-compatible or Azure OpenAI base URL. Default: Foundry.")
+    model: Name | None = Field(None, description="The model or deployment.")
+    api_key: ApiKey | None = None
+    api_version: Name | None = Field(None, description="For Azure OpenAI's deployment routes.")
+    headers: Headers = Field(default_factory=dict)
+    body: Typed[dict[str, Any]] = Field(default_factory=dict, description="Fields to add, such as `temperature`.")
+    concurrency: Count = Field(8, description="Judge calls in flight at once.")
+    price: Price | None = None
+
+
+class ServerConfig(FileModel):
+    command: Name = Field(description="A shell command that starts the app, run beside the config file.")
+    url: Name | None = Field(None, description="Where it answers once it is up. Default: the target's URL.")
+    env: dict[str, str] = Field(default_factory=dict)
+    timeout: Seconds = Field(60, description="Seconds to wait for its first answer.")
+    reuse_existing: bool = Field(False, description="Start nothing if something already answers there.")
+
+
+class MlflowConfig(FileModel):
+    url: Name = Field(description="The tracking server, or a Databricks workspace.")
+    experiment: Name = Field(description="The experiment's id or name.")
+    token: ApiKey | None = None
+    warehouse: Name | None = Field(None, description="The SQL warehouse, for traces in Unity Catalog.")
+
+
+class ReportConfig(FileModel):
+    template: Name | None = Field(None, description="A Jinja file that replaces the comment's template.")
+    private: bool = Field(False, description="Keep conversation text out of all that is written.")
+
+
+class Config(FileModel):
+    target: TargetConfig | None = None
+    targets: dict[Name, TargetConfig] = Field(default_factory=dict)
+    judge: JudgeConfig | None = None
+    foundry: FoundryConfig = Field(default_factory=FoundryConfig)
+    server: ServerConfig | None = None
+    mlflow: MlflowConfig | None = None
+    evals: tuple[EvalConfig, ...] = ()
+    python: Texts | None = Field(None, description="Globs of Python evals. Default: evals/**/*.eval.py.")
+    gate: GateConfig = Field(default_factory=GateConfig)
+    report: ReportConfig = Field(default_factory=ReportConfig)
+
+    strict: bool = False
+    concurrency: Count = 8
+    timeout: Seconds = 120
+    retries: int = Field(2, ge=0)
+    repeats: Count = 1
+    deadline: Seconds = 3600
+    max_calls: Count | None = None
+    max_cost: float | None = Field(None, gt=0)
+
+
+class FolderConfig(FileModel):
+    """An `evalgate.yml` in a folder of Python evals. It holds for that folder and those below it."""
+
+    target: Texts = ()
+    timeout: Seconds | None = None
+    concurrency: Count | None = None

@@ -1,0 +1,1 @@
+"""Talking to agents: one HTTP transport, and a dialect for each protocol."""

@@ -1,0 +1,154 @@
+"""Any other endpoint: the request is a template, and JSONPaths pick the reply apart."""
+
+import json
+from functools import lru_cache
+from typing import Any
+
+from evalgate import jsonpath
+from evalgate.errors import TryFailed, suggest
+from evalgate.targets.config import TargetConfig
+from evalgate.targets.dialect import Dialect, Draft, DraftCall, agent_error, usage_from
+from evalgate.targets.events import Event
+from evalgate.targets.transport import Request
+from evalgate.templates import Columns, Template, TemplateError
+from evalgate.values import as_text, parse_json
+
+_NAMES = ("message", "messages", "session")
+_DEFAULT_BODY = {"message": "{{ message }}"}
+
+
+@lru_cache(maxsize=64)
+def _compiled(body_json: str) -> Template:
+    return Template(json.loads(body_json))
+
+
+def _body(config: TargetConfig) -> Template:
+    return _compiled(json.dumps(_DEFAULT_BODY if config.body is None else config.body))
+
+
+class Http(Dialect):
+    keys = frozenset({"method", "reply", "tool_calls", "session", "context", "usage", "done"})
+
+    def __init__(self, config: TargetConfig, row: Columns, system: str | None) -> None:
+        super().__init__(config, row, system)
+        self._messages = [{"role": "system", "content": system}] if system else []
+
+    @classmethod
+    def validate(cls, config: TargetConfig) -> None:
+        for name in sorted(_body(config).names.difference(_NAMES)):
+            raise ValueError(f"`body` cannot see `{name}`; a column is `row.{name}`. {suggest(name, (*_NAMES, 'row'))}")
+        if config.method == "GET" and not isinstance(config.body, dict | None):
+            raise ValueError("with GET, `body` becomes the query, so it must be a mapping")
+        if config.done and config.done.startswith("$"):
+            jsonpath.find(config.done, None)
+
+    @classmethod
+    def reports(cls, config: TargetConfig) -> set[str]:
+        # A server may also keep the conversation by a cookie, so any body can carry several turns.
+        return {"turns"} | {name for name, path in (("tools", config.tool_calls), ("usage", config.usage)) if path}
+
+    @classmethod
+    def row_columns(cls, config: TargetConfig) -> set[str]:
+        return _body(config).row_columns
+
+    def ask(self, message: str) -> Request:
+        self._messages.append({"role": "user", "content": message})
+        names = {"message": message, "messages": self._messages, "session": self.session}
+        try:
+            body = _body(self.config).render(self.row, names)
+        except TemplateError as error:
+            raise TryFailed("eval_error", "the target's `body` cannot be rendered", str(error), source="eval") from None
+        if self.config.method == "GET":
+            return Request(
+                method="GET", query={key: as_text(value) for key, value in body.items() if value is not None}
+            )
+        return Request(body, self.config.method)
+
+    def read_body(self, draft: Draft, body: str) -> None:
+        try:
+            document = parse_json(body)
+        except ValueError:
+            document = body
+        self.read_document(draft, document)
+        if not self.config.reply:
+            draft.text = [body]
+        elif not draft.text:
+            raise self._no_reply(body)
+
+    def read_document(self, draft: Draft, document: Any) -> None:
+        config = self.config
+        if isinstance(document, dict) and (document.get("error") or document.get("type") == "error"):
+            raise agent_error(document.get("error") or document)
+        draft.text += map(as_text, self._found(config.reply, document))
+        for found in self._found(config.tool_calls, document):
+            for call in found if isinstance(found, list) else [found]:
+                parsed = _tool_call(call)
+                draft.calls[parsed.id or len(draft.calls)] = parsed
+        if sessions := self._found(config.session, document):
+            self.session = as_text(sessions[-1])
+        if contexts := self._found(config.context, document):
+            draft.context = contexts[0] if len(contexts) == 1 else contexts
+        if counts := self._found(config.usage, document):
+            draft.usage = usage_from(counts[-1])
+
+    def read_event(self, draft: Draft, event: Event) -> None:
+        done = self.config.done or "[DONE]"
+        if event.name == "error":
+            raise agent_error(event.data)
+        if event.data.strip() == done:
+            draft.end()
+            return
+        last = event.name == done
+        if self.config.reply and not event.data.lstrip().startswith(("{", "[", '"')):
+            document = None  # a keep-alive such as "ping"
+        elif self.config.reply:
+            document = event.json()
+        else:
+            document = _json_or_none(event.data)
+            draft.text += [] if last else [event.data]
+        self.read_document(draft, document)
+        if last or _marks_end(done, document):
+            draft.end()
+
+    def finish(self, draft: Draft) -> None:
+        if not draft.text and self.config.reply:
+            raise self._no_reply(None)
+        self._messages.append({"role": "assistant", "content": "".join(draft.text)})
+
+    def _found(self, path: str | None, document: Any) -> list[Any]:
+        return [value for value in jsonpath.find(path, document) if value is not None] if path else []
+
+    def _no_reply(self, received: str | None) -> TryFailed:
+        return TryFailed("bad_reply", f"`reply: {self.config.reply}` matches nothing in the answer", received)
+
+
+def _json_or_none(text: str) -> Any:
+    try:
+        return parse_json(text)
+    except ValueError:
+        return None
+
+
+def _marks_end(done: str, document: Any) -> bool:
+    if done.startswith("$"):
+        return any(value is not None and value is not False for value in jsonpath.find(done, document))
+    return isinstance(document, dict) and (
+        done in (document.get("type"), document.get("event")) or document.get(done) is True
+    )
+
+
+def _tool_call(call: Any) -> DraftCall:
+    if isinstance(call, str):
+        return DraftCall(call, arguments={}, answered=True)
+    function = call.get("function") or call
+    name = function.get("tool") or function.get("toolName") or function.get("tool_name") or function["name"]
+    arguments: Any = next(
+        (function[key] for key in ("arguments", "args", "input", "parameters") if key in function), {}
+    )
+    call_id = call.get("id") or call.get("tool_call_id")
+    return DraftCall(
+        name, call_id and as_text(call_id), arguments, call.get("result", call.get("output")), answered=True
+    )
+
+
+DIALECT = Http
