@@ -30,10 +30,27 @@ def run_suite(suite: Suite, settings: Settings) -> Store:
         raise UsageError(f"{suite.path}: target `{name}` has no URL. Set its `url`, or pass `--url`.")
     for warning in (*suite.advice, *suite.notes):
         console.warn(warning)
+    if suite.uses_foundry:
+        from evalgate.foundry.service import with_pinned_agents
+
+        suite = with_pinned_agents(suite, settings)
     manifest = manifest_for(suite, settings)
+    baseline = None
+    if options.baseline:
+        from evalgate.run.baseline import StoredBaseline
+
+        baseline = StoredBaseline(options.baseline)
+        manifest = baseline.named_in(manifest)
     store = (options.resume and resumed(options.out_path, manifest)) or Store.create(options.out_path, manifest)
+    if baseline:
+        baseline.copy_into(store)
     stop = asyncio.run(Engine(Services(suite, settings, store, started)).run())
     _seal(store, stop=_redacted(stop, settings), duration_s=round(time.monotonic() - started, 2))
+    if suite.config.mlflow and not (stop and stop.cancelled):
+        from evalgate.publish.mlflow import report_to_mlflow
+
+        if link := report_to_mlflow(suite.config.mlflow, report_of(store), settings):
+            store.amend(links=(*store.manifest.links, link))
     return store
 
 
@@ -60,9 +77,13 @@ def merge(folders: Sequence[Path], out: Path) -> Store:
     return store
 
 
+def report_of(store: Store) -> Report:
+    return Report(store.manifest, decide(store.manifest, store.evidence), store.evidence, store.read)
+
+
 def draw(store: Store) -> Report:
     """Decide, and write every output. The same records always give the same bytes."""
-    report = Report(store.manifest, decide(store.manifest, store.evidence), store.evidence, store.read)
+    report = report_of(store)
     write_outputs(report, store.folder)
     return report
 

@@ -3,12 +3,13 @@
 import asyncio
 import signal
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AsyncExitStack, contextmanager
+from dataclasses import replace
 from types import FrameType
 
+from evalgate.checks.grading import awaits_evaluator
 from evalgate.errors import Inconclusive, RunError, TryFailed
 from evalgate.model import Side, Stop
-from evalgate.report.progress import Progress
 from evalgate.run.guards import OutageWatch
 from evalgate.run.plan import Job, planned_jobs
 from evalgate.run.recorder import Outcome
@@ -20,7 +21,7 @@ from evalgate.targets.readiness import wait_until_ready
 class Engine:
     def __init__(self, services: Services) -> None:
         self._services = services
-        self._progress = Progress(services.settings.console)
+        self._progress = services.progress
         self._ready: dict[tuple[Side, str], Inconclusive | None] = {}
         self._signal: str | None = None
 
@@ -38,7 +39,11 @@ class Engine:
             except asyncio.CancelledError:
                 deadline = f"reached its deadline of {services.suite.config.deadline:g} s"
                 cause = f"was cancelled ({self._signal})" if self._signal or not late else deadline
-                return Stop(verdict="inconclusive", message=f"the run {cause}; `--resume` runs the rest")
+                return Stop(
+                    verdict="inconclusive",
+                    message=f"the run {cause}; `--resume` runs the rest",
+                    cancelled=bool(self._signal),
+                )
         return None
 
     @contextmanager
@@ -62,13 +67,36 @@ class Engine:
         jobs = planned_jobs(services.suite, services.settings.options.shard)
         cases = sum(len(each.cases) * len(each.targets) for each in services.suite.evals)
         watch = OutageWatch(services.suite.gate.max_infrastructure_rate * cases)
-        workers = Workers(services, watch, self._progress.advance)
-        async with self._progress.showing():
+        workers = Workers(services, watch)
+        async with AsyncExitStack() as stack:
+            await stack.enter_async_context(self._progress.showing())
+            if services.suite.uses_foundry:
+                await stack.enter_async_context(services.foundry)
             await self._round([job for job in jobs if not self._settled(job)], workers)
+            while services.store.manifest.baseline and (extra := self._jobs_for_comparison(jobs)):
+                await self._round(extra, workers)
+
+    def _jobs_for_comparison(self, planned: Sequence[Job]) -> list[Job]:
+        """A live baseline's trials, and the extra ones that settle doubt."""
+        from evalgate.gate.regression import wanted_trials
+
+        suite, store = self._services.suite, self._services.store
+        by_key = {job.key: job for job in planned}
+        targets = {"head": suite.targets, "baseline": suite.baseline_targets}
+        return [
+            replace(by_key[each.key], target=targets[each.side][each.key[1]], side=each.side, trial=each.trial)
+            for each in wanted_trials(store.manifest, store.evidence, by_key.keys())
+        ]
 
     def _settled(self, job: Job) -> bool:
         """Whether an earlier part of this run, now resumed, already has this trial's answer."""
-        earlier = self._services.store.evidence.trials(job.key, job.side).get(job.trial)
+        store = self._services.store
+        earlier = store.evidence.trials(job.key, job.side).get(job.trial)
+        if earlier and earlier.fault and earlier.fault.source == "judge" and not store.manifest.private:
+            attempt = store.read(earlier.id)
+            if any(map(awaits_evaluator, attempt.checks)):  # the answer is there, and needs only its scores
+                self._services.recorder.awaiting.append((job, Outcome(list(attempt.turns), list(attempt.checks))))
+                return True
         return earlier is not None and earlier.disposition != "infrastructure_failure"
 
     async def _round(self, jobs: Sequence[Job], workers: Workers) -> None:
@@ -80,7 +108,11 @@ class Engine:
                 self._progress.advance(self._services.recorder.record(job, Outcome(fault=fault)).disposition)
             else:
                 runnable.append(job)
-        await workers.run(runnable)
+        await workers.run([job for job in runnable if not job.target.in_cloud])
+        if in_cloud := [job for job in runnable if job.target.in_cloud]:
+            await self._services.foundry.run_in_cloud(in_cloud)
+        if self._services.recorder.awaiting:
+            await self._services.foundry.score_awaiting()
 
     async def _unreachable(self, job: Job) -> Inconclusive | None:
         """Probes each target once. A dead preview ends the run; a dead baseline only excuses nothing."""

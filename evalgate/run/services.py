@@ -1,8 +1,11 @@
 """What all the tries of a run share."""
 
 import time
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from evalgate.model import Side
+from evalgate.report.progress import Progress
 from evalgate.run.guards import Budget
 from evalgate.run.plan import Job
 from evalgate.run.recorder import Recorder
@@ -11,6 +14,9 @@ from evalgate.settings import Settings
 from evalgate.suite.model import Suite
 from evalgate.targets.throttle import Throttle
 from evalgate.targets.transport import Endpoint
+
+if TYPE_CHECKING:
+    from evalgate.foundry.service import Foundry
 
 
 class Services:
@@ -21,15 +27,26 @@ class Services:
         self.deadline = started + suite.config.deadline  # on the monotonic clock
         self.recorder = Recorder(store, settings.console.redactor)
         self.budget = Budget(suite.config.max_calls, suite.config.max_cost, store.evidence)
+        self.progress = Progress(settings.console)
         self._endpoints: dict[tuple[Side, str], Endpoint] = {}
 
     @property
     def seconds_left(self) -> float:
         return self.deadline - time.monotonic()
 
+    @cached_property
+    def foundry(self) -> "Foundry":
+        from evalgate.foundry.service import Foundry
+
+        return Foundry(self)
+
     def endpoint(self, job: Job) -> Endpoint:
         target = job.target
         if (job.side, target.name) not in self._endpoints:
             throttle = Throttle(target.config.concurrency, self.deadline)
-            self._endpoints[job.side, target.name] = Endpoint(target.endpoint_url, target.headers, throttle)
+            self._endpoints[job.side, target.name] = (
+                self.foundry.endpoint(target, throttle)
+                if target.on_foundry
+                else Endpoint(target.endpoint_url, target.headers, throttle)
+            )
         return self._endpoints[job.side, target.name]

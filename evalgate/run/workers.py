@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import aclosing
 
 from evalgate.run.dialogue import Dialogue
@@ -13,10 +13,9 @@ from evalgate.targets.transport import Wire, backoff_s
 
 
 class Workers:
-    def __init__(self, services: Services, watch: OutageWatch, on_done: Callable[[str], None]) -> None:
+    def __init__(self, services: Services, watch: OutageWatch) -> None:
         self._services = services
         self._watch = watch
-        self._on_done = on_done
 
     async def run(self, jobs: Sequence[Job]) -> None:
         lanes = defaultdict(list)  # a folder of Python evals may have a concurrency of its own
@@ -55,4 +54,4 @@ class Workers:
             if not again:
                 break
             await asyncio.sleep(pause)
-        self._on_done(attempt.disposition)
+        self._services.progress.advance(attempt.disposition)

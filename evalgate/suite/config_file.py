@@ -49,6 +49,10 @@ def read_document(settings: Settings) -> Document:
         raise UsageError(
             f"{path}: holds no `target:` and no `evals:`, so nothing would run. `evalgate init` writes a start."
         )
+    if "evals" not in document.value and document.value.keys() & {"version", "data", "evaluators"}:
+        from evalgate.suite.imported.translate import translate
+
+        return translate(document, settings)
     return document
 
 

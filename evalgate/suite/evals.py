@@ -39,7 +39,7 @@ class EvalLoader:
     def _from_yaml(self, config: EvalConfig, index: int) -> Eval:
         location = ("evals", index)
         builder = CaseBuilder(config, self.document, location)
-        dataset = config.dataset and self._dataset(config.dataset, self.document.path.parent)
+        dataset = self._dataset(config.dataset, self.document.path.parent) if config.dataset else None
         targets = [self.targets[name] for name in config.target or self.targets if name in self.targets]
         columns = {column for target in targets for column in target.dialect.row_columns(target.config)}
         return self._eval(

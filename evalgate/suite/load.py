@@ -49,11 +49,15 @@ def load_suite(settings: Settings, *, offline: bool = False) -> Suite:
         gate=_rules(config),
         records_baseline=records_baseline,
         comment_template=_comment_template(config, document.path.parent),
-        notes=tuple(loader.notes),
+        notes=(*document.notes, *loader.notes),
     )
     if problems := list(review.mistakes(suite, document)):
         raise UsageError(*problems)
     suite = _selected(suite, options.selection)
+    if suite.uses_foundry:
+        from evalgate.foundry.review import reviewed
+
+        suite = reviewed(suite, settings, document)
     if review.cannot_fail(suite):
         raise UsageError(
             f"{suite.path}: every selected check is soft and no threshold is set, so the gate could not fail. "

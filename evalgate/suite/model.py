@@ -2,10 +2,11 @@
 
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from evalgate.checks.spec import Check
+from evalgate.checks.spec import JUDGED, Check
 from evalgate.model import Fault, GateRules, Lineage
 from evalgate.suite.schema import Config
 from evalgate.targets.target import Target
@@ -80,6 +81,16 @@ class Suite:
     @property
     def targets_without_url(self) -> list[str]:
         return [name for name, target in self.targets.items() if not target.on_foundry and not target.config.url]
+
+    @property
+    def judges_on_foundry(self) -> bool:
+        own_judge = self.config.judge and self.config.judge.url
+        has_project = self.config.foundry.endpoint or any(target.on_foundry for target in self.targets.values())
+        return bool(has_project and not own_judge and (self.uses(*JUDGED) or any(each.script for each in self.evals)))
+
+    @cached_property
+    def uses_foundry(self) -> bool:
+        return any(each.on_foundry for each in self.targets.values()) or self.uses("foundry") or self.judges_on_foundry
 
     def uses(self, *kinds: str) -> bool:
         return any(check.spec.kind in kinds for each in self.evals for check in each.distinct_checks())

@@ -59,7 +59,7 @@ def _repeated_ids(evals: Sequence[Eval]) -> Iterator[str]:
 
 
 def _missing_evidence(each: Eval, suite: Suite) -> Iterator[str]:
-    has_judge = suite.config.judge is not None or suite.config.foundry.endpoint is not None
+    has_judge = bool(suite.config.judge and suite.config.judge.url) or suite.judges_on_foundry
     for check in each.distinct_checks():
         kind = check.spec.kind
         if kind in JUDGED and not has_judge:

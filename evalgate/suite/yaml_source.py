@@ -26,7 +26,9 @@ class Document:
     path: Path
     value: Any = None
     lines: dict[Location, int] = field(default_factory=dict)
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)  # for the log
+    notes: list[str] = field(default_factory=list)  # for the comment too
+    imported: bool = False  # translated from another tool's file
 
     def line(self, location: Location) -> int:
         """The line of a value or, if it is absent, of the nearest one that holds it."""
