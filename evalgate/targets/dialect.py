@@ -24,12 +24,16 @@ class DraftCall:
     result: Any = None
     answered: bool = False  # by the server or by the eval; otherwise the model is waiting
 
+    def settle(self, result: Any) -> None:
+        self.result, self.answered = result, True
+
 
 @dataclass
 class Draft:
     """One reply as it arrives."""
 
     text: list[str] = field(default_factory=list)
+    parts: dict[object, list[str]] = field(default_factory=dict)  # where a reply is several messages, by their keys
     calls: dict[object, DraftCall] = field(default_factory=dict)  # by the protocol's own key
     usage: Usage | None = None
     context: Any = None
@@ -38,6 +42,13 @@ class Draft:
     trace_id: str | None = None
     complete: bool = False  # the protocol's end was seen
     closed: bool = False  # nothing more will follow
+
+    def say(self, piece: str, key: object) -> None:
+        self.parts.setdefault(key, []).append(piece)
+
+    def messages(self) -> list[str]:
+        """The parts that hold any text."""
+        return [text for pieces in self.parts.values() if (text := "".join(pieces))]
 
     def call(self, key: object) -> DraftCall:
         return self.calls.setdefault(key, DraftCall())

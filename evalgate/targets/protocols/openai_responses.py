@@ -1,0 +1,137 @@
+"""OpenAI Responses, which Foundry's agents and MLflow's ResponsesAgent also speak."""
+
+from collections.abc import Sequence
+from typing import Any
+from urllib.parse import urlsplit
+
+from evalgate.errors import TryFailed
+from evalgate.targets.config import TargetConfig
+from evalgate.targets.dialect import Dialect, Draft, DraftCall, agent_error, usage_from
+from evalgate.targets.events import Event
+from evalgate.targets.transport import Request
+from evalgate.templates import Columns
+from evalgate.values import as_text
+
+_ENDS = ("response.completed", "response.failed", "response.incomplete", "response.cancelled")
+
+
+class OpenAIResponses(Dialect):
+    """Continues by `previous_response_id`, and sends again whatever the server does not hold."""
+
+    keys = frozenset({"stream", "system"})
+
+    def __init__(self, config: TargetConfig, row: Columns, system: str | None) -> None:
+        super().__init__(config, row, system)
+        self._input: list[dict[str, Any]] = []  # all that was said after the response that `session` names
+        self._stored_id: str | None = None  # of the latest response
+
+    @classmethod
+    def default_path(cls, url: str) -> str:
+        return "" if urlsplit(url).path.rstrip("/").endswith(("/responses", "/invocations")) else "/v1/responses"
+
+    def own_fields(self) -> dict[str, Any]:
+        """Who is asked, on every request. A null is left out."""
+        return {"model": self.config.model, "instructions": self.system}
+
+    def ask(self, message: str) -> Request:
+        self._input.append(_message("user", message))
+        return self._request()
+
+    def answer(self, calls: Sequence[DraftCall]) -> Request:
+        if self._stored_id:
+            self.session, self._input = self._stored_id, []
+        else:
+            self._input += map(_call_item, calls)
+        self._input += map(_output_item, calls)
+        return self._request()
+
+    def _request(self) -> Request:
+        conversation = {"input": self._input, "previous_response_id": self.session}
+        return self.post(self.own_fields() | conversation | {"stream": self.config.stream or None})
+
+    def read_document(self, draft: Draft, document: Any) -> None:
+        self._read_response(draft, document, document.get("status"))
+        for item in document["output"]:
+            read_item(draft, item)
+
+    def read_event(self, draft: Draft, event: Event) -> None:
+        if event.name == "error":
+            raise agent_error(event.data)
+        if event.data.strip() in ("", "[DONE]"):
+            return
+        data = event.json()
+        kind = data.get("type") or event.name
+        if kind == "error" or data.get("error"):
+            raise agent_error(data.get("error") or data)
+        if kind in ("response.output_text.delta", "response.refusal.delta"):
+            draft.say(data["delta"], data.get("item_id"))
+        elif kind == "response.output_item.done":
+            read_item(draft, data["item"])
+        elif kind in _ENDS:
+            response = data.get("response") or {}
+            self._read_response(draft, response, response.get("status") if kind == _ENDS[0] else kind.split(".")[1])
+            items = response.get("output") or ()
+            if any(item["type"] == "message" for item in items):
+                draft.parts.clear()
+            for item in items:
+                read_item(draft, item)
+            draft.end()
+
+    def _read_response(self, draft: Draft, response: Any, status: str | None) -> None:
+        if response.get("error"):
+            raise agent_error(response["error"])
+        if status == "incomplete":
+            cause = as_text((response.get("incomplete_details") or {}).get("reason") or "no reason was given")
+            raise TryFailed("error_event", "the agent left its response incomplete", cause)
+        if status not in (None, "completed"):
+            raise agent_error(f"the response's status is {status}")
+        stored = response.get("store") is not False and (self.config.body or {}).get("store") is not False
+        self._stored_id = response.get("id") if stored else None
+        draft.model = response.get("model") or None
+        draft.usage = usage_from(response.get("usage"))
+        draft.trace_id = (response.get("metadata") or {}).get("trace_id")
+
+    def finish(self, draft: Draft) -> None:
+        draft.text = draft.messages()
+        # A response with an open call cannot be continued by a message, so the next one branches off before it.
+        if self._stored_id and all(call.answered for call in draft.calls.values()):
+            self.session, self._input = self._stored_id, []
+            return
+        for call in draft.calls.values():
+            self._input += [] if call.result is None else [_call_item(call), _output_item(call)]
+        self._input += [_message("assistant", text) for text in draft.text]
+
+
+def read_item(draft: Draft, item: Any) -> None:
+    """Fold one finished output item. Reading it again changes nothing."""
+    kind = item["type"]
+    key = item.get("call_id") or item.get("id")
+    if kind == "message":
+        content = item["content"]
+        parts = [{"text": content}] if isinstance(content, str) else content
+        if key not in draft.parts:
+            draft.parts.pop(None, None)  # its deltas named no item
+        draft.parts[key or len(draft.parts)] = [part.get("text", part.get("refusal", "")) for part in parts]
+    elif kind.endswith("_call_output") and key in draft.calls:
+        draft.calls[key].settle(item.get("output"))
+    elif kind.endswith("_call"):
+        call = draft.call(key or len(draft.calls))
+        call.id, call.name = key, item.get("name") or kind.removesuffix("_call")
+        call.arguments = next((item[name] for name in ("arguments", "input", "action") if name in item), {})
+        if kind != "function_call":  # a hosted tool, which the server ran itself
+            call.settle(item.get("output") or item.get("error") or call.result)
+
+
+def _message(role: str, text: str) -> dict[str, Any]:
+    return {"type": "message", "role": role, "content": text}
+
+
+def _call_item(call: DraftCall) -> dict[str, Any]:
+    return {"type": "function_call", "call_id": call.id, "name": call.name, "arguments": as_text(call.arguments)}
+
+
+def _output_item(call: DraftCall) -> dict[str, Any]:
+    return {"type": "function_call_output", "call_id": call.id, "output": as_text(call.result)}
+
+
+DIALECT = OpenAIResponses
