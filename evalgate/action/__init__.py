@@ -1,0 +1,1 @@
+"""The GitHub Action: the front that reads the runner's environment."""

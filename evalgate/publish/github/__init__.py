@@ -1,0 +1,1 @@
+"""GitHub: the event, the comment, the status, artifacts, previews and stored baselines."""
