@@ -62,6 +62,7 @@ class ToolCall(Record):
     arguments: Any = None
     id: str | None = None
     result: Any = None
+    approval: Literal["approved", "denied", "pending"] | None = None  # null: none was asked for
 
 
 class Turn(Record):

@@ -31,7 +31,8 @@ def _signature(name: str, arguments: Any) -> str:
 
 
 def summarize(calls: list[ToolCall]) -> str:
-    return ", ".join(_signature(call.name, call.arguments) for call in calls) or "no tool call"
+    shown = (_signature(call.name, call.arguments) + " (denied)" * (call.approval == "denied") for call in calls)
+    return ", ".join(shown) or "no tool call"
 
 
 def _called_tool(check: Check, subject: Subject) -> Finding:

@@ -6,8 +6,9 @@ from evalgate.values import clip
 
 _BREAK = "\u200b"  # GitHub finds mentions after it renders, so a backslash would not stop them
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-_MARKUP = re.compile(r"[\\`*\[\]<>|~&$]|(?<![^\W_])_|_(?![^\W_])|^[-+=]|(?<=[0-9])[.)](?= )(?<=^..)")
-_AUTOLINK = re.compile(r"@|#|:(?=//)|\bwww(?=\.)|\bGH(?=-[0-9])", re.IGNORECASE)
+_MARKUP = re.compile(r"[\\`*\[\]<>|~&$]|(?<![^\W_])_|_(?![^\W_])|^[-+=]")
+_LIST_NUMBER = re.compile(r"^[0-9]+(?=[.)](?: |$))")
+_AUTOLINK = re.compile(r"@|#|:(?=//)|www(?=\.)|\bGH(?=-[0-9])", re.IGNORECASE)
 _CODE_SPAN = re.compile(r"`([^`]+)`")
 
 
@@ -45,18 +46,23 @@ def block(text: object, language: str = "") -> Markdown:
 def prose(text: object, length: int = 1000) -> Markdown:
     """One of our messages, which may quote anything. Its `code spans` stay code; all else is escaped."""
     parts = _CODE_SPAN.split(clip(_one_line(text), length))
+    # A pipe in a span needs a backslash in a table, and would show that backslash anywhere else.
     written = (
-        code(part, length) if index % 2 else _AUTOLINK.sub(rf"\g<0>{_BREAK}", _MARKUP.sub(r"\\\g<0>", part))
-        for index, part in enumerate(parts)
+        code(part, length) if index % 2 and "|" not in part else _plain(part) for index, part in enumerate(parts)
     )
     # Two spans that touch would read as one longer run of backticks.
     return Markdown("".join(part or _BREAK * (0 < index < len(parts) - 1) for index, part in enumerate(written)))
+
+
+def _plain(text: str) -> str:
+    return _AUTOLINK.sub(rf"\g<0>{_BREAK}", _LIST_NUMBER.sub(r"\g<0>\\", _MARKUP.sub(r"\\\g<0>", text)))
 
 
 def link(url: str | None, label: str) -> Markdown:
     if not url or not url.startswith(("https://", "http://")):
         return prose(label)
     target = re.sub(r"[\s()<>\\|`\"']", lambda match: "".join(f"%{byte:02X}" for byte in match[0].encode()), url)
+    target = re.sub(r"&(?=#?\w+;)", "&amp;", target)  # or it would be read as an entity
     return Markdown(f"[{prose(label)}]({target})")
 
 

@@ -25,8 +25,10 @@ class Progress:
         self._done[disposition] += 1
 
     def _state(self) -> str:
-        done = self._done
-        counts = f"{done['passed']:,} passed, {done['behavior_failure']:,} failed, {done['infrastructure_failure']:,} could not run"
+        passed, failed, errored = (
+            self._done[name] for name in ("passed", "behavior_failure", "infrastructure_failure")
+        )
+        counts = f"{passed:,} passed, {failed:,} failed, {errored:,} could not run"
         return f"{counts}; waiting for {self.waiting_for}" if self.waiting_for else counts
 
     @asynccontextmanager

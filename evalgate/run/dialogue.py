@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from evalgate.checks.grading import grade
-from evalgate.checks.spec import Check
+from evalgate.checks.grading import grade, result
+from evalgate.checks.spec import JUDGED, Check
 from evalgate.errors import TryFailed
 from evalgate.model import CheckResult, Turn
 from evalgate.run.guards import OverBudget
@@ -19,6 +19,7 @@ class Dialogue:
     def __init__(self, job: Job, services: Services, wire: Wire) -> None:
         self.job = job
         self.outcome = Outcome()
+        self.session: str | None = None
         self.retry_after_s: float | None = None
         self.over_budget: OverBudget | None = None
         self._services = services
@@ -32,32 +33,56 @@ class Dialogue:
             return Outcome(fault=each.load_fault, skip_reason=each.skip)
         try:
             async with self._wire.time_limit(each.timeout):
-                for step in self.job.case.steps:
-                    await self.send(step.message, step.tool_results)
+                await self._converse()
         except TryFailed as failure:
-            self.outcome.fault = failure.fault
-            self.retry_after_s = failure.retry_after_s if isinstance(failure, HttpFailure) else None
-        except OverBudget as stop:
-            if not self.outcome.turns:
+            self._note(failure)
+        except OverBudget:
+            if not self.outcome.turns:  # otherwise they were paid for, and are stored first
                 raise
-            self.over_budget = stop  # the turns so far were paid for, so they are stored first
-            self.outcome.fault = TryFailed("ungraded", str(stop), source="eval").fault
         await self.grade_steps()
         if self._unanswered is not None:
             self.outcome.turns.append(Turn(message=self._unanswered))
         return self.outcome
 
+    async def _converse(self) -> None:
+        if script := self.job.eval.script:
+            from evalgate.python.script import run_script
+
+            await run_script(script, self)
+        for step in self.job.case.steps:
+            await self.send(step.message, step.tool_results)
+
     async def send(self, message: str, tool_results: Mapping[str, Any]) -> Turn:
-        job = self.job
-        self._services.budget.spend_call()
-        if self._chat is None:
-            dialect = job.target.dialect(job.target.config, job.case.row, job.case.system)
-            self._chat = Chat(dialect, self._services.endpoint(job), self._wire)
-        self._unanswered = message
-        turn = await self._chat.send(message, tool_results)
+        """A failure is noted before it is raised, so that an eval which catches it cannot hide it."""
+        try:
+            self._services.budget.spend_call()
+            self._chat = self._chat or self._new_chat()
+            self._unanswered = message
+            turn = await self._chat.send(message, tool_results)
+        except TryFailed as failure:
+            self._note(failure)
+            raise
+        except OverBudget as stop:
+            self.over_budget = stop
+            self._note(TryFailed("ungraded", str(stop), source="eval"))
+            raise
         self._unanswered = None
+        self.session = turn.session
         self.outcome.turns.append(turn)
         return turn
+
+    def _new_chat(self) -> Chat:
+        target, case = self.job.target, self.job.case
+        self._wire.forget_cookies()
+        return Chat(target.dialect(target.config, case.row, case.system), self._services.endpoint(self.job), self._wire)
+
+    def reset(self) -> None:
+        self._chat = self.session = None
+
+    def _note(self, failure: TryFailed) -> None:
+        self.outcome.fault = self.outcome.fault or failure.fault
+        if isinstance(failure, HttpFailure):
+            self.retry_after_s = failure.retry_after_s
 
     async def grade_steps(self) -> None:
         """Grade a YAML case on the turns that were answered, whoever called the agent."""
@@ -67,4 +92,8 @@ class Dialogue:
                 self.outcome.checks.append(await self.grade(check, turn))
 
     async def grade(self, check: Check, turn: int) -> CheckResult:
-        return grade(check, self.outcome.turns, turn)
+        if check.spec.kind not in JUDGED:
+            return grade(check, self.outcome.turns, turn)
+        if self._services.judge is None:
+            return result(check, turn, passed=None, reason="there is no judge. Add `judge: {url: ..., model: ...}`")
+        return await self._services.judge.grade(check, self.outcome.turns, turn, self._wire, self.job.eval)

@@ -70,6 +70,14 @@ class Engine:
         workers = Workers(services, watch)
         async with AsyncExitStack() as stack:
             await stack.enter_async_context(self._progress.showing())
+            if any(each.script for each in services.suite.evals):
+                from evalgate.python.script import prints_through
+
+                stack.enter_context(prints_through(services.settings.console, private=services.store.manifest.private))
+            if server := services.suite.config.server:
+                from evalgate.run.server import running
+
+                await stack.enter_async_context(running(server, services.suite, services.settings))
             if services.suite.uses_foundry:
                 await stack.enter_async_context(services.foundry)
             await self._round([job for job in jobs if not self._settled(job)], workers)

@@ -1,9 +1,10 @@
 """What stops a run early: a bill that runs away, and an outage."""
 
+from evalgate.checks.spec import JUDGED
 from evalgate.errors import Inconclusive
-from evalgate.gate.evidence import CaseKey, Evidence
-from evalgate.model import Attempt, Fault
-from evalgate.values import counted
+from evalgate.gate.evidence import Evidence
+from evalgate.model import Attempt
+from evalgate.values import clip, counted
 
 OUTAGE_CASES = 20
 
@@ -37,7 +38,7 @@ class OutageWatch:
 
     def __init__(self, excusable: float) -> None:
         self._enough = max(OUTAGE_CASES, excusable + 1)
-        self._failing: dict[str, set[CaseKey]] = {}
+        self._failing: dict[tuple[str, str], set[str]] = {}
 
     def observe(self, attempt: Attempt, *, final: bool) -> None:
         if attempt.side == "baseline":  # without a baseline there is still a verdict
@@ -45,18 +46,23 @@ class OutageWatch:
         target, fault = attempt.target, attempt.fault
         if fault and fault.category == "protected":
             raise Inconclusive(f"{target.location} {fault.message}")
-        if not (fault and _suggests_outage(fault)):
-            self._failing.pop(target.name, None)
+        judged = [check for check in attempt.checks if check.kind in JUDGED]
+        if judged:  # every answer that cannot be judged is paid for in vain
+            silent = next((check for check in judged if check.passed is None), None)
+            self._count("the judge", silent and (silent.reason or "no verdict"), attempt, final=True)
+        down = fault and fault.source == "agent" and (fault.retryable or fault.category == "throttled")
+        self._count(target.location, fault.message if fault and down else None, attempt, final=final)
+
+    def _count(self, service: str, cause: str | None, attempt: Attempt, *, final: bool) -> None:
+        streak = service, attempt.target.name
+        if cause is None:
+            self._failing.pop(streak, None)
             return
-        failing = self._failing.setdefault(target.name, set())
-        failing.add((attempt.case.id, target.name))
+        failing = self._failing.setdefault(streak, set())
+        failing.add(attempt.case.id)
         # Only once a case has used up its retries, so that a blip is outlived.
         if final and len(failing) >= self._enough:
             raise Inconclusive(
-                f"{target.location} stopped answering: {counted(len(failing), 'case')} in a row failed, the last with "
-                f'"{fault.message}". Once it is back, `--resume` runs the rest'
+                f"{service} failed on {counted(len(failing), 'case')} in a row, so the run stopped early. "
+                f"The last cause: {clip(cause, 300)}. Once it is back, `--resume` runs the rest"
             )
-
-
-def _suggests_outage(fault: Fault) -> bool:
-    return fault.source == "agent" and (fault.retryable or fault.category == "throttled")

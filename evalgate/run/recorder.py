@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from evalgate.checks.grading import awaits_evaluator
+from evalgate.checks.spec import JUDGED
 from evalgate.errors import TryFailed
 from evalgate.model import Attempt, CaseInfo, CheckResult, Disposition, Fault, Side, TargetInfo, Turn
 from evalgate.redact import Redactor
@@ -61,7 +62,7 @@ class Recorder:
 def _ungraded(checks: Sequence[CheckResult]) -> Fault | None:
     for check in checks:
         if check.passed is None and check.applicable:
-            by_judge = check.kind in ("factuality", "closed_qa", "judge", "foundry")
+            by_judge = check.kind in JUDGED or check.kind == "foundry"
             message = f"`{check.name}` could not be graded"
             return TryFailed("ungraded", message, check.reason, source="judge" if by_judge else "agent").fault
     return None

@@ -12,7 +12,7 @@ _R = TypeVar("_R", bound=Record)
 # With `report.private`, only these are kept. A field added later stays out until it is listed.
 _PUBLIC: dict[type[Record], set[str]] = {
     Turn: {"tool_calls", "usage", "cost_usd", "latency_s", "model", "trace_id"},
-    ToolCall: {"name"},
+    ToolCall: {"name", "approval"},
     CheckResult: {
         "kind",
         "name",

@@ -12,11 +12,14 @@ from evalgate.run.recorder import Recorder
 from evalgate.run.store import Store
 from evalgate.settings import Settings
 from evalgate.suite.model import Suite
+from evalgate.suite.schema import JudgeConfig
+from evalgate.targets.target import with_path
 from evalgate.targets.throttle import Throttle
 from evalgate.targets.transport import Endpoint
 
 if TYPE_CHECKING:
     from evalgate.foundry.service import Foundry
+    from evalgate.run.judge import Judge
 
 
 class Services:
@@ -39,6 +42,21 @@ class Services:
         from evalgate.foundry.service import Foundry
 
         return Foundry(self)
+
+    @cached_property
+    def judge(self) -> "Judge | None":
+        from evalgate.run.judge import Judge, address
+
+        config, project = self.suite.config.judge or JudgeConfig(), self.suite.config.foundry
+        throttle = Throttle(config.concurrency, self.deadline)
+        if config.url:
+            return Judge(config, Endpoint(*address(config), throttle))
+        deployment = self.settings.options.judge_deployment or config.model or project.judge_deployment
+        if not (self.suite.judges_on_foundry and deployment):
+            return None
+        url = with_path(project.endpoint or "", "/openai/v1/chat/completions")
+        endpoint = Endpoint(url, config.headers, throttle, self.foundry.token)
+        return Judge(config.model_copy(update={"model": deployment}), endpoint)
 
     def endpoint(self, job: Job) -> Endpoint:
         target = job.target

@@ -3,20 +3,41 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from fnmatch import fnmatchcase
-from urllib.parse import urlsplit
+from urllib.parse import urljoin, urlsplit
 
 from evalgate.errors import UsageError
 from evalgate.model import Side
 from evalgate.settings import Settings
 from evalgate.suite.config_file import DEFAULT_TARGET, ConfigFile, by_target
 from evalgate.suite.model import Suite
+from evalgate.suite.schema import ServerConfig
 from evalgate.suite.variables import hide_secrets_in
-from evalgate.targets.target import Target, checked_url
+from evalgate.targets.target import LOOPBACK, Target, checked_url
 
 
-def targets_of(file: ConfigFile) -> dict[str, Target]:
+def targets_of(file: ConfigFile, settings: Settings) -> dict[str, Target]:
     configs = {DEFAULT_TARGET: file.config.target} if file.config.target else file.config.targets
-    return {name: Target(name, config, name in file.targets_with_secrets) for name, config in configs.items()}
+    targets = {name: Target(name, config, name in file.targets_with_secrets) for name, config in configs.items()}
+    if not (file.config.server and file.config.server.url) or settings.discovering:
+        return targets
+    origin = urljoin(file.config.server.url, "/")
+    return {
+        name: each if each.config.url or each.on_foundry else each.changed(url=origin) for name, each in targets.items()
+    }
+
+
+def server_for(file: ConfigFile, targets: Mapping[str, Target], settings: Settings) -> ServerConfig | None:
+    """The app to start, with its URL. None is started for a run that is pointed at a deployment."""
+    server = file.config.server
+    urls = [each.config.url for each in targets.values() if each.config.url]
+    deployed = settings.options.url and not any(urlsplit(url).hostname in LOOPBACK for url in urls)
+    if server is None or deployed or settings.discovering:
+        return None
+    if not (server.url or urls):
+        raise UsageError(
+            f"{file.document.where(('server',))}: nothing says where the app answers. Set the target's `url`."
+        )
+    return server.model_copy(update={"url": server.url or urls[0]})
 
 
 def at_url(target: Target, url: str, settings: Settings) -> Target:
@@ -49,8 +70,8 @@ def at_discovered(suite: Suite, url: str, settings: Settings, side: Side = "head
         host = urlsplit(url.strip()).hostname or ""
         if target.holds_secrets and not any(fnmatchcase(host, _host(each)) for each in target.config.allowed_hosts):
             raise UsageError(
-                f"{suite.path}: the preview was discovered at `{host}`, and target `{name}` sends secrets, which go only "
-                f"to hosts in its `allowed_hosts`. Add a pattern there that matches your own previews and no one else's."
+                f"{suite.path}: the preview was discovered at `{host}`, and target `{name}` sends secrets, "
+                "which go only to hosts in its `allowed_hosts`. Add a pattern that matches your own previews alone."
             )
     if side == "head":
         return replace(suite, targets={**suite.targets, **found})

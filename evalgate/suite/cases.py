@@ -16,7 +16,7 @@ from evalgate.suite.identity import CaseNames, used_values
 from evalgate.suite.model import Case, Step
 from evalgate.suite.schema import EvalConfig, TurnConfig
 from evalgate.suite.yaml_source import Document, Location, read_yaml
-from evalgate.templates import Columns, Template
+from evalgate.templates import WHOLE_ROW, Columns, Template
 from evalgate.values import is_blank
 
 MOST_ROW_PROBLEMS = 10
@@ -75,7 +75,7 @@ class CaseBuilder:
         self._config = config
         self._document = document
         self._location = location
-        self._problems: list[str] = []
+        self.problems: list[str] = []
         self._turns = [self._turn(turn, (*location, "turns", index)) for index, turn in enumerate(config.turns)]
         if config.send is not None:
             self._turns.append(self._turn(TurnConfig.model_construct(send=config.send), location))
@@ -99,22 +99,22 @@ class CaseBuilder:
         try:
             yield
         except _Mistake as mistake:
-            self._problems.append(f"{self._document.where(mistake.location)}: {mistake.message}")
+            self.problems.append(f"{self._document.where(mistake.location)}: {mistake.message}")
         except UsageError as error:
-            self._problems += error.problems
+            self.problems += error.problems
 
     def build(self, dataset: Dataset | None, target_columns: Collection[str]) -> tuple[Case, ...]:
         """Raises UsageError with all that is wrong, in the eval and in its rows."""
         cases: list[Case] = []
-        if self._problems:
-            raise UsageError(*self._problems)
+        if self.problems:
+            raise UsageError(*self.problems)
         if dataset is None:
             with self._noting():
                 cases.append(self._case(self._config.id, Row({}, 0), {}))
         else:
             cases += self._row_cases(dataset, self._columns() | set(target_columns))
-        if self._problems:
-            raise UsageError(*self._problems)
+        if self.problems:
+            raise UsageError(*self.problems)
         return tuple(cases)
 
     def _row_cases(self, dataset: Dataset, columns: set[str]) -> Iterator[Case]:
@@ -135,7 +135,7 @@ class CaseBuilder:
         for (location, message), rows in rows_by_mistake.items():
             listed = ", ".join(map(str, rows[:5])) + (f" and {len(rows) - 5:,} more" if len(rows) > 5 else "")
             place = f"{dataset.lineage.source}, row{'s' if len(rows) > 1 else ''} {listed}"
-            self._problems.append(f"{self._document.where(location)}: {place}: {message}")
+            self.problems.append(f"{self._document.where(location)}: {place}: {message}")
 
     def _all_checks(self) -> list[_CheckTemplate]:
         return [*(check for _, _, checks in self._turns for check in checks), *self._last_checks]
@@ -195,6 +195,24 @@ class CaseBuilder:
         for spec in row.assertions:
             with _at((*self._location, "dataset")):
                 yield Check(spec, prepare(spec, getattr(spec, spec.kind)), line=self._document.line(self._location))
+
+
+def script_cases(eval_id: str, code_digest: str, dataset: Dataset | None) -> tuple[Case, ...]:
+    """The cases of an eval in Python, which may read any column."""
+    if dataset is None:
+        return (Case(eval_id, code_digest[:16], Columns({})),)
+    names = CaseNames(eval_id)
+    cases = []
+    for row in dataset.rows:
+        values = Columns(row.values)
+        used = used_values(values, {WHOLE_ROW})
+        try:
+            if row.assertions:
+                raise ValueError("an eval in Python does not run a row's own assertions. Use this file in a YAML eval")
+            cases.append(Case(names.name(values, row.number, used), digest_of([code_digest, used])[:16], values))
+        except ValueError as error:
+            raise UsageError(f"{dataset.lineage.source}, row {row.number}: {error}.") from None
+    return tuple(cases)
 
 
 def _input_column(row: Columns) -> str | None:

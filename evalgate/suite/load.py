@@ -11,7 +11,7 @@ from evalgate.model import GateRules, Selection, Threshold
 from evalgate.report.user_template import check_template
 from evalgate.settings import Settings
 from evalgate.suite import review
-from evalgate.suite.addresses import at_url, live_baseline, targets_of
+from evalgate.suite.addresses import at_url, live_baseline, server_for, targets_of
 from evalgate.suite.config_file import read_config, read_document
 from evalgate.suite.evals import EvalLoader
 from evalgate.suite.files import decode, read_bytes
@@ -32,7 +32,7 @@ def load_suite(settings: Settings, *, offline: bool = False) -> Suite:
     if records_baseline and "repeats" not in config.model_fields_set:
         config = config.model_copy(update={"repeats": BASELINE_REPEATS})
 
-    targets = targets_of(file)
+    targets = targets_of(file, settings)
     loader = EvalLoader(document, config, targets, settings, offline)
     evals = loader.load(file.evals)
     if problems := [*file.problems, *loader.problems]:
@@ -42,7 +42,7 @@ def load_suite(settings: Settings, *, offline: bool = False) -> Suite:
     }
     suite = Suite(
         path=document.path,
-        config=config,
+        config=config.model_copy(update={"server": server_for(file, targets, settings)}),
         evals=evals,
         targets=targets,
         baseline_targets=live_baseline(targets, settings),

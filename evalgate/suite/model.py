@@ -1,6 +1,6 @@
 """A suite that is ready to run."""
 
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -13,7 +13,7 @@ from evalgate.targets.target import Target
 from evalgate.templates import Columns
 
 if TYPE_CHECKING:
-    from evalgate.conversation import Conversation
+    from evalgate.python.declaration import Script
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,7 +52,7 @@ class Eval:
     critical: bool = False
     skip: str | None = None
     dataset: Lineage | None = None
-    script: "Callable[[Conversation], Awaitable[None]] | None" = None
+    script: "Script | None" = None
     load_fault: Fault | None = None  # its one case stands for all that could not be loaded
 
     @property

@@ -63,7 +63,7 @@ def _missing_evidence(each: Eval, suite: Suite) -> Iterator[str]:
     for check in each.distinct_checks():
         kind = check.spec.kind
         if kind in JUDGED and not has_judge:
-            yield f"{each.file}:{check.line}: `{kind}` needs a judge. Add `judge: {{url: ..., model: ...}}` to the config."
+            yield f"{each.file}:{check.line}: `{kind}` needs a judge. Add `judge: {{url: ..., model: ...}}`."
         for name in each.targets:
             known = name in suite.targets and kind in LOCAL_KINDS
             if known and (cause := unreported(suite.targets[name], LOCAL_KINDS[kind].needs)):

@@ -10,9 +10,11 @@ from evalgate.filemodel import Count, FileModel, Name, Price, Seconds, Share, Te
 from evalgate.foundry.config import FoundryConfig
 from evalgate.suite.datasets.config import DatasetField
 from evalgate.targets.config import ApiKey, Headers, TargetConfig
+from evalgate.targets.target import checked_url
 
 BOUND = re.compile(r"\s*(>=|<=|==|>|<)?\s*([-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]{1,2})?)\s*")
 
+Url = Annotated[str, AfterValidator(checked_url)]
 Assertions = Annotated[
     tuple[Assertion, ...],
     BeforeValidator(lambda value: value or (), json_schema_input_type=list[Assertion | Literal["succeeded"]]),
@@ -39,17 +41,22 @@ class TurnConfig(FileModel):
     )
 
 
-class EvalConfig(FileModel):
-    id: Annotated[str, AfterValidator(_an_id)]
+class EvalSettings(FileModel):
+    """What evals in YAML and in Python share."""
+
     description: str | None = None
     tags: Texts = ()
     critical: bool = Field(False, description="No pass rate or baseline can excuse it.")
-    skip: Name | None = Field(None, description="Why this eval is not run for now.")
     target: Texts = Field((), description="The targets to run on. Default: all.")
     timeout: Seconds | None = None
     retries: int | None = Field(None, ge=0)
     repeats: Count | None = None
     dataset: DatasetField | None = Field(None, description="One case a row.")
+
+
+class EvalConfig(EvalSettings):
+    id: Annotated[str, AfterValidator(_an_id)]
+    skip: Name | None = Field(None, description="Why this eval is not run for now.")
     send: str | None = Field(None, description="The message of a one-turn eval.")
     turns: tuple[TurnConfig, ...] = ()
     assertions: Assertions = Field((), alias="assert", description="Checked on the last turn.")
@@ -79,7 +86,7 @@ class GateConfig(FileModel):
 
 
 class JudgeConfig(FileModel):
-    url: Name | None = Field(None, description="An OpenAI-compatible or Azure OpenAI base URL. Default: Foundry.")
+    url: Url | None = Field(None, description="An OpenAI-compatible or Azure OpenAI base URL. Default: Foundry.")
     model: Name | None = Field(None, description="The model or deployment.")
     api_key: ApiKey | None = None
     api_version: Name | None = Field(None, description="For Azure OpenAI's deployment routes.")
@@ -91,7 +98,7 @@ class JudgeConfig(FileModel):
 
 class ServerConfig(FileModel):
     command: Name = Field(description="A shell command that starts the app, run beside the config file.")
-    url: Name | None = Field(None, description="Where it answers once it is up. Default: the target's URL.")
+    url: Url | None = Field(None, description="Where it answers once it is up. Default: the target's URL.")
     env: dict[str, str] = Field(default_factory=dict)
     timeout: Seconds = Field(60, description="Seconds to wait for its first answer.")
     reuse_existing: bool = Field(False, description="Start nothing if something already answers there.")

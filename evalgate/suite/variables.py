@@ -3,7 +3,10 @@
 import json
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import reduce
+from operator import getitem
 from typing import Any
 from urllib.parse import parse_qsl, quote, urlsplit
 
@@ -43,6 +46,9 @@ class Expansion:
         named_as_secret = "headers" in location and _SECRET_NAME.search(str(location[-1]))
         if named_as_secret or location[-1] in ("api_key", "token"):
             self._hide(expanded, location)
+        if location[-1] == "url":
+            with suppress(ValueError):  # validation names a URL that is none
+                hide_secrets_in(expanded, self.redactor)
         return type(value)(expanded)
 
     def _substitute(self, match: re.Match[str], location: Location) -> str:
@@ -62,8 +68,16 @@ class Expansion:
             return value.strip() if before.endswith(("?", "&")) else quote(value.strip(), safe="%")
         if "headers" in location or "body" in location or ("env" in location and _SECRET_NAME.search(name)):
             self._hide(value, location)
-        # A body is a template, and a variable's value must not become part of one.
-        return f"{{{{ {json.dumps(value)} }}}}" if "body" in location and re.search(r"\{[{%]", value) else value
+        # A variable's value must not become part of a template.
+        return (
+            f"{{{{ {json.dumps(value)} }}}}" if re.search(r"\{[{%]", value) and self._is_template(location) else value
+        )
+
+    def _is_template(self, location: Location) -> bool:
+        if "body" not in location:
+            return False
+        block = reduce(getitem, location[: location.index("body")], self.document.value)
+        return isinstance(block, dict) and block.get("protocol") == "http"
 
     def _hide(self, secret: str, location: Location) -> None:
         self.redactor.add(secret)
@@ -73,4 +87,5 @@ class Expansion:
 def _unset(name: str | None) -> str:
     if name is None:
         return "`${` starts no variable here. Write `${NAME}`, or `$${` for the characters themselves."
-    return f"`${{{name}}}` is unset or empty. Set it (in a workflow, under the step's `env:`), or write `${{{name}:-default}}`."
+    advice = f"Set it (in a workflow, under the step's `env:`), or write `${{{name}:-default}}`"
+    return f"`${{{name}}}` is unset or empty. {advice}."

@@ -7,10 +7,9 @@ from contextlib import aclosing
 from evalgate.errors import Inconclusive, TryFailed
 from evalgate.model import Fault
 from evalgate.targets import walls
-from evalgate.targets.target import host_of
+from evalgate.targets.target import LOOPBACK, host_of
 from evalgate.targets.transport import Endpoint, Request, Wire
 
-_LOOPBACK = ("localhost", "127.0.0.1", "::1", "0.0.0.0")
 _LOCALHOST_IN_CONTAINER = (
     "Here localhost is the action's own container, not the runner. Run the agent under `services:` and use "
     "http://<service name>:<port>, start it with `server:` in the config, or bind it to 0.0.0.0 on the runner "
@@ -27,9 +26,7 @@ async def wait_until_ready(endpoint: Endpoint, seconds: float, *, in_container: 
             if fault.category == "protected":
                 raise Inconclusive(f"{host_of(endpoint.url)} {fault.message}")
             if not fault.retryable or time.monotonic() + pause >= started + seconds:
-                own_container = (
-                    in_container and endpoint.parsed_url.host in _LOOPBACK and fault.category == "connection"
-                )
+                own_container = in_container and endpoint.parsed_url.host in LOOPBACK and fault.category == "connection"
                 advice = "Check that it is deployed at this URL, or raise `target.ready_timeout`"
                 raise Inconclusive(
                     f"{host_of(endpoint.url)} did not accept requests within {time.monotonic() - started:.0f} s: "

@@ -11,6 +11,8 @@ from evalgate.targets import protocols
 from evalgate.targets.config import OPERATIONAL, TargetConfig
 from evalgate.targets.dialect import Dialect
 
+LOOPBACK = ("localhost", "127.0.0.1", "::1", "0.0.0.0")
+
 
 def checked_url(url: str) -> str:
     """Raises ValueError unless this is an absolute HTTP URL."""

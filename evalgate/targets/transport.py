@@ -9,7 +9,7 @@ from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, 
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any
 
 import httpx
@@ -36,6 +36,12 @@ class Endpoint:
     def parsed_url(self) -> httpx.URL:
         return httpx.URL(self.url)
 
+    @cached_property
+    def tls(self) -> ssl.SSLContext:
+        """Shared by all workers. Loading the root certificates is slow, so plain HTTP gets one that trusts nobody."""
+        secure = self.parsed_url.scheme == "https"
+        return httpx.create_ssl_context() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+
 
 @dataclass(frozen=True, slots=True)
 class Request:
@@ -60,12 +66,6 @@ class HttpFailure(TryFailed):
         }
         message = f"HTTP {self.status} {httpx.codes.get_reason_phrase(self.status)}".strip()
         super().__init__("http_status", message + advice.get(self.status, ""), body or None, retryable=retryable)
-
-
-@cache
-def _tls_context(verifying: bool) -> ssl.SSLContext:
-    # Loading the root certificates is slow, so plain HTTP gets a context that trusts nobody.
-    return httpx.create_ssl_context() if verifying else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
 def retry_after(response: httpx.Response) -> float | None:
@@ -108,7 +108,7 @@ class Wire:
     """One worker's connections. A pool that all workers share costs ten times the processor time."""
 
     def __init__(self) -> None:
-        self._clients: dict[bool, httpx.AsyncClient] = {}
+        self._clients: dict[ssl.SSLContext, httpx.AsyncClient] = {}
         self._clocks: list[asyncio.Timeout] = []
 
     async def aclose(self) -> None:
@@ -156,7 +156,7 @@ class Wire:
     @asynccontextmanager
     async def open(self, endpoint: Endpoint, request: Request) -> AsyncIterator[Reply]:
         """Send a request and yield its reply, whatever the status. Redirects stay on the origin."""
-        client = self._client(endpoint.parsed_url)
+        client = self._client(endpoint.tls)
         outgoing = await _build(client, endpoint, request)
         sent_at = time.perf_counter()
         try:
@@ -174,11 +174,10 @@ class Wire:
         except (httpx.HTTPError, httpx.InvalidURL, ssl.SSLError) as error:
             raise _connection_failure(error) from None
 
-    def _client(self, url: httpx.URL) -> httpx.AsyncClient:
-        secure = url.scheme == "https"
-        if secure not in self._clients:
-            self._clients[secure] = httpx.AsyncClient(verify=_tls_context(secure), timeout=None, headers=_HEADERS)
-        return self._clients[secure]
+    def _client(self, tls: ssl.SSLContext) -> httpx.AsyncClient:
+        if tls not in self._clients:
+            self._clients[tls] = httpx.AsyncClient(verify=tls, timeout=None, headers=_HEADERS)
+        return self._clients[tls]
 
     async def _wait_for_place(self, throttle: Throttle) -> None:
         loop = asyncio.get_running_loop()
