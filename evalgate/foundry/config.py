@@ -1,6 +1,8 @@
 """The `foundry:` block as users write it. Every run loads this, so it imports nothing heavy."""
 
-from typing import Annotated, Any, Literal
+import re
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field
 
@@ -9,6 +11,30 @@ from evalgate.filemodel import FileModel, Name
 SyncMode = Literal["auto", "inline", "foundry"]
 # The columns that evaluators read without being told to. They are part of what defines a case.
 EVALUATOR_COLUMNS = ("expected", "ground_truth", "context", "tool_definitions", "expected_actions")
+
+
+@dataclass(frozen=True)
+class AgentName:
+    name: str
+    version: str | None = None
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        """Raises ValueError unless this is `name` or `name:version`."""
+        match = re.fullmatch(r"(\w[\w.-]*)(?::(\w[\w.-]*))?", text.strip(), re.ASCII)
+        if not match:
+            raise ValueError(f"`{text}` does not name an agent. Write `name:version`, such as `support:3`")
+        return cls(match[1], None if match[2] == "latest" else match[2])
+
+    def __str__(self) -> str:
+        return f"{self.name}:{self.version}" if self.version else self.name
+
+    @property
+    def fields(self) -> dict[str, str]:
+        return {"name": self.name} | ({"version": self.version} if self.version else {})
+
+    def is_other_version(self, reported: object) -> bool:
+        return bool(self.version and reported) and str(reported) != self.version
 
 
 class DatasetSync(FileModel):
