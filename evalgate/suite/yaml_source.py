@@ -28,6 +28,7 @@ class Document:
     lines: dict[Location, int] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)  # for the log
     notes: list[str] = field(default_factory=list)  # for the comment too
+    cut_lines: list[int] = field(default_factory=list)  # where a `#` may have cut a value short
     imported: bool = False  # translated from another tool's file
 
     def line(self, location: Location) -> int:
@@ -43,8 +44,9 @@ def read_yaml(path: Path) -> Document:
     return parse_yaml(decode(read_bytes(path, limits.YAML_BYTES), path), path)
 
 
-def parse_yaml(text: str, path: Path) -> Document:
-    reader = _Reader(Document(path), re.split(r"\r\n?|\n", text))
+def parse_yaml(text: str, path: Path, *, quoting: bool = True) -> Document:
+    """Without `quoting`, no error shows a value: a dataset's may be private."""
+    reader = _Reader(Document(path), re.split(r"\r\n?|\n", text), quoting)
     try:
         root = YAML(typ="safe", pure=True).compose(text)
     except MarkedYAMLError as error:
@@ -65,6 +67,7 @@ def parse_yaml(text: str, path: Path) -> Document:
 class _Reader:
     document: Document
     text_lines: list[str]
+    quoting: bool
     values_read: int = 0
 
     def error(self, line: int, message: str) -> UsageError:
@@ -107,6 +110,7 @@ class _Reader:
             return None
         end = node.end_mark
         if cut := _CUT_BY_COMMENT.match("".join(self.text_lines[end.line : end.line + 1]), end.column):
+            self.document.cut_lines.append(end.line + 1)
             self.document.warnings.append(
                 f"{self.document.path}:{end.line + 1}: `#` starts a comment, so the value ends at `{node.value}`. "
                 f'If the rest belongs to it, write "{node.value}{cut[0].rstrip()}".'
