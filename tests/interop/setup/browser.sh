@@ -1,0 +1,13 @@
+#!/usr/bin/env bash
+# Debian's Chromium, Playwright to drive it, and axe-core.
+set -euo pipefail
+axe=4.14.1
+
+if ! command -v chromium >/dev/null; then
+  apt-get update -qq
+  DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends chromium fonts-liberation
+fi
+.venv/bin/pip install -q --require-hashes -r requirements/browser.txt
+if ! grep -qs "\"version\": \"$axe\"" .interop/browser/node_modules/axe-core/package.json; then
+  npm install --silent --no-audit --no-fund --ignore-scripts --prefix .interop/browser "axe-core@$axe"
+fi
