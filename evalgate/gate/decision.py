@@ -1,9 +1,13 @@
 """What the gate decided. Outputs show it, and never work any of it out again."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from evalgate.gate.evidence import CaseKey, Try
 from evalgate.model import Change, Disposition, PlannedEval, Threshold, Verdict
+
+# Why no baseline can excuse a case.
+MustPass = Literal["no_baseline", "new", "changed", "ungraded", "thin"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,6 +20,8 @@ class CaseResult:
     passes: int
     planned: tuple[Try, ...]  # the deciding tries of the planned trials that ran
     change: Change | None = None
+    must_pass: MustPass | None = None  # set only in regression mode
+    excused: bool = False  # it failed, and regression mode does not hold that against the run
 
     @property
     def key(self) -> CaseKey:
@@ -88,6 +94,20 @@ class Shift:
     baseline: float
     head: float
     interval: tuple[float, float] | None  # for head - baseline; null if the sample is too small for one
+    cases: int = 0
+
+
+@dataclass(frozen=True)
+class SuiteChange:
+    """All the cases of one target, taken together."""
+
+    target: str
+    change: Literal["regressed", "undecided", "unchanged"]
+    lost: int  # cases whose first trial passed on the baseline and failed here
+    gained: int
+    p_value: float  # exact and one-sided, of the planned trials
+    lost_in_all: int  # as `lost`, over every pair of trials that a live baseline took part in
+    gained_in_all: int
 
 
 @dataclass(frozen=True)
@@ -95,6 +115,31 @@ class Comparison:
     baseline_cases: dict[CaseKey, CaseResult]
     shifts: tuple[Shift, ...]
     removed: tuple[str, ...]  # the ids of cases that only the baseline has
+    name: str = "the baseline"  # its branch, if known: "5 of 5 on main"
+    suites: tuple[SuiteChange, ...] = ()
+    fell_together: tuple[CaseKey, ...] = ()  # confirmed as a group, though none is by itself
+    called: bool = True  # false: nothing failed, so a live baseline was left alone
+    thin: int = 0  # cases with too few stored trials for the false-alarm bound
+    extra_trials: int = 0
+    budget: int = 0
+
+    @property
+    def lost(self) -> int:
+        return sum(suite.lost for suite in self.suites)
+
+    @property
+    def gained(self) -> int:
+        return sum(suite.gained for suite in self.suites)
+
+
+@dataclass(frozen=True)
+class Reliability:
+    """What repeats show, over the graded cases. Extra trials are left out, since only failures get them."""
+
+    repeats: int | None  # k; null if evals differ in it
+    pass_all: float  # pass^k: the share of cases that passed every trial
+    pass_one: float  # the mean share of a case's trials that passed
+    flaky: int
 
 
 @dataclass(frozen=True)
@@ -107,3 +152,5 @@ class Decision:
     metrics: Metrics
     thresholds: tuple[ThresholdResult, ...]
     comparison: Comparison | None = None
+    reliability: Reliability | None = None  # null without repeats
+    complete: bool = True  # false: it would be inconclusive, had nothing failed

@@ -8,6 +8,10 @@ from evalgate.values import total
 
 CaseKey = tuple[str, str]  # case id, target name
 
+# A case's trials as text, one letter each, which is quick to count, slice and cache.
+PASS, FAIL, UNGRADED, MISSING = "P", "F", "U", "."
+_LETTERS = {"passed": PASS, "behavior_failure": FAIL}
+
 
 @dataclass(frozen=True, slots=True)
 class Try:
@@ -41,6 +45,7 @@ class Spending:
 class Evidence:
     def __init__(self) -> None:
         self._tries: dict[Side, dict[CaseKey, list[Try]]] = {"head": {}, "baseline": {}}
+        self.outcomes: dict[Side, dict[CaseKey, str]] = {"head": {}, "baseline": {}}
         self.spent: dict[Side, Spending] = {"head": Spending(), "baseline": Spending()}
 
     def add(self, attempt: Attempt) -> Try:
@@ -58,9 +63,16 @@ class Evidence:
             tokens=None if tokens is None else int(tokens),
             cost_usd=total(turn.cost_usd for turn in turns),
         )
-        self._tries[attempt.side].setdefault((attempt.case.id, attempt.target.name), []).append(entry)
+        self.note((attempt.case.id, attempt.target.name), attempt.side, entry)
         self._count_spending(attempt)
         return entry
+
+    def note(self, key: CaseKey, side: Side, entry: Try) -> None:
+        """Trials come in any order, but the tries of one trial come in theirs."""
+        self._tries[side].setdefault(key, []).append(entry)
+        outcomes, index = self.outcomes[side], entry.trial - 1
+        known = outcomes.get(key, "").ljust(index, MISSING)
+        outcomes[key] = known[:index] + _LETTERS.get(entry.disposition, UNGRADED) + known[index + 1 :]
 
     def _count_spending(self, attempt: Attempt) -> None:
         spent = self.spent[attempt.side]

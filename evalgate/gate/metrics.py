@@ -4,7 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from evalgate.gate.decision import CaseResult, Counts, Metrics
+from evalgate.gate.decision import CaseResult, Counts, Metrics, Reliability
 from evalgate.gate.evidence import Evidence
 from evalgate.model import Disposition, PlannedEval, Side
 from evalgate.values import total
@@ -44,6 +44,26 @@ def count(cases: Iterable[CaseResult]) -> Counts:
 
 def mean(values: Sequence[float]) -> float:
     return math.fsum(values) / len(values)
+
+
+def pass_share(case: CaseResult) -> float | None:
+    """The share of a case's planned trials that passed, of those that were graded."""
+    graded = [entry.disposition == "passed" for entry in case.planned if entry.graded]
+    return mean(graded) if graded else None
+
+
+def reliability(cases: Iterable[CaseResult]) -> Reliability | None:
+    graded = [case for case in cases if case.disposition in ("passed", "behavior_failure")]
+    repeats = {case.eval.repeats for case in graded}
+    if repeats <= {1}:
+        return None
+    shares = [pass_share(case) or 0 for case in graded]
+    return Reliability(
+        repeats=repeats.pop() if len(repeats) == 1 else None,
+        pass_all=shares.count(1) / len(shares),
+        pass_one=mean(shares),
+        flaky=sum(0 < share < 1 for share in shares),
+    )
 
 
 def percentile(ordered: Sequence[float], share: float) -> float:

@@ -3,20 +3,34 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
-from evalgate.gate.decision import CaseResult, Counts, Decision, EvalResult, ThresholdResult
+from evalgate.gate import changes
+from evalgate.gate.comparison import compare
+from evalgate.gate.decision import CaseResult, Comparison, Counts, Decision, EvalResult, ThresholdResult
 from evalgate.gate.evidence import Evidence
-from evalgate.gate.metrics import RUN_METRICS, case_results, count, measure
+from evalgate.gate.metrics import RUN_METRICS, case_results, count, measure, reliability
 from evalgate.model import GateRules, Manifest, Threshold, Verdict
 from evalgate.values import counted
 
 
 def decide(manifest: Manifest, evidence: Evidence) -> Decision:
-    cases = tuple(case_results(manifest.evals, evidence))
+    rules = manifest.gate
+    cases, comparison = compare(manifest, evidence, list(case_results(manifest.evals, evidence)))
     counts = count(cases)
-    thresholds = tuple(_thresholds(manifest.gate, cases))
-    failures = [*_failed_cases(manifest.gate, cases, counts), *_missed_thresholds(thresholds)]
-    doubts = list(_doubts(manifest, cases, counts, thresholds))
+    # A recording's repeats would multiply its totals and lower its pass rate, against bounds meant for one trial.
+    bounded = _first_trials(manifest, evidence) if manifest.records_baseline else cases
+    thresholds = tuple(_thresholds(rules, bounded))
+    below_floor = list(_below_floor(rules, count(bounded)))
+    cases = _with_excuses(manifest, cases, below_floor=bool(below_floor))
+    failures = [
+        *_failed_cases(manifest, cases, counts, comparison),
+        *below_floor,
+        *_failed_critical(cases),
+        *_missed_thresholds(thresholds),
+    ]
+    gaps = list(_doubts(manifest, cases, counts, thresholds))
+    doubts = gaps + list(_blocking_doubt(manifest, cases, comparison))
 
     verdict: Verdict
     if manifest.stop and manifest.stop.verdict == "invalid":
@@ -26,8 +40,38 @@ def decide(manifest: Manifest, evidence: Evidence) -> Decision:
     elif doubts:
         verdict, reasons = "inconclusive", doubts
     else:
-        verdict, reasons = "passed", [_why_passed(manifest.gate, counts)]
-    return Decision(verdict, tuple(reasons), counts, cases, tuple(_by_eval(cases)), measure(cases), thresholds)
+        verdict, reasons = "passed", [_why_passed(manifest, cases, counts, comparison)]
+    return Decision(
+        verdict=verdict,
+        reasons=tuple(reasons),
+        counts=counts,
+        cases=tuple(cases),
+        evals=tuple(_by_eval(cases)),
+        metrics=measure(cases),
+        thresholds=thresholds,
+        comparison=comparison,
+        reliability=reliability(cases),
+        complete=not gaps,
+    )
+
+
+def _first_trials(manifest: Manifest, evidence: Evidence) -> list[CaseResult]:
+    return list(case_results((each.model_copy(update={"repeats": 1}) for each in manifest.evals), evidence))
+
+
+def _with_excuses(manifest: Manifest, cases: list[CaseResult], *, below_floor: bool) -> list[CaseResult]:
+    """What regression mode makes of failures, apart from the comparison."""
+    if manifest.gate.mode != "regression":
+        return cases
+    if manifest.baseline is None and not manifest.records_baseline:
+        return [replace(case, must_pass="no_baseline") for case in cases]
+    if below_floor:  # then every failure is a cause
+        return [replace(case, excused=False) for case in cases]
+    if manifest.records_baseline:
+        return [
+            replace(case, excused=case.disposition == "behavior_failure" and not case.eval.critical) for case in cases
+        ]
+    return cases
 
 
 def _by_eval(cases: Sequence[CaseResult]) -> Iterator[EvalResult]:
@@ -62,17 +106,31 @@ def _holds(threshold: Threshold, value: float) -> bool:
     return threshold.comparator[0] == (">" if value > threshold.bound else "<")
 
 
-def _failed_cases(rules: GateRules, cases: Sequence[CaseResult], counts: Counts) -> Iterator[str]:
-    critical = [case.id for case in cases if case.eval.critical and case.disposition == "behavior_failure"]
-    share = f"{counts.behavior_failure:,} of {counted(counts.planned, 'case')}"
-    if rules.min_pass_rate is None:
-        if counts.behavior_failure:
-            yield f"{share} failed {'an' if rules.strict else 'a gate'} assertion"
-    elif counts.pass_rate is not None and counts.pass_rate < rules.min_pass_rate:
+def _failed_cases(
+    manifest: Manifest, cases: Sequence[CaseResult], counts: Counts, comparison: Comparison | None
+) -> Iterator[str]:
+    rules = manifest.gate
+    if rules.mode == "regression":
+        yield from changes.regressions(manifest, cases, comparison) if comparison else ()
+        yield from changes.unexcused(cases)
+    elif rules.min_pass_rate is None and counts.behavior_failure:
+        yield f"{_share_failed(counts)} {'an' if rules.strict else 'a gate'} assertion"
+
+
+def _share_failed(counts: Counts) -> str:
+    return f"{counts.behavior_failure:,} of {counted(counts.planned, 'case')} failed"
+
+
+def _below_floor(rules: GateRules, counts: Counts) -> Iterator[str]:
+    if rules.min_pass_rate is not None and counts.pass_rate is not None and counts.pass_rate < rules.min_pass_rate:
         rate = math.floor(counts.pass_rate * 1000) / 1000  # never rounded up to the minimum
-        yield f"the pass rate of {rate:.1%} is below the minimum of {rules.min_pass_rate * 100:g}% ({share} failed)"
-    if critical:
-        yield f"{counted(len(critical), 'critical case')} failed"
+        floor = f"{rules.min_pass_rate * 100:g}%"
+        yield f"the pass rate of {rate:.1%} is below the minimum of {floor} ({_share_failed(counts)})"
+
+
+def _failed_critical(cases: Sequence[CaseResult]) -> Iterator[str]:
+    if critical := sum(case.eval.critical and case.disposition == "behavior_failure" for case in cases):
+        yield f"{counted(critical, 'critical case')} failed"
 
 
 def _describe(result: ThresholdResult, results: Sequence[ThresholdResult]) -> str:
@@ -114,8 +172,20 @@ def _doubts(
             yield f"{_describe(result, thresholds)} has a threshold, but was not measured"
 
 
-def _why_passed(rules: GateRules, counts: Counts) -> str:
+def _blocking_doubt(manifest: Manifest, cases: Sequence[CaseResult], comparison: Comparison | None) -> Iterator[str]:
+    if comparison and manifest.gate.mode == "regression" and manifest.gate.on_doubt == "inconclusive":
+        for doubt in changes.undecided(manifest, cases, comparison):
+            yield f"{doubt}, and `on_doubt` is `inconclusive`"
+
+
+def _why_passed(manifest: Manifest, cases: Sequence[CaseResult], counts: Counts, comparison: Comparison | None) -> str:
+    rules = manifest.gate
     passed = f"{counts.passed:,} of {counted(counts.planned, 'case')} passed"
+    if manifest.records_baseline:
+        known = f", with {counted(counts.behavior_failure, 'known failure')}" if counts.behavior_failure else ""
+        return f"recorded a baseline of {counted(counts.planned, 'case')}{known}"
+    if comparison and rules.mode == "regression" and counts.behavior_failure:
+        return changes.why_passed(manifest, cases, counts, comparison)
     if counts.behavior_failure and rules.min_pass_rate is not None:
         return f"{passed}, which meets the minimum pass rate of {rules.min_pass_rate * 100:g}%"
     return passed if counts.passed == counts.planned else f"{passed}, and the rest are within the gate's limits"

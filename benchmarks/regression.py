@@ -1,0 +1,189 @@
+"""How often the regression gate turns red on a simulated agent, and what it costs in calls.
+
+    python -m benchmarks.regression [--runs 2000] [TABLE...]
+
+Only the agent is simulated. `wanted_trials` chooses every trial, and the tests that `decide` runs judge them.
+Every 20th run also goes through `decide` whole, and must get the same answer.
+"""
+
+import argparse
+import random
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Literal
+
+from evalgate.gate.evidence import CaseKey, Evidence, Try
+from evalgate.gate.findings import examine
+from evalgate.gate.regression import wanted_trials
+from evalgate.gate.samples import samples_of
+from evalgate.gate.verdict import decide
+from evalgate.model import BaselineInfo, Disposition, GateRules, Manifest, PlannedEval, Shard, Side, TargetInfo
+
+Rates = list[float]
+Kind = Literal["live", "stored"]
+KINDS: tuple[Kind, ...] = ("live", "stored")
+STORED_REPEATS = 5
+
+
+def usual(cases: int, rng: random.Random) -> Rates:
+    """80% of the cases pass 99% of the time, 15% are flaky (60-95%) and 5% mostly fail (0-30%)."""
+    flaky, failing = round(0.15 * cases), round(0.05 * cases)
+    unsteady = [rng.uniform(0.6, 0.95) for _ in range(flaky)] + [rng.uniform(0, 0.3) for _ in range(failing)]
+    return [0.99] * (cases - len(unsteady)) + unsteady
+
+
+def half_coins(cases: int, rng: random.Random) -> Rates:
+    return usual(cases - cases // 2, rng) + [0.5] * (cases // 2)
+
+
+CHANGES: dict[str, Callable[[Rates], Rates]] = {
+    "none": lambda rates: rates,
+    "one steady case falls to 0%": lambda rates: [0.0, *rates[1:]],
+    "five steady cases fall to 30%": lambda rates: [0.3] * 5 + rates[5:],
+    "every case × 0.9": lambda rates: [rate * 0.9 for rate in rates],
+}
+
+
+@dataclass(frozen=True)
+class Scenario:
+    kind: Kind = "live"
+    change: str = "none"
+    cases: int = 200
+    suite: Callable[[int, random.Random], Rates] = usual
+    shards: int = 1
+    targets: int = 1
+    repeats: int = 1
+    ungraded: float = 0  # the share of this side's trials, and of the baseline's extra ones, that get no grade
+    budget: int | None = None
+    cloud: bool = False
+
+
+@dataclass
+class Tally:
+    runs: int = 0
+    red: int = 0
+    named: int = 0  # runs in which the first case is `regressed`
+    calls: int = 0
+    most_rounds: int = 0
+
+
+def manifest_of(scenario: Scenario) -> Manifest:
+    source: Literal["client", "foundry"] = "foundry" if scenario.cloud else "client"
+    targets = tuple(
+        TargetInfo(name=f"t{index}", protocol="simulated", location="", digest="", latency_source=source)
+        for index in range(scenario.targets)
+    )
+    names, cases = tuple(each.name for each in targets), {str(index): "" for index in range(scenario.cases)}
+    planned = PlannedEval(id="e", file="", line=1, targets=names, repeats=scenario.repeats, cases=cases)
+    stored = (planned.model_copy(update={"repeats": STORED_REPEATS}),) if scenario.kind == "stored" else ()
+    return Manifest(
+        version="",
+        config="",
+        started_at="",
+        evals=(planned,),
+        targets=targets,
+        gate=GateRules(mode="regression", max_extra_trials=scenario.budget, max_infrastructure_rate=1),
+        baseline=BaselineInfo(kind=scenario.kind, targets=targets, evals=stored),
+        records_digest="",
+    )
+
+
+@cache
+def _try(trial: int, disposition: Disposition) -> Try:
+    return Try("", trial, 1, disposition, None, (), 0, None, None, None)
+
+
+class Run:
+    """One pull request, with a suite and a baseline drawn afresh."""
+
+    def __init__(self, scenario: Scenario, manifest: Manifest, rng: random.Random) -> None:
+        self.scenario, self.manifest, self.rng = scenario, manifest, rng
+        self.evidence = Evidence()
+        self.calls = self.rounds = 0
+        self.keys = [(case, target.name) for case in manifest.evals[0].cases for target in manifest.targets]
+        before = scenario.suite(len(self.keys), rng)
+        self.rates: dict[Side, dict[CaseKey, float]] = {
+            "baseline": dict(zip(self.keys, before, strict=True)),
+            "head": dict(zip(self.keys, CHANGES[scenario.change](before), strict=True)),
+        }
+
+    def play(self) -> None:
+        scenario = self.scenario
+        if scenario.kind == "stored":
+            self._draw((key, "baseline", trial) for key in self.keys for trial in range(1, STORED_REPEATS + 1))
+            self.calls = 0
+        for index in range(scenario.shards):
+            # Legs share one Evidence, which stands for the merge; each is shown only its own cases.
+            own = dict.fromkeys(key for key in self.keys if int(key[0]) % scenario.shards == index)
+            shard = Shard(index=index + 1, count=scenario.shards) if scenario.shards > 1 else None
+            leg = self.manifest.model_copy(update={"shard": shard})
+            self._draw((key, "head", trial) for key in own for trial in range(1, scenario.repeats + 1))
+            while wanted := wanted_trials(leg, self.evidence, own):
+                self._draw(wanted)
+                self.rounds += 1
+
+    def _draw(self, trials: Iterable[tuple[CaseKey, Side, int]]) -> None:
+        chance, ungraded = self.rng.random, self.scenario.ungraded
+        planned = STORED_REPEATS if self.scenario.kind == "stored" else self.scenario.repeats
+        for key, side, trial in trials:
+            disposition: Disposition = "passed" if chance() < self.rates[side][key] else "behavior_failure"
+            # A case that the baseline could not grade must pass, which is outside the bound.
+            if ungraded and (side == "head" or trial > planned) and chance() < ungraded:
+                disposition = "infrastructure_failure"
+            self.evidence.note(key, side, _try(trial, disposition))
+            self.calls += 1
+
+
+def simulate(scenario: Scenario, runs: int, seed: int = 1) -> Tally:
+    manifest, rng, tally = manifest_of(scenario), random.Random(seed), Tally(runs)
+    for number in range(runs):
+        run = Run(scenario, manifest, rng)
+        run.play()
+        findings = examine(manifest, samples_of(manifest, run.evidence))
+        if number % 20 == 0:
+            assert (decide(manifest, run.evidence).verdict == "failed") == findings.confirmed
+        tally.red += findings.confirmed
+        tally.named += run.keys[0] in findings.regressed
+        tally.calls += run.calls
+        tally.most_rounds = max(tally.most_rounds, run.rounds)
+    return tally
+
+
+TABLES: dict[str, dict[str, Scenario]] = {
+    "200": {change: Scenario(change=change) for change in CHANGES},
+    "20": {change: Scenario(change=change, cases=20) for change in CHANGES},
+    "shards": {change: Scenario(change=change, shards=4) for change in CHANGES},
+    "unchanged": {
+        "5 cases": Scenario(cases=5),
+        "200 cases, half of them coin flips": Scenario(suite=half_coins),
+        "40 cases, half of them coin flips, 4 shards": Scenario(cases=40, suite=half_coins, shards=4),
+        "20 cases, 3 targets, 3 repeats": Scenario(cases=20, targets=3, repeats=3),
+        "50 cases, a fifth of the trials ungraded": Scenario(cases=50, ungraded=0.2),
+        "50 cases, a budget of 30": Scenario(cases=50, budget=30),
+        "50 cases, in the cloud": Scenario(cases=50, cloud=True),
+    },
+    "2000": {"2,000 cases": Scenario(cases=2000)},
+}
+
+
+def _cells(scenario: Scenario, runs: int) -> str:
+    tally = simulate(scenario, runs)
+    named = f" (named {tally.named / runs:.1%})" if scenario.change.startswith("one") else ""
+    return f"{tally.red / runs:.1%}{named} | {tally.calls / runs / scenario.cases / scenario.targets:.2f}"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--runs", type=int, default=2000, help="runs a cell")
+    parser.add_argument("tables", nargs="*", metavar="TABLE", help=f"of {', '.join(TABLES)}; default: all")
+    given = parser.parse_args()
+    for name in given.tables or TABLES:
+        print(f"\n| {name} | Red, live | Calls a case | Red, stored | Calls a case |\n|:--|--:|--:|--:|--:|")
+        for label, scenario in TABLES[name].items():
+            live, stored = (_cells(replace(scenario, kind=kind), given.runs) for kind in KINDS)
+            print(f"| {label} | {live} | {stored} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

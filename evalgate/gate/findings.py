@@ -1,0 +1,95 @@
+"""Tests the samples. docs/regression.md proves that these tests together keep to `false_alarm`."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from evalgate.gate.decision import SuiteChange
+from evalgate.gate.evidence import CaseKey
+from evalgate.gate.exact import Table, anytime_sign_p, binomial_tail, sign_p, stratified_p
+from evalgate.gate.samples import LAST_LOOK, Sample
+from evalgate.model import Manifest
+
+# The shares of `false_alarm`. They must add up to 1.
+SUITE_SHARE, CASE_SHARE, POOLED_SHARE = 0.25, 0.25, 0.5
+_LARGEST_GROUP = 12
+
+Samples = Mapping[CaseKey, Sample]
+
+
+@dataclass(frozen=True)
+class Findings:
+    regressed: tuple[CaseKey, ...]
+    fell_together: tuple[CaseKey, ...]
+    suites: tuple[SuiteChange, ...]
+
+    @property
+    def confirmed(self) -> bool:
+        return bool(self.regressed or self.fell_together or any(each.change == "regressed" for each in self.suites))
+
+
+def examine(manifest: Manifest, samples: Samples) -> Findings:
+    suspects = {key: sample for key, sample in samples.items() if sample.suspect}
+    regressed = tuple(
+        key for key, sample in suspects.items() if case_fell(manifest, sample, len(suspects), len(samples))
+    )
+    together = () if regressed else _fell_together(suspects, manifest.gate.false_alarm * POOLED_SHARE)
+    explained = Counter((key[1], samples[key]) for key in (*regressed, *together))
+    suites = tuple(
+        suite_change(manifest, target, alike, alike - Counter({each: explained[target, each] for each in alike}))
+        for target, alike in by_target(samples).items()
+    )
+    return Findings(regressed, together, suites)
+
+
+def case_fell(manifest: Manifest, sample: Sample, suspects: int, cases: int) -> bool:
+    return min(sample.fresh_p * suspects, sample.planned_p * cases) <= manifest.gate.false_alarm * CASE_SHARE
+
+
+def _fell_together(suspects: Samples, level: float) -> tuple[CaseKey, ...]:
+    """Five stored trials say little of one case, but chance rarely makes several look bad at once."""
+    ranked = sorted((sample.p_at(LAST_LOOK), key) for key, sample in suspects.items() if not sample.live)
+    for size in range(min(len(ranked), _LARGEST_GROUP), 1, -1):
+        if binomial_tail(size, len(suspects), ranked[size - 1][0]) <= level / 2 ** (size - 1):
+            return tuple(key for _, key in ranked[:size])
+    return ()
+
+
+def by_target(samples: Samples) -> dict[str, Counter[Sample]]:
+    """How many of each target's compared cases have each sample."""
+    groups = defaultdict(list)
+    for (_, target), sample in samples.items():
+        if sample.compared:
+            groups[target].append(sample)
+    return {target: Counter(group) for target, group in groups.items()}
+
+
+def flips(alike: Counter[Sample], fresh: int | None = None) -> tuple[int, int]:
+    """Losses and gains against a live baseline, over the planned pairs and so many fresh ones, or over all."""
+    return _added(
+        [(each.flips(None if fresh is None else each.repeats + fresh), cases) for each, cases in alike.items()]
+    )
+
+
+def _added(flipped: list[tuple[tuple[int, int], int]]) -> tuple[int, int]:
+    return sum(lost * cases for (lost, _), cases in flipped), sum(gained * cases for (_, gained), cases in flipped)
+
+
+def suite_change(manifest: Manifest, target: str, alike: Counter[Sample], others: Counter[Sample]) -> SuiteChange:
+    """`others` leaves out the cases that are confirmed already, so that one broken case is not called a suite."""
+    false_alarm, live = manifest.gate.false_alarm, next(iter(alike)).live
+    level = false_alarm / len(manifest.targets)
+    tables: Counter[Table] = Counter()
+    for sample, cases in alike.items():
+        tables[sample.planned] += cases
+    p_value = stratified_p(tables)
+    in_all = flips(others) if live else (0, 0)
+
+    change: Literal["regressed", "undecided", "unchanged"] = "unchanged"
+    if p_value <= level * SUITE_SHARE or (live and anytime_sign_p(*in_all) <= level * POOLED_SHARE):
+        change = "regressed"
+    elif others == alike and (sign_p(*in_all) if live else p_value) <= level:
+        change = "undecided"
+    first = _added([(sample.flips(1), cases) for sample, cases in alike.items()])
+    return SuiteChange(target, change, *first, p_value, *in_all)

@@ -1,0 +1,167 @@
+"""Sets each case's trials beside the baseline's, and says what that one case shows."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+from evalgate.gate.decision import MustPass
+from evalgate.gate.evidence import FAIL, MISSING, PASS, CaseKey, Evidence
+from evalgate.gate.exact import Table, fisher_p
+from evalgate.model import Manifest
+
+ENOUGH_REPEATS = 5  # a stored baseline with fewer is thin
+
+# After this many fresh trials a case is tested, at this share of its level. The planned trials get the rest.
+LOOKS = {6: 0.15, 12: 0.2, 24: 0.15, 60: 0.35}
+PLANNED_LOOK = 1 - sum(LOOKS.values())
+LAST_LOOK = max(LOOKS)
+
+# A case is followed while its rate is this far below the baseline's, give or take a few trials.
+# These decide only where trials are spent, so the false-alarm bound does not rest on them.
+_FALL = 0.45
+_SLACK_LIVE, _SLACK_STORED = 1.3, 1.7
+
+
+def _table(before: str, here: str) -> Table:
+    passes_before, passes_here = before.count(PASS), here.count(PASS)
+    return Table(passes_before, passes_before + before.count(FAIL), passes_here, passes_here + here.count(FAIL))
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """One case's outcomes on both sides. Cases with the same outcomes share one, and so its arithmetic."""
+
+    before: str
+    here: str
+    repeats: int
+    live: bool
+    absent: MustPass | None  # why the baseline has no such case
+
+    @cached_property
+    def planned(self) -> Table:
+        return _table(self.before[: self.repeats] if self.live else self.before, self.here[: self.repeats])
+
+    @cached_property
+    def failed(self) -> bool:
+        return self.planned.passes_here < self.planned.trials_here
+
+    @cached_property
+    def compared(self) -> bool:
+        return bool(self.planned.trials_before and self.planned.trials_here)
+
+    @cached_property
+    def suspect(self) -> bool:
+        """The tests of fresh trials rest on this: no outcome of the baseline or of a fresh trial has a say."""
+        return self.failed and self.compared
+
+    @cached_property
+    def did_worse(self) -> bool:
+        passes_before, trials_before, passes_here, trials_here = self.planned
+        return passes_here * trials_before < passes_before * trials_here
+
+    @cached_property
+    def thin(self) -> bool:
+        return not self.live and 0 < self.planned.trials_before < ENOUGH_REPEATS
+
+    @cached_property
+    def must_pass(self) -> MustPass | None:
+        if not self.planned.trials_before:
+            return self.absent or "ungraded"
+        return "thin" if self.thin and FAIL not in self.before else None
+
+    @cached_property
+    def fresh(self) -> int:
+        """How many extra trials were begun, on each side that takes them."""
+        return max(0, len(self.here) - self.repeats, len(self.before) - self.repeats if self.live else 0)
+
+    @cached_property
+    def awaits_baseline(self) -> bool:
+        """Whether a live baseline has yet to run the planned trials of a case that was graded here."""
+        owed = MISSING in self.before.ljust(self.repeats, MISSING)[: self.repeats]
+        return self.live and owed and not self.absent and self.planned.trials_here > 0
+
+    @cached_property
+    def unfinished(self) -> bool:
+        """Whether a run was cut short in the middle of this case's extra trials."""
+        return self.fresh > 0 and not self._reached(self.fresh)
+
+    def _reached(self, fresh: int) -> bool:
+        sides = (self.here, self.before) if self.live else (self.here,)
+        end = self.repeats + fresh
+        return all(len(side) >= end and MISSING not in side[self.repeats : end] for side in sides)
+
+    def _at(self, fresh: int) -> Table:
+        """Without the planned trials here: their failure is why the case was picked."""
+        end = self.repeats + fresh
+        return _table(self.before[:end] if self.live else self.before, self.here[self.repeats : end])
+
+    def p_at(self, look: int) -> float:
+        return fisher_p(self._at(look)) if self._reached(look) else 1.0
+
+    @cached_property
+    def fresh_p(self) -> float:
+        """One p-value for all the looks at fresh trials."""
+        return min(self.p_at(look) / share for look, share in LOOKS.items())
+
+    @cached_property
+    def planned_p(self) -> float:
+        return fisher_p(self.planned) / PLANNED_LOOK
+
+    def flips(self, trials: int | None = None) -> tuple[int, int]:
+        """Losses and gains among the first so many pairs of trials."""
+        pairs = list(zip(self.before[:trials], self.here, strict=False))
+        return pairs.count((PASS, FAIL)), pairs.count((FAIL, PASS))
+
+    @cached_property
+    def drop(self) -> float:
+        """The baseline's rate less the rate here, over every trial of a case that is compared."""
+        table = _table(self.before, self.here)
+        return table.passes_before / table.trials_before - table.passes_here / table.trials_here
+
+    @cached_property
+    def looks_fallen(self) -> bool:
+        """Whether a suspect may still turn out to have fallen far."""
+        passes_before, trials_before, passes, trials = self._at(self.fresh)
+        rate_before = passes_before / trials_before
+        if not passes_before or (not self.live and rate_before < _FALL):
+            return False
+        return passes <= (rate_before - _FALL) * trials + (_SLACK_LIVE if self.live else _SLACK_STORED)
+
+    @cached_property
+    def worth_more(self) -> bool:
+        """Whether a suspect that is not yet confirmed should get more trials."""
+        mostly_ungraded = self.fresh >= min(LOOKS) and 2 * self._at(self.fresh).trials_here < self.fresh
+        if self.must_pass or self.fresh >= LAST_LOOK or mostly_ungraded:
+            return False
+        # A steady case can fail once on the baseline, too, and that must not hide its fall.
+        return self.looks_fallen or (self.live and len(self.before) == 1)
+
+
+_sample = lru_cache(maxsize=4096)(Sample)
+
+
+def samples_of(
+    manifest: Manifest, evidence: Evidence, only: Collection[CaseKey] | None = None
+) -> dict[CaseKey, Sample]:
+    """A sample for each planned case of a run that has a baseline, in the plan's order."""
+    assert manifest.baseline
+    live = manifest.baseline.kind == "live"
+    covered = {target.name for target in manifest.baseline.targets}
+    stored = {each.id: each for each in manifest.baseline.evals}
+    before, here = evidence.outcomes["baseline"], evidence.outcomes["head"]
+    samples = {}
+    for each in manifest.evals:
+        earlier, repeats = each if live else stored.get(each.id), each.repeats
+        for target in each.targets:
+            digests = earlier.cases if earlier and target in earlier.targets else {}
+            for case, digest in each.cases.items():
+                key = (case, target)
+                if only is not None and key not in only:
+                    continue
+                absent: MustPass | None = None
+                if target not in covered:
+                    absent = "no_baseline"
+                elif digests.get(case) != digest:
+                    absent = "changed" if case in digests else "new"
+                samples[key] = _sample("" if absent else before.get(key, ""), here.get(key, ""), repeats, live, absent)
+    return samples
