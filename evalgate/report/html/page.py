@@ -1,14 +1,78 @@
-"""Renders the page."""
+"""Renders the page. Compiling Jinja is slow, so the templates only lay out what the views here have worded."""
 
-from collections.abc import Iterator
+import base64
+import hashlib
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup
 
+from evalgate.report.html import overview
+from evalgate.report.html.grid import Grid
+from evalgate.report.html.plots import Plot, run_plots, trend_plots
+from evalgate.report.html.replay import Replay
+from evalgate.report.html.tables import Table, baseline_tables, gate_tables, suite_tables
 from evalgate.report.report import Report
+
+_TEMPLATES = Path(__file__).parent.parent / "templates"
+
+
+class Section(NamedTuple):
+    title: str
+    plots: Sequence[Plot] = ()
+    tables: Sequence[Table] = ()
+    grid: Grid | None = None
+    facts: str = ""
 
 
 def render_html(report: Report) -> Iterator[str]:
-    loader = FileSystemLoader(Path(__file__).parent.parent / "templates")
-    environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
-    return environment.get_template("report.html.jinja").generate(report=report)
+    environment = Environment(
+        loader=FileSystemLoader(_TEMPLATES),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        optimized=False,
+        auto_reload=False,
+    )
+
+    def draw(replays: list[Replay]) -> str:
+        return environment.get_template("replay.html.jinja").render(replays=replays)
+
+    style, script = (Markup((_TEMPLATES / name).read_text("utf-8")) for name in ("report.css", "report.js"))
+    return environment.get_template("report.html.jinja").generate(
+        policy=_policy(style, script),
+        style=style,
+        script=script,
+        headline=report.headline,
+        verdict=report.decision.verdict,
+        reasons=overview.messages(report.decision.reasons),
+        notes=overview.notes(report.manifest),
+        whereabouts=overview.whereabouts(report.manifest),
+        tiles=overview.tiles(report),
+        sections=_sections(report, Grid(report, draw)),
+    )
+
+
+def _sections(report: Report, grid: Grid) -> list[Section]:
+    """The parts of the page that have something to show, in order."""
+    sections = [
+        Section("Overview", plots=run_plots(report), tables=gate_tables(report)),
+        Section("Cases", grid=grid if any(case.planned for case in report.decision.cases) else None),
+        Section("Baseline", tables=baseline_tables(report)),
+        Section("Trend", plots=trend_plots(report)),
+        Section("Suite", tables=suite_tables(report)),
+        Section("Run", facts=overview.run_facts(report)),
+    ]
+    return [section for section in sections if any(section[1:])]
+
+
+def _policy(style: str, script: str) -> Markup:
+    """Allows our own style and script, and nothing else: no request, and no markup that might slip through."""
+    hashes = [base64.b64encode(hashlib.sha256(text.encode()).digest()).decode() for text in (style, script)]
+    return Markup(
+        f"default-src 'none'; style-src 'sha256-{hashes[0]}'; script-src 'sha256-{hashes[1]}'; "
+        "base-uri 'none'; form-action 'none'"
+    )

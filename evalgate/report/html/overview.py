@@ -1,0 +1,109 @@
+"""What the page says of the run as a whole."""
+
+from collections.abc import Iterator
+
+from markupsafe import Markup
+
+from evalgate.model import GateRules, Manifest, Origin
+from evalgate.report import figures
+from evalgate.report.comment_view import totals
+from evalgate.report.html.markup import code, labelled, link, prose
+from evalgate.report.report import Report
+from evalgate.values import clip, counted
+
+MOST_MESSAGES = 50
+_PRIVATE = "This run is private: prompts, replies, tool arguments and judges' reasons were not recorded."
+
+
+def messages(texts: tuple[str, ...]) -> list[Markup]:
+    more = [f"… and {len(texts) - MOST_MESSAGES:,} more"] * (len(texts) > MOST_MESSAGES)
+    return [prose(text) for text in (*texts[:MOST_MESSAGES], *more)]
+
+
+def notes(manifest: Manifest) -> list[Markup]:
+    return messages((_PRIVATE,) * manifest.private + manifest.notes)
+
+
+def whereabouts(manifest: Manifest) -> Markup:
+    """The line under the verdict: what was tested, and where to read on."""
+    origin = manifest.origin
+    parts = [
+        *_origin(origin),
+        *(code(target.location) for target in manifest.targets[:3]),
+        *([link(origin.run_url, "Workflow run")] if origin.run_url else []),
+        *(link(each.url, clip(each.label, 100)) for each in manifest.links[:MOST_MESSAGES]),
+    ]
+    return Markup(" · ").join(parts)
+
+
+def _origin(origin: Origin) -> Iterator[str]:
+    home, on_github, _ = (origin.run_url or "").partition("/actions/runs/")
+    if origin.repository:
+        yield origin.repository
+    if origin.pull_request:
+        yield link(on_github and f"{home}/pull/{origin.pull_request}", f"#{origin.pull_request}")
+    if origin.branch:
+        yield code(origin.branch)
+    if origin.commit:
+        yield link(on_github and f"{home}/commit/{origin.commit}", code(origin.commit[:7]))
+
+
+def tiles(report: Report) -> list[tuple[str, str, str, str]]:
+    """Class, label, figure and remark."""
+    counts, metrics = report.decision.counts, report.decision.metrics
+    if not any(case.planned for case in report.decision.cases):
+        return []
+    shown = [("", "Pass rate", figures.percent(counts.pass_rate), f"{counts.graded:,} of {counts.planned:,} graded")]
+    for tone, label, count in (
+        ("pass", "Passed", counts.passed),
+        ("fail", "Failed", counts.behavior_failure),
+        ("infra", "Could not run", counts.infrastructure_failure),
+    ):
+        shown.append((tone * bool(count), label, f"{count:,}", f"{figures.percent(count / counts.planned)} of cases"))
+    if counts.skipped:
+        shown.append(
+            ("", "Skipped", f"{counts.skipped:,}", f"{figures.percent(counts.skipped / counts.planned)} of cases")
+        )
+    if metrics.latency_p50_s is not None:
+        p50, p95 = figures.seconds(metrics.latency_p50_s), figures.seconds(metrics.latency_p95_s)
+        shown.append(("", "Latency p50", p50, f"p95 {p95}"))
+    tokens = "" if metrics.total_tokens is None else f"{metrics.total_tokens:,.0f}"
+    if metrics.total_cost_usd is not None:
+        shown.append(("", "Cost", figures.dollars(metrics.total_cost_usd), tokens and f"{tokens} tokens"))
+    elif tokens:
+        shown.append(("", "Tokens", tokens, "in graded trials"))
+    return shown
+
+
+def run_facts(report: Report) -> Markup:
+    manifest = report.manifest
+    baseline = manifest.baseline
+    facts = {
+        "Started": manifest.started_at,
+        "Took": " · ".join(totals(report)) if manifest.evals else None,
+        "Config": code(manifest.config),
+        "Selection": manifest.selection.label,
+        "Gate": "; ".join(_rules(manifest.gate)) if manifest.evals else None,
+        "Baseline": baseline
+        and Markup(" · ").join(filter(None, [baseline.kind, *_origin(baseline.origin), baseline.started_at])),
+        "Shards": f"{counted(manifest.merged_shards, 'shard')} merged" if manifest.merged_shards else None,
+        "Commit": manifest.origin.commit and code(manifest.origin.commit),
+        "Suite digest": manifest.suite_digest and code(manifest.suite_digest),
+        "Records digest": manifest.records_digest and code(manifest.records_digest),
+        "Version": f"evalgate {manifest.version}",
+    }
+    return labelled((label, value) for label, value in facts.items() if value)
+
+
+def _rules(gate: GateRules) -> Iterator[str]:
+    if gate.mode == "regression":
+        yield f"blocks on regressions, with false alarms in at most {gate.false_alarm * 100:g}% of runs"
+    if gate.min_pass_rate is not None:
+        yield f"at least {gate.min_pass_rate * 100:g}% of cases must pass"
+    elif gate.mode == "all":
+        yield "every case must pass"
+    if gate.strict:
+        yield "soft checks count"
+    if gate.max_infrastructure_rate:
+        yield f"at most {gate.max_infrastructure_rate * 100:g}% may fail to run"
+    yield f"at most {gate.max_skip_rate * 100:g}% may be skipped"

@@ -1,0 +1,189 @@
+"""One case's tries as conversations, each check beside its turn."""
+
+import json
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from markupsafe import Markup
+
+from evalgate.gate.decision import CaseResult
+from evalgate.gate.evidence import Try
+from evalgate.model import Attempt, CheckResult, Fault, Side, Turn
+from evalgate.report import figures
+from evalgate.report.html.markup import WORDS, aside, badge, code, excerpt, labelled, prose
+from evalgate.report.report import NOT_RUN, WITHHELD, Report
+from evalgate.values import as_text, clip, counted
+
+_SIDES: dict[Side, str] = {"head": "This run", "baseline": "Baseline"}
+
+
+class Detail(NamedTuple):
+    """How much of a case is shown."""
+
+    characters: int  # of each text
+    other_tries: int  # beside the one that explains the result, on each side
+
+
+class CheckView(NamedTuple):
+    tone: str
+    title: str
+    outcome: str
+    facts: Markup
+
+
+class TurnView(NamedTuple):
+    message: str
+    folds: list[tuple[str, str, Markup]]  # tool calls and context: title, preview, content
+    reply: str
+    facts: str
+    checks: list[CheckView]
+
+
+class TryView(NamedTuple):
+    title: Markup
+    shown: bool  # without a click
+    turns: list[TurnView]
+    notice: Markup
+    record: str
+
+
+class Replay(NamedTuple):
+    heading: str
+    sides: list[list[TryView]]  # this run's tries, then the baseline's
+    remark: str
+    rerun: str
+
+
+def replay_of(report: Report, case: CaseResult, detail: Detail) -> Replay:
+    comparison = report.decision.comparison
+    before = comparison.baseline_cases.get(case.key) if comparison else None
+    telling = {"head": case.telling, "baseline": before.telling if before else None}
+    tries = {side: found for side in _SIDES if (found := report.evidence.tries(case.key, side))}
+    sides = [
+        [
+            _try_view(report, report.read(entry.id), detail.characters, shown=not place)
+            for place, entry in enumerate(_telling_first(found, telling[side])[: 1 + detail.other_tries])
+        ]
+        for side, found in tries.items()
+    ]
+    left_out = sum(map(len, tries.values())) - sum(map(len, sides))
+    remarks = [
+        f"{left_out:,} more of its tries are only in the records." * bool(left_out),
+        f"A planned trial was {NOT_RUN}." * (len(case.planned) < case.eval.repeats),
+    ]
+    heading = [
+        f"On {case.target}" * (len(report.manifest.targets) > 1),
+        f"{case.passes} of {counted(case.trials, 'trial')} passed" * (case.trials > 1),
+        f"the baseline passed {before.passes} of {before.trials}" if before and before.trials > 1 else "",
+    ]
+    rerun = "" if case.disposition == "passed" else code(report.rerun_command(case), 4000)
+    return Replay(_joined(heading), sides, " ".join(remarks).strip(), rerun)
+
+
+def _telling_first(tries: Sequence[Try], telling: Try | None) -> list[Try]:
+    first = telling or tries[-1]
+    return [first, *(entry for entry in tries if entry.id != first.id)]
+
+
+def _joined(parts: Sequence[str | None]) -> str:
+    return " · ".join(part for part in parts if part)
+
+
+def _try_view(report: Report, attempt: Attempt, length: int, *, shown: bool) -> TryView:
+    title = [
+        _SIDES[attempt.side] * bool(report.manifest.baseline),
+        f"Trial {attempt.trial}, try {attempt.try_number}",
+        "graded again, with no new call" * attempt.regraded,
+    ]
+    fault = attempt.fault
+    return TryView(
+        title=Markup(f"{badge(WORDS[attempt.disposition])} {_joined(title)}"),
+        shown=shown,
+        turns=list(_turn_views(attempt, length, private=report.manifest.private)),
+        notice=_fault_notice(fault, length) if fault else _other_notice(attempt),
+        record=_joined([f"record {attempt.id}", attempt.started_at]),
+    )
+
+
+def _fault_notice(fault: Fault, length: int) -> Markup:
+    kind = _joined([fault.source, fault.category, "can be retried" if fault.retryable else "cannot be retried"])
+    said = Markup("<samp>{}</samp>").format(excerpt(fault.detail, length)) if fault.detail else ""
+    return prose(fault.message) + aside(kind) + said
+
+
+def _other_notice(attempt: Attempt) -> Markup:
+    if attempt.disposition == "skipped":
+        return prose(f"Skipped: {attempt.skip_reason}" if attempt.skip_reason else "Skipped.")
+    return Markup("" if attempt.turns else "No conversation was recorded.")
+
+
+def _turn_views(attempt: Attempt, length: int, *, private: bool) -> Iterator[TurnView]:
+    last = len(attempt.turns) - 1
+    checks: dict[int, list[CheckView]] = {}
+    for check in attempt.checks:
+        checks.setdefault(check.turn if 0 <= check.turn <= last else last, []).append(_check_view(check, length))
+    if not attempt.turns and checks:
+        yield TurnView("", [], "", "", checks[last])
+    for index, turn in enumerate(attempt.turns):
+        unanswered = attempt.fault and index == last and turn.latency_s is None and not turn.reply
+        reply = WITHHELD if private else excerpt(turn.reply, length) if turn.reply.strip() else "(empty)"
+        yield TurnView(
+            message=WITHHELD if private else excerpt(turn.message, length),
+            folds=list(_folds(turn, length)),
+            reply="" if unanswered else reply,
+            facts=_turn_facts(turn),
+            checks=checks.get(index, []),
+        )
+
+
+def _folds(turn: Turn, length: int) -> Iterator[tuple[str, str, Markup]]:
+    for call in turn.tool_calls or ():
+        preview = "" if call.arguments is None else clip(as_text(call.arguments), 120)
+        content = _labelled(length, Arguments=_pretty(call.arguments), Result=_pretty(call.result), Id=call.id)
+        yield clip(call.name, 120), preview, content
+    if turn.context is not None:
+        yield "context", clip(as_text(turn.context), 120), _labelled(length, Context=_pretty(turn.context))
+
+
+def _pretty(value: object) -> str | None:
+    if value is None or isinstance(value, str):
+        return value
+    return json.dumps(value, indent=2, ensure_ascii=False)
+
+
+def _labelled(length: int, **texts: str | None) -> Markup:
+    return labelled((label, excerpt(text, length)) for label, text in texts.items() if text)
+
+
+def _turn_facts(turn: Turn) -> str:
+    counts = vars(turn.usage) if turn.usage else {}
+    tokens = [f"{count:,} {kind.removesuffix('_tokens')}" for kind, count in counts.items() if count is not None]
+    facts = [
+        turn.cut_short and f"cut short: {turn.cut_short}",
+        turn.model,
+        None if turn.latency_s is None else figures.seconds(turn.latency_s),
+        f"tokens: {', '.join(tokens)}" if tokens else None,
+        None if turn.cost_usd is None else figures.dollars(turn.cost_usd),
+        turn.session and f"session {turn.session}",
+        turn.trace_id and f"trace {turn.trace_id}",
+    ]
+    return _joined([fact and clip(fact, 200) for fact in facts])
+
+
+def _check_view(check: CheckResult, length: int) -> CheckView:
+    if check.passed is None:
+        tone, outcome = ("infra", "not graded") if check.applicable else ("skip", "not applicable")
+    elif check.passed:
+        tone, outcome = "pass", "passed"
+    else:
+        tone, outcome = ("soft" if check.soft else "fail"), "failed"
+    scored = check.score is not None and check.score != check.passed
+    facts = _labelled(
+        length,
+        Expected=check.expected,
+        With=None if check.expected_arguments is None else as_text(check.expected_arguments),
+        Got="(empty)" if check.actual == "" else check.actual,
+        Reason=check.reason,
+    )
+    outcomes = [outcome, "soft" * check.soft, f"score {figures.number(check.score)}" * scored]
+    return CheckView(tone, clip(check.name, 120), _joined(outcomes), facts)

@@ -1,0 +1,145 @@
+"""The page's tables: thresholds, outages, changes, the inventory of evals, datasets and targets."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeVar
+
+from evalgate.gate.decision import CaseResult, EvalResult, Shift, ThresholdResult
+from evalgate.model import Lineage, TargetInfo
+from evalgate.report import figures
+from evalgate.report.html.markup import aside, badge, code, prose
+from evalgate.report.report import Report
+from evalgate.values import clip
+
+MOST_ROWS = 300
+_Item = TypeVar("_Item")
+_Cells = dict[str, str]  # by column
+_FIGURES = frozenset(
+    ["Cases", "Passed", "Failed", "Could not run", "Skipped", "Latency p50", "Cost", "Rows", "Baseline", "This run"]
+)
+_SHIFTS: dict[str, tuple[str, Callable[[float], str]]] = {
+    "pass_rate": ("pass rate", figures.percent),
+    "latency_s": ("mean latency", figures.seconds),
+    "cost_usd": ("mean cost", figures.dollars),
+}
+
+
+class Table(NamedTuple):
+    title: str
+    columns: list[tuple[str, str]]  # the heading, and the class that aligns it
+    rows: list[_Cells]
+    remark: str
+
+
+def _table(title: str, items: Sequence[_Item], cells: Callable[[_Item], _Cells]) -> list[Table]:
+    """No table for no items, and no column that is empty in every row."""
+    rows = [cells(item) for item in items[:MOST_ROWS]]
+    if not rows:
+        return []
+    columns = [(name, "figure" * (name in _FIGURES)) for name in rows[0] if any(row[name] for row in rows)]
+    return [Table(title, columns, rows, f"The first {len(rows)} of {len(items):,}" * (len(items) > len(rows)))]
+
+
+def gate_tables(report: Report) -> list[Table]:
+    """What explains the verdict beside the cases themselves."""
+    decision, several = report.decision, len(report.manifest.targets) > 1
+    ran = any(case.planned for case in decision.cases)
+    return [
+        *_table("Thresholds", decision.thresholds if ran else (), lambda result: _threshold(result, several)),
+        *_table("Why cases could not run", list(report.outages().items()) if ran else (), _outage),
+    ]
+
+
+def baseline_tables(report: Report) -> list[Table]:
+    comparison = report.decision.comparison
+    if comparison is None:
+        return []
+    return [
+        *_table("Against the baseline", comparison.shifts, _shift),
+        *_table("Cases that only the baseline has", comparison.removed, lambda case: {"Case": code(case)}),
+    ]
+
+
+def suite_tables(report: Report) -> list[Table]:
+    manifest = report.manifest
+    evals = sorted(
+        report.decision.evals,
+        key=lambda each: (not each.counts.behavior_failure, not each.counts.infrastructure_failure),
+    )
+    targets = [("", target) for target in manifest.targets]
+    targets += [("baseline", target) for target in (manifest.baseline.targets if manifest.baseline else ())]
+    return [
+        *_table("Evals", evals, lambda result: _eval(result, len(manifest.targets) > 1)),
+        *_table("Datasets", manifest.datasets, _dataset),
+        *_table("Targets", targets, lambda pair: _target(*pair)),
+    ]
+
+
+def _threshold(result: ThresholdResult, several_targets: bool) -> _Cells:
+    threshold = result.threshold
+    return {
+        "Metric": code(threshold.metric),
+        "Target": clip(result.target, 60) * several_targets,
+        "Must be": f"{threshold.comparator} {threshold.bound:g}",
+        "Measured": "not measured" if result.value is None else f"{result.value:,.6g}",
+        "Result": badge("INFRA" if result.holds is None else "PASS" if result.holds else "FAIL"),
+    }
+
+
+def _outage(outage: tuple[str, list[CaseResult]]) -> _Cells:
+    cause, cases = outage
+    return {"Cause": prose(cause, 300), "Cases": f"{len(cases):,}"}
+
+
+def _shift(shift: Shift) -> _Cells:
+    label, show = _SHIFTS.get(shift.name, (clip(shift.name, 60), figures.number))
+
+    def signed(value: float) -> str:
+        return ("+" if value > 0 else "−" if value < 0 else "") + show(abs(value))
+
+    return {
+        "Figure": label,
+        "Baseline": show(shift.baseline),
+        "This run": show(shift.head),
+        "Change": signed(shift.head - shift.baseline),
+        "95% interval": " to ".join(map(signed, shift.interval)) if shift.interval else "too few cases",
+    }
+
+
+def _eval(result: EvalResult, several_targets: bool) -> _Cells:
+    planned, counts, metrics = result.eval, result.counts, result.metrics
+    traits = ["critical"] * planned.critical + [f"{planned.repeats} trials a case"] * (planned.repeats > 1)
+    scores = (f"{name}\xa0{figures.number(mean)}" for name, mean in metrics.scores.items())
+    return {
+        "Eval": code(planned.id, 120) + aside(planned.description),
+        "Target": clip(result.target, 60) * several_targets,
+        "Defined at": code(f"{planned.file}:{planned.line}", 120) + aside(" · ".join([*traits, *planned.tags]), 100),
+        "Passed": f"{counts.passed:,}",
+        "Failed": f"{counts.behavior_failure:,}",
+        "Could not run": f"{counts.infrastructure_failure:,}",
+        "Skipped": f"{counts.skipped:,}" * bool(counts.skipped),
+        "Scores": clip(" · ".join(scores), 200),
+        "Latency p50": figures.seconds(metrics.latency_p50_s),
+        "Cost": "" if metrics.total_cost_usd is None else figures.dollars(metrics.total_cost_usd),
+    }
+
+
+def _dataset(lineage: Lineage) -> _Cells:
+    modes = {"local": "a file", "table": "a table", "inline": "sent inline to Foundry", "foundry": "a Foundry dataset"}
+    stored_as = ":".join(filter(None, [lineage.name, lineage.version]))
+    return {
+        "Source": code(lineage.source),
+        "Rows": f"{lineage.rows:,}",
+        "Used as": modes[lineage.mode] + aside(lineage.fallback_reason, 400),
+        "Name and version": (code(stored_as) if stored_as else "") + aside(lineage.id, 300),
+        "SHA-256": code(lineage.sha256),
+    }
+
+
+def _target(side: str, target: TargetInfo) -> _Cells:
+    return {
+        "Name": clip(target.name, 60) + aside(side),
+        "Tested": code(target.location) + aside("latency is Foundry's own" * (target.latency_source == "foundry")),
+        "Protocol": target.protocol,
+        "Model": clip(target.model or "", 120),
+        "Configuration": code(target.digest[:12]),
+    }
