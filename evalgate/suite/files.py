@@ -1,5 +1,7 @@
 """Reads the files that users write."""
 
+import difflib
+from contextlib import suppress
 from pathlib import Path
 
 from evalgate import limits
@@ -12,10 +14,21 @@ def read_bytes(path: Path, limit: int) -> bytes:
             data = file.read(limit + 1)
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", error)
-        raise UsageError(f"{path}: cannot be read: {cause}. Paths in a config are relative to that file.") from None
+        raise UsageError(f"{path}: cannot be read: {cause}. {_advice(path)}") from None
     if len(data) > limit:
         raise UsageError(f"{path}: is above the limit of {limit // limits.MIB} MiB. Split it into several files.")
     return data
+
+
+def _advice(path: Path) -> str:
+    if "\\" in path.name:
+        return "Write the path with `/`."
+    with suppress(OSError, ValueError):
+        # Such as `FAQ.csv`, which a laptop finds under either spelling and a runner does not.
+        names = {each.name.lower(): each.name for each in path.parent.iterdir() if each.name != path.name}
+        for nearest in difflib.get_close_matches(path.name.lower(), names, n=1, cutoff=0.75):
+            return f"Did you mean `{names[nearest]}`?"
+    return "Paths in a config are relative to that file."
 
 
 def decode(data: bytes, path: Path) -> str:

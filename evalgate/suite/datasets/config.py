@@ -1,16 +1,26 @@
 """An eval's `dataset:` as users write it: a file's name, or a mapping."""
 
+import re
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from evalgate.filemodel import Count, FileModel, Name
+
+
+def _a_table(name: str) -> str:
+    """The name goes into SQL as it is."""
+    if not re.fullmatch(r"\w+\.\w+\.\w+", name, re.ASCII):
+        raise ValueError(f"`{name}` is not a table's name. Write catalog.schema.table, in letters, digits and `_`")
+    return name
 
 
 class DatasetConfig(FileModel):
     path: Name | None = Field(None, description="A JSONL, JSON, CSV, TSV, YAML or .xlsx file.")
     sheet: Name | None = Field(None, description="The sheet of a workbook. Default: the first.")
-    table: str | None = Field(None, description="A Unity Catalog table: catalog.schema.table.")
+    table: Annotated[str, AfterValidator(_a_table)] | None = Field(
+        None, description="A Unity Catalog table: catalog.schema.table."
+    )
     warehouse: Name | None = Field(None, description="The SQL warehouse's id. Default: DATABRICKS_WAREHOUSE_ID.")
     limit: Count | None = Field(None, description="Take only this many rows.")
 
@@ -18,6 +28,10 @@ class DatasetConfig(FileModel):
     def _one_source(self) -> Self:
         if (self.path is None) == (self.table is None):
             raise ValueError("a dataset needs either `path` or `table`. Give one of them")
+        if self.table and self.sheet:
+            raise ValueError("`sheet` goes with an .xlsx `path`, not with `table`. Remove it")
+        if self.path and self.warehouse:
+            raise ValueError("`warehouse` goes with `table`, not with `path`. Remove it")
         return self
 
 

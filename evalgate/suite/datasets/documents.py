@@ -63,8 +63,7 @@ def json_rows(text: str, findings: Findings, *, one_a_line: bool) -> Iterator[Ro
 
 def yaml_rows(text: str, path: Path, findings: Findings) -> Iterator[Row]:
     document = parse_yaml(text, path, quoting=False)
-    for line in document.cut_lines:
-        findings.warn(line, "`#` starts a comment, which ends the value. If the rest belongs to it, add quotes.")
+    findings.remarks += document.warnings
     value = document.value
     key = _list_key(value, findings)
     rows = value[key] if key else value

@@ -39,6 +39,7 @@ class Findings:
     """What is wrong with one source's rows, each thing said once. No message quotes a cell: it may be private."""
 
     source: str
+    remarks: list[str] = field(default_factory=list)  # warnings that are worded already
     _mistakes: dict[str, list[int]] = field(default_factory=dict)
     _doubts: dict[str, list[int]] = field(default_factory=dict)
 
@@ -56,7 +57,7 @@ class Findings:
         """The warnings. Raises UsageError if a row was refused."""
         if self._mistakes:
             raise UsageError(*self._worded(self._mistakes))
-        return list(self._worded(self._doubts))
+        return [*self.remarks[:MOST_MESSAGES], *self._worded(self._doubts)]
 
     def _worded(self, found: dict[str, list[int]]) -> Iterator[str]:
         for message, numbers in list(found.items())[:MOST_MESSAGES]:
