@@ -1,5 +1,6 @@
 """The log. Every line passes through here, so that it is redacted and can command no runner or terminal."""
 
+import os
 import re
 from typing import TextIO
 
@@ -24,11 +25,11 @@ class Console:
     def say(self, text: str = "", colour: str | None = None) -> None:
         """`colour` is an ANSI code, used on a terminal only."""
         safe = "\n".join(map(inert, _LINE_BREAK.split(self.redactor.text(text))))
-        print(
-            f"\x1b[1;{colour}m{safe}\x1b[0m" if colour and self.stream.isatty() else safe,
-            file=self.stream,
-            flush=True,
-        )
+        shown = f"\x1b[1;{colour}m{safe}\x1b[0m" if colour and self.stream.isatty() else safe
+        try:
+            print(shown, file=self.stream, flush=True)
+        except OSError:  # a reader that left, as `head` does, or a full disk: neither changes the verdict
+            os.dup2(os.open(os.devnull, os.O_WRONLY), self.stream.fileno())
 
     def warn(self, text: str) -> None:
         self.say(f"warning: {text}")

@@ -8,6 +8,8 @@ from typing import NoReturn
 MIB = 1024 * 1024
 DATASET_BYTES = 100 * MIB
 DATASET_ROWS = 200_000
+SHEET_CELLS = 10_000_000  # empty ones included
+TABLE_SECONDS = 300.0  # to read a Unity Catalog table
 YAML_BYTES = 5 * MIB
 YAML_VALUES = 1_000_000  # after aliases are expanded
 NESTING = 64

@@ -58,6 +58,10 @@ def awaits_evaluator(outcome: CheckResult) -> bool:
     return outcome.kind == "foundry" and outcome.reason == _AWAITING
 
 
+def lacks_only_evaluators(outcomes: Sequence[CheckResult]) -> bool:
+    return {each.kind for each in outcomes if each.passed is None and each.applicable} == {"foundry"}
+
+
 def pick(check: Check, turns: Sequence[Turn], turn: int) -> Subject:
     spec = check.spec
     in_scope = turns if spec.scope == "conversation" else turns[turn : turn + 1]

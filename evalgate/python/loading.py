@@ -26,7 +26,7 @@ class Loaded:
 def load_file(path: Path, root: Path, settings: Settings, *, private: bool) -> list[Loaded]:
     """Raises TryFailed, with the file and line, if it cannot be loaded."""
     # The action's `python -I` ignores PYTHONPATH. These go last, so that nothing there replaces our own modules.
-    folders = [path.parent, root, *filter(None, settings.environ.get("PYTHONPATH", "").split(os.pathsep))]
+    folders = [str(path.parent), str(root), *filter(None, settings.environ.get("PYTHONPATH", "").split(os.pathsep))]
     sys.path += [folder for folder in map(os.path.abspath, folders) if folder not in sys.path]
     sys.dont_write_bytecode |= settings.in_container  # it would belong to root
     module = ModuleType(f"evalgate_eval_{digest_of(str(path.absolute()))[:12]}")

@@ -66,5 +66,5 @@ class _Relay(io.TextIOBase):
 def prints_through(console: Console, *, private: bool) -> Iterator[None]:
     """An eval may print a reply, and that text too must be redacted, inert and, if private, withheld."""
     relay = _Relay(None if private else console)
-    with redirect_stdout(relay), redirect_stderr(relay):  # type: ignore[type-var]
+    with redirect_stdout(relay), redirect_stderr(relay):
         yield

@@ -7,7 +7,7 @@ from contextlib import AsyncExitStack, contextmanager
 from dataclasses import replace
 from types import FrameType
 
-from evalgate.checks.grading import awaits_evaluator
+from evalgate.checks.grading import lacks_only_evaluators
 from evalgate.errors import Inconclusive, RunError, TryFailed
 from evalgate.model import Side, Stop
 from evalgate.run.guards import OutageWatch
@@ -102,7 +102,7 @@ class Engine:
         earlier = store.evidence.trials(job.key, job.side).get(job.trial)
         if earlier and earlier.fault and earlier.fault.source == "judge" and not store.manifest.private:
             attempt = store.read(earlier.id)
-            if any(map(awaits_evaluator, attempt.checks)):  # the answer is there, and needs only its scores
+            if lacks_only_evaluators(attempt.checks):  # the answer was paid for, and needs only its scores
                 self._services.recorder.awaiting.append((job, Outcome(list(attempt.turns), list(attempt.checks))))
                 return True
         return earlier is not None and earlier.disposition != "infrastructure_failure"

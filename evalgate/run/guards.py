@@ -49,7 +49,7 @@ class OutageWatch:
         judged = [check for check in attempt.checks if check.kind in JUDGED]
         if judged:  # every answer that cannot be judged is paid for in vain
             silent = next((check for check in judged if check.passed is None), None)
-            self._count("the judge", silent and (silent.reason or "no verdict"), attempt, final=True)
+            self._count("the judge", (silent.reason or "no verdict") if silent else None, attempt, final=True)
         down = fault and fault.source == "agent" and (fault.retryable or fault.category == "throttled")
         self._count(target.location, fault.message if fault and down else None, attempt, final=final)
 

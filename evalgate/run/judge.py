@@ -14,11 +14,12 @@ from evalgate.errors import TryFailed
 from evalgate.model import CheckResult, Turn
 from evalgate.suite.model import Eval
 from evalgate.suite.schema import JudgeConfig
-from evalgate.targets.chat import Chat, cost_of, sum_usage
+from evalgate.targets.chat import Chat
 from evalgate.targets.config import TargetConfig
 from evalgate.targets.protocols.openai_chat import OpenAIChat
 from evalgate.targets.target import with_path
 from evalgate.targets.transport import Endpoint, HttpFailure, Wire, backoff_s
+from evalgate.targets.usage import cost_of, sum_usage
 from evalgate.templates import Columns
 from evalgate.values import as_text
 

@@ -24,6 +24,10 @@ class Outcome:
     regraded: bool = False
     started_at: str = field(default_factory=now)
 
+    @property
+    def awaits_evaluators(self) -> bool:
+        return self.fault is None and any(map(awaits_evaluator, self.checks))
+
 
 class Recorder:
     def __init__(self, store: Store, redactor: Redactor) -> None:
@@ -54,7 +58,7 @@ class Recorder:
             skip_reason=outcome.skip_reason,
         )
         stored = self.store.append(scrubbed(attempt, self._redactor, private=manifest.private))
-        if outcome.fault is None and any(map(awaits_evaluator, outcome.checks)):
+        if outcome.awaits_evaluators:
             self.awaiting.append((job, outcome))
         return stored
 

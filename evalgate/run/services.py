@@ -55,7 +55,7 @@ class Services:
         if not (self.suite.judges_on_foundry and deployment):
             return None
         url = with_path(project.endpoint or "", "/openai/v1/chat/completions")
-        endpoint = Endpoint(url, config.headers, throttle, self.foundry.token)
+        endpoint = Endpoint(url, config.headers, throttle, self.foundry.token, self.foundry.advice)
         return Judge(config.model_copy(update={"model": deployment}), endpoint)
 
     def endpoint(self, job: Job) -> Endpoint:

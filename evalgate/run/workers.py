@@ -54,4 +54,5 @@ class Workers:
             if not again:
                 break
             await asyncio.sleep(pause)
-        self._services.progress.advance(attempt.disposition)
+        if not dialogue.outcome.awaits_evaluators:  # that one is counted once it is scored
+            self._services.progress.advance(attempt.disposition)

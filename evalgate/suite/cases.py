@@ -11,7 +11,7 @@ from evalgate.filemodel import typed
 from evalgate.foundry.config import EVALUATOR_COLUMNS
 from evalgate.model import digest_of
 from evalgate.suite.datasets.prompts import INPUT_COLUMNS, prompt_of
-from evalgate.suite.datasets.rows import Dataset, Row
+from evalgate.suite.datasets.rows import Dataset, Row, listed_rows
 from evalgate.suite.identity import CaseNames, used_values
 from evalgate.suite.model import Case, Step
 from evalgate.suite.schema import EvalConfig, TurnConfig
@@ -112,7 +112,7 @@ class CaseBuilder:
             with self._noting():
                 cases.append(self._case(self._config.id, Row({}, 0), {}))
         else:
-            cases += self._row_cases(dataset, self._columns() | set(target_columns))
+            cases += self._row_cases(dataset, self.columns() | set(target_columns))
         if self.problems:
             raise UsageError(*self.problems)
         return tuple(cases)
@@ -133,14 +133,13 @@ class CaseBuilder:
                 if len(rows_by_mistake) >= MOST_ROW_PROBLEMS or "more than the limit" in mistake.message:
                     break
         for (location, message), rows in rows_by_mistake.items():
-            listed = ", ".join(map(str, rows[:5])) + (f" and {len(rows) - 5:,} more" if len(rows) > 5 else "")
-            place = f"{dataset.lineage.source}, row{'s' if len(rows) > 1 else ''} {listed}"
+            place = f"{dataset.lineage.source}, {listed_rows(rows)}"
             self.problems.append(f"{self._document.where(location)}: {place}: {message}")
 
     def _all_checks(self) -> list[_CheckTemplate]:
         return [*(check for _, _, checks in self._turns for check in checks), *self._last_checks]
 
-    def _columns(self) -> set[str]:
+    def columns(self) -> set[str]:
         checks = self._all_checks()
         templates = [template for template, _, _ in self._turns]
         templates += [template for check in checks for template in (check.required, check.inputs)]

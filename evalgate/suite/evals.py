@@ -1,6 +1,6 @@
 """Gathers the evals, from YAML and from Python, each with its dataset and its own settings."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -59,7 +59,7 @@ class EvalLoader:
         builder = CaseBuilder(config, self.document, location)
         each = self._eval(config.id, self.document.path, self.document.line(location), config, FolderConfig())
         try:
-            each, dataset = self._with_dataset(each, config)
+            each, dataset = self._with_dataset(each, config, builder.columns())
         except UsageError as error:
             raise UsageError(*builder.problems, *error.problems) from None
         if each.load_fault:
@@ -120,11 +120,13 @@ class EvalLoader:
                     raise UsageError(*explain(error, FolderConfig, document)) from None
         return FolderConfig.model_validate(merged)
 
-    def _with_dataset(self, each: Eval, own: EvalSettings) -> tuple[Eval, Dataset | None]:
+    def _with_dataset(
+        self, each: Eval, own: EvalSettings, columns: Collection[str] = ()
+    ) -> tuple[Eval, Dataset | None]:
         if own.dataset is None:
             return each, None
         if own.dataset.table is None:
-            dataset = read_dataset(own.dataset, each.file.parent)
+            dataset = read_dataset(own.dataset, each.file.parent, columns)
         else:
             from evalgate.suite.datasets.unity import read_table
 

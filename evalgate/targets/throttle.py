@@ -5,8 +5,6 @@ import math
 import time
 from collections import deque
 
-from evalgate.errors import TryFailed
-
 FIRST_CALM_S = 2.0
 LONGEST_CALM_S = 30.0
 # A service that accepts nothing for this long, beyond the waits it asked for, is not merely busy.
@@ -51,16 +49,14 @@ class Throttle:
         if self._waiting and self._limit < self._ceiling and time.monotonic() >= self._climb_at:
             self._limit += 1
 
-    def refused(self, wait_s: float, detail: str) -> None:
-        """Note a 429 for a request that is still in flight. Raises TryFailed if waiting is of no use."""
+    def refused(self, wait_s: float) -> str | None:
+        """Note a 429 for a request that is still in flight. Gives the cause if waiting is of no use."""
         now = time.monotonic()
         if now + wait_s > self._deadline:
-            raise TryFailed(
-                "throttled", f"HTTP 429 asks for a wait of {wait_s:,.0f} s, past the run's deadline", detail
-            )
+            return f"asks for a wait of {wait_s:,.0f} s, past the run's deadline"
         self._give_up_at = self._give_up_at or now + wait_s + PATIENCE_S
         if now > self._give_up_at:
-            raise TryFailed("throttled", f"HTTP 429 on every request for {PATIENCE_S:.0f} s; check the quota", detail)
+            return f"on every request for {PATIENCE_S:.0f} s"
         if now >= self._climb_at:  # the first refusal of a burst: stay calm for longer after each one
             quiet_for_long = now > self._climb_at + LONGEST_CALM_S
             self._calm_s = (
@@ -70,6 +66,7 @@ class Throttle:
         self._resume_at = max(self._resume_at, now + wait_s)
         self._climb_at = self._resume_at + self._calm_s
         asyncio.get_running_loop().call_later(wait_s + 0.002, self._admit)
+        return None
 
     def _has_room(self) -> bool:
         return self._in_flight < self._limit and time.monotonic() >= self._resume_at

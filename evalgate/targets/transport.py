@@ -23,6 +23,12 @@ from evalgate.version import __version__
 _RETRYABLE_STATUS = {408, 409, 425}
 _HEADERS = {"User-Agent": f"evalgate/{__version__}", "Accept-Encoding": "gzip"}
 _MOST_REDIRECTS = 5
+_ADVICE = {
+    401: "check the credentials",
+    403: "check the credentials",
+    404: "check `url` and `path`",
+    429: "lower `concurrency` or raise the quota",
+}
 
 
 @dataclass(frozen=True)
@@ -31,6 +37,7 @@ class Endpoint:
     headers: Mapping[str, str]
     throttle: Throttle
     token: Callable[[], Awaitable[str]] | None = None  # asked for each request, since tokens expire
+    advice: Mapping[int, str] = field(default_factory=dict)  # by status, where the service calls for its own
 
     @cached_property
     def parsed_url(self) -> httpx.URL:
@@ -55,17 +62,13 @@ class Request:
 class HttpFailure(TryFailed):
     """An error status. `retry_after_s` is what a 503 asked for."""
 
-    def __init__(self, response: httpx.Response, body: str) -> None:
+    def __init__(self, response: httpx.Response, body: str, advice: str | None = None) -> None:
         self.status = response.status_code
         self.retry_after_s = retry_after(response)
         retryable = self.status in _RETRYABLE_STATUS or (self.status >= 500 and self.status != 501)
-        advice = {
-            401: "; check the credentials",
-            403: "; check the credentials",
-            404: "; check `url` and `path`",
-        }
-        message = f"HTTP {self.status} {httpx.codes.get_reason_phrase(self.status)}".strip()
-        super().__init__("http_status", message + advice.get(self.status, ""), body or None, retryable=retryable)
+        status = f"HTTP {self.status} {httpx.codes.get_reason_phrase(self.status)}".strip()
+        message = "; ".join(filter(None, [status, advice or _ADVICE.get(self.status)]))
+        super().__init__("http_status", message, body or None, retryable=retryable)
 
 
 def retry_after(response: httpx.Response) -> float | None:
@@ -143,11 +146,11 @@ class Wire:
             try:
                 async with self.open(endpoint, request) as reply:
                     if reply.response.status_code == httpx.codes.TOO_MANY_REQUESTS:
-                        await _note_refusal(endpoint.throttle, reply)
+                        await _note_refusal(endpoint, reply)
                         continue
                     endpoint.throttle.accepted()
                     if not reply.response.is_success:
-                        raise await _failure(reply)
+                        raise await _failure(endpoint, reply)
                     yield reply
                     return
             finally:
@@ -211,15 +214,18 @@ def _may_follow(response: httpx.Response, following: httpx.Request) -> bool:
     return same_request and walls.same_origin(response.url, following.url) and not walls.login_wall(response, "")
 
 
-async def _note_refusal(throttle: Throttle, reply: Reply) -> None:
+async def _note_refusal(endpoint: Endpoint, reply: Reply) -> None:
     body = await reply.text()
-    if "insufficient_quota" in body:  # OpenAI's 429 for an empty account, which no wait cures
-        raise TryFailed("throttled", "HTTP 429: the quota is used up; raise it", body)
     asked = retry_after(reply.response)
-    throttle.refused(random.uniform(0.5, 1.5) if asked is None else max(asked, 0.05), body)
+    if "insufficient_quota" in body:  # OpenAI's 429 for an empty account, which no wait cures
+        hopeless: str | None = "says that the quota is used up"
+    else:
+        hopeless = endpoint.throttle.refused(random.uniform(0.5, 1.5) if asked is None else max(asked, 0.05))
+    if hopeless:
+        raise TryFailed("throttled", f"HTTP 429 {hopeless}; {endpoint.advice.get(429, _ADVICE[429])}", body or None)
 
 
-async def _failure(reply: Reply) -> TryFailed:
+async def _failure(endpoint: Endpoint, reply: Reply) -> TryFailed:
     body = await reply.text()
     if wall := walls.login_wall(reply.response, body):
         return TryFailed("protected", wall)
@@ -227,7 +233,7 @@ async def _failure(reply: Reply) -> TryFailed:
         where = f"{goal.scheme}://{goal.netloc.decode()}{goal.path}"
         advice = "If that is a login page, send credentials in `target.headers`; if it is the agent, use that URL"
         return TryFailed("protected", f"redirects to {where}, and no request or header follows it there. {advice}")
-    return HttpFailure(reply.response, body)
+    return HttpFailure(reply.response, body, endpoint.advice.get(reply.response.status_code))
 
 
 def _connection_failure(error: Exception) -> TryFailed:

@@ -82,3 +82,9 @@ def test_the_commit_is_read_as_git_reads_it(project, tmp_path):
     git("worktree", "add", str(tmp_path / "tree"))
     git("pack-refs", "--all")
     assert head_commit(project.folder) == head_commit(tmp_path / "tree") == commit
+
+
+def test_a_reader_that_leaves_changes_no_verdict(project):
+    process = project.start("demo", stderr=subprocess.PIPE)
+    process.stdout.close()
+    assert (process.stderr.read(), process.wait()) == ("", 0)
