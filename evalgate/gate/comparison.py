@@ -34,9 +34,9 @@ def compare(
         sample = samples[case.key]
         part_of_a_fall = case.key in together or (case.target in fallen and sample.did_worse)
         change = "regressed" if case.key in regressed else "undecided" if part_of_a_fall else _change(sample, called)
-        must_pass = sample.must_pass if gating and (called or sample.absent or sample.failed) else None
+        must_pass = sample.must_pass if gating and sample.planned.trials_here else None
         blocks = must_pass or part_of_a_fall or change == "regressed" or case.eval.critical
-        return replace(case, change=change, must_pass=must_pass, excused=gating and sample.failed and not blocks)
+        return replace(case, change=change, must_pass=must_pass, excused=gating and sample.suspect and not blocks)
 
     earlier = case_results(manifest.evals if live else baseline.evals, evidence, "baseline")
     before = {case.key: case for case in earlier if case.planned and case.key in samples}
@@ -64,7 +64,7 @@ def _change(sample: Sample, called: bool) -> Change:
     if not sample.compared:
         return "unchanged" if sample.planned.trials_here and not (called or sample.failed) else "undecided"
     if sample.failed:
-        return "undecided" if sample.looks_fallen else "unchanged"
+        return "undecided" if sample.looks_fallen or sample.must_pass else "unchanged"
     passes_before, trials_before, passes_here, trials_here = sample.planned
     gain_p = fisher_p(Table(passes_here, trials_here, passes_before, trials_before))
     return "improved" if not passes_before or gain_p <= _CLEAR_GAIN else "unchanged"

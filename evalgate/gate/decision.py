@@ -76,6 +76,7 @@ class EvalResult:
     target: str
     counts: Counts
     metrics: Metrics
+    excused: int = 0  # of its failures
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from evalgate.gate.decision import CaseResult, Counts, Metrics, Reliability
 from evalgate.gate.evidence import Evidence
-from evalgate.model import Disposition, PlannedEval, Side
+from evalgate.model import Disposition, Manifest, PlannedEval, Side, TrendPoint
 from evalgate.values import total
 
 RUN_METRICS = ("latency_p50_s", "latency_p95_s", "avg_latency_seconds", "total_tokens", "total_cost_usd")
@@ -85,4 +85,19 @@ def measure(cases: Iterable[CaseResult]) -> Metrics:
         avg_latency_seconds=mean(latencies) if latencies else None,
         total_tokens=total(entry.tokens for entry in graded),
         total_cost_usd=total(entry.cost_usd for entry in graded),
+    )
+
+
+def trend_point(manifest: Manifest, cases: Sequence[CaseResult]) -> TrendPoint:
+    """Rate and cost are those of one trial a case, so that runs with different repeats can share a line."""
+    shares = [share for case in cases if (share := pass_share(case)) is not None]
+    graded = [[entry for entry in case.planned if entry.graded] for case in cases]
+    return TrendPoint(
+        commit=manifest.origin.commit,
+        started_at=manifest.started_at,
+        pass_rate=mean(shares) if shares else None,
+        latency_p50_s=measure(cases).latency_p50_s,
+        cost_usd=total(
+            None if entry.cost_usd is None else entry.cost_usd / len(trials) for trials in graded for entry in trials
+        ),
     )

@@ -12,7 +12,7 @@ from evalgate.model import Manifest
 ENOUGH_REPEATS = 5  # a stored baseline with fewer is thin
 
 # After this many fresh trials a case is tested, at this share of its level. The planned trials get the rest.
-LOOKS = {6: 0.15, 12: 0.2, 24: 0.15, 60: 0.35}
+LOOKS = {6: 0.15, 12: 0.2, 24: 0.1, 60: 0.4}
 PLANNED_LOOK = 1 - sum(LOOKS.values())
 LAST_LOOK = max(LOOKS)
 
@@ -20,6 +20,7 @@ LAST_LOOK = max(LOOKS)
 # These decide only where trials are spent, so the false-alarm bound does not rest on them.
 _FALL = 0.45
 _SLACK_LIVE, _SLACK_STORED = 1.3, 1.7
+_WORTHWHILE_P = 0.005  # the least that a stored baseline must be able to show
 
 
 def _table(before: str, here: str) -> Table:
@@ -66,7 +67,8 @@ class Sample:
     @cached_property
     def must_pass(self) -> MustPass | None:
         if not self.planned.trials_before:
-            return self.absent or "ungraded"
+            # A run that ended before it asked the baseline is inconclusive, not red.
+            return self.absent or (None if self.awaits_baseline else "ungraded")
         return "thin" if self.thin and FAIL not in self.before else None
 
     @cached_property
@@ -122,10 +124,11 @@ class Sample:
     def looks_fallen(self) -> bool:
         """Whether a suspect may still turn out to have fallen far."""
         passes_before, trials_before, passes, trials = self._at(self.fresh)
-        rate_before = passes_before / trials_before
-        if not passes_before or (not self.live and rate_before < _FALL):
-            return False
-        return passes <= (rate_before - _FALL) * trials + (_SLACK_LIVE if self.live else _SLACK_STORED)
+        fallen_rate = passes_before / trials_before - _FALL
+        if self.live:
+            return passes_before > 0 and passes <= fallen_rate * trials + _SLACK_LIVE
+        at_worst = fisher_p(Table(passes_before, trials_before, 0, LAST_LOOK))
+        return at_worst <= _WORTHWHILE_P and passes <= max(0, fallen_rate) * trials + _SLACK_STORED
 
     @cached_property
     def worth_more(self) -> bool:

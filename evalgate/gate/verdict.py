@@ -79,7 +79,7 @@ def _by_eval(cases: Sequence[CaseResult]) -> Iterator[EvalResult]:
     for case in cases:
         groups[case.eval.id, case.target].append(case)
     for (_, target), group in groups.items():
-        yield EvalResult(group[0].eval, target, count(group), measure(group))
+        yield EvalResult(group[0].eval, target, count(group), measure(group), sum(case.excused for case in group))
 
 
 def _thresholds(rules: GateRules, cases: Sequence[CaseResult]) -> Iterator[ThresholdResult]:

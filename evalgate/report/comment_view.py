@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from evalgate.gate.decision import CaseResult, Counts, EvalResult, ThresholdResult
 from evalgate.model import Link, TargetInfo, Verdict
 from evalgate.report import figures
+from evalgate.report.changes import ShiftRow, about_baseline, other_changes, repeats, shift_rows, standing, summary
 from evalgate.report.report import Miss, Report
 from evalgate.values import counted
 
@@ -18,6 +19,7 @@ class EvalRow:
     target: str | None  # null if there is only one
     critical: bool
     counts: Counts
+    excused: int  # of its failures
     scores: dict[str, str]
     latency: str
 
@@ -30,6 +32,14 @@ class Failure:
     passes: int
     trials: int
     misses: Sequence[Miss]
+    standing: str | None  # such as "regressed: 5 of 5 on main, 0 of 12 here"
+
+
+@dataclass(frozen=True)
+class ChangeGroup:
+    kind: str  # undecided, fixed, flaky, already failing, new, removed; in a recording, known to fail
+    cases: Sequence[tuple[str, str]]  # each one's id, and its counts on both sides
+    left_out: int
 
 
 @dataclass(frozen=True)
@@ -51,8 +61,16 @@ class CommentView:
     evals: Sequence[EvalRow]
     evals_left_out: int
     thresholds: Sequence[ThresholdResult]
-    failures: Sequence[Failure]
+    failures: Sequence[Failure]  # those that count against the run
     failures_left_out: int
+    excused: Sequence[Failure]  # those that regression mode does not hold against it
+    excused_left_out: int
+    comparison: str | None  # what changed against the baseline, in a sentence or two
+    changes: Sequence[ChangeGroup]  # the changed cases that are not in `failures`
+    shifts: Sequence[ShiftRow]  # pass rate, scores, latency and cost on both sides
+    baseline: Sequence[str]  # sentences that name the baseline and say how far to trust it
+    baseline_url: str | None  # of the run that stored it
+    repeats: str | None  # pass^k and flaky cases, in a sentence
     soft_misses: Sequence[Failure]
     soft_misses_left_out: int
     outages: Sequence[Outage]
@@ -68,14 +86,14 @@ class CommentView:
 def comment_view(report: Report, rows: int) -> CommentView:
     """The view with at most `rows` entries in each list."""
     manifest, decision = report.manifest, report.decision
-    failed = report.failures()
+    failed, excused = report.blocking(), report.excused()
     soft = [
         case for case in decision.cases if case.disposition == "passed" and case.telling and case.telling.soft_misses
     ]
     outages = report.outages()
     evals = sorted(
         decision.evals,
-        key=lambda each: (not each.counts.behavior_failure, not each.counts.infrastructure_failure),
+        key=lambda each: (each.counts.behavior_failure == each.excused, not each.counts.infrastructure_failure),
     )
     ran = any(case.planned for case in decision.cases)
     shown_evals = evals[: rows // 2] if ran else []
@@ -93,6 +111,14 @@ def comment_view(report: Report, rows: int) -> CommentView:
         thresholds=decision.thresholds[:rows] if ran else (),
         failures=[_failure(report, case) for case in failed[:rows]],
         failures_left_out=len(failed[rows:]),
+        excused=[_failure(report, case) for case in excused[: rows // 5]],
+        excused_left_out=len(excused[rows // 5 :]),
+        comparison=summary(report),
+        changes=[_group(kind, cases, rows) for kind, cases in other_changes(report).items()] if ran else (),
+        shifts=shift_rows(decision.comparison)[: rows // 4],
+        baseline=list(about_baseline(report)),
+        baseline_url=manifest.baseline.origin.run_url if manifest.baseline else None,
+        repeats=repeats(report),
         soft_misses=[_failure(report, case) for case in shown_soft],
         soft_misses_left_out=len(soft) - len(shown_soft),
         outages=[
@@ -115,6 +141,7 @@ def _eval_row(report: Report, result: EvalResult) -> EvalRow:
         target=result.target if len(report.manifest.targets) > 1 else None,
         critical=result.eval.critical,
         counts=result.counts,
+        excused=result.excused,
         scores={name: figures.number(mean) for name, mean in list(result.metrics.scores.items())[:12]},
         latency=figures.seconds(result.metrics.latency_p50_s),
     )
@@ -122,7 +149,14 @@ def _eval_row(report: Report, result: EvalResult) -> EvalRow:
 
 def _failure(report: Report, case: CaseResult) -> Failure:
     misses = report.misses(case)[:MOST_MISSES_A_CASE]
-    return Failure(report.label(case), case.eval.critical, case.flaky, case.passes, case.trials, misses)
+    said = standing(report, case) if case.disposition == "behavior_failure" else None
+    return Failure(report.label(case), case.eval.critical, case.flaky, case.passes, case.trials, misses, said)
+
+
+def _group(kind: str, cases: Sequence[tuple[str, str]], rows: int) -> ChangeGroup:
+    # Deleting a case is one way to a green gate, so more of those are listed.
+    shown = cases[: rows // 2 if kind == "removed" else rows // 20]
+    return ChangeGroup(kind, shown, len(cases) - len(shown))
 
 
 def totals(report: Report) -> list[str]:
@@ -133,4 +167,11 @@ def totals(report: Report) -> list[str]:
     judge = [f"{spent.judge_tokens:,} tokens"] * bool(spent.judge_tokens)
     judge += [figures.dollars(spent.judge_cost_usd)] * (spent.judge_cost_usd is not None)
     phrases = [f"{counted(spent.agent_calls, 'call')} in {figures.seconds(report.manifest.duration_s)}"]
-    return phrases + [f"{who}: {', '.join(parts)}" for who, parts in (("agent", agent), ("judge", judge)) if parts]
+    baseline = report.manifest.baseline
+    if baseline and baseline.kind == "live" and (before := report.evidence.spent["baseline"]).agent_calls:
+        costs = [cost for cost in (before.agent_cost_usd, before.judge_cost_usd) if cost is not None]
+        live = [counted(before.agent_calls, "call"), *[figures.dollars(sum(costs))] * bool(costs)]
+    else:
+        live = []
+    spenders = (("agent", agent), ("judge", judge), ("baseline", live))
+    return phrases + [f"{who}: {', '.join(parts)}" for who, parts in spenders if parts]

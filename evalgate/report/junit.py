@@ -1,10 +1,14 @@
-"""`junit.xml`. A wrong answer is a <failure>; a case that could not run is an <error>."""
+"""`junit.xml`. A wrong answer is a <failure>; a case that could not run is an <error>.
+
+A failure that regression mode excuses is <skipped>, so that viewers show a green gate as green.
+"""
 
 import re
 from collections.abc import Iterator
 from html import escape
 
 from evalgate.gate.decision import CaseResult
+from evalgate.report.changes import standing
 from evalgate.report.report import Report, cause_of
 from evalgate.values import clip
 
@@ -17,14 +21,16 @@ def _xml(text: str, length: int = 2000) -> str:
 
 def render_junit(report: Report) -> Iterator[str]:
     decision, counts = report.decision, report.decision.counts
+    excused = sum(case.excused for case in decision.cases)
+    failures = counts.behavior_failure - excused
     # A gate can be red with no case to show for it: a threshold, a bad config. Viewers must not call that green.
-    unexplained = decision.verdict != "passed" and not counts.behavior_failure + counts.infrastructure_failure
+    unexplained = decision.verdict != "passed" and not failures + counts.infrastructure_failure
     gate_failed = unexplained and decision.verdict == "failed"
     sums = (
         f'name="{_xml(report.title)}" tests="{counts.planned + unexplained}" '
-        f'failures="{counts.behavior_failure + gate_failed}" '
+        f'failures="{failures + gate_failed}" '
         f'errors="{counts.infrastructure_failure + (unexplained and not gate_failed)}" '
-        f'skipped="{counts.skipped}" time="{report.manifest.duration_s or 0}"'
+        f'skipped="{counts.skipped + excused}" time="{report.manifest.duration_s or 0}"'
     )
     yield f'<?xml version="1.0" encoding="UTF-8"?>\n<testsuites {sums}>\n<testsuite {sums}>\n'
     for case in decision.cases:
@@ -47,8 +53,9 @@ def _outcome(report: Report, case: CaseResult) -> str:
             + _xml(f"\n{miss.reason or ''}")
             for miss in misses
         )
-        message = _xml(f"{misses[0].check}: expected {misses[0].expected}", 300)
-        return f'<failure message="{message}">{body}</failure>'
+        tag = "skipped" if case.excused else "failure"
+        parts = ("excused" * case.excused, standing(report, case), f"{misses[0].check}: expected {misses[0].expected}")
+        return f'<{tag} message="{_xml("; ".join(filter(None, parts)), 300)}">{body}</{tag}>'
     if case.disposition == "infrastructure_failure":
         return f'<error message="{_xml(cause_of(case))}">{_xml(report.detail(case) or "")}</error>'
     if case.disposition == "skipped" and case.telling:

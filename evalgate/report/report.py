@@ -58,7 +58,14 @@ class Report:
     def failures(self) -> list[CaseResult]:
         """The cases that failed, the weightiest first."""
         failed = (case for case in self.decision.cases if case.disposition == "behavior_failure")
-        return sorted(failed, key=lambda case: (case.change != "regressed", not case.eval.critical, case.flaky))
+        return sorted(failed, key=_weight)
+
+    def blocking(self) -> list[CaseResult]:
+        """The failures that count against the run."""
+        return [case for case in self.failures() if not case.excused]
+
+    def excused(self) -> list[CaseResult]:
+        return [case for case in self.failures() if case.excused]
 
     def misses(self, case: CaseResult) -> list[Miss]:
         """The checks that failed in the try that best explains a case, gates first."""
@@ -110,6 +117,10 @@ class Report:
                 ]
         words += [f"--filter={case.id}"] if case.id.startswith("-") else ["--filter", case.id]
         return shlex.join([*words, "--strict"] if manifest.gate.strict else words)
+
+
+def _weight(case: CaseResult) -> tuple[bool, ...]:
+    return case.excused, case.change != "regressed", not case.eval.critical, case.change == "unchanged", case.flaky
 
 
 def title_of(name: str | None, qualifier: str | None) -> str:

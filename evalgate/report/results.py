@@ -1,11 +1,12 @@
 """`results.json`: the verdict and every case, for programs."""
 
 import json
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
-from evalgate.gate.decision import CaseResult
+from evalgate.gate.decision import CaseResult, Comparison
 from evalgate.report.report import Report
 
 FORMAT = "evalgate/results/v1"
@@ -19,8 +20,10 @@ def render_results(report: Report) -> Iterator[str]:
         "verdict": decision.verdict,
         "reasons": decision.reasons,
         "notes": manifest.notes,
+        "comparison": _comparison(report),
         "counts": asdict(decision.counts),
         "pass_rate": decision.counts.pass_rate,
+        "repeats": decision.reliability and asdict(decision.reliability),
         "metrics": asdict(decision.metrics),
         "thresholds": [
             each.threshold.model_dump() | {"target": each.target, "value": each.value, "holds": each.holds}
@@ -44,11 +47,35 @@ def render_results(report: Report) -> Iterator[str]:
     }
     yield json.dumps(head, indent=2).removesuffix("\n}") + ',\n  "cases": ['
     for index, case in enumerate(decision.cases):
-        yield f"{',' if index else ''}\n    {json.dumps(_case(case))}"
+        yield f"{',' if index else ''}\n    {json.dumps(_case(case, decision.comparison))}"
     yield "\n  ]\n}\n"
 
 
-def _case(case: CaseResult) -> dict[str, Any]:
+def _comparison(report: Report) -> dict[str, Any] | None:
+    baseline, comparison = report.manifest.baseline, report.decision.comparison
+    if baseline is None or comparison is None:
+        return None
+    return {
+        "changes": Counter(case.change for case in report.decision.cases),
+        "lost": comparison.lost,
+        "gained": comparison.gained,
+        "fell_together": [{"id": case, "target": target} for case, target in comparison.fell_together],
+        "removed": comparison.removed,
+        "suites": [asdict(suite) for suite in comparison.suites],
+        "shifts": [asdict(shift) for shift in comparison.shifts],
+        "extra_trials": comparison.extra_trials,
+        "baseline": {
+            "kind": baseline.kind,
+            "called": comparison.called,
+            "commit": baseline.origin.commit,
+            "started_at": baseline.started_at,
+            "targets": [target.model_dump() for target in baseline.targets],
+        },
+    }
+
+
+def _case(case: CaseResult, comparison: Comparison | None) -> dict[str, Any]:
+    before = comparison.baseline_cases.get(case.key) if comparison else None
     return {
         "id": case.id,
         "eval": case.eval.id,
@@ -58,4 +85,7 @@ def _case(case: CaseResult) -> dict[str, Any]:
         "passes": case.passes,
         "flaky": case.flaky,
         "change": case.change,
+        "excused": case.excused,
+        "must_pass": case.must_pass,
+        "baseline": before and {"trials": before.trials, "passes": before.passes},
     }

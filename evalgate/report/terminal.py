@@ -4,11 +4,12 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from evalgate.console import Console
-from evalgate.report import figures
+from evalgate.report import changes, figures
 from evalgate.report.report import Report
 from evalgate.values import clip, counted
 
 MOST_FAILURES = 10
+MOST_CHANGES = 5
 MOST_EVALS = 50
 _COLOURS = {"passed": "32", "failed": "31", "invalid": "31", "inconclusive": "33"}
 
@@ -20,7 +21,8 @@ def print_report(report: Report, console: Console, folder: Path) -> None:
             console.error(problem)
         return
     if any(case.planned for case in decision.cases):
-        console.say("\n".join([*_failures(report), *_outages(report), *_table(report), ""]))
+        parts = (_summary, _failures, _changes, _outages, _table, _figures)
+        console.say("\n".join([*(line for part in parts for line in part(report)), ""]))
     console.say(f"{report.headline}: {decision.reasons[0]}", colour=_COLOURS[decision.verdict])
     for reason in decision.reasons[1:]:
         console.say(f"  and {reason}")
@@ -31,11 +33,16 @@ def _line(text: str, length: int = 200) -> str:
     return clip(" ".join(text[: 50 * length].split()), length)
 
 
+def _summary(report: Report) -> Iterator[str]:
+    if summary := changes.summary(report):
+        yield from (_line(summary, 500), "")
+
+
 def _failures(report: Report) -> Iterator[str]:
-    failed = report.failures()
+    failed = report.blocking()
     for case in failed[:MOST_FAILURES]:
-        trials = f" ({'flaky, ' if case.flaky else ''}passed {case.passes} of {case.trials})" if case.trials > 1 else ""
-        yield f"FAIL  {report.label(case)}{trials}"
+        standing = changes.standing(report, case)
+        yield f"FAIL  {report.label(case)}" + (f" ({standing})" if standing else "")
         for miss in report.misses(case):
             yield f"      expected {_line(miss.expected)}{' (soft)' if miss.soft else ''}"
             yield f"      got      {_line(miss.got)}" + (f" ({_line(miss.reason)})" if miss.reason else "")
@@ -45,10 +52,30 @@ def _failures(report: Report) -> Iterator[str]:
         yield ""
 
 
+def _changes(report: Report) -> Iterator[str]:
+    groups = changes.other_changes(report)
+    for kind, cases in groups.items():
+        named = [_line(f"{name} ({tally})" if tally else name) for name, tally in cases[:MOST_CHANGES]]
+        rest = [f"and {len(cases) - MOST_CHANGES:,} more in the report"] * (len(cases) > MOST_CHANGES)
+        yield from (f"{kind}:", *(f"      {line}" for line in named + rest))
+    if groups:
+        yield ""
+
+
+def _figures(report: Report) -> Iterator[str]:
+    if shifts := changes.shift_rows(report.decision.comparison):
+        rows = ([_line(row.name, 60), row.baseline, row.here, row.difference, row.interval] for row in shifts)
+        yield from ("", *_aligned([["", "Baseline", "Here", "Difference", "95% interval"], *rows]))
+    repeats = changes.repeats(report)
+    if sentences := [*changes.about_baseline(report), *[f"With repeats, {repeats}"] * bool(repeats)]:
+        yield from ("", *sentences)
+
+
 def _outages(report: Report) -> Iterator[str]:
     outages = report.outages()
     for cause, cases in list(outages.items())[:MOST_FAILURES]:
-        yield f"INFRA {report.label(cases[0])}{f' and {len(cases) - 1:,} more' if cases[1:] else ''}: {_line(cause, 500)}"
+        others = f" and {len(cases) - 1:,} more" if cases[1:] else ""
+        yield f"INFRA {report.label(cases[0])}{others}: {_line(cause, 500)}"
         if detail := report.detail(cases[0]):
             yield f"      {_line(detail, 500)}"
     if outages:
@@ -60,10 +87,11 @@ def _table(report: Report) -> Iterator[str]:
     evals = sorted(report.decision.evals, key=lambda each: each.counts.passed == each.counts.planned)
     rows = [["Eval", "Passed", "Failed", "Could not run", "Skipped", "Latency p50", "Scores"]]
     for each in evals[:MOST_EVALS]:
-        counts = vars(each.counts).values()
+        passed, failed, *ungraded = map("{:,}".format, vars(each.counts).values())
+        failed += f" ({each.excused:,} excused)" if each.excused else ""
         scores = ", ".join(f"{name} {figures.number(mean)}" for name, mean in each.metrics.scores.items())
         name = _line(f"{each.eval.id} on {each.target}" if several else each.eval.id, 60)
-        rows.append([name, *map("{:,}".format, counts), figures.seconds(each.metrics.latency_p50_s), scores])
+        rows.append([name, passed, failed, *ungraded, figures.seconds(each.metrics.latency_p50_s), scores])
     yield from _aligned(rows)
     if evals[MOST_EVALS:]:
         yield f"and {counted(len(evals) - MOST_EVALS, 'more eval')} in the report"

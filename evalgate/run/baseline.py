@@ -2,13 +2,12 @@
 
 from pathlib import Path
 
-from evalgate.gate.metrics import case_results, mean, measure, pass_share
+from evalgate.gate.metrics import case_results, trend_point
 from evalgate.gate.verdict import decide
 from evalgate.model import BaselineInfo, Manifest, Selection, TrendPoint
 from evalgate.redact import Redactor
 from evalgate.run.scrub import scrubbed
 from evalgate.run.store import BASELINE, Store
-from evalgate.values import total
 
 LONGEST_TREND = 60
 
@@ -75,20 +74,9 @@ def why_no_baseline(store: Store, selection: Selection | None = None) -> str | N
 
 
 def trend_of(store: Store) -> tuple[TrendPoint, ...]:
-    """A run's trend with the run itself as the newest point. Rate and cost are those of one trial a case."""
+    """A run's trend with the run itself as the newest point."""
     manifest = store.manifest
-    cases = list(case_results(manifest.evals, store.evidence))
-    shares = [share for case in cases if (share := pass_share(case)) is not None]
-    graded = [[entry for entry in case.planned if entry.graded] for case in cases]
-    point = TrendPoint(
-        commit=manifest.origin.commit,
-        started_at=manifest.started_at,
-        pass_rate=mean(shares) if shares else None,
-        latency_p50_s=measure(cases).latency_p50_s,
-        cost_usd=total(
-            None if entry.cost_usd is None else entry.cost_usd / len(trials) for trials in graded for entry in trials
-        ),
-    )
+    point = trend_point(manifest, list(case_results(manifest.evals, store.evidence)))
     # A commit that was recorded again keeps only its newest point.
     older = [each for each in manifest.trend if each.commit is None or each.commit != point.commit]
     return (*older, point)[-LONGEST_TREND:]

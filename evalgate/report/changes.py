@@ -1,0 +1,160 @@
+"""What changed against the baseline, in the words that the comment and the log share."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from evalgate.gate.changes import tally
+from evalgate.gate.decision import CaseResult, Comparison, MustPass, Shift
+from evalgate.model import BaselineInfo
+from evalgate.report import figures
+from evalgate.report.report import Report
+from evalgate.values import counted
+
+_ORDER = ("regressed", "fell together", "undecided", "fixed", "flaky", "already failing", "new", "removed")
+_MUST_PASS: dict[MustPass, str | None] = {
+    "no_baseline": None,  # the verdict's reason says it once for all
+    "new": "new, so it must pass",
+    "changed": "redefined, so it must pass",
+    "ungraded": "ungraded on the baseline, so it must pass",
+    "thin": "passed on a thin baseline, so it must pass",
+}
+
+
+@dataclass(frozen=True)
+class ShiftRow:
+    name: str
+    baseline: str
+    here: str
+    difference: str
+    interval: str  # 95%, of the difference
+
+
+def kind_of(report: Report, case: CaseResult) -> str | None:
+    """One of `_ORDER`; null for a case with nothing to tell."""
+    comparison = report.decision.comparison
+    if comparison is None:
+        return None
+    if case.key in comparison.fell_together:
+        return "fell together"
+    if case.change in ("regressed", "new"):
+        return case.change
+    if case.change == "improved":
+        return "fixed"
+    before = comparison.baseline_cases.get(case.key)
+    if case.disposition != "behavior_failure" or not (before and before.trials):
+        return None
+    if case.change == "undecided":
+        return "undecided"
+    return "flaky" if case.passes or 2 * before.passes >= before.trials else "already failing"
+
+
+def standing(report: Report, case: CaseResult) -> str | None:
+    """What to say beside a failed case, such as "regressed: 5 of 5 on main, 0 of 12 here"."""
+    comparison = report.decision.comparison
+    if comparison is None:
+        return f"{'flaky, ' * case.flaky}passed {case.passes} of {case.trials}" if case.trials > 1 else None
+    kind = _MUST_PASS[case.must_pass] if case.must_pass and case.change != "regressed" else kind_of(report, case)
+    return f"{kind}: {tally(case, comparison)}" if kind else tally(case, comparison)
+
+
+def other_changes(report: Report) -> dict[str, list[tuple[str, str]]]:
+    """By kind, the name and counts of each case that changed and is not a failure held against the run."""
+    comparison = report.decision.comparison
+    if comparison is None:
+        known = [(report.label(case), f"{case.passes} of {case.trials}") for case in report.excused()]
+        return {"known to fail": known} if known else {}
+    groups: dict[str, list[tuple[str, str]]] = {kind: [] for kind in _ORDER}
+    for case in report.decision.cases:
+        if (case.excused or case.disposition != "behavior_failure") and (kind := kind_of(report, case)):
+            groups[kind].append((report.label(case), tally(case, comparison) if case.trials else ""))
+    groups["removed"] = [(case, "") for case in comparison.removed]
+    return {kind: cases for kind, cases in groups.items() if cases}
+
+
+def summary(report: Report) -> str | None:
+    """Such as "Against main: 1 regressed, 2 flaky. On first trials, 3 lost and 1 gained."."""
+    comparison = report.decision.comparison
+    if comparison is None or not report.decision.counts.graded:
+        return None
+    if not comparison.called:
+        failed = report.decision.counts.behavior_failure
+        return "The live baseline was not called" + ("." if failed else ", since no case failed.")
+    kinds = Counter(kind_of(report, case) for case in report.decision.cases)
+    kinds["removed"] = len(comparison.removed)
+    found = ", ".join(f"{kinds[kind]:,} {kind}" for kind in _ORDER if kinds[kind])
+    if not comparison.suites:
+        return f"No case could be compared with {comparison.name}" + (f": {found}." if found else ".")
+    flipped = f" On first trials, {comparison.lost:,} lost and {comparison.gained:,} gained."
+    return (
+        f"Against {comparison.name}: {found or 'nothing broke'}.{flipped * bool(comparison.lost or comparison.gained)}"
+    )
+
+
+def repeats(report: Report) -> str | None:
+    found = report.decision.reliability
+    if found is None:
+        return None
+    return (
+        f"pass^{found.repeats or 'k'} is {figures.percent(found.pass_all)} (every trial of a case passed), "
+        f"against {figures.percent(found.pass_one)} for a single trial; {counted(found.flaky, 'flaky case')}."
+    )
+
+
+def about_baseline(report: Report) -> Iterator[str]:
+    """Which baseline this is, and how far it can be trusted."""
+    baseline, comparison = report.manifest.baseline, report.decision.comparison
+    if baseline is None or comparison is None or not report.decision.counts.graded:
+        return
+    gating = report.manifest.gate.mode == "regression"
+    places = ", ".join(f"`{target.location}`" for target in baseline.targets[:10])
+    yield f"The baseline is live at {places}." if baseline.kind == "live" else _stored(baseline)
+    if not gating:
+        yield "The comparison does not gate; `gate: {mode: regression}` makes it."
+    elif comparison.thin:
+        yield (
+            f"It is too thin for {counted(comparison.thin, 'case')}, with fewer than five repeats: "
+            "what passed there must pass, and the false-alarm bound does not apply."
+        )
+    if baseline.kind == "stored" and gating:
+        how = "rerun its workflow run" if baseline.origin.run_url else "run its commit with `--repeats 5`"
+        yield f"A lucky baseline can block many pull requests; to record it again, {how}."
+    if comparison.extra_trials or not comparison.budget:
+        yield f"Extra trials: {comparison.extra_trials:,} of at most {comparison.budget:,}."
+
+
+def _stored(baseline: BaselineInfo) -> str:
+    origin = baseline.origin
+    source = " at ".join(f"`{part}`" for part in (origin.branch, origin.commit and origin.commit[:7]) if part)
+    day = f" on {baseline.started_at[:16].replace('T', ' at ')} UTC" if baseline.started_at else ""
+    return f"The baseline was stored{f' from {source}' if source else ''}{day}."
+
+
+def shift_rows(comparison: Comparison | None) -> list[ShiftRow]:
+    return [_shift_row(shift) for shift in comparison.shifts] if comparison else []
+
+
+def _points(share: float) -> str:
+    return f"{share * 100:.1f} pts"
+
+
+_Format = Callable[[float], str]
+_UNITS: dict[str, tuple[str, _Format, _Format]] = {
+    "pass_rate": ("Pass rate", figures.percent, _points),
+    "latency_s": ("Mean latency", figures.seconds, figures.seconds),
+    "cost_usd": ("Cost of one trial of each case", figures.dollars, figures.dollars),
+}
+
+
+def _shift_row(shift: Shift) -> ShiftRow:
+    name, level, step = _UNITS.get(shift.name) or (shift.name, figures.number, figures.number)
+    scale = shift.cases if shift.name == "cost_usd" else 1  # one case's cost would round to nothing
+
+    def signed(value: float) -> str:
+        size = step(round(abs(value) * scale, 9))
+        return size if size == step(0) else f"{'+' if value > 0 else '−'}{size}"
+
+    interval = " to ".join(map(signed, shift.interval)) if shift.interval else "too few cases"
+    return ShiftRow(
+        name, level(shift.baseline * scale), level(shift.head * scale), signed(shift.head - shift.baseline), interval
+    )
