@@ -31,6 +31,8 @@ def typed(value: Any) -> Any:
 
 
 def _listed(value: Any) -> Any:
+    if isinstance(value, Plain):  # `tags: smoke, slow`
+        return [item.strip() for item in value.split(",")]
     return [value] if isinstance(value, str) else value
 
 

@@ -6,6 +6,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from evalgate import limits
+
 Disposition = Literal["passed", "behavior_failure", "infrastructure_failure", "skipped"]
 Verdict = Literal["passed", "failed", "invalid", "inconclusive"]
 Change = Literal["regressed", "improved", "unchanged", "undecided", "new"]
@@ -135,7 +137,7 @@ class Attempt(Record):
     case: CaseInfo
     target: TargetInfo
     side: Side = "head"
-    trial: int = 1
+    trial: int = Field(1, ge=1, le=limits.TRIALS)
     try_number: int = Field(1, alias="try")
     regraded: bool = False  # holds the turns of the try before it, now graded; the agent was not called
     started_at: str | None = None
@@ -155,7 +157,7 @@ class PlannedEval(Record):
     file: str
     line: int
     targets: tuple[str, ...]
-    repeats: int
+    repeats: int = Field(ge=1, le=limits.REPEATS)
     cases: dict[str, str]  # case id -> digest of its definition
 
 

@@ -1,6 +1,7 @@
 """`{{ }}` in evals and request bodies: sandboxed Jinja, rendered once, value by value."""
 
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from typing import Any
 
 from jinja2 import StrictUndefined, TemplateSyntaxError, Undefined, meta, nodes
@@ -19,6 +20,11 @@ class TemplateError(ValueError):
     pass
 
 
+class SlowTemplate(TemplateError):
+    pass
+
+
+@lru_cache(maxsize=1024)
 def column_key(name: str) -> str:
     """`Expected Answer ` in a spreadsheet is `expected_answer` in a template."""
     return "_".join(name.replace("-", " ").casefold().split())
@@ -32,14 +38,24 @@ class Columns(Mapping[str, Any]):
     def __init__(self, values: Mapping[str, Any]) -> None:
         self._values = values
 
-    def __getitem__(self, name: str) -> Any:
-        if name in self._values:
-            return self._values[name]
+    def _spelling(self, name: object) -> str | None:
+        if isinstance(name, str) and name in self._values:
+            return name
         wanted = column_key(str(name))
-        for column, value in self._values.items():
+        for column in self._values:
             if column_key(column) == wanted:
-                return value
-        raise KeyError(name)
+                return column
+        return None
+
+    def __getitem__(self, name: str) -> Any:
+        return self._values[self._spelling(name) or name]
+
+    # Mapping's own versions raise and catch a KeyError, for each row of a large dataset.
+    def __contains__(self, name: object) -> bool:
+        return self._spelling(name) is not None
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return self._values.get(self._spelling(name) or name, default)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._values)
@@ -136,14 +152,13 @@ class _Text:
             self.row_columns.append(WHOLE_ROW)
 
     def render(self, names: Mapping[str, Any], row: Columns) -> Any:
-        context = {name: names[name] for name in self.names if name in names}
-        if self._lone_name in context:
-            return context[self._lone_name]
+        if self._lone_name and self._lone_name in names:
+            return names[self._lone_name]
         if self._lone_name == "row":
             return dict(row)
         if self._lone_name:
             raise TemplateError(f"`{self.source}` names nothing that is there. {suggest(self._lone_name, names)}")
-        context.setdefault("row", row)
+        context = {"row": row} | {name: names[name] for name in self.names if name in names}
         try:
             with limits.bounded_time():
                 if self._single:
@@ -152,7 +167,8 @@ class _Text:
         except Exception as error:  # a template can raise whatever its filters and methods raise
             unknown = sorted(self.names - context.keys())
             advice = suggest(unknown[0], names) if unknown else "Correct the template or the row."
-            raise TemplateError(f"`{self.source}` cannot be rendered: {error}. {advice}") from None
+            kind = SlowTemplate if isinstance(error, limits.TooSlow) else TemplateError
+            raise kind(f"`{self.source}` cannot be rendered: {error}. {advice}") from None
 
 
 class Template:
@@ -191,7 +207,7 @@ class Template:
 
     def render(self, row: Columns, names: Mapping[str, Any] | None = None) -> Any:
         """Render over the row's columns or, if given, over `names`. Both see `row`."""
-        return self._render(self._compiled, row if names is None else names, row)
+        return self._render(self._compiled, row if names is None else names, row) if self._texts else self._compiled
 
     def _render(self, value: Any, names: Mapping[str, Any], row: Columns) -> Any:
         if isinstance(value, _Text):

@@ -7,7 +7,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from evalgate.filemodel import FileModel, Name, Share, Typed
+from evalgate.filemodel import FileModel, Name, Plain, Share, Typed
 from evalgate.jsonpath import JsonPath
 
 _BOUNDS = {"at_least", "at_most"}
@@ -79,6 +79,13 @@ class Assertion(FileModel):
     @classmethod
     def _bare_name(cls, value: Any) -> Any:
         return {"succeeded": True} if value == "succeeded" else value
+
+    @field_validator("contains_any", "contains_all", "tool_sequence", mode="before")
+    @classmethod
+    def _not_a_bare_list(cls, value: Any) -> Any:
+        if isinstance(value, Plain) and ", " in value:
+            raise ValueError(f"`{value}` is one text. For a list, write `[{value}]`; otherwise put it in quotes")
+        return value
 
     @field_validator("extract")
     @classmethod

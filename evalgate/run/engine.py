@@ -80,9 +80,18 @@ class Engine:
                 await stack.enter_async_context(running(server, services.suite, services.settings))
             if services.suite.uses_foundry:
                 await stack.enter_async_context(services.foundry)
-            await self._round([job for job in jobs if not self._settled(job)], workers)
+            await self._round(
+                [job for job in (*jobs, *self._begun_on_baseline(jobs)) if not self._settled(job)], workers
+            )
             while services.store.manifest.baseline and (extra := self._jobs_for_comparison(jobs)):
                 await self._round(extra, workers)
+
+    def _begun_on_baseline(self, planned: Sequence[Job]) -> Iterator[Job]:
+        """For `--resume`: the comparison never asks twice for a trial, not even one that could not run."""
+        targets, evidence = self._services.suite.baseline_targets, self._services.store.evidence
+        for job in planned:
+            if job.target.name in targets and job.trial in evidence.trials(job.key, "baseline"):
+                yield replace(job, target=targets[job.target.name], side="baseline")
 
     def _jobs_for_comparison(self, planned: Sequence[Job]) -> list[Job]:
         """A live baseline's trials, and the extra ones that settle doubt."""

@@ -40,5 +40,5 @@ def resumed(folder: Path, manifest: Manifest) -> Store | None:
         cause = "a run with another baseline"
     if cause:
         raise UsageError(f"{folder}: cannot be resumed, since its records are of {cause}. Run without `--resume`.")
-    store.reopen(origin=manifest.origin, baseline=manifest.baseline, comment_template=manifest.comment_template)
+    store.reopen(**{name: getattr(manifest, name) for name in ("origin", "baseline", "notes", "comment_template")})
     return store

@@ -15,15 +15,21 @@ from evalgate.suite.variables import hide_secrets_in
 from evalgate.targets.target import LOOPBACK, Target, checked_url
 
 
-def targets_of(file: ConfigFile, settings: Settings) -> dict[str, Target]:
-    configs = {DEFAULT_TARGET: file.config.target} if file.config.target else file.config.targets
-    targets = {name: Target(name, config, name in file.targets_with_secrets) for name, config in configs.items()}
-    if not (file.config.server and file.config.server.url) or settings.discovering:
-        return targets
-    origin = urljoin(file.config.server.url, "/")
-    return {
-        name: each if each.config.url or each.on_foundry else each.changed(url=origin) for name, each in targets.items()
-    }
+def targets_of(file: ConfigFile, settings: Settings) -> tuple[dict[str, Target], list[str]]:
+    """The targets, and what is wrong with their URLs."""
+    config, server = file.config, file.config.server
+    started_here = urljoin(server.url, "/") if server and server.url and not settings.discovering else None
+    targets, problems = {}, []
+    for name, own in ({DEFAULT_TARGET: config.target} if config.target else config.targets).items():
+        targets[name] = target = Target(name, own, name in file.targets_with_secrets)
+        url = own.url or (None if target.on_foundry else started_here)
+        try:
+            targets[name] = at_url(target, url, settings) if url else target
+        except UsageError as error:
+            at = ("target", "url") if config.target else ("targets", name, "url")
+            if "${" not in (url or ""):  # an unset variable has been named already
+                problems.append(str(error) if settings.options.url else f"{file.document.where(at)}: {error}")
+    return targets, problems
 
 
 def server_for(file: ConfigFile, targets: Mapping[str, Target], settings: Settings) -> ServerConfig | None:

@@ -35,6 +35,7 @@ class ConfigFile:
     evals: Mapping[int, EvalConfig]  # by position in the file
     targets_with_secrets: frozenset[str]
     problems: tuple[str, ...]
+    settings_valid: bool  # all but the evals
 
 
 def read_document(settings: Settings) -> Document:
@@ -79,6 +80,7 @@ def read_config(document: Document, settings: Settings) -> ConfigFile:
             evals[index] = EvalConfig.model_validate(each)
         except ValidationError as error:
             problems += explain(error, EvalConfig, document, ("evals", index))
+    broken: set[str | int] = set()
     try:
         config = Config.model_validate(raw)
     except ValidationError as error:
@@ -90,7 +92,7 @@ def read_config(document: Document, settings: Settings) -> ConfigFile:
         for at in expansion.secrets_at
         if at[0] in ("target", "targets")
     )
-    return ConfigFile(document, config, evals, frozenset(secrets), tuple(problems))
+    return ConfigFile(document, config, evals, frozenset(secrets), tuple(problems), not broken)
 
 
 def _with(value: Any, location: Location, new: Any) -> Any:

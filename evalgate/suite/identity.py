@@ -1,33 +1,45 @@
 """Names the cases of a dataset so that inserting a row, or editing a note, renames nothing."""
 
+import hashlib
 from collections import Counter
 from collections.abc import Collection
 
 from evalgate.model import digest_of
+from evalgate.suite.patterns import Mistake
+from evalgate.suite.yaml_source import Location
 from evalgate.templates import WHOLE_ROW, Columns, column_key
 from evalgate.values import as_text, is_blank
 
 
-def used_values(row: Columns, columns: Collection[str]) -> dict[str, str]:
-    """As text and under plain names, so that the same rows in another format keep their ids."""
-    names = row if WHOLE_ROW in columns else columns
-    return {column_key(name): as_text(value) for name in names if not is_blank(value := row.get(name))}
+def row_digest(row: Columns, columns: Collection[str]) -> str:
+    """Of these columns, with scalars as text and under plain names, so that it is the same in every format."""
+    return digest_of(
+        {
+            column_key(name): value if isinstance(value, str | dict | list) else as_text(value)
+            for name in (row if WHOLE_ROW in columns else columns)
+            if not is_blank(value := row.get(name))
+        }
+    )
+
+
+def case_digest(definition: str, content: str) -> str:
+    return hashlib.sha256(f"{definition}{content}".encode()).hexdigest()[:16]
 
 
 class CaseNames:
-    def __init__(self, eval_id: str) -> None:
+    def __init__(self, eval_id: str, location: Location) -> None:
         self._eval_id = eval_id
-        self._seen: Counter[str] = Counter()
-        self._own_ids: dict[str, tuple[int, dict[str, str]]] = {}
+        self._location = location
+        self._copies: Counter[str] = Counter()
+        self._own_ids: dict[str, tuple[int, str]] = {}
 
-    def name(self, row: Columns, number: int, used: dict[str, str]) -> str:
-        """Raises ValueError if two different rows claim one id. Identical rows all run."""
-        own = row.get("id")
-        row_id = digest_of(used)[:10] if is_blank(own) else " ".join(as_text(own).split())
-        if not is_blank(own):
-            first, values = self._own_ids.setdefault(row_id, (number, used))
-            if values != used:
-                raise ValueError(f"the id `{row_id}` is also that of row {first}. Give each row its own")
-        self._seen[row_id] += 1
-        copy = self._seen[row_id]
+    def name(self, row: Columns, number: int, content: str) -> str:
+        """Identical rows all run, but two different ones cannot claim one id."""
+        row_id = content[:10]
+        if not is_blank(own := row.get("id")):
+            row_id = " ".join(as_text(own).split())
+            first, first_content = self._own_ids.setdefault(row_id, (number, content))
+            if first_content != content:
+                raise Mistake(self._location, f"the id `{row_id}` is also that of row {first}. Give each row its own")
+        self._copies[row_id] = copy = self._copies.get(row_id, 0) + 1
         return f"{self._eval_id}/{row_id}{f'~{copy}' if copy > 1 else ''}"

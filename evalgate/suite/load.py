@@ -11,8 +11,8 @@ from evalgate.model import GateRules, Selection, Threshold
 from evalgate.report.user_template import check_template
 from evalgate.settings import Settings
 from evalgate.suite import review
-from evalgate.suite.addresses import at_url, live_baseline, server_for, targets_of
-from evalgate.suite.config_file import read_config, read_document
+from evalgate.suite.addresses import live_baseline, server_for, targets_of
+from evalgate.suite.config_file import ConfigFile, read_config, read_document
 from evalgate.suite.evals import EvalLoader
 from evalgate.suite.files import decode, read_bytes
 from evalgate.suite.model import Eval, Suite
@@ -24,36 +24,14 @@ BASELINE_REPEATS = 5
 
 def load_suite(settings: Settings, *, offline: bool = False) -> Suite:
     """Raises UsageError with all mistakes at once. `offline` leaves remote tables unread."""
-    file = read_config(read_document(settings), settings)
-    document, config, options = file.document, file.config, settings.options
-    whole = options.selection.label is None
-    compared = options.baseline or options.baseline_url or options.baseline_agent
-    records_baseline = settings.on_base_branch and config.gate.mode == "regression" and whole and not compared
-    if records_baseline and "repeats" not in config.model_fields_set:
-        config = config.model_copy(update={"repeats": BASELINE_REPEATS})
-
-    targets = targets_of(file, settings)
-    loader = EvalLoader(document, config, targets, settings, offline)
-    evals = loader.load(file.evals)
-    if problems := [*file.problems, *loader.problems]:
-        raise UsageError(*problems)
-    targets = {
-        name: at_url(each, each.config.url, settings) if each.config.url else each for name, each in targets.items()
-    }
-    suite = Suite(
-        path=document.path,
-        config=config.model_copy(update={"server": server_for(file, targets, settings)}),
-        evals=evals,
-        targets=targets,
-        baseline_targets=live_baseline(targets, settings),
-        gate=_rules(config),
-        records_baseline=records_baseline,
-        comment_template=_comment_template(config, document.path.parent),
-        notes=(*document.notes, *loader.notes),
-    )
-    if problems := list(review.mistakes(suite, document)):
-        raise UsageError(*problems)
-    suite = _selected(suite, options.selection)
+    document = read_document(settings)
+    try:
+        suite = _whole_suite(read_config(document, settings), settings, offline)
+    except UsageError:
+        for warning in document.warnings:  # a `#` that cut a value short is often the cause
+            settings.console.warn(warning)
+        raise
+    suite = _selected(suite, settings.options.selection)
     if suite.uses_foundry:
         from evalgate.foundry.review import reviewed
 
@@ -64,6 +42,34 @@ def load_suite(settings: Settings, *, offline: bool = False) -> Suite:
             "Make one check a gate, add `gate.thresholds`, or use `strict`."
         )
     return replace(suite, advice=(*document.warnings, *review.weak_evals(suite)))
+
+
+def _whole_suite(file: ConfigFile, settings: Settings, offline: bool) -> Suite:
+    document, config, options = file.document, file.config, settings.options
+    whole = options.selection.label is None
+    compared = options.baseline or options.baseline_url or options.baseline_agent
+    records_baseline = settings.on_base_branch and config.gate.mode == "regression" and whole and not compared
+    if records_baseline and "repeats" not in config.model_fields_set:
+        config = config.model_copy(update={"repeats": BASELINE_REPEATS})
+
+    targets, bad_urls = targets_of(file, settings)
+    loader = EvalLoader(document, config, targets, settings, offline)
+    suite = Suite(document.path, config, loader.load(file.evals), targets, _rules(config))
+    problems = [*file.problems, *bad_urls, *loader.problems]
+    if file.settings_valid:  # otherwise a missing target or judge may only be a misspelt one
+        problems += review.mistakes_in_evals(suite)
+    if not loader.problems and not file.problems:
+        problems += review.mistakes_in_whole(suite, document)
+    if problems:
+        raise UsageError(*problems)
+    return replace(
+        suite,
+        config=config.model_copy(update={"server": server_for(file, targets, settings)}),
+        baseline_targets=live_baseline(targets, settings),
+        records_baseline=records_baseline,
+        comment_template=_comment_template(config, document.path.parent),
+        notes=(*document.notes, *loader.notes),
+    )
 
 
 def _rules(config: Config) -> GateRules:

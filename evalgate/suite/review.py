@@ -27,17 +27,19 @@ def unreported(target: Target, need: str | None) -> str | None:
     return _UNREPORTED[need] if need and need not in target.dialect.reports(target.config) else None
 
 
-def mistakes(suite: Suite, document: Document) -> Iterator[str]:
-    """Of the whole suite, so that a filter hides none."""
-    if not suite.evals:
-        yield f"{suite.path}: has no evals, so nothing would run. Add one under `evals:`, or a file `evals/*.eval.py`."
-        return
+def mistakes_in_evals(suite: Suite) -> Iterator[str]:
     yield from _repeated_ids(suite.evals)
     for each in suite.evals:
         for name in each.targets:
             if name not in suite.targets:
                 yield f"{each.where}: there is no target `{name}`. {suggest(name, suite.targets)}"
         yield from _missing_evidence(each, suite)
+
+
+def mistakes_in_whole(suite: Suite, document: Document) -> Iterator[str]:
+    """These can be told only once every eval has loaded."""
+    if not suite.evals:
+        yield f"{suite.path}: has no evals, so nothing would run. Add one under `evals:`, or a file `evals/*.eval.py`."
     for threshold in suite.gate.thresholds:
         if problem := _threshold_mistake(threshold, suite):
             yield f"{document.where(('gate', 'thresholds', threshold.metric))}: {problem}"

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from evalgate import limits
 from evalgate.checks.spec import Assertion
 from evalgate.filemodel import Count, FileModel, Name, Price, Seconds, Share, Texts, Typed
 from evalgate.foundry.config import FoundryConfig
@@ -14,6 +15,7 @@ from evalgate.targets.target import checked_url
 
 BOUND = re.compile(r"\s*(>=|<=|==|>|<)?\s*([-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]{1,2})?)\s*")
 
+Repeats = Annotated[int, Field(ge=1, le=limits.REPEATS)]
 Url = Annotated[str, AfterValidator(checked_url)]
 Assertions = Annotated[
     tuple[Assertion, ...],
@@ -21,10 +23,18 @@ Assertions = Annotated[
 ]
 
 
+def _number_as_text(value: Any) -> Any:
+    return str(value) if isinstance(value, int | float) else value
+
+
 def _a_bound(text: str) -> str:
     if not BOUND.fullmatch(text):
         raise ValueError(f'`{text}` is not a bound. Write it like ">=0.9" or "<=8"')
     return text
+
+
+def _unless_false(reason: Any) -> Any:
+    return None if str(reason).lower() in ("false", "no", "off") else reason
 
 
 def _an_id(text: str) -> str:
@@ -50,13 +60,15 @@ class EvalSettings(FileModel):
     target: Texts = Field((), description="The targets to run on. Default: all.")
     timeout: Seconds | None = None
     retries: int | None = Field(None, ge=0)
-    repeats: Count | None = None
+    repeats: Repeats | None = None
     dataset: DatasetField | None = Field(None, description="One case a row.")
 
 
 class EvalConfig(EvalSettings):
     id: Annotated[str, AfterValidator(_an_id)]
-    skip: Name | None = Field(None, description="Why this eval is not run for now.")
+    skip: Annotated[Name | None, BeforeValidator(_unless_false, json_schema_input_type=str | bool | None)] = Field(
+        None, description="Why this eval is not run for now."
+    )
     send: str | None = Field(None, description="The message of a one-turn eval.")
     turns: tuple[TurnConfig, ...] = ()
     assertions: Assertions = Field((), alias="assert", description="Checked on the last turn.")
@@ -78,7 +90,7 @@ class GateConfig(FileModel):
     max_skip_rate: Share = 0.5
     thresholds: dict[
         str,
-        Annotated[str, AfterValidator(_a_bound), BeforeValidator(str, json_schema_input_type=str | float)],
+        Annotated[str, AfterValidator(_a_bound), BeforeValidator(_number_as_text, json_schema_input_type=str | float)],
     ] = Field(default_factory=dict, description='Bounds on mean scores and run metrics, such as ">=0.9".')
     false_alarm: float = Field(0.05, gt=0, le=0.5, description="The most often an unchanged agent is blocked.")
     max_extra_trials: int | None = Field(None, ge=0, description="The budget for trials that settle doubt.")
@@ -132,7 +144,7 @@ class Config(FileModel):
     concurrency: Count = 8
     timeout: Seconds = 120
     retries: int = Field(2, ge=0)
-    repeats: Count = 1
+    repeats: Repeats = 1
     deadline: Seconds = 3600
     max_calls: Count | None = None
     max_cost: float | None = Field(None, gt=0)

@@ -46,6 +46,8 @@ class Expansion:
         named_as_secret = "headers" in location and _SECRET_NAME.search(str(location[-1]))
         if named_as_secret or location[-1] in ("api_key", "token"):
             self._hide(expanded, location)
+        if value and not expanded and not {"headers", "body", "env"}.intersection(location):
+            return None  # `${OPTIONAL:-}`
         if location[-1] == "url":
             with suppress(ValueError):  # validation names a URL that is none
                 hide_secrets_in(expanded, self.redactor)
@@ -58,7 +60,7 @@ class Expansion:
         value = self.environ.get(name or "", "")
         if not value.strip():
             if default is None:
-                self.problems.append(f"{self.document.where(location)}: {_unset(name)}")
+                self.problems.append(f"{self.document.where(location)}: {_unset(name, match.string)}")
             return match[0] if default is None else default
         before, after = match.string[: match.start()], match.string[match.end() :]
         in_url = location[-1] in ("url", "path", "endpoint")
@@ -84,7 +86,9 @@ class Expansion:
         self.secrets_at.append(location)
 
 
-def _unset(name: str | None) -> str:
+def _unset(name: str | None, text: str) -> str:
+    if name is None and "${{" in text:
+        return "`${{ }}` works only in a workflow. Pass the value under the step's `env:`, and write `${NAME}` here."
     if name is None:
         return "`${` starts no variable here. Write `${NAME}`, or `$${` for the characters themselves."
     advice = f"Set it (in a workflow, under the step's `env:`), or write `${{{name}:-default}}`"

@@ -111,3 +111,50 @@ def test_an_unknown_name_is_an_error(source):
 @given(st.text() | st.sampled_from(["{{ 7 * 7 }}", "{% if", "{#", "\r\n"]))
 def test_data_is_never_rendered(text):
     assert Template(["{{ a }}", "<{{ a }}>"]).render(Columns({"a": text})) == [text, f"<{text}>"]
+
+
+def test_plain_spellings_mean_what_they_seem_to(project, agent):
+    project.config(
+        """
+        target: {api_key: "${OPTIONAL:-}"}
+        evals:
+          - id: a
+            skip: false
+            tags: smoke, slow
+            send: 007
+            assert: [equals: 007]
+        """
+    )
+    assert project.run("--url", agent.url, "--tag", "slow").dispositions == {"a": "passed"}
+    assert (agent.messages, agent.posts[0].headers["Authorization"]) == (["007"], None)
+
+
+def test_validate_names_mistakes_of_every_stage_at_once(project):
+    project.config(
+        """
+        target: {url: "localhost:8000", api_key: "${{ secrets.KEY }}"}
+        evals:
+          - {id: a, send: x, asert: []}
+          - {id: b, dataset: absent.csv, assert: [contains: "{{ x"]}
+          - {id: c, send: x, target: other, assert: [closed_qa: Ok?]}
+          - id: d
+            send: x
+            assert:
+              - contains_any: red, blue
+              - contains: order #42
+        """
+    )
+    run = project.evalgate("validate")
+    assert run.code == 2
+    for message in (
+        ":1: `${{ }}` works only in a workflow",
+        ":1: target `default`: `localhost:8000` is not a URL",
+        ":3: unknown key `asert`",
+        ":4: `{{ x` is not a valid template",
+        "absent.csv: cannot be read",
+        ":5: there is no target `other`",
+        ":5: `closed_qa` needs a judge",
+        ":9: `red, blue` is one text",
+        ":10: `#` starts a comment",
+    ):
+        assert message in run.log

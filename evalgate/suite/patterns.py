@@ -1,0 +1,102 @@
+"""A YAML eval's turns and checks, compiled once and filled in for each row."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from evalgate.checks.grading import prepare
+from evalgate.checks.spec import Assertion, Check
+from evalgate.filemodel import typed
+from evalgate.suite.datasets.prompts import INPUT_COLUMNS, prompt_of
+from evalgate.suite.model import Step
+from evalgate.suite.yaml_source import Document, Location, read_yaml
+from evalgate.templates import Columns, SlowTemplate, Template
+from evalgate.values import as_text, is_blank
+
+
+class Mistake(Exception):
+    def __init__(self, location: Location, cause: str | ValueError, prefix: str = "") -> None:
+        self.location = location
+        self.message = f"{prefix}{cause}" + ("" if str(cause).endswith((".", "?")) else ".")
+        self.costly = isinstance(cause, SlowTemplate)  # too slow to find again on every row
+
+
+def definition_of(spec: Assertion) -> dict[str, Any]:
+    """Without defaults, so that a modifier added by a later release changes no case's digest."""
+    return spec.model_dump(exclude_defaults=True, by_alias=True)
+
+
+class CheckPattern:
+    def __init__(self, spec: Assertion, document: Document, location: Location) -> None:
+        self.spec = spec
+        self._location = location
+        self._line = document.line(location)
+        expected = getattr(spec, spec.kind)
+        if spec.kind == "json_schema" and isinstance(expected, str) and "{{" not in expected:
+            expected = typed(read_yaml(document.path.parent / expected).value)
+        self.definition = [definition_of(spec), as_text(expected)]
+        try:
+            self.templates = Template(expected), Template(spec.arguments), Template(spec.inputs)
+        except ValueError as error:
+            raise Mistake(location, error) from None
+        self._constant: Check | None = None
+        if all(template.constant for template in self.templates):
+            self._constant = self.fill(Columns({}))
+
+    def fill(self, row: Columns) -> Check:
+        if self._constant:
+            return self._constant
+        expected, arguments, inputs = self.templates
+        try:
+            if column := expected.blank_column(row) or arguments.blank_column(row):
+                raise ValueError(f"column `{column}` is empty, so the check would prove nothing. Fill it in")
+            if not isinstance(wanted := arguments.render(row), dict | None):
+                raise ValueError("`with` must give a mapping. For JSON in a text cell, add `| from_json`")
+            return Check(self.spec, prepare(self.spec, expected.render(row)), wanted, inputs.render(row), self._line)
+        except ValueError as error:
+            raise Mistake(self._location, error, f"`{self.spec.kind}`: ") from None
+
+
+class TurnPattern:
+    """Without `send`, the message is the row's input column."""
+
+    def __init__(
+        self, send: str | None, tool_results: dict[str, Any], checks: Sequence[CheckPattern], at: Location
+    ) -> None:
+        self.checks = checks
+        self.definition = [send, tool_results, [check.definition for check in checks]]
+        self._location = (*at, "dataset" if send is None else "send")
+        try:
+            self._send = None if send is None else Template(send)
+            self._tool_results = Template(tool_results)
+        except ValueError as error:
+            raise Mistake(self._location, error) from None
+
+    @property
+    def templates(self) -> list[Template]:
+        own = [self._send, self._tool_results] if self._send else [self._tool_results]
+        return own + [template for check in self.checks for template in check.templates]
+
+    def implied_columns(self, row: Columns) -> tuple[str, ...]:
+        return () if self._send else (self._input_column(row),)
+
+    def _input_column(self, row: Columns) -> str:
+        for name in INPUT_COLUMNS:
+            if name in row:
+                return name
+        found = ", ".join(f"`{name}`" for name in row)
+        cause = f"no column is named `input`, `query` or `question` (found {found})"
+        raise Mistake(self._location, f'{cause}. Name the message with `send: "{{{{ column }}}}"`')
+
+    def fill(self, row: Columns, *, from_dataset: bool) -> tuple[str | None, list[Step]]:
+        """The row's system prompt, and one step or, for a cell that holds a conversation, several."""
+        try:
+            message = self._send.render(row) if self._send else row[self._input_column(row)]
+            if from_dataset and is_blank(message):
+                raise ValueError("the message to send is empty. Fill in its column, or remove the row")
+            prompt = prompt_of(message)
+            tool_results = self._tool_results.render(row)
+        except ValueError as error:
+            raise Mistake(self._location, error) from None
+        steps = [Step(text, (), tool_results) for text in prompt.messages[:-1]]
+        steps.append(Step(prompt.messages[-1], tuple([check.fill(row) for check in self.checks]), tool_results))
+        return prompt.system, steps
