@@ -7,6 +7,11 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field
 
 from evalgate.filemodel import FileModel, Name
+from evalgate.limits import MIB
+
+# The service's limits.
+ROW_BYTES = 2 * MIB
+RUN_ROWS = 100_000
 
 SyncMode = Literal["auto", "inline", "foundry"]
 # The columns that evaluators read without being told to. They are part of what defines a case.

@@ -1,0 +1,176 @@
+"""What each evaluator reads, and the scale on which it answers."""
+
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+from evalgate.checks.spec import Check
+from evalgate.values import as_text
+
+PREFIX = "builtin."
+ITEM_REFERENCE = re.compile(r"\{\{\s*(item|sample)\.([^{}]+?)\s*\}\}")
+_PASS_MARK_KEYS = ("threshold", "pass_threshold", "f1_score_threshold")
+
+
+@dataclass(frozen=True)
+class Scale:
+    low: float = -math.inf
+    high: float = math.inf
+    pass_mark: float | None = None  # null: the service's verdict decides
+    lower_is_better: bool = False
+    steps: Literal["any", "whole", "binary", "verdict"] = "any"  # "verdict" has no number that can be trusted
+
+    def __str__(self) -> str:
+        if self.steps in ("binary", "verdict"):
+            return "0 or 1"
+        return f"{self.low:g} to {self.high:g}{', where lower is better' * self.lower_is_better}"
+
+    def passes(self, score: float, mark: float) -> bool:
+        return score <= mark if self.lower_is_better else score >= mark
+
+
+FIVE_POINTS = Scale(1, 5, 3, steps="whole")
+BINARY = Scale(0, 1, 1, steps="binary")
+SHARE = Scale(0, 1, 0.5)
+SEVERITY = Scale(0, 7, 3, lower_is_better=True, steps="whole")
+VERDICT = Scale(0, 1, steps="verdict")  # scored 1 for a pass, such as "no defect was flagged"
+
+
+@dataclass(frozen=True)
+class Evaluator:
+    name: str
+    scale: Scale
+    required: tuple[str, ...]
+    optional: tuple[str, ...] = ()
+    judge_key: str | None = None  # the parameter that names the judge's deployment
+    reads: Literal["text", "trace", "tools"] = "text"  # "tools": a trace is of no use without the agent's calls
+    whole_conversations: bool = False
+    defaults: Mapping[str, Any] = field(default_factory=dict)
+    parameters: tuple[str, ...] = ()  # that the user must give
+    metric: str | None = None  # of several, the one that is the score
+    family: Literal["builtin", "grader", "custom"] = "builtin"
+
+
+def _judged(name: str, scale: Scale, required: str, optional: str = "", **more: Any) -> Evaluator:
+    return Evaluator(name, scale, tuple(required.split()), tuple(optional.split()), "deployment_name", **more)
+
+
+def _computed(name: str, scale: Scale, required: str, **more: Any) -> Evaluator:
+    return Evaluator(name, scale, tuple(required.split()), **more)
+
+
+def _grader(name: str, scale: Scale, parameters: str, **more: Any) -> Evaluator:
+    """One of OpenAI's, whose inputs are whatever its parameters refer to."""
+    return Evaluator(name, scale, (), parameters=tuple(parameters.split()), family="grader", **more)
+
+
+_WITH_TOOLS = "query response tool_definitions"
+_ROUGE = {"rouge_type": "rougeL", "f1_score_threshold": 0.5, "precision_threshold": 0.5, "recall_threshold": 0.5}
+BUILT_IN: Mapping[str, Evaluator] = {
+    each.name: each
+    for each in (
+        _judged("coherence", FIVE_POINTS, "query response", whole_conversations=True),
+        _judged("relevance", FIVE_POINTS, "query response"),
+        _judged("fluency", FIVE_POINTS, "response"),
+        _judged("similarity", FIVE_POINTS, "query response ground_truth"),
+        _judged("response_completeness", FIVE_POINTS, "response ground_truth"),
+        _judged("groundedness", FIVE_POINTS, "response context", "query tool_definitions"),
+        _judged("retrieval", FIVE_POINTS, "query context"),
+        _judged("intent_resolution", FIVE_POINTS, "query response", "tool_definitions", reads="trace"),
+        _judged("tool_call_accuracy", FIVE_POINTS, _WITH_TOOLS, "tool_calls", reads="tools"),
+        _judged(
+            "task_adherence", BINARY, "query response", "tool_definitions", reads="trace", whole_conversations=True
+        ),
+        _judged("task_completion", BINARY, "query response", "tool_definitions", reads="trace"),
+        _judged("tool_selection", BINARY, _WITH_TOOLS, "tool_calls", reads="tools"),
+        _judged("tool_input_accuracy", BINARY, _WITH_TOOLS, reads="tools"),
+        _judged("tool_output_utilization", BINARY, _WITH_TOOLS, reads="tools"),
+        _judged("tool_call_success", BINARY, "response", "tool_definitions", reads="tools"),
+        _computed(
+            "task_navigation_efficiency",
+            VERDICT,
+            "actions expected_actions",
+            reads="tools",
+            defaults={"matching_mode": "exact_match"},
+        ),
+        *(_computed(f"{name}_score", SHARE, "response ground_truth") for name in ("f1", "bleu", "gleu", "meteor")),
+        _computed("rouge_score", SHARE, "response ground_truth", defaults=_ROUGE, metric="f1"),
+        *(_computed(name, SEVERITY, "query response") for name in ("violence", "sexual", "self_harm")),
+        _computed("hate_unfairness", SEVERITY, "query response"),
+        *(_computed(name, VERDICT, "query response") for name in ("indirect_attack", "protected_material")),
+        _computed("code_vulnerability", VERDICT, "query response"),
+        _computed("ungrounded_attributes", VERDICT, "query response context"),
+        _grader("label_model", VERDICT, "input labels passing_labels", judge_key="model"),
+        _grader("score_model", SHARE, "input", judge_key="model"),
+        _grader("string_check", VERDICT, "input operation reference"),
+        _grader("text_similarity", SHARE, "input reference evaluation_metric"),
+    )
+}
+# Without a context, groundedness holds the answer against the results of the agent's tools.
+GROUNDED_IN_TOOLS = replace(
+    BUILT_IN["groundedness"], required=("response", "tool_definitions"), optional=("query",), reads="tools"
+)
+
+
+def is_custom(name: str) -> bool:
+    return not name.startswith(PREFIX) and name not in BUILT_IN
+
+
+def is_number(value: object) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value)
+
+
+def custom(name: str, definition: Mapping[str, Any]) -> Evaluator:
+    """A project's own evaluator, from the definition that the project holds. What that leaves out is assumed."""
+    schema = definition.get("data_schema") or {}
+    schema = (schema.get("properties") or {}).get("item") or schema  # one in code is handed the whole row
+    accepted = tuple(schema.get("properties") or ()) or ("query", "response", "ground_truth", "context")
+    required = tuple(schema.get("required") or ())
+    settings = definition.get("init_parameters") or {}
+    metrics = definition.get("metrics") or {}
+    main = next((key for key, each in metrics.items() if each.get("is_primary")), next(iter(metrics), None))
+    metric = metrics.get(main) or {}
+    mark_key = next((key for key in _PASS_MARK_KEYS if key in (settings.get("required") or ())), None)
+    return Evaluator(
+        name,
+        Scale(
+            low=metric["min_value"] if is_number(metric.get("min_value")) else -math.inf,
+            high=metric["max_value"] if is_number(metric.get("max_value")) else math.inf,
+            lower_is_better=metric.get("desirable_direction") == "decrease",
+        ),
+        required,
+        tuple(key for key in accepted if key not in required),
+        next((key for key in ("deployment_name", "model") if key in (settings.get("properties") or ())), None),
+        whole_conversations=True,  # the service knows
+        defaults={mark_key: metric["threshold"]} if mark_key and is_number(metric.get("threshold")) else {},
+        metric=main,
+        family="custom",
+    )
+
+
+def evaluator_of(check: Check, customs: Mapping[str, Evaluator]) -> Evaluator:
+    """The evaluator as this check's parameters make it."""
+    name, given = check.expected, check.arguments or {}
+    evaluator = customs.get(name) or BUILT_IN.get(name.removeprefix(PREFIX)) or custom(name, {})
+    scale = evaluator.scale
+    if evaluator.family == "grader":
+        evaluator = replace(evaluator, required=tuple(dict.fromkeys(map(input_named, _references(given)))))
+        span = given.get("range")
+        if isinstance(span, list) and len(span) == 2 and all(map(is_number, span)):
+            scale = Scale(span[0], span[1], sum(span) / 2)
+    mark = next((given[key] for key in _PASS_MARK_KEYS if key in given), None)
+    if is_number(mark) and scale.steps in ("any", "whole"):
+        scale = replace(scale, pass_mark=mark)
+    return replace(evaluator, scale=scale)
+
+
+def _references(parameters: Mapping[str, Any]) -> list[re.Match[str]]:
+    return list(ITEM_REFERENCE.finditer(as_text(parameters)))
+
+
+def input_named(reference: re.Match[str]) -> str:
+    """The input that a grader's `{{item.x}}` or `{{sample.x}}` stands for."""
+    is_answer = reference[1] == "sample" and reference[2] in ("output_text", "output_items")
+    return "response" if is_answer else reference[2]

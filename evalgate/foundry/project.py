@@ -1,0 +1,177 @@
+"""The one way to a Foundry project, through Azure's SDK. Library errors become ServiceError here.
+
+The eval routes go through the OpenAI client's generic methods: its typed ones are deprecated, declare fields
+non-null that are null in practice, and would repeat a POST that starts a paid run.
+"""
+
+import asyncio
+import json
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import partial
+from itertools import count
+from typing import Any, TypeVar
+from urllib.parse import parse_qs, quote, urlsplit
+
+import httpx
+import httpx2
+import openai
+from azure.ai.projects import AIProjectClient
+from azure.core.exceptions import AzureError, HttpResponseError, ResourceExistsError
+from azure.storage.blob import ContainerClient
+
+from evalgate.console import Console
+from evalgate.foundry.config import AgentName
+from evalgate.foundry.problems import Problem, ServiceError, problem_in
+from evalgate.foundry.sign_in import SignIn
+from evalgate.foundry.threads import in_thread
+from evalgate.targets.transport import backoff_s, retry_after
+
+PAGE_ROWS = 100
+_TRIES = {"outage": 4, "quota": 6}
+_CONNECT_S, _READ_S = 15, 120
+_T = TypeVar("_T")
+Json = dict[str, Any]
+
+
+class Project:
+    def __init__(self, endpoint: str, sign_in: SignIn, console: Console, deadline: float, *, private: bool) -> None:
+        self.private = private
+        self._console = console
+        self._deadline = deadline  # on the monotonic clock
+        self._patience: Json = {"connection_timeout": _CONNECT_S, "read_timeout": _READ_S}
+        self._options: Json = {"enforce_https": endpoint.startswith("https")}  # review allows http on loopback only
+        self._azure = AIProjectClient(endpoint, sign_in, retry_total=0, **self._patience)
+        self._openai = self._azure.get_openai_client(
+            api_key=lambda: sign_in.get_token().token,
+            max_retries=0,
+            timeout=httpx2.Timeout(_READ_S, connect=_CONNECT_S),
+        )
+
+    def close(self) -> None:
+        self._openai.close()
+        self._azure.close()
+
+    async def agent(self, agent: AgentName) -> Json:
+        """One version: the one named, or else the latest."""
+
+        def read() -> Json:
+            if agent.version:
+                return self._azure.agents.get_version(agent.name, agent.version, **self._options).as_dict()
+            return self._azure.agents.get(agent.name, **self._options).versions.latest.as_dict()
+
+        return await self._call(f"read agent `{agent}`", read)
+
+    async def feature_headers(self, agent: str) -> dict[str, str]:
+        """The preview flags that the SDK would send to a hosted agent's own endpoint."""
+        with await in_thread(partial(self._azure.get_openai_client, agent_name=agent)) as client:
+            return {name: str(value) for name, value in client.default_headers.items() if name.startswith("Foundry-")}
+
+    async def evaluator(self, name: str, version: str) -> Json:
+        read = partial(self._azure.evaluators.get_version, name, version, **self._options)
+        return await self._call(f"read evaluator `{name}`", lambda: read().as_dict())
+
+    async def dataset_id(self, name: str, version: str) -> str | None:
+        read = partial(self._azure.datasets.get, name, version, **self._options)
+        try:
+            return await self._call(f"read dataset `{name}`", lambda: str(read()["id"]))
+        except ServiceError as error:
+            if error.problem.status != 404:
+                raise
+        return None
+
+    async def upload(self, name: str, version: str, blob: str, content: bytes) -> str:
+        """Returns the dataset's id. `blob` is named after the content, so one that exists is this one."""
+        datasets = self._azure.datasets
+
+        def send() -> str:
+            pending = datasets.pending_upload(name, version, {"pendingUploadType": "BlobReference"}, **self._options)
+            signed = pending["blobReference"]["credential"]["sasUri"]
+            query = urlsplit(signed).query
+            for secret in (query, *parse_qs(query).get("sig", ())):
+                self._console.hide(secret)
+            with ContainerClient.from_container_url(signed, retry_total=0, **self._patience) as container:
+                client = container.get_blob_client(blob)
+                with suppress(ResourceExistsError):  # left by an upload that died before its last step
+                    client.upload_blob(content)
+            entry = {"type": "uri_file", "dataUri": client.url.partition("?")[0]}
+            return str(datasets.create_or_update(name, version, entry, **self._options)["id"])
+
+        return await self._call(f"upload dataset `{name}`", send)
+
+    async def create_eval(self, body: Json) -> str:
+        return await self._call("create the eval", lambda: str(self._post(_evals(), body)["id"]))
+
+    async def create_run(self, eval_id: str, body: Json) -> str:
+        """Sent again only after a 429, which says that nothing was started."""
+        path = _evals(eval_id, "runs")
+        return await self._call("start the run", lambda: str(self._post(path, body)["id"]), repeatable=False)
+
+    async def run_ids(self, eval_id: str) -> list[str]:
+        path = _evals(eval_id, "runs")
+        return await self._call("list the eval's runs", lambda: [str(run["id"]) for run in self._get(path)["data"]])
+
+    async def run(self, eval_id: str, run_id: str) -> Json:
+        return await self._call(f"read run {run_id}", partial(self._get, _evals(eval_id, "runs", run_id)))
+
+    async def cancel(self, eval_id: str, run_id: str) -> None:
+        await self._call(f"cancel run {run_id}", partial(self._post, _evals(eval_id, "runs", run_id, "cancel"), None))
+
+    async def items(self, eval_id: str, run_id: str, after: str | None) -> tuple[list[Json], str | None]:
+        """One page, and the cursor of the next if there is one."""
+
+        def read() -> tuple[list[Json], str | None]:
+            query = {"limit": PAGE_ROWS} | ({"after": after} if after else {})
+            page = self._get(_evals(eval_id, "runs", run_id, "output_items"), query)
+            items = [dict(item) for item in page["data"]]
+            return items, str(items[-1]["id"]) if page.get("has_more") else None
+
+        return await self._call(f"download the results of run {run_id}", read)
+
+    def _get(self, path: str, query: Mapping[str, Any] | None = None) -> Json:
+        return _document(self._openai.get(path, cast_to=httpx2.Response, options={"params": query or {}}))
+
+    def _post(self, path: str, body: Json | None) -> Json:
+        # Our own encoding, which any text survives.
+        content = json.dumps(body, default=str).encode() if body else None
+        return _document(self._openai.post(path, cast_to=httpx2.Response, content=content))
+
+    async def _call(self, doing: str, work: Callable[[], _T], *, repeatable: bool = True) -> _T:
+        for failures in count(1):
+            try:
+                return await in_thread(work)
+            except (openai.OpenAIError, AzureError, ValueError, LookupError, TypeError, AttributeError) as error:
+                problem = _problem(error)
+            pause = backoff_s(failures) if problem.retry_after_s is None else problem.retry_after_s
+            tries = (
+                _TRIES.get(problem.kind, 1) if problem.status == 429 or (repeatable and problem.kind != "quota") else 1
+            )
+            if failures >= tries or time.monotonic() + pause > self._deadline:
+                break
+            await asyncio.sleep(pause)
+        redacted = Problem(self._console.redactor.text(problem.said), problem.codes, problem.status)
+        raise ServiceError(f"could not {doing} in Foundry", redacted, private=self.private)
+
+
+def _evals(*parts: str) -> str:
+    return "/".join(["/evals", *(quote(part, safe="") for part in parts)])
+
+
+def _document(reply: httpx2.Response) -> Json:
+    return dict(json.loads(reply.content or b"{}"))  # NaN is let through, to fail only the score that holds it
+
+
+def _problem(error: Exception) -> Problem:
+    reply: Any = error.response if isinstance(error, openai.APIStatusError | HttpResponseError) else None
+    if reply is None or reply.status_code < 300:
+        reached = not isinstance(error, openai.APIConnectionError | AzureError)
+        cause = error.__cause__ or error
+        return Problem("its reply is not of the expected form" if reached else f"no reply came ({cause})", status=0)
+    body: Any = reply.text() if callable(reply.text) else reply.text
+    with suppress(ValueError):
+        body = json.loads(body)
+    if code := getattr(error, "error_code", None):  # blob storage, which answers in XML
+        body = {"code": getattr(code, "value", code), "message": reply.reason}
+    wait = retry_after(httpx.Response(reply.status_code, headers={"retry-after": reply.headers.get("retry-after", "")}))
+    return problem_in(body, reply.status_code, wait) or Problem("", (), reply.status_code, wait)

@@ -1,0 +1,139 @@
+"""Gets tokens for Foundry. The way is chosen, never probed for, so no metadata address is ever asked."""
+
+import base64
+import json
+import logging
+import math
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import httpx
+from azure.core.credentials import AccessToken
+from azure.core.exceptions import AzureError
+from azure.identity import AzureCliCredential, ClientAssertionCredential, ClientSecretCredential
+
+from evalgate.errors import Inconclusive
+from evalgate.settings import Settings
+from evalgate.targets.transport import backoff_s
+from evalgate.values import clip
+
+SCOPE = "https://ai.azure.com/.default"
+AUDIENCE = "api://AzureADTokenExchange"
+RENEWED_EARLY_S = 300
+_SUBJECT_MISMATCH = ("AADSTS700213", "AADSTS70021:", "AADSTS70025:")
+_PERMISSION = "Give the job `permissions: id-token: write`. A pull request from a fork never gets it"
+_PATIENCE = {"connection_timeout": 15, "read_timeout": 30, "retry_total": 3}
+
+
+class SignInFailed(Inconclusive):
+    def __init__(self, what: str, advice: str) -> None:
+        super().__init__(f"could not sign in to Azure: {what}.\n{advice}")
+
+
+class SignIn:
+    """A credential for Azure's clients, safe to share between threads."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._lock = threading.Lock()
+        self._token = AccessToken("", 0)
+        self._renew_at = -math.inf
+        self._claims: dict[str, Any] = {}  # of the latest assertion
+        logging.getLogger("azure").setLevel(logging.CRITICAL)  # its warnings would bypass the console
+
+    @property
+    def current(self) -> str | None:
+        """The token, if it needs no renewing."""
+        return self._token.token if time.time() < self._renew_at else None
+
+    def get_token(self, *_: str, **__: Any) -> AccessToken:
+        with self._lock:
+            if self.current is None:
+                self._token = token = self._exchange()
+                self._settings.console.hide(token.token)
+                self._renew_at = token.expires_on - min(RENEWED_EARLY_S, (token.expires_on - time.time()) / 2)
+            return self._token
+
+    def _variable(self, name: str) -> str:
+        return self._settings.environ.get(name, "").strip()
+
+    def _exchange(self) -> AccessToken:
+        try:
+            # A new credential each time: the one cache is ours, and every assertion is fresh.
+            with self._credential() as credential:
+                return credential.get_token(SCOPE)
+        except (AzureError, ValueError) as error:
+            raise self._refusal(str(error)) from None
+
+    def _credential(self) -> AzureCliCredential | ClientAssertionCredential | ClientSecretCredential:
+        tenant, client, secret = (
+            self._variable(f"AZURE_{name}") for name in ("TENANT_ID", "CLIENT_ID", "CLIENT_SECRET")
+        )
+        authority = self._variable("AZURE_AUTHORITY_HOST")
+        options: dict[str, Any] = _PATIENCE | ({"authority": authority} if authority else {})
+        if secret:
+            self._settings.console.hide(secret)
+        assertion = self._assertion_source()
+        if tenant and client and secret:
+            # Discovery would ask Microsoft's own login host about any other authority.
+            return ClientSecretCredential(tenant, client, secret, disable_instance_discovery=bool(authority), **options)
+        if tenant and client and assertion:
+            return ClientAssertionCredential(tenant, client, lambda: self._noted(assertion()), **options)
+        if not (secret or self._settings.in_container):
+            return AzureCliCredential(tenant_id=tenant, process_timeout=30)
+        if tenant and client:
+            raise SignInFailed("this job was given no OIDC token", _PERMISSION)
+        unset = " and ".join(name for name, value in (("client", client), ("tenant", tenant)) if not value)
+        advice = "Set the inputs `azure-client-id` and `azure-tenant-id`, or AZURE_CLIENT_ID and AZURE_TENANT_ID"
+        raise SignInFailed(f"no {unset} id is set", advice)
+
+    def _assertion_source(self) -> Callable[[], str] | None:
+        if self._variable("ACTIONS_ID_TOKEN_REQUEST_URL") and self._variable("ACTIONS_ID_TOKEN_REQUEST_TOKEN"):
+            return self._from_github
+        return self._from_file if self._variable("AZURE_FEDERATED_TOKEN_FILE") else None
+
+    def _from_github(self) -> str:
+        bearer = self._variable("ACTIONS_ID_TOKEN_REQUEST_TOKEN")
+        self._settings.console.hide(bearer)
+        url = httpx.URL(self._variable("ACTIONS_ID_TOKEN_REQUEST_URL")).copy_set_param("audience", AUDIENCE)
+        for failures in range(3):
+            time.sleep(backoff_s(failures) if failures else 0)
+            try:
+                reply = httpx.get(url, headers={"Authorization": f"Bearer {bearer}"}, timeout=15)
+                if reply.is_client_error:
+                    raise SignInFailed(f"GitHub refused an OIDC token with HTTP {reply.status_code}", _PERMISSION)
+                return str(reply.raise_for_status().json()["value"])
+            except (httpx.HTTPError, ValueError, LookupError, TypeError):
+                continue
+        raise SignInFailed("GitHub's OIDC service gave no token", "Check GitHub's status, and run the job again")
+
+    def _from_file(self) -> str:
+        path = Path(self._variable("AZURE_FEDERATED_TOKEN_FILE"))
+        try:
+            return path.read_text("utf-8").strip()
+        except OSError as error:
+            raise SignInFailed(f"{path}: {error.strerror}", "Point AZURE_FEDERATED_TOKEN_FILE at the token") from None
+
+    def _noted(self, assertion: str) -> str:
+        self._settings.console.hide(assertion)
+        with suppress(ValueError, IndexError, TypeError):  # the claims only improve a message
+            self._claims = dict(json.loads(base64.urlsafe_b64decode(assertion.split(".")[1] + "==")))
+        return assertion
+
+    def _refusal(self, said: str) -> SignInFailed:
+        if any(code in said for code in _SUBJECT_MISMATCH):
+            subject = f"the subject `{self._claims['sub']}`" if "sub" in self._claims else "this job's subject"
+            return SignInFailed(
+                f"no federated credential of the app matches {subject}",
+                f"Under the app's Certificates & secrets, add one with that subject and the audience {AUDIENCE}",
+            )
+        # Redacted first, since the cut could leave half a secret.
+        said = self._settings.console.redactor.text(said).partition("Trace ID")[0]
+        ways = (
+            "Check AZURE_TENANT_ID, AZURE_CLIENT_ID and the secret or federated credential; on a laptop, run `az login`"
+        )
+        return SignInFailed(clip(" ".join(said.split()).rstrip("."), 500), ways)

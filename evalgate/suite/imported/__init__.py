@@ -1,0 +1,1 @@
+"""Files written for other tools, read as a config of our own."""
