@@ -15,7 +15,8 @@ def long_replies(folder: Path, rounds: int) -> str:
         runs = [measure(evalgate(url, "--concurrency", "64"), folder) for _ in range(rounds)]
     counts = results(folder)["counts"]
     graded = counts["passed"] + counts["behavior_failure"]
-    return f"200 KB replies, half of them wrong: {graded:,} of 5,000 graded, peak {median(run.peak_mb for run in runs):.0f} MB"
+    peak = median(run.peak_mb for run in runs)
+    return f"200 KB replies, half of them wrong: {graded:,} of 5,000 graded, peak {peak:.0f} MB"
 
 
 def rate_limit(folder: Path, rounds: int) -> str:

@@ -33,6 +33,10 @@ class Inconclusive(RunError):
     verdict = "inconclusive"
 
 
+class CannotWrite(Inconclusive):
+    """The output folder takes no more. What it holds must stay where `--resume` will look."""
+
+
 class TryFailed(Exception):
     """Ends one try as an infrastructure failure. Text from the other side belongs in `detail`."""
 

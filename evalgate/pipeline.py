@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from evalgate.errors import RunError, UsageError
+from evalgate.errors import CannotWrite, RunError, UsageError
 from evalgate.gate.verdict import decide
 from evalgate.model import EXIT_CODES, Stop
 from evalgate.report.outputs import template_digests, write_outputs
@@ -59,7 +59,7 @@ def stopped(error: RunError, settings: Settings) -> Store:
     options = settings.options
     manifest = bare_manifest(settings).model_copy(update={"stop": _redacted(error.stop, settings)})
     # Records that the user means to resume stay where they are.
-    keeping = options.resume and (options.out_path / MANIFEST).exists()
+    keeping = (options.resume or isinstance(error, CannotWrite)) and (options.out_path / MANIFEST).exists()
     store = Store.create(options.out_path / "refused" if keeping else options.out_path, manifest)
     _seal(store)
     return store

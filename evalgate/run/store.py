@@ -10,7 +10,7 @@ from typing import Any, BinaryIO, Self, TypeVar
 
 from pydantic import ValidationError
 
-from evalgate.errors import Inconclusive, UsageError
+from evalgate.errors import CannotWrite, UsageError
 from evalgate.gate.evidence import Evidence
 from evalgate.model import Attempt, Manifest, canonical_json, digest_of
 
@@ -29,7 +29,7 @@ def writing(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise Inconclusive(
+        raise CannotWrite(
             f"{path}: cannot be written: {error.strerror}. Make room or choose another `out`; "
             "`--resume` keeps the tries that were stored."
         ) from None

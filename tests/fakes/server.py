@@ -55,7 +55,9 @@ class _Handler(BaseHTTPRequestHandler):
 
     def serve(self):
         url = urlsplit(self.path)
-        body = self.rfile.read(int(self.headers.get("Content-Length") or 0))
+        length = int(self.headers.get("Content-Length") or 0)
+        if len(body := self.rfile.read(length)) < length:  # the client died while it sent
+            return
         request = Request(self.command, url.path, dict(parse_qsl(url.query)), self.headers, body)
         self.server.requests.append(request)
         try:
