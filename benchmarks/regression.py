@@ -2,8 +2,7 @@
 
     python -m benchmarks.regression [--runs 2000] [TABLE...]
 
-Only the agent is simulated. `wanted_trials` chooses every trial, and the tests that `decide` runs judge them.
-Every 20th run also goes through `decide` whole, and must get the same answer.
+Only the agent is simulated. `wanted_trials` chooses every trial, and `decide` gives every verdict.
 """
 
 import argparse
@@ -14,9 +13,7 @@ from functools import cache
 from typing import Literal
 
 from evalgate.gate.evidence import CaseKey, Evidence, Try
-from evalgate.gate.findings import examine
 from evalgate.gate.regression import wanted_trials
-from evalgate.gate.samples import samples_of
 from evalgate.gate.verdict import decide
 from evalgate.model import BaselineInfo, Disposition, GateRules, Manifest, PlannedEval, Shard, Side, TargetInfo
 
@@ -107,23 +104,23 @@ class Run:
             "baseline": dict(zip(self.keys, before, strict=True)),
             "head": dict(zip(self.keys, CHANGES[scenario.change](before), strict=True)),
         }
+        if scenario.kind == "stored":
+            self.draw((key, "baseline", trial) for key in self.keys for trial in range(1, STORED_REPEATS + 1))
+            self.calls = 0
 
     def play(self) -> None:
         scenario = self.scenario
-        if scenario.kind == "stored":
-            self._draw((key, "baseline", trial) for key in self.keys for trial in range(1, STORED_REPEATS + 1))
-            self.calls = 0
         for index in range(scenario.shards):
             # Legs share one Evidence, which stands for the merge; each is shown only its own cases.
             own = dict.fromkeys(key for key in self.keys if int(key[0]) % scenario.shards == index)
             shard = Shard(index=index + 1, count=scenario.shards) if scenario.shards > 1 else None
             leg = self.manifest.model_copy(update={"shard": shard})
-            self._draw((key, "head", trial) for key in own for trial in range(1, scenario.repeats + 1))
+            self.draw((key, "head", trial) for key in own for trial in range(1, scenario.repeats + 1))
             while wanted := wanted_trials(leg, self.evidence, own):
-                self._draw(wanted)
+                self.draw(wanted)
                 self.rounds += 1
 
-    def _draw(self, trials: Iterable[tuple[CaseKey, Side, int]]) -> None:
+    def draw(self, trials: Iterable[tuple[CaseKey, Side, int]]) -> None:
         chance, ungraded = self.rng.random, self.scenario.ungraded
         planned = STORED_REPEATS if self.scenario.kind == "stored" else self.scenario.repeats
         for key, side, trial in trials:
@@ -137,14 +134,12 @@ class Run:
 
 def simulate(scenario: Scenario, runs: int, seed: int = 1) -> Tally:
     manifest, rng, tally = manifest_of(scenario), random.Random(seed), Tally(runs)
-    for number in range(runs):
+    for _ in range(runs):
         run = Run(scenario, manifest, rng)
         run.play()
-        findings = examine(manifest, samples_of(manifest, run.evidence))
-        if number % 20 == 0:
-            assert (decide(manifest, run.evidence).verdict == "failed") == findings.confirmed
-        tally.red += findings.confirmed
-        tally.named += run.keys[0] in findings.regressed
+        decision = decide(manifest, run.evidence)
+        tally.red += decision.verdict == "failed"
+        tally.named += decision.cases[0].change == "regressed"
         tally.calls += run.calls
         tally.most_rounds = max(tally.most_rounds, run.rounds)
     return tally

@@ -19,7 +19,7 @@ LAST_LOOK = max(LOOKS)
 # A case is followed while its rate is this far below the baseline's, give or take a few trials.
 # These decide only where trials are spent, so the false-alarm bound does not rest on them.
 _FALL = 0.45
-_SLACK_LIVE, _SLACK_STORED = 1.3, 1.7
+_SLACK_LIVE, _SLACK_STORED = 1.3, 2.6
 _WORTHWHILE_P = 0.005  # the least that a stored baseline must be able to show
 
 
@@ -124,11 +124,11 @@ class Sample:
     def looks_fallen(self) -> bool:
         """Whether a suspect may still turn out to have fallen far."""
         passes_before, trials_before, passes, trials = self._at(self.fresh)
-        fallen_rate = passes_before / trials_before - _FALL
+        rate = passes_before / trials_before
         if self.live:
-            return passes_before > 0 and passes <= fallen_rate * trials + _SLACK_LIVE
+            return passes_before > 0 and passes <= (rate - _FALL) * trials + _SLACK_LIVE
         at_worst = fisher_p(Table(passes_before, trials_before, 0, LAST_LOOK))
-        return at_worst <= _WORTHWHILE_P and passes <= max(0, fallen_rate) * trials + _SLACK_STORED
+        return at_worst <= _WORTHWHILE_P and passes <= max(0, rate - _FALL) * trials + rate * _SLACK_STORED
 
     @cached_property
     def worth_more(self) -> bool:

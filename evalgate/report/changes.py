@@ -28,6 +28,7 @@ class ShiftRow:
     here: str
     difference: str
     interval: str  # 95%, of the difference
+    cases: int  # that both sides measured
 
 
 def kind_of(report: Report, case: CaseResult) -> str | None:
@@ -74,9 +75,15 @@ def other_changes(report: Report) -> dict[str, list[tuple[str, str]]]:
 
 def summary(report: Report) -> str | None:
     """Such as "Against main: 1 regressed, 2 flaky. On first trials, 3 lost and 1 gained."."""
-    comparison = report.decision.comparison
-    if comparison is None or not report.decision.counts.graded:
+    manifest, comparison = report.manifest, report.decision.comparison
+    if not report.decision.counts.graded:
         return None
+    if comparison is None:
+        if manifest.gate.mode != "regression" or manifest.records_baseline:
+            return None
+        # The action, and a stored run that was refused, say why in a note.
+        why = "" if manifest.notes else " None was given: name one with `--baseline` or `--baseline-url`."
+        return f"There is no baseline, so every case must pass.{why}"
     if not comparison.called:
         failed = report.decision.counts.behavior_failure
         return "The live baseline was not called" + ("." if failed else ", since no case failed.")
@@ -156,5 +163,10 @@ def _shift_row(shift: Shift) -> ShiftRow:
 
     interval = " to ".join(map(signed, shift.interval)) if shift.interval else "too few cases"
     return ShiftRow(
-        name, level(shift.baseline * scale), level(shift.head * scale), signed(shift.head - shift.baseline), interval
+        name,
+        level(shift.baseline * scale),
+        level(shift.head * scale),
+        signed(shift.head - shift.baseline),
+        interval,
+        shift.cases,
     )

@@ -65,7 +65,21 @@ def _changes(report: Report) -> Iterator[str]:
 def _figures(report: Report) -> Iterator[str]:
     if shifts := changes.shift_rows(report.decision.comparison):
         rows = ([_line(row.name, 60), row.baseline, row.here, row.difference, row.interval] for row in shifts)
-        yield from ("", *_aligned([["", "Baseline", "Here", "Difference", "95% interval"], *rows]))
+        yield from (
+            "",
+            *_aligned(
+                [
+                    [
+                        f"Over {counted(shifts[0].cases, 'shared case')}",
+                        "Baseline",
+                        "Here",
+                        "Difference",
+                        "95% interval",
+                    ],
+                    *rows,
+                ]
+            ),
+        )
     repeats = changes.repeats(report)
     if sentences := [*changes.about_baseline(report), *[f"With repeats, {repeats}"] * bool(repeats)]:
         yield from ("", *sentences)

@@ -40,6 +40,8 @@ class StoredBaseline:
         manifest, earlier = store.manifest, self._earlier
         if manifest.baseline is None:
             return
+        if earlier.folder.samefile(store.folder):  # starting this run moved the earlier one's records
+            earlier = Store.open(max(store.folder.glob("previous/[0-9]*"), key=lambda path: (len(path.name), path)))
         digests = {
             (case, target): digest
             for each in manifest.evals

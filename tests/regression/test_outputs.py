@@ -1,0 +1,86 @@
+from xml.etree import ElementTree
+
+import cmarkgfm
+
+from evalgate.report.comment import MOST_BYTES
+
+
+def junit(run):
+    suite = ElementTree.fromstring(run.file("junit.xml"))[0]
+    outcomes = {case.get("name"): [child.tag for child in case] for case in suite}
+    return outcomes, (suite.get("failures"), suite.get("skipped"))
+
+
+def test_excused_failures_do_not_make_a_green_gate_look_red(scene):
+    scene.store(faq="F")
+    run = scene.against_stored(faq="F")
+    assert run.code == 0
+    assert "❌" not in run.summary
+    assert "Failed case" not in run.summary
+    assert "FAIL" not in run.log
+    assert junit(run) == ({"refund": [], "faq": ["skipped"], "track": []}, ("0", "1"))
+
+
+def test_excused_failures_do_not_look_like_the_cause_of_a_red_gate(scene):
+    scene.store(refund="F")
+    run = scene.against_stored(refund="F", track="F")
+    assert (
+        run.summary.index("wrong about track") < run.summary.index("<details>") < run.summary.index("wrong about ref")
+    )
+    assert "--filter track" in run.summary
+    assert [line for line in run.log.splitlines() if line.startswith("FAIL")] == [
+        "FAIL  track (regressed: 5 of 5 on the baseline, 0 of 13 here)"
+    ]
+    assert junit(run)[0] == {"refund": ["skipped"], "faq": [], "track": ["failure"]}
+
+
+def test_junit_shows_a_red_gate_whose_only_failures_are_excused(scene):
+    scene.suite(gate={"thresholds": {"equals": ">=0.9"}})
+    scene.store(faq="F")
+    assert junit(scene.against_stored(faq="F"))[0]["gate"] == ["failure"]
+
+
+def test_figures_show_both_sides_the_difference_and_an_interval(scene):
+    scene.suite("a b c d e f", target={"price": {"input_per_mtok": 1000, "output_per_mtok": 2000}})
+    scene.store(a="F")
+    run = scene.against_stored()
+    assert "| Pass rate | 83.3% | 100% | +16.7 pts | −41.1 pts to +66.1 pts |" in run.summary
+    assert r"| Cost of one trial of each case | \$0.12 | \$0.12 | \$0.0000 |" in run.summary
+    shifts = run.results["comparison"]["shifts"]
+    assert [(shift["name"], shift["cases"]) for shift in shifts] == [
+        (name, 6) for name in ("pass_rate", "equals", "latency_s", "cost_usd")
+    ]
+
+
+def test_too_few_cases_give_no_interval_for_latency(scene):
+    scene.store()
+    run = scene.against_stored()
+    assert [shift["interval"] is None for shift in run.results["comparison"]["shifts"]] == [False, True, True]
+    assert "too few cases" in run.summary
+
+
+def test_repeats_report_pass_k_and_flaky_cases_and_are_not_extra_cases(scene):
+    scene.suite("refund faq", gate={"mode": "all"})
+    run = scene.run("--repeats", 4, refund="PF")
+    assert (run.code, scene.head.messages.count("refund"), sum(run.results["counts"].values())) == (1, 4, 2)
+    assert run.results["repeats"] == {"repeats": 4, "pass_all": 0.5, "pass_one": 0.75, "flaky": 1}
+    for text in (run.summary, run.log):
+        assert "flaky, passed 2 of 4" in text
+        assert "pass^4 is 50%" in text
+
+
+def test_a_large_hostile_comparison_fits_and_stays_text(scene):
+    def rows(numbers):
+        return [{"id": f"@all|`<img src=x>{number}" + "é" * 90, "input": f"q{number}"} for number in numbers]
+
+    scene.suite("big", edits={"big": {"dataset": "rows.jsonl", "send": "{{ input }}"}})
+    scene.project.write("rows.jsonl", rows(range(160)))
+    scene.store(repeats=1, **{f"q{number}": "F" for number in range(60)})
+    scene.project.write("rows.jsonl", rows(range(20, 130)))
+    run = scene.against_stored(**{f"q{number}": "F" for number in range(30, 130)})
+    assert len(run.summary.encode()) <= MOST_BYTES
+    assert "70 lost and 10 gained on first trials" in run.summary
+    assert "50&nbsp;removed" in run.summary
+    page = cmarkgfm.github_flavored_markdown_to_html(run.summary, cmarkgfm.cmark.Options.CMARK_OPT_UNSAFE)
+    assert "<img" not in page
+    assert page.count("@all") == page.count("<code>big/@all") + page.count("--filter 'big/@all")

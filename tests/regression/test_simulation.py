@@ -1,0 +1,89 @@
+"""The benchmark's simulation, at sizes that take seconds. Its full tables are in docs/regression.md."""
+
+import random
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from benchmarks.regression import CHANGES, KINDS, Run, Scenario, half_coins, manifest_of, simulate
+from evalgate.gate.regression import wanted_trials
+from evalgate.gate.verdict import decide
+
+both_kinds = pytest.mark.parametrize("kind", KINDS)
+
+
+@both_kinds
+def test_an_unchanged_agent_is_rarely_blocked_and_costs_little(kind):
+    tally = simulate(Scenario(kind), 60)
+    assert tally.red <= 3
+    assert tally.calls / 60 / 200 <= {"live": 3.5, "stored": 1.6}[kind]
+
+
+@both_kinds
+@pytest.mark.parametrize("change", list(CHANGES)[1:])
+def test_a_real_break_is_blocked(kind, change):
+    tally = simulate(Scenario(kind, change), 20)
+    assert tally.red >= (16 if kind == "stored" else 19)
+    assert tally.named == 20 or not change.startswith("one")
+
+
+@both_kinds
+@pytest.mark.parametrize("shape", [{"shards": 4}, {"targets": 2, "repeats": 2}, {"ungraded": 0.3}, {"budget": 12}])
+def test_the_bound_holds_on_coin_flips(kind, shape):
+    assert simulate(Scenario(kind, cases=12, suite=half_coins, **shape), 150).red <= 7
+
+
+@both_kinds
+def test_what_one_of_four_legs_finds_enough_convinces_the_merge(kind):
+    assert simulate(Scenario(kind, "one steady case falls to 0%", shards=4), 10).named == 10
+
+
+@both_kinds
+def test_a_cloud_target_gets_a_few_batches(kind):
+    tally = simulate(Scenario(kind, "five steady cases fall to 30%", cases=50, cloud=True), 20)
+    assert tally.most_rounds <= {"live": 5, "stored": 3}[kind]
+    assert tally.red >= 16
+
+
+scenarios = st.builds(
+    Scenario,
+    kind=st.sampled_from(KINDS),
+    change=st.sampled_from(list(CHANGES)),
+    cases=st.integers(5, 12),
+    suite=st.just(half_coins),
+    shards=st.integers(1, 7),
+    targets=st.integers(1, 2),
+    repeats=st.integers(1, 3),
+    ungraded=st.sampled_from([0, 0.5, 1]),
+    budget=st.none() | st.integers(0, 150),
+    cloud=st.booleans(),
+)
+
+
+@given(scenarios)
+def test_extra_trials_end_and_keep_to_the_budget(scenario):
+    run = Run(scenario, manifest_of(scenario), random.Random(1))
+    run.play()
+    comparison = decide(run.manifest, run.evidence).comparison
+    sides = ("head", "baseline") if scenario.kind == "live" else ("head",)
+    tries = [entry for side in sides for key in run.keys for entry in run.evidence.tries(key, side)]
+    assert len(tries) == run.calls
+    assert sum(entry.trial > scenario.repeats for entry in tries) == comparison.extra_trials <= comparison.budget
+    assert all(
+        len(run.evidence.tries(key, side)) == len(run.evidence.trials(key, side)) for key in run.keys for side in sides
+    )
+
+
+@settings(max_examples=40)
+@given(st.sampled_from(KINDS), st.integers())
+def test_rounds_that_are_cut_short_leave_no_gap_and_no_half_pair(kind, seed):
+    scenario, rng = Scenario(kind, "one steady case falls to 0%", cases=6, budget=90), random.Random(seed)
+    run = Run(scenario, manifest_of(scenario), rng)
+    run.draw((key, "head", 1) for key in run.keys)
+    while wanted := wanted_trials(run.manifest, run.evidence, run.keys):
+        run.draw(rng.sample(wanted, rng.randint(1, len(wanted))))
+    here, before = run.evidence.outcomes["head"], run.evidence.outcomes["baseline"]
+    assert not any("." in outcomes for outcomes in (*here.values(), *before.values()))
+    assert kind == "stored" or all(len(here[key]) == len(before[key]) for key in run.keys)
+    assert decide(run.manifest, run.evidence).comparison.extra_trials <= 90
