@@ -18,9 +18,9 @@ WORDS: dict[Disposition, str] = {
 _CODE_SPAN = re.compile(r"`([^`]+)`")
 
 
-def badge(word: str) -> Markup:
+def badge(word: str, *, excused: bool = False) -> Markup:
     """For the words of WORDS only."""
-    return Markup(f'<b class="{word.lower()}">{word}</b>')
+    return Markup(f'<b class="{"skip" if excused else word.lower()}">{word}</b>')
 
 
 def code(text: str, length: int = 200) -> Markup:

@@ -1,11 +1,12 @@
 """What the page says of the run as a whole."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from markupsafe import Markup
 
 from evalgate.model import GateRules, Manifest, Origin
 from evalgate.report import figures
+from evalgate.report.changes import repeats, summary
 from evalgate.report.comment_view import totals
 from evalgate.report.html.markup import code, labelled, link, prose
 from evalgate.report.report import Report
@@ -15,13 +16,14 @@ MOST_MESSAGES = 50
 _PRIVATE = "This run is private: prompts, replies, tool arguments and judges' reasons were not recorded."
 
 
-def messages(texts: tuple[str, ...]) -> list[Markup]:
+def messages(texts: Sequence[str]) -> list[Markup]:
     more = [f"… and {len(texts) - MOST_MESSAGES:,} more"] * (len(texts) > MOST_MESSAGES)
     return [prose(text) for text in (*texts[:MOST_MESSAGES], *more)]
 
 
-def notes(manifest: Manifest) -> list[Markup]:
-    return messages((_PRIVATE,) * manifest.private + manifest.notes)
+def notes(report: Report) -> list[Markup]:
+    said = [summary(report), _PRIVATE * report.manifest.private, *report.manifest.notes]
+    return messages([text for text in said if text])
 
 
 def whereabouts(manifest: Manifest) -> Markup:
@@ -54,16 +56,22 @@ def tiles(report: Report) -> list[tuple[str, str, str, str]]:
     if not any(case.planned for case in report.decision.cases):
         return []
     shown = [("", "Pass rate", figures.percent(counts.pass_rate), f"{counts.graded:,} of {counts.planned:,} graded")]
-    for tone, label, count in (
-        ("pass", "Passed", counts.passed),
-        ("fail", "Failed", counts.behavior_failure),
-        ("infra", "Could not run", counts.infrastructure_failure),
+    excused = len(report.excused())
+    for tone, label, count, remark in (
+        ("pass", "Passed", counts.passed, ""),
+        (
+            "fail" * (counts.behavior_failure > excused),
+            "Failed",
+            counts.behavior_failure,
+            f"{excused:,} excused" * bool(excused),
+        ),
+        ("infra", "Could not run", counts.infrastructure_failure, ""),
+        *[("", "Skipped", counts.skipped, "")] * bool(counts.skipped),
     ):
-        shown.append((tone * bool(count), label, f"{count:,}", f"{figures.percent(count / counts.planned)} of cases"))
-    if counts.skipped:
-        shown.append(
-            ("", "Skipped", f"{counts.skipped:,}", f"{figures.percent(counts.skipped / counts.planned)} of cases")
-        )
+        share = f"{figures.percent(count / counts.planned)} of cases"
+        shown.append((tone * bool(count), label, f"{count:,}", remark or share))
+    if steady := report.decision.reliability:
+        shown.append(("", "Flaky", f"{steady.flaky:,}", f"{figures.percent(steady.pass_one)} of trials pass"))
     if metrics.latency_p50_s is not None:
         p50, p95 = figures.seconds(metrics.latency_p50_s), figures.seconds(metrics.latency_p95_s)
         shown.append(("", "Latency p50", p50, f"p95 {p95}"))
@@ -86,6 +94,7 @@ def run_facts(report: Report) -> Markup:
         "Gate": "; ".join(_rules(manifest.gate)) if manifest.evals else None,
         "Baseline": baseline
         and Markup(" · ").join(filter(None, [baseline.kind, *_origin(baseline.origin), baseline.started_at])),
+        "Repeats": repeats(report),
         "Shards": f"{counted(manifest.merged_shards, 'shard')} merged" if manifest.merged_shards else None,
         "Commit": manifest.origin.commit and code(manifest.origin.commit),
         "Suite digest": manifest.suite_digest and code(manifest.suite_digest),

@@ -9,11 +9,13 @@ from typing import NamedTuple
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
+from evalgate.report.changes import about_baseline
 from evalgate.report.html import overview
 from evalgate.report.html.grid import Grid
+from evalgate.report.html.markup import prose
 from evalgate.report.html.plots import Plot, run_plots, trend_plots
 from evalgate.report.html.replay import Replay
-from evalgate.report.html.tables import Table, baseline_tables, gate_tables, suite_tables
+from evalgate.report.html.tables import Table, baseline_tables, gate_tables, missed_thresholds, suite_tables
 from evalgate.report.report import Report
 
 _TEMPLATES = Path(__file__).parent.parent / "templates"
@@ -24,6 +26,7 @@ class Section(NamedTuple):
     plots: Sequence[Plot] = ()
     tables: Sequence[Table] = ()
     grid: Grid | None = None
+    remark: str = ""
     facts: str = ""
 
 
@@ -49,19 +52,20 @@ def render_html(report: Report) -> Iterator[str]:
         headline=report.headline,
         verdict=report.decision.verdict,
         reasons=overview.messages(report.decision.reasons),
-        notes=overview.notes(report.manifest),
+        notes=overview.notes(report),
         whereabouts=overview.whereabouts(report.manifest),
         tiles=overview.tiles(report),
-        sections=_sections(report, Grid(report, draw)),
+        sections=_sections(report, Grid(report, draw) if report.decision.cases else None),
     )
 
 
-def _sections(report: Report, grid: Grid) -> list[Section]:
+def _sections(report: Report, grid: Grid | None) -> list[Section]:
     """The parts of the page that have something to show, in order."""
     sections = [
-        Section("Overview", plots=run_plots(report), tables=gate_tables(report)),
-        Section("Cases", grid=grid if any(case.planned for case in report.decision.cases) else None),
-        Section("Baseline", tables=baseline_tables(report)),
+        Section("Overview", plots=run_plots(report), tables=missed_thresholds(report)),
+        Section("Cases", grid=grid),
+        Section("Gate", tables=gate_tables(report)),
+        Section("Baseline", remark=prose(" ".join(about_baseline(report))), tables=baseline_tables(report)),
         Section("Trend", plots=trend_plots(report)),
         Section("Suite", tables=suite_tables(report)),
         Section("Run", facts=overview.run_facts(report)),

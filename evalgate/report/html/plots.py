@@ -2,14 +2,16 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from operator import attrgetter
 from typing import NamedTuple
 
 from markupsafe import Markup
 
-from evalgate.gate.decision import CaseResult, Shift
-from evalgate.model import TrendPoint
+from evalgate.gate.decision import CaseResult, Decision, Shift
+from evalgate.gate.evidence import Try
+from evalgate.gate.metrics import trend_point
+from evalgate.model import Side, TrendPoint
 from evalgate.report import figures
 from evalgate.report.report import Report
 from evalgate.values import clip, counted
@@ -17,6 +19,7 @@ from evalgate.values import clip, counted
 MOST_SCORES = 12
 MOST_TREND_POINTS = 60
 _BINS = 16
+_SCALES = (1, 5, 10, 100)  # that judges commonly score on
 _TOP, _FLOOR, _HEIGHT = 22, 128, 148
 _SPREADS: dict[str, tuple[str, Callable[[float], str]]] = {
     "latency_s": ("Latency", figures.seconds),
@@ -26,7 +29,7 @@ _SPREADS: dict[str, tuple[str, Callable[[float], str]]] = {
 _TRENDS: dict[str, tuple[str, Callable[[float], str]]] = {
     "pass_rate": ("Pass rate", figures.percent),
     "latency_p50_s": ("Latency p50", figures.seconds),
-    "cost_usd": ("Cost", figures.dollars),
+    "cost_usd": ("Cost of one trial a case", figures.dollars),
 }
 _BAR = Markup('<rect class="{}" x="{:.1f}%" y="{:.0f}" width="{:.1f}%" height="{:.0f}" rx="2"/>')
 _LINE = Markup('<line class="{}" x1="{:.1f}%" y1="{:.0f}" x2="{:.1f}%" y2="{:.0f}"/>')
@@ -44,17 +47,17 @@ class Plot(NamedTuple):
 
 def run_plots(report: Report) -> list[Plot]:
     """Scores, latency and cost, each against the baseline if there is one. Tokens stand in for an unknown cost."""
-    costs = _spread(report, "cost_usd") or _spread(report, "tokens")
-    return [plot for plot in (_scores(report), _spread(report, "latency_s"), costs) if plot]
+    decision, comparison = report.decision, report.decision.comparison
+    shifts = {shift.name: shift for shift in comparison.shifts} if comparison else {}
+    trials: dict[Side, list[Try]] = {
+        "baseline": _graded(comparison.baseline_cases.values()) if comparison else [],
+        "head": _graded(decision.cases),
+    }
+    latency, cost = (_spread(figure, trials, shifts.get(figure)) for figure in ("latency_s", "cost_usd"))
+    return [plot for plot in (_scores(decision, shifts), latency, cost or _spread("tokens", trials, None)) if plot]
 
 
-def _shifts(report: Report) -> dict[str, Shift]:
-    comparison = report.decision.comparison
-    return {shift.name: shift for shift in comparison.shifts} if comparison else {}
-
-
-def _scores(report: Report) -> Plot | None:
-    decision, shifts = report.decision, _shifts(report)
+def _scores(decision: Decision, shifts: Mapping[str, Shift]) -> Plot | None:
     if decision.counts.pass_rate is None:
         return None
     means = [("pass_rate", decision.counts.pass_rate), *decision.metrics.scores.items()]
@@ -62,16 +65,17 @@ def _scores(report: Report) -> Plot | None:
     for name, mean in means[: 1 + MOST_SCORES]:
         shift, show = shifts.get(name), figures.percent if name == "pass_rate" else figures.number
         values = {"head": shift.head, "baseline": shift.baseline} if shift else {"head": mean}
+        highest = max(values.values())
         label = "pass rate" if name == "pass_rate" else clip(name, 24)
         shown = " → ".join(map(show, reversed(values.values())))
         phrases.append(f"{label} {shown}")
         shapes += [_TEXT.format("name", 0, y, label), _TEXT.format("end", 100, y, shown)]
-        scale = _ceiling(max(1, *values.values()))
+        scale = next((top for top in _SCALES if top >= highest), None) or _ceiling(highest)
         for place, (side, value) in enumerate(values.items()):
             bar_y = y + 6 + 7 * place
             shapes += [
                 _BAR.format("track", 0, bar_y, 100, 5),
-                _BAR.format(side, 0, bar_y, max(value, 0) / scale * 100, 5),
+                _BAR.format(side, 0, bar_y, _along(value, scale) * 100, 5),
             ]
         y += 23 + 7 * len(values)
     caption = "Means over the cases that both sides graded" if shifts else "Means over the graded trials"
@@ -81,23 +85,28 @@ def _scores(report: Report) -> Plot | None:
 
 def _ceiling(value: float) -> float:
     """The next round number: an axis ends there."""
+    value = min(1e300, max(1e-9, value))
     unit = 10.0 ** math.floor(math.log10(value))
-    return next(step * unit for step in (1, 2, 3, 5, 10) if step * unit >= value * (1 - 1e-9))
+    return next(step * unit for step in (1, 1.5, 2, 3, 4, 5, 6, 8, 10) if step * unit >= value * (1 - 1e-9))
 
 
-def _measured(cases: Iterable[CaseResult], figure: str) -> list[float]:
-    values = map(attrgetter(figure), (entry for case in cases for entry in case.planned if entry.graded))
-    return [value for value in values if value is not None]
+def _along(value: float, end: float) -> float:
+    """From 0 to 1, whatever figure an agent or a judge reported."""
+    return 1 if value >= end else value / end if value > 0 else 0
 
 
-def _spread(report: Report, figure: str) -> Plot | None:
+def _graded(cases: Iterable[CaseResult]) -> list[Try]:
+    return [entry for case in cases for entry in case.planned if entry.graded]
+
+
+def _spread(figure: str, trials: Mapping[Side, list[Try]], shift: Shift | None) -> Plot | None:
     """A histogram of one figure of the graded trials."""
     title, show = _SPREADS[figure]
-    comparison = report.decision.comparison
-    sides = {"head": _measured(report.decision.cases, figure)}
-    if comparison and (before := _measured(comparison.baseline_cases.values(), figure)):
-        sides = {"baseline": before, **sides}
-    if not any(sides["head"]):
+    sides: dict[Side, list[float]] = {}
+    for side, entries in trials.items():
+        if measured := [value for value in map(attrgetter(figure), entries) if value is not None]:
+            sides[side] = measured
+    if not any(sides.get("head", ())):
         return None
     end = _ceiling(max(map(max, sides.values())))
     shares = {side: _binned(values, end) for side, values in sides.items()}
@@ -110,14 +119,13 @@ def _spread(report: Report, figure: str) -> Plot | None:
             height = max(2, round(share / tallest * (_FLOOR - _TOP)))
             shapes.append(_BAR.format(side, index * width + 0.5 + place * slot, _FLOOR - height, slot, height))
     shapes += _axis("0", show(end / 2), show(end))
-    shift = _shifts(report).get(figure)
     means = f"Mean {show(shift.baseline)} → {show(shift.head)}" if shift else None
     span = f"{counted(len(sides['head']), 'trial')}, from {show(min(sides['head']))} to {show(max(sides['head']))}"
     return Plot(title, means or span, span, _HEIGHT, Markup().join(shapes))
 
 
 def _binned(values: Sequence[float], end: float) -> dict[int, float]:
-    counts = Counter(int(value / end * (_BINS - 1e-6)) for value in values)
+    counts = Counter([int(_along(value, end) * (_BINS - 1e-6)) for value in values])
     return {index: count / len(values) for index, count in counts.items()}
 
 
@@ -129,30 +137,25 @@ def _axis(start: str, middle: str, end: str) -> Iterator[Markup]:
 
 def trend_plots(report: Report) -> list[Plot]:
     """The base branch's earlier runs, and this one after them."""
-    manifest, decision = report.manifest, report.decision
-    this_run = TrendPoint(
-        commit=manifest.origin.commit,
-        started_at=manifest.started_at,
-        pass_rate=decision.counts.pass_rate,
-        latency_p50_s=decision.metrics.latency_p50_s,
-        cost_usd=decision.metrics.total_cost_usd,
-    )
-    earlier = manifest.trend[-MOST_TREND_POINTS:]
+    earlier = report.manifest.trend[-MOST_TREND_POINTS:]
     drawable = [figure for figure in _TRENDS if any(getattr(point, figure) is not None for point in earlier)]
-    return [_trend([*earlier, this_run], figure) for figure in drawable]
+    if not drawable:
+        return []
+    points = [*earlier, trend_point(report.manifest, report.decision.cases)]
+    return [_trend(points, figure) for figure in drawable]
 
 
 def _trend(points: Sequence[TrendPoint], figure: str) -> Plot:
     title, show = _TRENDS[figure]
     last = len(points) - 1
     values = {index: value for index, point in enumerate(points) if (value := getattr(point, figure)) is not None}
-    top = 1 if figure == "pass_rate" else _ceiling(max(values.values()) or 1)
+    top = 1 if figure == "pass_rate" else _ceiling(max(values.values()))
     shapes = [_LINE.format("rule", 0, _TOP, 100, _TOP), _TEXT.format("start", 0, _TOP - 8, show(top))]
     shapes += _axis(points[0].started_at[:10], "", "this run")
     dots, before = [], None
     for index, value in values.items():
         point, side = points[index], "head" if index == last else "baseline"
-        spot = (2 + 96 * index / last, _FLOOR - value / top * (_FLOOR - _TOP))
+        spot = (2 + 96 * index / last, _FLOOR - _along(value, top) * (_FLOOR - _TOP))
         if before:
             shapes.append(_LINE.format(side, *before, *spot))
         dots.append(_DOT.format(side, *spot, f"{point.started_at[:10]} {(point.commit or '')[:7]}: {show(value)}"))

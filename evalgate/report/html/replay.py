@@ -10,9 +10,10 @@ from evalgate.gate.decision import CaseResult
 from evalgate.gate.evidence import Try
 from evalgate.model import Attempt, CheckResult, Fault, Side, Turn
 from evalgate.report import figures
+from evalgate.report.changes import standing
 from evalgate.report.html.markup import WORDS, aside, badge, code, excerpt, labelled, prose
 from evalgate.report.report import NOT_RUN, WITHHELD, Report
-from evalgate.values import as_text, clip, counted
+from evalgate.values import as_text, clip
 
 _SIDES: dict[Side, str] = {"head": "This run", "baseline": "Baseline"}
 
@@ -68,16 +69,16 @@ def replay_of(report: Report, case: CaseResult, detail: Detail) -> Replay:
     ]
     left_out = sum(map(len, tries.values())) - sum(map(len, sides))
     remarks = [
+        "This failure is excused: it does not count against the run." * case.excused,
         f"{left_out:,} more of its tries are only in the records." * bool(left_out),
         f"A planned trial was {NOT_RUN}." * (len(case.planned) < case.eval.repeats),
     ]
     heading = [
         f"On {case.target}" * (len(report.manifest.targets) > 1),
-        f"{case.passes} of {counted(case.trials, 'trial')} passed" * (case.trials > 1),
-        f"the baseline passed {before.passes} of {before.trials}" if before and before.trials > 1 else "",
+        standing(report, case) if case.trials else None,
     ]
     rerun = "" if case.disposition == "passed" else code(report.rerun_command(case), 4000)
-    return Replay(_joined(heading), sides, " ".join(remarks).strip(), rerun)
+    return Replay(_joined(heading), sides, " ".join(filter(None, remarks)), rerun)
 
 
 def _telling_first(tries: Sequence[Try], telling: Try | None) -> list[Try]:
@@ -140,7 +141,7 @@ def _folds(turn: Turn, length: int) -> Iterator[tuple[str, str, Markup]]:
     for call in turn.tool_calls or ():
         preview = "" if call.arguments is None else clip(as_text(call.arguments), 120)
         content = _labelled(length, Arguments=_pretty(call.arguments), Result=_pretty(call.result), Id=call.id)
-        yield clip(call.name, 120), preview, content
+        yield _joined([clip(call.name, 120), call.approval]), preview, content
     if turn.context is not None:
         yield "context", clip(as_text(turn.context), 120), _labelled(length, Context=_pretty(turn.context))
 

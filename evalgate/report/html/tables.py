@@ -3,9 +3,10 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeVar
 
-from evalgate.gate.decision import CaseResult, EvalResult, Shift, ThresholdResult
+from evalgate.gate.decision import CaseResult, EvalResult, SuiteChange, ThresholdResult
 from evalgate.model import Lineage, TargetInfo
 from evalgate.report import figures
+from evalgate.report.changes import ShiftRow, shift_rows
 from evalgate.report.html.markup import aside, badge, code, prose
 from evalgate.report.report import Report
 from evalgate.values import clip
@@ -13,14 +14,8 @@ from evalgate.values import clip
 MOST_ROWS = 300
 _Item = TypeVar("_Item")
 _Cells = dict[str, str]  # by column
-_FIGURES = frozenset(
-    ["Cases", "Passed", "Failed", "Could not run", "Skipped", "Latency p50", "Cost", "Rows", "Baseline", "This run"]
-)
-_SHIFTS: dict[str, tuple[str, Callable[[float], str]]] = {
-    "pass_rate": ("pass rate", figures.percent),
-    "latency_s": ("mean latency", figures.seconds),
-    "cost_usd": ("mean cost", figures.dollars),
-}
+_FIGURES = {"Cases", "Passed", "Failed", "Could not run", "Skipped", "Latency p50", "Cost", "Rows"}
+_FIGURES |= {"Baseline", "This run", "Change", "95% interval", "Lost", "Gained", "p-value"}
 
 
 class Table(NamedTuple):
@@ -39,14 +34,21 @@ def _table(title: str, items: Sequence[_Item], cells: Callable[[_Item], _Cells])
     return [Table(title, columns, rows, f"The first {len(rows)} of {len(items):,}" * (len(items) > len(rows)))]
 
 
+def missed_thresholds(report: Report) -> list[Table]:
+    """These stand above the cases, since no case explains them."""
+    missed = [result for result in report.decision.thresholds if result.holds is False]
+    return _threshold_table("Missed thresholds", missed, report)
+
+
 def gate_tables(report: Report) -> list[Table]:
-    """What explains the verdict beside the cases themselves."""
-    decision, several = report.decision, len(report.manifest.targets) > 1
-    ran = any(case.planned for case in decision.cases)
     return [
-        *_table("Thresholds", decision.thresholds if ran else (), lambda result: _threshold(result, several)),
-        *_table("Why cases could not run", list(report.outages().items()) if ran else (), _outage),
+        *_table("Why cases could not run", list(report.outages().items()), _outage),
+        *_threshold_table("Thresholds", report.decision.thresholds, report),
     ]
+
+
+def _threshold_table(title: str, results: Sequence[ThresholdResult], report: Report) -> list[Table]:
+    return _table(title, results, lambda result: _threshold(result, len(report.manifest.targets) > 1))
 
 
 def baseline_tables(report: Report) -> list[Table]:
@@ -54,7 +56,8 @@ def baseline_tables(report: Report) -> list[Table]:
     if comparison is None:
         return []
     return [
-        *_table("Against the baseline", comparison.shifts, _shift),
+        *_table("Against the baseline", shift_rows(comparison), _shift),
+        *_table("All cases taken together", comparison.suites, _suite_change),
         *_table("Cases that only the baseline has", comparison.removed, lambda case: {"Case": code(case)}),
     ]
 
@@ -63,7 +66,7 @@ def suite_tables(report: Report) -> list[Table]:
     manifest = report.manifest
     evals = sorted(
         report.decision.evals,
-        key=lambda each: (not each.counts.behavior_failure, not each.counts.infrastructure_failure),
+        key=lambda each: (each.counts.behavior_failure == each.excused, not each.counts.infrastructure_failure),
     )
     targets = [("", target) for target in manifest.targets]
     targets += [("baseline", target) for target in (manifest.baseline.targets if manifest.baseline else ())]
@@ -90,18 +93,24 @@ def _outage(outage: tuple[str, list[CaseResult]]) -> _Cells:
     return {"Cause": prose(cause, 300), "Cases": f"{len(cases):,}"}
 
 
-def _shift(shift: Shift) -> _Cells:
-    label, show = _SHIFTS.get(shift.name, (clip(shift.name, 60), figures.number))
-
-    def signed(value: float) -> str:
-        return ("+" if value > 0 else "−" if value < 0 else "") + show(abs(value))
-
+def _shift(row: ShiftRow) -> _Cells:
     return {
-        "Figure": label,
-        "Baseline": show(shift.baseline),
-        "This run": show(shift.head),
-        "Change": signed(shift.head - shift.baseline),
-        "95% interval": " to ".join(map(signed, shift.interval)) if shift.interval else "too few cases",
+        "Figure": clip(row.name, 60),
+        "Cases": f"{row.cases:,}",
+        "Baseline": row.baseline,
+        "This run": row.here,
+        "Change": row.difference,
+        "95% interval": row.interval,
+    }
+
+
+def _suite_change(suite: SuiteChange) -> _Cells:
+    return {
+        "Target": clip(suite.target, 60),
+        "Finding": suite.change,
+        "Lost": f"{suite.lost:,}",
+        "Gained": f"{suite.gained:,}",
+        "p-value": f"{suite.p_value:.2g}",
     }
 
 
@@ -114,7 +123,7 @@ def _eval(result: EvalResult, several_targets: bool) -> _Cells:
         "Target": clip(result.target, 60) * several_targets,
         "Defined at": code(f"{planned.file}:{planned.line}", 120) + aside(" · ".join([*traits, *planned.tags]), 100),
         "Passed": f"{counts.passed:,}",
-        "Failed": f"{counts.behavior_failure:,}",
+        "Failed": f"{counts.behavior_failure:,}" + aside(f"{result.excused:,} excused" * bool(result.excused)),
         "Could not run": f"{counts.infrastructure_failure:,}",
         "Skipped": f"{counts.skipped:,}" * bool(counts.skipped),
         "Scores": clip(" · ".join(scores), 200),

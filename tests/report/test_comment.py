@@ -1,0 +1,99 @@
+"""`summary.md` within GitHub's limits, and from users' own templates."""
+
+import re
+from dataclasses import fields
+from pathlib import Path
+
+import pytest
+
+from evalgate import pipeline
+from evalgate.report.comment import render_comment
+from evalgate.report.comment_view import CommentView
+from tests.report.github_markdown import Rendered
+from tests.report.records import check, stored, turn
+
+COMMENT_CHARACTERS = 65_536  # a step summary may hold 1 MiB, so what fits here fits there
+REPORT_URL = "https://github.example.com/acme/shop/actions/runs/1/artifacts/2"
+NOISY = ("| `` ` @octocat #12 😀 <img src=x> " * 200)[:5000]
+DOCS = Path(__file__).parents[2] / "docs" / "comment.md"
+
+
+def comment_on(folder, passes):
+    def answer(number):
+        checks = [check(passes(number), expected=NOISY[:300], reason=NOISY[:300])] * 3
+        return {"turns": [turn(NOISY, message=NOISY[:300])], "checks": checks}
+
+    store = stored(folder, 2000, answer, report_url=REPORT_URL)
+    text = render_comment(pipeline.report_of(store))
+    assert len(text.encode()) < COMMENT_CHARACTERS
+    page = Rendered(text)
+    assert not page.mentions
+    assert "img" not in page.tags
+    assert set(page.links) == {REPORT_URL}
+    return page
+
+
+def test_the_last_of_2000_cases_fails_and_comes_first(tmp_path):
+    page = comment_on(tmp_path, passes=lambda number: number < 1999)
+    assert page.cells[0].startswith("faq/1999")
+    assert "left out" not in page.text
+
+
+def test_2000_failures_are_trimmed_and_counted(tmp_path):
+    page = comment_on(tmp_path, passes=lambda number: False)
+    shown = sum(cell.startswith("faq/") for cell in page.cells)
+    assert page.cells[0].startswith("faq/0")
+    assert f"{2000 - shown:,} more failures are left out" in page.text
+
+
+@pytest.fixture
+def templated(project, agent):
+    def run(template):
+        project.write("comment.jinja", template)
+        evals = [{"id": "sum", "send": "5 @octocat | <b>", "assert": [{"equals": "4"}]}]
+        project.config({"target": {"url": agent.url}, "evals": evals, "report": {"template": "comment.jinja"}})
+        return project.run()
+
+    return run
+
+
+def test_a_users_template_replaces_ours_and_is_escaped_too(templated, project):
+    run = templated("**{{ verdict }}** {{ failures[0].misses[0].got }}")
+    page = Rendered(run.summary)
+    assert (run.code, page.tags, page.mentions) == (1, ["p", "strong"], [])
+    assert page.text.replace("\u200b", "").strip() == "failed 5 @octocat | <b>"
+
+    drawn = run.summary
+    (project.folder / "comment.jinja").unlink()
+    assert project.evalgate("report", run.out).summary == drawn
+
+
+@pytest.mark.parametrize(
+    ("template", "problem"),
+    [("a\n{% if %}", "comment.jinja:2"), ("{{ verdikt }}", "Did you mean `verdict`?"), ("{{ verdict | cod }}", "cod")],
+)
+def test_a_template_that_cannot_work_is_refused_before_any_call(templated, agent, template, problem):
+    run = templated(template)
+    assert (run.code, agent.posts) == (2, [])
+    assert problem in run.log
+
+
+@pytest.mark.parametrize(
+    "template",
+    ["{{ failures[7].id }}", "{{ counts.__class__.__mro__ }}", "{% for _ in range(9999) %}7 bytes{% endfor %}"],
+)
+def test_a_template_that_fails_later_costs_only_a_note(templated, template):
+    run = templated(template)
+    assert run.code == 1
+    assert "evalgate failed" in run.summary
+    assert "`report.template` could not be used" in run.summary
+
+
+def test_the_manual_lists_every_name_that_a_template_sees():
+    assert {field.name for field in fields(CommentView)} <= set(re.findall(r"`(\w+)`", DOCS.read_text("utf-8")))
+
+
+def test_the_manuals_example_template_works(templated):
+    run = templated(re.search(r"```jinja\n(.*?)```", DOCS.read_text("utf-8"), re.DOTALL)[1])
+    assert "could not be used" not in run.summary
+    assert Rendered(run.summary).cells[0] == "sum"
