@@ -43,7 +43,7 @@ class Recorder:
             self._targets[job.side, job.target.name] = job.target.info(self._redactor)
         fault = outcome.fault or _ungraded(outcome.checks)
         earlier = [entry.number for entry in self.store.evidence.tries(job.key, job.side) if entry.trial == job.trial]
-        attempt = Attempt.model_construct(
+        attempt = Attempt(
             case=CaseInfo(id=job.case.id, eval=job.eval.id, digest=job.case.digest),
             target=self._targets[job.side, job.target.name],
             side=job.side,

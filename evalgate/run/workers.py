@@ -11,6 +11,9 @@ from evalgate.run.plan import Job
 from evalgate.run.services import Services
 from evalgate.targets.transport import Wire, backoff_s
 
+# Workers that start together get their replies together, and then each waits for all the others to be read.
+_STAGGER_S = 0.0015
+
 
 class Workers:
     def __init__(self, services: Services, watch: OutageWatch) -> None:
@@ -25,14 +28,15 @@ class Workers:
             queue = iter(lane)
             try:
                 async with asyncio.TaskGroup() as group:
-                    workers = [group.create_task(self._work(queue)) for _ in range(min(width, len(lane)))]
+                    workers = [group.create_task(self._work(queue, seat)) for seat in range(min(width, len(lane)))]
             except ExceptionGroup as errors:
                 raise errors.exceptions[0] from None
             for worker in workers:
                 if over_budget := worker.result():
                     raise over_budget
 
-    async def _work(self, queue: Iterator[Job]) -> OverBudget | None:
+    async def _work(self, queue: Iterator[Job], seat: int) -> OverBudget | None:
+        await asyncio.sleep(seat * _STAGGER_S)
         async with aclosing(Wire()) as wire:
             try:
                 for job in queue:

@@ -67,6 +67,7 @@ def _whole_suite(file: ConfigFile, settings: Settings, offline: bool) -> Suite:
         config=config.model_copy(update={"server": server_for(file, targets, settings)}),
         baseline_targets=live_baseline(targets, settings),
         records_baseline=records_baseline,
+        imported=document.imported,
         comment_template=_comment_template(config, document.path.parent),
         notes=(*document.notes, *loader.notes),
     )

@@ -74,6 +74,7 @@ class Suite:
     gate: GateRules
     baseline_targets: Mapping[str, Target] = field(default_factory=dict)  # a live baseline's, by the same names
     records_baseline: bool = False
+    imported: bool = False  # translated from another tool's file
     comment_template: str | None = None
     notes: tuple[str, ...] = ()  # for the log and the comment
     advice: tuple[str, ...] = ()  # for the log alone

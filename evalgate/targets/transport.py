@@ -21,7 +21,8 @@ from evalgate.targets.throttle import Throttle
 from evalgate.version import __version__
 
 _RETRYABLE_STATUS = {408, 409, 425}
-_HEADERS = {"User-Agent": f"evalgate/{__version__}", "Accept-Encoding": "gzip"}
+_HEADERS = {"User-Agent": f"evalgate/{__version__}", "Accept": "*/*", "Accept-Encoding": "gzip"}
+_JSON = {"Content-Type": "application/json"}
 _MOST_REDIRECTS = 5
 _ADVICE = {
     401: "check the credentials",
@@ -179,7 +180,7 @@ class Wire:
 
     def _client(self, tls: ssl.SSLContext) -> httpx.AsyncClient:
         if tls not in self._clients:
-            self._clients[tls] = httpx.AsyncClient(verify=tls, timeout=None, headers=_HEADERS)
+            self._clients[tls] = httpx.AsyncClient(verify=tls, timeout=None)
         return self._clients[tls]
 
     async def _wait_for_place(self, throttle: Throttle) -> None:
@@ -194,11 +195,10 @@ class Wire:
 
 async def _build(client: httpx.AsyncClient, endpoint: Endpoint, request: Request) -> httpx.Request:
     content = None if request.body is None else json.dumps(request.body, default=str).encode()
-    headers = httpx.Headers({"Content-Type": "application/json"} if content else {})
-    headers.update(request.headers)
-    headers.update(endpoint.headers)
+    layers = (_HEADERS, _JSON if content else {}, request.headers, endpoint.headers)
+    headers = {name.lower(): (name, value) for layer in layers for name, value in layer.items()}
     if endpoint.token:
-        headers["Authorization"] = f"Bearer {await endpoint.token()}"
+        headers["authorization"] = ("Authorization", f"Bearer {await endpoint.token()}")
     url = endpoint.parsed_url.join(request.path) if request.path else endpoint.parsed_url
     try:
         url = url.copy_merge_params(request.query) if request.query else url
@@ -206,7 +206,10 @@ async def _build(client: httpx.AsyncClient, endpoint: Endpoint, request: Request
         raise TryFailed(
             "eval_error", "the message does not fit in a URL; use POST", str(error), source="eval"
         ) from None
-    return client.build_request(request.method, url, content=content, headers=headers)
+    # Not `client.build_request`, which copies the client's headers, cookies and query for each call.
+    return httpx.Request(
+        request.method, url, content=content, headers=list(headers.values()), cookies=client.cookies or None
+    )
 
 
 def _may_follow(response: httpx.Response, following: httpx.Request) -> bool:
