@@ -1,17 +1,16 @@
 name: Evals
 
 on:
-  pull_request:
+  pull_request: # no `paths:` filter, which would leave a required status waiting for ever
   workflow_dispatch:
     inputs:
       pr-number:
-        description: The pull request to evaluate again
-        required: true
+        description: The pull request to evaluate again. Without it, the chosen branch is evaluated.
 
 permissions: {}
 
 concurrency:
-  group: evals-${{ inputs.pr-number || github.event.pull_request.number }}
+  group: evals-${{ inputs.pr-number || github.event.pull_request.number || github.ref }}
   cancel-in-progress: true
 
 jobs:
@@ -24,11 +23,13 @@ jobs:
       pull-requests: write # for the comment
       statuses: write # for the `evalgate` status
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v7
         with:
           ref: ${{ inputs.pr-number && format('refs/pull/{0}/head', inputs.pr-number) || '' }}
           persist-credentials: false
       - uses: org/evalgate@v1
         with:
           pr-number: ${{ inputs.pr-number }}
-          # url: https://preview.example.com   # if your deploy step knows it
+          # url: ${{ steps.deploy.outputs.url }} # if a step deploys the preview; else its deployment is found
+        # env:
+        #   AGENT_TOKEN: ${{ secrets.AGENT_TOKEN }}

@@ -1,0 +1,24 @@
+# Starts when Vercel reports a deployment. Another host can send a `client_payload` with `sha`, `url` and `environment`.
+name: Evals
+
+on:
+  repository_dispatch:
+    types: [vercel.deployment.success, vercel.deployment.error, vercel.deployment.failed]
+
+permissions: {}
+
+jobs:
+  evals:
+    runs-on: ubuntu-latest
+    permissions:
+      contents: read
+      pull-requests: write # for the comment
+      statuses: write # for the `evalgate` status
+    steps:
+      - uses: actions/checkout@v7
+        with:
+          ref: ${{ github.event.client_payload.git.sha || github.event.client_payload.sha }}
+          persist-credentials: false
+      - uses: org/evalgate@v1
+        with:
+          environment: Preview # deployments to anywhere else are ignored
