@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, Literal
 
+from evalgate import limits
 from evalgate.errors import UsageError
 from evalgate.model import Selection, Shard
 
@@ -132,6 +133,14 @@ def parse_options(given: Mapping[str, Sequence[str]], label: str) -> Options:
     baselines = [label.format(name) for name in FLAGS if name.startswith("baseline") and given.get(name)]
     if len(baselines) > 1:
         problems.append(f"{' and '.join(baselines)} each name a baseline. Keep one.")
+    options = Options(**values)
+    if options.resume and options.baseline and options.baseline.resolve() == options.out_path.resolve():
+        problems.append(
+            f"{label.format('baseline')} names the output folder, so a resumed run would be compared with itself. "
+            f"Name the earlier run's folder, such as {options.out_path / 'previous' / '1'}."
+        )
+    if options.repeats and options.repeats > limits.REPEATS:
+        problems.append(f"{label.format('repeats')} is above the limit of {limits.REPEATS:,}. Lower it.")
     if problems:
         raise UsageError(*problems)
-    return Options(**values)
+    return options
