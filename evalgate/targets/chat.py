@@ -9,15 +9,16 @@ from typing import Any
 import httpx
 
 from evalgate.errors import TryFailed
-from evalgate.filemodel import Price
 from evalgate.limits import TooSlow
-from evalgate.model import ToolCall, Turn, Usage
+from evalgate.model import ToolCall, Turn
 from evalgate.targets.dialect import Dialect, Draft, DraftCall
 from evalgate.targets.events import Event, EventParser
-from evalgate.targets.transport import Endpoint, Reply, Request, Wire
-from evalgate.values import parse_json, total
+from evalgate.targets.transport import Endpoint, HttpFailure, Reply, Request, Wire
+from evalgate.targets.usage import cost_of, sum_usage
+from evalgate.values import parse_json
 
 _LINE_STREAMS = ("application/x-ndjson", "application/ndjson", "application/jsonl", "application/x-jsonlines")
+_WRONG_SHAPE = (LookupError, TypeError, AttributeError, ValueError, httpx.InvalidURL, TooSlow)
 MOST_TOOL_ROUNDS = 16
 _GRACE_S = 0.2
 
@@ -27,39 +28,66 @@ class Chat:
         self._dialect = dialect
         self._endpoint = endpoint
         self._wire = wire
-        wire.forget_cookies()
+        self._introduced = False
 
     async def send(self, message: str, tool_results: Mapping[str, Any]) -> Turn:
-        """One turn. While the model waits for tools that all have a result here, it is given them."""
-        request = self._dialect.ask(message)
-        drafts: list[Draft] = []
-        latency_s = 0.0
-        while True:
-            drafts.append(draft := Draft())
-            latency_s += await self._exchange(request, draft)
-            waiting = [call for call in draft.calls.values() if not call.answered]
-            if not waiting or any(call.name not in tool_results for call in waiting) or len(drafts) > MOST_TOOL_ROUNDS:
+        """One turn. While the model waits only for approvals and for tools that have a result here, it is answered."""
+        if not self._introduced:
+            await self._read_card()
+        drafts = [draft := Draft()]
+        latency_s = await self._exchange(self._dialect.ask(message), draft)
+        while waiting := [call for call in draft.calls.values() if not call.answered]:
+            if not all(call.approval or call.name in tool_results for call in waiting):
+                break
+            if len(drafts) > MOST_TOOL_ROUNDS:
+                draft.cut_short = f"it still called tools after {MOST_TOOL_ROUNDS} rounds"
                 break
             for call in waiting:
-                call.result, call.answered = tool_results[call.name], True
-            request = self._dialect.answer(waiting)
-        with self._wrong_shape(""):
+                call.settle(None if call.approval else tool_results[call.name])
+            drafts.append(draft := Draft(decided={key: call for key, call in draft.calls.items() if call.approval}))
+            latency_s += await self._exchange(self._dialect.answer(waiting), draft)
+        with self._reading(None):
             return self._turn(message, drafts, latency_s)
+
+    async def _read_card(self) -> None:
+        url = self._endpoint.parsed_url
+        for address in self._dialect.card_addresses(url):
+            try:
+                async with self._wire.exchange(self._endpoint, Request(method="GET", path=address)) as reply:
+                    body = await reply.text()
+            except TryFailed as failure:
+                if failure.fault.retryable:
+                    raise
+                continue  # if more than the card is amiss, the message itself will show it
+            if "json" in reply.media_type:
+                with self._reading(body):
+                    self._dialect.read_card(url, parse_json(body))
+                break
+        self._introduced = True
 
     async def _exchange(self, request: Request, draft: Draft) -> float:
         async with self._wire.exchange(self._endpoint, request) as reply:
             if reply.media_type == "text/event-stream" or reply.media_type in _LINE_STREAMS:
                 ended_at = await self._read_stream(reply, draft)
             else:
-                body = await reply.text()
-                ended_at = time.perf_counter()
-                if reply.media_type == "text/html" and body.lstrip()[:9].lower().startswith(("<!doctype", "<html")):
-                    raise TryFailed("bad_reply", "a web page came back, not a reply; check `url` and `path`", body)
-                with self._wrong_shape(body):
-                    self._dialect.read_body(draft, body)
-        with self._wrong_shape(""):
+                ended_at = await self._read_whole(reply, draft)
+        if draft.instead:
+            request, draft.instead, draft.complete, draft.closed = draft.instead, None, False, False
+            return await self._exchange(request, draft)
+        with self._reading(None):
             self._dialect.finish(draft)
+            if not all(isinstance(call.name, str) and call.name for call in draft.calls.values()):
+                raise ValueError("a tool call has no name")
         return ended_at - reply.sent_at
+
+    async def _read_whole(self, reply: Reply, draft: Draft) -> float:
+        body = await reply.text()
+        ended_at = time.perf_counter()
+        if reply.media_type == "text/html" and body.lstrip()[:9].lower().startswith(("<!doctype", "<html")):
+            raise TryFailed("bad_reply", "a web page came back, not a reply; check `url` and `path`", body)
+        with self._reading(body):
+            self._dialect.read_body(draft, body)
+        return ended_at
 
     async def _read_stream(self, reply: Reply, draft: Draft) -> float:
         parser = EventParser(lines=reply.media_type in _LINE_STREAMS)
@@ -70,6 +98,8 @@ class Chat:
                     ended_at = time.perf_counter()
                     await _drain(chunks)
                     return ended_at
+                while draft.asides:
+                    await self._send_aside(draft.asides.pop(0))
         try:
             self._fold(draft, parser.close())
         except TryFailed as failure:
@@ -77,29 +107,38 @@ class Chat:
                 raise
             draft.complete = False  # it was cut inside an event
         if not draft.complete:
-            raise TryFailed(
-                "bad_reply",
-                "the stream closed before its end event",
-                "".join(draft.text) or None,
-                retryable=True,
-            )
+            with self._reading(None):
+                raise self._dialect.unended(draft)
         return time.perf_counter()
+
+    async def _send_aside(self, request: Request) -> None:
+        # Past the throttle: the open stream holds a place, and may hold the only one.
+        async with self._wire.open(self._endpoint, request) as reply:
+            body = await reply.text()
+        if not reply.response.is_success:
+            fault = HttpFailure(reply.response, body).fault
+            message = f"the answer to a request for approval got HTTP {reply.response.status_code}"
+            raise TryFailed("http_status", message, fault.detail, retryable=fault.retryable)
 
     def _fold(self, draft: Draft, events: Iterable[Event]) -> None:
         for event in events:
-            if not draft.closed:
-                with self._wrong_shape(event.data):
-                    self._dialect.read_event(draft, event)
+            try:  # not `_reading`, which would cost more than most events do
+                self._dialect.read_event(draft, event)
+            except _WRONG_SHAPE:
+                raise self._wrong_shape(event.data) from None
+            if draft.closed:
+                return
 
     @contextmanager
-    def _wrong_shape(self, received: str) -> Iterator[None]:
+    def _reading(self, received: str | None) -> Iterator[None]:
         try:
             yield
-        except (LookupError, TypeError, AttributeError, ValueError, TooSlow) as error:
-            message = (
-                f"the reply is not what protocol `{self._dialect.config.protocol}` sends; check `protocol` and `path`"
-            )
-            raise TryFailed("bad_reply", message, received or str(error)) from None
+        except _WRONG_SHAPE as error:
+            raise self._wrong_shape(received or str(error)) from None
+
+    def _wrong_shape(self, detail: str) -> TryFailed:
+        message = f"the reply is not what protocol `{self._dialect.config.protocol}` sends; check `protocol` and `path`"
+        return TryFailed("bad_reply", message, detail)
 
     def _turn(self, message: str, drafts: Sequence[Draft], latency_s: float) -> Turn:
         config = self._dialect.config
@@ -137,21 +176,8 @@ def _whole_characters(text: str) -> str:
 def _tool_call(call: DraftCall) -> ToolCall:
     arguments = call.arguments
     if isinstance(arguments, str):
+        arguments = _whole_characters(arguments)
         with suppress(ValueError):  # arguments that are not JSON are the model's mistake, and stay text
             arguments = parse_json(arguments or "{}")
-    return ToolCall(name=call.name, id=call.id, arguments=arguments, result=call.result)
-
-
-def sum_usage(parts: Sequence[Usage | None]) -> Usage | None:
-    if None in parts:
-        return None
-    return Usage.model_validate({name: total(getattr(part, name) for part in parts) for name in Usage.model_fields})
-
-
-def cost_of(usage: Usage | None, price: Price | None) -> float | None:
-    if price is None or usage is None or usage.input_tokens is None or usage.output_tokens is None:
-        return None
-    cached = usage.cached_tokens or 0
-    cached_price = price.input_per_mtok if price.cached_per_mtok is None else price.cached_per_mtok
-    read = (usage.input_tokens - cached) * price.input_per_mtok + cached * cached_price
-    return (read + usage.output_tokens * price.output_per_mtok) / 1e6
+    approval = "pending" if call.approval and not call.answered else call.approval  # decided, but never sent
+    return ToolCall(name=call.name, id=call.id, arguments=arguments, result=call.result, approval=approval)

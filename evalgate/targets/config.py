@@ -45,6 +45,7 @@ class TargetConfig(FileModel):
     stream: bool = Field(False, description="Ask for a streamed reply.")
     system: str | None = Field(None, description="A system prompt.")
     agent: Name | None = Field(None, description="The agent's name; for Foundry, `name:version`.")
+    approve: Texts = Field((), description="Tools to approve when the agent asks, or `*`. Others are denied.")
     execution: Literal["direct", "cloud"] = Field("direct", description="Who calls a Foundry agent.")
 
     method: Literal["POST", "PUT", "PATCH", "GET"] = "POST"
@@ -52,7 +53,7 @@ class TargetConfig(FileModel):
     tool_calls: JsonPath | None = Field(None, description="`http`: where the tool calls are.")
     session: JsonPath | None = Field(None, description="`http`: where the conversation's id is.")
     context: JsonPath | None = Field(None, description="`http`: where the retrieved context is.")
-    usage: JsonPath | None = Field(None, description="`http`: where the token counts are.")
+    usage: JsonPath | None = Field(None, description="`http`, `ai-sdk`: where the token counts are.")
     done: Name | None = Field(None, description="`http`: the event name, data or JSONPath that ends a stream.")
 
     @field_validator("protocol")
@@ -67,13 +68,19 @@ class TargetConfig(FileModel):
     def _upper_case(cls, method: Any) -> Any:
         return method.upper() if isinstance(method, str) else method
 
+    @model_validator(mode="before")
+    @classmethod
+    def _usual_concurrency(cls, given: Any) -> Any:
+        known = isinstance(given, dict) and given.get("protocol") in protocols.NAMES
+        usual = known and protocols.dialect_of(given["protocol"]).concurrency
+        return {"concurrency": usual} | given if usual else given
+
     @model_validator(mode="after")
     def _fits_protocol(self) -> Self:
         dialect = protocols.dialect_of(self.protocol)
         for stray in sorted(self.model_fields_set - _EVERY_PROTOCOL - OPERATIONAL - dialect.keys):
             takers = [name for name in protocols.NAMES if stray in protocols.dialect_of(name).keys]
-            raise ValueError(
-                f"`{stray}` means nothing for protocol `{self.protocol}`. Remove it, or set `protocol: {takers[0]}`"
-            )
+            advice = f"Remove it, or set a protocol that takes it: {', '.join(f'`{name}`' for name in takers)}"
+            raise ValueError(f"`{stray}` means nothing for protocol `{self.protocol}`. {advice}")
         dialect.validate(self)
         return self

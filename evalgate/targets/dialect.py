@@ -3,7 +3,9 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
+
+import httpx
 
 from evalgate.errors import TryFailed
 from evalgate.model import Usage
@@ -23,6 +25,8 @@ class DraftCall:
     arguments: Any = ""  # JSON text, which may arrive in pieces, or the parsed value
     result: Any = None
     answered: bool = False  # by the server or by the eval; otherwise the model is waiting
+    approval: Literal["approved", "denied"] | None = None
+    approval_id: str | None = None
 
     def settle(self, result: Any) -> None:
         self.result, self.answered = result, True
@@ -35,6 +39,7 @@ class Draft:
     text: list[str] = field(default_factory=list)
     parts: dict[object, list[str]] = field(default_factory=dict)  # where a reply is several messages, by their keys
     calls: dict[object, DraftCall] = field(default_factory=dict)  # by the protocol's own key
+    decided: dict[object, DraftCall] = field(default_factory=dict)  # the last round's approvals, awaiting results
     usage: Usage | None = None
     context: Any = None
     cut_short: str | None = None
@@ -42,16 +47,18 @@ class Draft:
     trace_id: str | None = None
     complete: bool = False  # the protocol's end was seen
     closed: bool = False  # nothing more will follow
+    asides: list[Request] = field(default_factory=list)  # to send at once, while the stream stays open
+    instead: Request | None = None  # the server did not understand; ask it this way
 
-    def say(self, piece: str, key: object) -> None:
-        self.parts.setdefault(key, []).append(piece)
+    def say(self, piece: Any, key: object) -> None:
+        self.parts.setdefault(key, []).append(text_of(piece))
 
     def messages(self) -> list[str]:
         """The parts that hold any text."""
         return [text for pieces in self.parts.values() if (text := "".join(pieces))]
 
     def call(self, key: object) -> DraftCall:
-        return self.calls.setdefault(key, DraftCall())
+        return self.decided.get(key) or self.calls.setdefault(key, DraftCall())
 
     def end(self) -> None:
         self.complete = self.closed = True
@@ -66,6 +73,8 @@ class Dialect(ABC):
 
     path: ClassVar[str] = ""
     keys: ClassVar[frozenset[str]] = frozenset()  # the target's keys that only some protocols take
+    end_event: ClassVar[str] = ""
+    concurrency: ClassVar[int | None] = None  # the default, where its servers are known to take few requests
 
     def __init__(self, config: "TargetConfig", row: Columns, system: str | None) -> None:
         self.config = config
@@ -97,6 +106,19 @@ class Dialect(ABC):
         """The dataset columns that its requests read."""
         return set()
 
+    def card_addresses(self, url: httpx.URL) -> Sequence[str]:
+        """Where the agent may describe itself. The first card found is read before the first message."""
+        return ()
+
+    def read_card(self, url: httpx.URL, card: Any) -> None:
+        raise NotImplementedError
+
+    def decide(self, call: DraftCall, approval_id: str) -> bool:
+        """Answer a request for approval: no, unless the target's `approve` names the tool."""
+        approved = call.name in self.config.approve or "*" in self.config.approve
+        call.approval, call.approval_id = "approved" if approved else "denied", approval_id
+        return approved
+
     def post(self, body: Mapping[str, Any], headers: Mapping[str, str] | None = None) -> Request:
         """A request of the fields that are set, and those of the target's `body`."""
         fields = {key: value for key, value in body.items() if value is not None}
@@ -106,7 +128,7 @@ class Dialect(ABC):
     def ask(self, message: str) -> Request: ...
 
     def answer(self, calls: Sequence[DraftCall]) -> Request:
-        """The request that hands tool results to a waiting model."""
+        """The request that hands tool results and approvals to a waiting model."""
         message = f"protocol `{self.config.protocol}` takes no tool results; remove `tool_results`"
         raise TryFailed("eval_error", message, source="eval")
 
@@ -123,24 +145,57 @@ class Dialect(ABC):
     def finish(self, draft: Draft) -> None:  # noqa: B027 (optional)
         """Called with each whole reply, to keep what the next request needs."""
 
+    def unended(self, draft: Draft) -> TryFailed:
+        message = f"the stream closed before its end event ({self.end_event})"
+        return TryFailed("bad_reply", message, "".join(draft.text or draft.messages()) or None, retryable=True)
+
+
+class EventDialect(Dialect):
+    """For a protocol whose stream is JSON events that each name their `type`."""
+
+    def read_event(self, draft: Draft, event: Event) -> None:
+        if event.name == "error":
+            raise agent_error(event.data)
+        if event.data.strip() == "[DONE]":
+            draft.closed = draft.complete  # it follows the end event, and cannot stand for it
+        elif event.data.strip():
+            self._read_data(draft, event.json(), event.name)
+
+    def read_document(self, draft: Draft, document: Any) -> None:
+        """Where a protocol has no other form, a reply in JSON is the list of its events."""
+        for data in document if isinstance(document, list) else [document]:
+            self._read_data(draft, data, None)
+        if not draft.complete:
+            raise ValueError("it holds no end event")
+
+    def _read_data(self, draft: Draft, data: Any, name: str | None) -> None:
+        kind = text_of(data.get("type", name))
+        if kind == "error" or (not kind and data.get("error")):
+            raise agent_error(data.get("error") or data.get("errorText") or data)
+        self.fold(draft, kind, data)
+
+    @abstractmethod
+    def fold(self, draft: Draft, kind: str, data: Any) -> None:
+        """Take in one event. Kinds that it does not know are passed over, since protocols grow."""
+
 
 def agent_error(cause: Any) -> TryFailed:
     """An error that the agent reported inside a 200."""
-    if isinstance(cause, dict) and isinstance(cause.get("message"), str):
+    if isinstance(cause, dict) and isinstance(cause.get("message"), str) and not cause.get("data"):
         code = cause.get("code") or cause.get("type")
-        cause = f"{cause['message']} ({code})" if code and code != "error" else cause["message"]
+        cause = f"{cause['message']} ({code})" if code and code not in ("error", "RUN_ERROR") else cause["message"]
     return TryFailed("error_event", "the agent reported an error", as_text(cause), retryable=True)
 
 
-def usage_from(counts: Any) -> Usage | None:
-    """Token counts under the names of either OpenAI API."""
-    if not counts:
-        return None
-    read = counts.get("prompt_tokens_details") or counts.get("input_tokens_details") or {}
-    written = counts.get("completion_tokens_details") or counts.get("output_tokens_details") or {}
-    return Usage(
-        input_tokens=counts.get("prompt_tokens", counts.get("input_tokens")),
-        cached_tokens=read.get("cached_tokens"),
-        output_tokens=counts.get("completion_tokens", counts.get("output_tokens")),
-        reasoning_tokens=written.get("reasoning_tokens"),
-    )
+def text_of(value: Any) -> str:
+    """Text or null. Anything else must not pass for an empty reply."""
+    if value is not None and not isinstance(value, str):
+        raise TypeError(f"{as_text(value)} is not text")
+    return value or ""
+
+
+def list_of(value: Any) -> list[Any]:
+    """A list or null."""
+    if value is not None and not isinstance(value, list):
+        raise TypeError(f"{as_text(value)} is not a list")
+    return value or []

@@ -41,27 +41,29 @@ class EventParser:
             return
         ended_with_cr, self._after_cr = self._after_cr, chunk.endswith(b"\r")
         *lines, rest = _LINE_END.split(chunk.removeprefix(b"\n") if ended_with_cr else chunk)
-        for line in lines:
-            whole = b"".join([*self._partial, line])
+        if lines:
+            lines[0] = b"".join([*self._partial, lines[0]])
             self._partial.clear()
-            yield from self._take(whole.decode("utf-8-sig", "replace"))
+        for line in lines:
+            if event := self._take(line.decode("utf-8", "replace").removeprefix("\ufeff")):
+                yield event
         self._partial.append(rest)
 
     def close(self) -> Iterator[Event]:
         """Many servers leave out the last blank line. An event cut in half then fails as bad JSON."""
-        yield from self.feed(b"\n\n\n")
+        # One that has only its name may have lost its data.
+        return (event for event in self.feed(b"\n\n\n") if event.data)
 
-    def _take(self, line: str) -> Iterator[Event]:
+    def _take(self, line: str) -> Event | None:
         if self._each_line:
-            if line.strip():
-                yield Event(None, line)
-        elif not line:
-            if self._data or self._name:
-                yield Event(self._name, "\n".join(self._data))
+            return Event(None, line) if line.strip() else None
+        if not line:
+            event = Event(self._name, "\n".join(self._data)) if self._data or self._name else None
             self._name, self._data = None, []
-        else:
-            field, _, value = line.partition(":")
-            if field == "data":
-                self._data.append(value.removeprefix(" "))
-            elif field == "event":
-                self._name = value.strip()
+            return event
+        field, _, value = line.partition(":")
+        if field == "data":
+            self._data.append(value.removeprefix(" "))
+        elif field == "event":
+            self._name = value.strip()
+        return None

@@ -7,13 +7,15 @@ from typing import Any
 from evalgate import jsonpath
 from evalgate.errors import TryFailed, suggest
 from evalgate.targets.config import TargetConfig
-from evalgate.targets.dialect import Dialect, Draft, DraftCall, agent_error, usage_from
+from evalgate.targets.dialect import Dialect, Draft, DraftCall, agent_error
 from evalgate.targets.events import Event
 from evalgate.targets.transport import Request
+from evalgate.targets.usage import usage_from
 from evalgate.templates import Columns, Template, TemplateError
 from evalgate.values import as_text, parse_json
 
 _NAMES = ("message", "messages", "session")
+_KEEP_ALIVES = ("ping", "heartbeat", "keepalive", "keep-alive")
 _DEFAULT_BODY = {"message": "{{ message }}"}
 
 
@@ -68,6 +70,8 @@ class Http(Dialect):
         try:
             document = parse_json(body)
         except ValueError:
+            if self.config.reply and body.lstrip().startswith(("{", "[")):
+                raise TryFailed("bad_reply", "the answer is not whole JSON", body, retryable=True) from None
             document = body
         self.read_document(draft, document)
         if not self.config.reply:
@@ -99,13 +103,15 @@ class Http(Dialect):
             draft.end()
             return
         last = event.name == done
+        if event.name in _KEEP_ALIVES and not last:
+            return
         if self.config.reply and not event.data.lstrip().startswith(("{", "[", '"')):
             document = None  # a keep-alive such as "ping"
         elif self.config.reply:
             document = event.json()
         else:
             document = _json_or_none(event.data)
-            draft.text += [] if last else [event.data]
+            draft.text += [] if last or _marks_end(done, document) else [event.data]
         self.read_document(draft, document)
         if last or _marks_end(done, document):
             draft.end()
@@ -114,6 +120,13 @@ class Http(Dialect):
         if not draft.text and self.config.reply:
             raise self._no_reply(None)
         self._messages.append({"role": "assistant", "content": "".join(draft.text)})
+
+    def unended(self, draft: Draft) -> TryFailed:
+        message = (
+            f"the stream closed before its end event ({self.config.done or '[DONE]'}); "
+            "if this agent ends a stream in another way, say how in `done`"
+        )
+        return TryFailed("bad_reply", message, "".join(draft.text) or None, retryable=True)
 
     def _found(self, path: str | None, document: Any) -> list[Any]:
         return [value for value in jsonpath.find(path, document) if value is not None] if path else []

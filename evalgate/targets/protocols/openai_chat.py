@@ -5,20 +5,23 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from evalgate.targets.config import TargetConfig
-from evalgate.targets.dialect import Dialect, Draft, DraftCall, agent_error, usage_from
+from evalgate.targets.dialect import Dialect, Draft, DraftCall, agent_error, list_of, text_of
 from evalgate.targets.events import Event
 from evalgate.targets.transport import Request
+from evalgate.targets.usage import usage_from
 from evalgate.templates import Columns
 from evalgate.values import as_text
 
 
 class OpenAIChat(Dialect):
     keys = frozenset({"stream", "system"})
+    end_event = "finish_reason or [DONE]"
 
     def __init__(self, config: TargetConfig, row: Columns, system: str | None) -> None:
         super().__init__(config, row, system)
         self._messages: list[dict[str, Any]] = [{"role": "system", "content": self.system}] if self.system else []
         self._last_reply: dict[str, Any] = {}
+        self._open_calls: dict[object, DraftCall] = {}  # by index
 
     @classmethod
     def default_path(cls, url: str) -> str:
@@ -43,6 +46,7 @@ class OpenAIChat(Dialect):
         return self._request()
 
     def _request(self) -> Request:
+        self._open_calls.clear()
         streaming = {"stream": True, "stream_options": {"include_usage": True}} if self.config.stream else {}
         return self.post({"model": self.config.model, "messages": self._messages, **streaming})
 
@@ -55,14 +59,14 @@ class OpenAIChat(Dialect):
         if event.name == "error":
             raise agent_error(event.data)
         if event.data.strip() == "[DONE]":
-            draft.closed = True
-            draft.complete = bool(draft.text)  # each choice leaves a piece, if only an empty one
+            draft.closed = draft.complete = bool(draft.text)  # each choice leaves a piece, if only an empty one
         elif event.data.strip():
             chunk = event.json()
             self._read_envelope(draft, chunk)
-            for choice in chunk.get("choices") or ():
+            for choice in list_of(chunk.get("choices")):
                 if not choice.get("index"):
-                    self._read_choice(draft, choice, choice.get("delta") or choice.get("message") or {})
+                    said = choice.get("delta", choice.get("message"))
+                    self._read_choice(draft, choice, {} if said is None else said)
 
     def _read_envelope(self, draft: Draft, envelope: Any) -> None:
         if envelope.get("error"):
@@ -71,11 +75,15 @@ class OpenAIChat(Dialect):
         draft.usage = usage_from(envelope.get("usage")) or draft.usage
 
     def _read_choice(self, draft: Draft, choice: Any, said: Any) -> None:
-        content = said.get("content") or said.get("refusal") or ""
-        draft.text.append(content if isinstance(content, str) else "".join(part.get("text", "") for part in content))
-        for piece in said.get("tool_calls") or ():
+        content = said.get("content")
+        if isinstance(content, list):
+            content = "".join(text_of(part.get("text")) for part in content)
+        draft.text.append(text_of(content) or text_of(said.get("refusal")))
+        for piece in list_of(said.get("tool_calls")):
+            if "message" in choice:
+                self._open_calls.clear()  # each of these is a whole call
             self._read_call(draft, piece)
-        reason = choice.get("finish_reason")
+        reason = text_of(choice.get("finish_reason"))
         if reason == "error":
             raise agent_error(choice.get("error") or "finish_reason: error")
         if reason:
@@ -83,16 +91,14 @@ class OpenAIChat(Dialect):
             draft.cut_short = reason if reason in ("length", "content_filter") else None
 
     def _read_call(self, draft: Draft, piece: Any) -> None:
-        # Some servers number every call 0, or none at all; a new id still starts a new call.
+        # Some servers number every call 0, or none at all; a new id or name still starts a new call.
         function = piece.get("function") or {}
-        index, call_id = piece.get("index"), piece.get("id")
-        begun = [key for key, call in draft.calls.items() if isinstance(key, tuple) and key[0] == index]
-        fresh = (
-            not begun or (call_id and call_id != draft.calls[begun[-1]].id) or (index is None and function.get("name"))
-        )
-        call = draft.call((index, len(draft.calls)) if fresh else begun[-1])
+        index, call_id, name = piece.get("index"), text_of(piece.get("id")), text_of(function.get("name"))
+        call = self._open_calls.get(index)
+        if call is None or (call_id != call.id if call_id else name and (index is None or call.name not in ("", name))):
+            call = self._open_calls[index] = draft.call(len(draft.calls))
         call.id = call_id or call.id
-        call.name = function.get("name") or call.name
+        call.name = name or call.name
         call.arguments += as_text(function.get("arguments") or "")
 
     def finish(self, draft: Draft) -> None:

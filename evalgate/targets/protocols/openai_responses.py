@@ -6,24 +6,27 @@ from urllib.parse import urlsplit
 
 from evalgate.errors import TryFailed
 from evalgate.targets.config import TargetConfig
-from evalgate.targets.dialect import Dialect, Draft, DraftCall, agent_error, usage_from
-from evalgate.targets.events import Event
+from evalgate.targets.dialect import Draft, DraftCall, EventDialect, agent_error, list_of, text_of
 from evalgate.targets.transport import Request
+from evalgate.targets.usage import usage_from
 from evalgate.templates import Columns
 from evalgate.values import as_text
 
+_APPROVAL = "mcp_approval_request"
 _ENDS = ("response.completed", "response.failed", "response.incomplete", "response.cancelled")
 
 
-class OpenAIResponses(Dialect):
+class OpenAIResponses(EventDialect):
     """Continues by `previous_response_id`, and sends again whatever the server does not hold."""
 
-    keys = frozenset({"stream", "system"})
+    keys = frozenset({"stream", "system", "approve"})
+    end_event = "response.completed"
 
     def __init__(self, config: TargetConfig, row: Columns, system: str | None) -> None:
         super().__init__(config, row, system)
         self._input: list[dict[str, Any]] = []  # all that was said after the response that `session` names
         self._stored_id: str | None = None  # of the latest response
+        self._approval_requests: dict[object, Any] = {}
 
     @classmethod
     def default_path(cls, url: str) -> str:
@@ -41,8 +44,8 @@ class OpenAIResponses(Dialect):
         if self._stored_id:
             self.session, self._input = self._stored_id, []
         else:
-            self._input += map(_call_item, calls)
-        self._input += map(_output_item, calls)
+            self._input += [self._approval_requests.get(call.id) or _call_item(call) for call in calls]
+        self._input += [_approval_item(call) if call.approval else _output_item(call) for call in calls]
         return self._request()
 
     def _request(self) -> Request:
@@ -51,31 +54,29 @@ class OpenAIResponses(Dialect):
 
     def read_document(self, draft: Draft, document: Any) -> None:
         self._read_response(draft, document, document.get("status"))
-        for item in document["output"]:
-            read_item(draft, item)
+        for item in list_of(document["output"]):
+            self._read_item(draft, item)
 
-    def read_event(self, draft: Draft, event: Event) -> None:
-        if event.name == "error":
-            raise agent_error(event.data)
-        if event.data.strip() in ("", "[DONE]"):
-            return
-        data = event.json()
-        kind = data.get("type") or event.name
-        if kind == "error" or data.get("error"):
-            raise agent_error(data.get("error") or data)
+    def fold(self, draft: Draft, kind: str, data: Any) -> None:
         if kind in ("response.output_text.delta", "response.refusal.delta"):
             draft.say(data["delta"], data.get("item_id"))
         elif kind == "response.output_item.done":
-            read_item(draft, data["item"])
+            self._read_item(draft, data["item"])
         elif kind in _ENDS:
             response = data.get("response") or {}
             self._read_response(draft, response, response.get("status") if kind == _ENDS[0] else kind.split(".")[1])
-            items = response.get("output") or ()
+            items = list_of(response.get("output"))
             if any(item["type"] == "message" for item in items):
                 draft.parts.clear()
             for item in items:
-                read_item(draft, item)
+                self._read_item(draft, item)
             draft.end()
+
+    def _read_item(self, draft: Draft, item: Any) -> None:
+        read_item(draft, item)
+        if item["type"] == _APPROVAL:
+            self._approval_requests[item["id"]] = item
+            self.decide(draft.call(item["id"]), item["id"])
 
     def _read_response(self, draft: Draft, response: Any, status: str | None) -> None:
         if response.get("error"):
@@ -86,7 +87,7 @@ class OpenAIResponses(Dialect):
         if status not in (None, "completed"):
             raise agent_error(f"the response's status is {status}")
         stored = response.get("store") is not False and (self.config.body or {}).get("store") is not False
-        self._stored_id = response.get("id") if stored else None
+        self._stored_id = text_of(response.get("id")) if stored else None
         draft.model = response.get("model") or None
         draft.usage = usage_from(response.get("usage"))
         draft.trace_id = (response.get("metadata") or {}).get("trace_id")
@@ -104,21 +105,21 @@ class OpenAIResponses(Dialect):
 
 def read_item(draft: Draft, item: Any) -> None:
     """Fold one finished output item. Reading it again changes nothing."""
-    kind = item["type"]
-    key = item.get("call_id") or item.get("id")
+    kind = text_of(item["type"])
+    key = item.get("approval_request_id") or item.get("call_id") or item.get("id")
     if kind == "message":
         content = item["content"]
-        parts = [{"text": content}] if isinstance(content, str) else content
+        parts = [{"text": content}] if isinstance(content, str) else list_of(content)
         if key not in draft.parts:
             draft.parts.pop(None, None)  # its deltas named no item
-        draft.parts[key or len(draft.parts)] = [part.get("text", part.get("refusal", "")) for part in parts]
+        draft.parts[key or len(draft.parts)] = [text_of(part.get("text", part.get("refusal"))) for part in parts]
     elif kind.endswith("_call_output") and key in draft.calls:
         draft.calls[key].settle(item.get("output"))
-    elif kind.endswith("_call"):
+    elif kind.endswith("_call") or kind == _APPROVAL:
         call = draft.call(key or len(draft.calls))
-        call.id, call.name = key, item.get("name") or kind.removesuffix("_call")
+        call.id, call.name = key, item["name"] if kind == "function_call" else item.get("name") or kind[: -len("_call")]
         call.arguments = next((item[name] for name in ("arguments", "input", "action") if name in item), {})
-        if kind != "function_call":  # a hosted tool, which the server ran itself
+        if kind not in ("function_call", _APPROVAL):  # a hosted tool, which the server ran itself
             call.settle(item.get("output") or item.get("error") or call.result)
 
 
@@ -132,6 +133,10 @@ def _call_item(call: DraftCall) -> dict[str, Any]:
 
 def _output_item(call: DraftCall) -> dict[str, Any]:
     return {"type": "function_call_output", "call_id": call.id, "output": as_text(call.result)}
+
+
+def _approval_item(call: DraftCall) -> dict[str, Any]:
+    return {"type": "mcp_approval_response", "approval_request_id": call.id, "approve": call.approval == "approved"}
 
 
 DIALECT = OpenAIResponses

@@ -1,0 +1,148 @@
+"""Agent2Agent over JSON-RPC, in versions 0.3 and 1.0."""
+
+from collections.abc import Sequence
+from typing import Any
+from urllib.parse import urlsplit
+from uuid import uuid4
+
+import httpx
+
+from evalgate.errors import TryFailed
+from evalgate.targets.config import TargetConfig
+from evalgate.targets.dialect import Dialect, Draft, agent_error, list_of, text_of
+from evalgate.targets.events import Event
+from evalgate.targets.transport import Request
+from evalgate.templates import Columns
+from evalgate.values import as_text
+
+_CARD = "/.well-known/agent-card.json"
+_OTHER_VERSION = (-32601, -32009)  # no such method; version not supported
+_WRAPPERS = ("task", "message", "statusUpdate", "artifactUpdate")
+_FAILED = ("failed", "rejected", "canceled", "cancelled", "auth-required")
+
+
+class A2A(Dialect):
+    keys = frozenset({"stream"})
+    end_event = "a message, or a task's final state"
+
+    def __init__(self, config: TargetConfig, row: Columns, system: str | None) -> None:
+        super().__init__(config, row, system)
+        self._version_1: bool | None = None  # null: no card told, so 0.3 is tried first
+        self._address: str | None = None
+        self._text = ""
+        self._open_task: str | None = None  # one that waits for the user's next message
+        self._status: Any = None  # with which it began to wait
+        self._artifacts: dict[object, str] = {}  # that it had by then
+        self._remark = ""  # the latest status message
+
+    @classmethod
+    def reports(cls, config: TargetConfig) -> set[str]:
+        return {"turns"}
+
+    def card_addresses(self, url: httpx.URL) -> Sequence[str]:
+        paths = dict.fromkeys([url.path.rstrip("/") + _CARD, _CARD, "/.well-known/agent.json"])
+        return [str(url.copy_with(path=path)) for path in paths]
+
+    def read_card(self, url: httpx.URL, card: Any) -> None:
+        """Of the card's URL only the path counts. Its host is often production's, or the agent's own localhost."""
+        main = {"url": card.get("url"), "transport": card.get("preferredTransport") or "JSONRPC"}
+        for offer in [*list_of(card.get("supportedInterfaces")), main, *list_of(card.get("additionalInterfaces"))]:
+            if offer.get("url") and offer.get("protocolBinding", offer.get("transport")) == "JSONRPC":
+                version = text_of(offer.get("protocolVersion") or card.get("protocolVersion"))
+                self._version_1 = not version.startswith("0.") if version else None
+                path = urlsplit(offer["url"]).path
+                if self.config.path is None and path.startswith(url.path.rstrip("/") + "/"):
+                    self._address = str(url.copy_with(path=path))
+                return
+
+    def ask(self, message: str) -> Request:
+        self._text, self._remark = message, ""
+        return self._request()
+
+    def _request(self) -> Request:
+        ids = {"messageId": str(uuid4()), "contextId": self.session, "taskId": self._open_task}
+        message: dict[str, Any] = {name: value for name, value in ids.items() if value}
+        params: dict[str, Any] = {"message": message}
+        if self._version_1:
+            method = "SendStreamingMessage" if self.config.stream else "SendMessage"
+            message |= {"role": "ROLE_USER", "parts": [{"text": self._text}]}
+        else:
+            method = "message/stream" if self.config.stream else "message/send"
+            message |= {"kind": "message", "role": "user", "parts": [{"kind": "text", "text": self._text}]}
+            params["configuration"] = {"blocking": True}
+        body = {"jsonrpc": "2.0", "id": str(uuid4()), "method": method, "params": params | (self.config.body or {})}
+        return Request(body, headers={"A2A-Version": "1.0" if self._version_1 else "0.3"}, path=self._address)
+
+    def read_document(self, draft: Draft, document: Any) -> None:
+        self._read(draft, document, streamed=False)
+        if not draft.complete:
+            message = "the agent answered before its task had ended; try `stream: true`"
+            raise TryFailed("bad_reply", message, as_text(document), retryable=True)
+
+    def read_event(self, draft: Draft, event: Event) -> None:
+        if event.name == "error" and not event.data.startswith("{"):
+            raise agent_error(event.data)
+        if event.data.strip():
+            self._read(draft, event.json(), streamed=True)
+
+    def _read(self, draft: Draft, envelope: Any, *, streamed: bool) -> None:
+        if error := envelope.get("error"):
+            if self._version_1 is not None or not isinstance(error, dict) or error.get("code") not in _OTHER_VERSION:
+                raise agent_error(error)
+            self._version_1 = True
+            draft.instead = self._request()
+            draft.end()
+            return
+        result = envelope["result"]
+        result = next((result[name] for name in _WRAPPERS if name in result), result)
+        self.session = result.get("contextId") or self.session
+        if "parts" in result:
+            self._open_task, self._remark = None, _text_in(result)
+            draft.end()
+        elif "artifact" in result:
+            self._read_artifact(draft, result["artifact"], append=result.get("append"))
+        else:
+            for artifact in list_of(result.get("artifacts")):
+                self._read_artifact(draft, artifact, append=False)
+            # A stream may open with the task as the last turn left it.
+            if not (streamed and self._open_task and "id" in result and result["status"] == self._status):
+                self._read_status(draft, result)
+
+    def _read_artifact(self, draft: Draft, artifact: Any, *, append: bool) -> None:
+        key = artifact.get("artifactId", len(draft.parts))
+        if not append:
+            draft.parts[key] = []
+        draft.say(_text_in(artifact), key)
+
+    def _read_status(self, draft: Draft, task: Any) -> None:
+        status = task["status"]
+        state = status["state"].lower().removeprefix("task_state_").replace("_", "-")
+        remark = _text_in(status["message"]) if status.get("message") else ""
+        if state in _FAILED:
+            raise TryFailed("error_event", f"the agent's task ended as {state}", remark, retryable=state == "failed")
+        history = list_of(task.get("history"))
+        if not remark and state == "completed" and history and history[-1]["role"] in ("agent", "ROLE_AGENT"):
+            remark = _text_in(history[-1])
+        self._remark = remark or self._remark
+        if state in ("completed", "input-required"):
+            self._open_task = task.get("taskId") or task["id"] if state == "input-required" else None
+            self._status = status
+            draft.end()
+
+    def finish(self, draft: Draft) -> None:
+        """The reply is this turn's artifacts, and the agent's question if it has one; else its last message."""
+        artifacts = {key: "".join(pieces) for key, pieces in draft.parts.items()}
+        fresh = [text for key, text in artifacts.items() if text and text != self._artifacts.get(key)]
+        if self._remark and (self._open_task or not fresh):
+            fresh.append(self._remark)
+        self._artifacts = self._artifacts | artifacts if self._open_task else {}
+        draft.text = ["\n\n".join(fresh)]
+
+
+def _text_in(holder: Any) -> str:
+    """Data parts count as their JSON. Files are left out."""
+    parts = list_of(holder["parts"])
+    return "".join(as_text(part["data"]) if "data" in part else text_of(part.get("text")) for part in parts)
+
+
+DIALECT = A2A

@@ -1,0 +1,116 @@
+"""Anthropic Messages."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from evalgate.model import Usage
+from evalgate.targets.config import TargetConfig
+from evalgate.targets.dialect import Draft, DraftCall, EventDialect, agent_error, list_of, text_of
+from evalgate.targets.transport import Request
+from evalgate.targets.usage import tokens
+from evalgate.templates import Columns
+from evalgate.values import as_text, parse_json
+
+_VERSION = {"anthropic-version": "2023-06-01"}
+_MAX_TOKENS = 4096  # the API has no default; `body` replaces this one
+_EARLY_STOPS = ("max_tokens", "model_context_window_exceeded", "pause_turn", "refusal")
+_STREAMED_FIELDS = ("text", "thinking", "signature", "partial_json")
+
+
+class Anthropic(EventDialect):
+    """Keeps each block as it came: after a tool call, the API wants its signed thinking back."""
+
+    path = "/v1/messages"
+    keys = frozenset({"stream", "system"})
+    end_event = "message_stop"
+
+    def __init__(self, config: TargetConfig, row: Columns, system: str | None) -> None:
+        super().__init__(config, row, system)
+        self._messages: list[dict[str, Any]] = []
+        self._blocks: dict[object, Any] = {}  # of the latest reply, by index
+        self._pieces: dict[tuple[object, str], list[str]] = {}  # by index and field
+        self._counts: dict[str, Any] = {}
+
+    @classmethod
+    def key_headers(cls, api_key: str) -> dict[str, str]:
+        return {"x-api-key": api_key}
+
+    def ask(self, message: str) -> Request:
+        # The API refuses a call that has no result after it.
+        return self._request([block for block in self._blocks.values() if block["type"] != "tool_use"], message)
+
+    def answer(self, calls: Sequence[DraftCall]) -> Request:
+        results = [{"type": "tool_result", "tool_use_id": call.id, "content": as_text(call.result)} for call in calls]
+        return self._request(list(self._blocks.values()), results)
+
+    def _request(self, heard: list[Any], content: Any) -> Request:
+        if blocks := [block for block in heard if block["type"] != "text" or block["text"]]:
+            self._messages.append({"role": "assistant", "content": blocks})
+        self._messages.append({"role": "user", "content": content})
+        self._blocks, self._pieces, self._counts = {}, {}, {}
+        fields = {"model": self.config.model, "max_tokens": _MAX_TOKENS, "system": self.system}
+        return self.post(fields | {"messages": self._messages, "stream": self.config.stream or None}, _VERSION)
+
+    def read_document(self, draft: Draft, document: Any) -> None:
+        if document.get("error"):
+            raise agent_error(document["error"])
+        self._blocks = dict(enumerate(list_of(document["content"])))
+        self._read_envelope(draft, document, document.get("usage"))
+
+    def fold(self, draft: Draft, kind: str, data: Any) -> None:
+        if kind == "content_block_delta":
+            for name in _STREAMED_FIELDS:
+                if name in data["delta"]:
+                    self._pieces.setdefault((data.get("index"), name), []).append(text_of(data["delta"][name]))
+        elif kind == "content_block_start":
+            self._blocks[data.get("index")] = data["content_block"]
+        elif kind == "message_start":
+            self._read_envelope(draft, data["message"], data["message"].get("usage"))
+        elif kind == "message_delta":
+            self._read_envelope(draft, data["delta"], data.get("usage"))
+        elif kind == "message_stop":
+            draft.end()
+
+    def _read_envelope(self, draft: Draft, envelope: Any, counts: Any) -> None:
+        draft.model = envelope.get("model") or draft.model
+        if envelope.get("stop_reason") in _EARLY_STOPS:
+            draft.cut_short = envelope["stop_reason"]
+        # Each count is a running total.
+        self._counts |= {name: count for name, count in (counts or {}).items() if count is not None}
+
+    def finish(self, draft: Draft) -> None:
+        for (index, name), pieces in self._pieces.items():
+            block = self._blocks.setdefault(index, {"type": "text"})
+            block[name] = text_of(block.get(name)) + "".join(pieces)
+        for block in self._blocks.values():
+            kind = text_of(block["type"])
+            if kind == "text":
+                draft.text.append(text_of(block["text"]))
+            elif kind.endswith("tool_use"):
+                draft.calls[block["id"]] = _call(block)
+            elif block.get("tool_use_id") in draft.calls:
+                draft.calls[block["tool_use_id"]].settle(block.get("content"))
+        draft.usage = _usage(self._counts) if self._counts else None
+
+
+def _call(block: dict[str, Any]) -> DraftCall:
+    arguments = block.pop("partial_json", None) or block.get("input", {})
+    try:
+        block["input"] = parse_json(arguments) if isinstance(arguments, str) else arguments
+    except ValueError:  # cut by `max_tokens`
+        block["input"] = {}
+    return DraftCall(block["name"], block["id"], arguments, answered=block["type"] != "tool_use")
+
+
+def _usage(counts: dict[str, Any]) -> Usage:
+    """Here `input_tokens` leaves out what was read from the cache or written to it."""
+    fresh, cached = tokens(counts, "input_tokens"), tokens(counts, "cache_read_input_tokens")
+    stored = tokens(counts, "cache_creation_input_tokens") or 0
+    return Usage(
+        input_tokens=None if fresh is None else fresh + (cached or 0) + stored,
+        cached_tokens=cached,
+        output_tokens=tokens(counts, "output_tokens"),
+    )
+
+
+DIALECT = Anthropic

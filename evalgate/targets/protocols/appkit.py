@@ -1,0 +1,66 @@
+"""The agents plugin of Databricks AppKit."""
+
+from typing import Any
+
+from evalgate.targets.config import TargetConfig
+from evalgate.targets.dialect import Draft, DraftCall, EventDialect, agent_error, list_of
+from evalgate.targets.protocols.openai_responses import read_item
+from evalgate.targets.transport import Request
+
+# A deployed app's proxy names the user. An app with no proxy before it serves nobody without this.
+_CALLER = {"x-forwarded-user": "evalgate"}
+
+
+class AppKit(EventDialect):
+    path = "/api/agents/chat"
+    keys = frozenset({"agent", "approve"})
+    end_event = "response.completed"
+    concurrency = 4  # it refuses a user's sixth stream, and may count one that has just ended
+
+    @classmethod
+    def reports(cls, config: TargetConfig) -> set[str]:
+        return {"tools", "turns"}
+
+    def ask(self, message: str) -> Request:
+        return self.post({"message": message, "agent": self.config.agent, "threadId": self.session}, _CALLER)
+
+    def read_document(self, draft: Draft, document: Any) -> None:
+        if "output" not in document or document.get("error") or document.get("status") not in (None, "completed"):
+            super().read_document(draft, document)
+            return
+        for item in list_of(document["output"]):
+            read_item(draft, item)
+        self.session = document.get("thread_id") or self.session
+
+    def fold(self, draft: Draft, kind: str, data: Any) -> None:
+        if kind == "response.output_text.delta":
+            draft.say(data["delta"], data.get("item_id"))
+        elif kind == "response.output_item.done":
+            read_item(draft, data["item"])
+        elif kind == "appkit.metadata":
+            self.session = data["data"].get("threadId") or self.session
+            draft.trace_id = data["data"].get("mlflowTraceId") or draft.trace_id
+        elif kind == "appkit.approval_pending":
+            draft.asides.append(self._decision(draft, data))
+        elif kind == "response.failed":
+            raise agent_error(data)
+        elif kind == "response.completed":
+            draft.end()
+
+    def _decision(self, draft: Draft, asked: Any) -> Request:
+        """The stream stands still until this is sent."""
+        name, approval_id = asked["tool_name"], asked["approval_id"]
+        # The event names no call: take the first that still waits for this tool. A sub-agent's may not have been shown.
+        waiting = (call for call in draft.calls.values() if call.name == name and not (call.answered or call.approval))
+        call = next(waiting, None) or draft.calls.setdefault(approval_id, DraftCall(name, arguments=asked.get("args")))
+        decision = "approve" if self.decide(call, approval_id) else "deny"
+        body = {"streamId": asked["stream_id"], "approvalId": approval_id, "decision": decision}
+        return Request(body, headers=_CALLER, path="approve")
+
+    def finish(self, draft: Draft) -> None:
+        draft.text = draft.messages()[-1:]  # as AppKit's own evals have it
+        for call in draft.calls.values():
+            call.answered = True  # the app runs every tool itself
+
+
+DIALECT = AppKit

@@ -1,0 +1,56 @@
+"""Token counts as servers spell them, and what they cost."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from evalgate.filemodel import Price
+from evalgate.model import Usage
+from evalgate.values import total
+
+_MOST_TOKENS = 2**53
+
+
+def usage_from(counts: Any) -> Usage | None:
+    """Under the names of either OpenAI API, of the AI SDK or of AG-UI."""
+    if not counts:
+        return None
+    read = _first(counts, "prompt_tokens_details", "input_tokens_details", "inputTokenDetails") or counts
+    written = _first(counts, "completion_tokens_details", "output_tokens_details", "outputTokenDetails") or counts
+    return Usage(
+        input_tokens=tokens(counts, "prompt_tokens", "input_tokens", "inputTokens", "promptTokens"),
+        cached_tokens=tokens(read, "cached_tokens", "cachedInputTokens", "cacheReadTokens"),
+        output_tokens=tokens(counts, "completion_tokens", "output_tokens", "outputTokens", "completionTokens"),
+        reasoning_tokens=tokens(written, "reasoning_tokens", "reasoningTokens"),
+    )
+
+
+def tokens(counts: Any, *names: str) -> int | None:
+    """Raises ValueError for what is no count: a negative one would pass any budget."""
+    count = _first(counts, *names)
+    if count is None:
+        return None
+    if isinstance(count, bool) or not 0 <= count <= _MOST_TOKENS or count % 1:
+        raise ValueError(f"{count} is not a number of tokens")
+    return int(count)
+
+
+def _first(counts: Any, *names: str) -> Any:
+    for name in names:
+        if (value := counts.get(name)) is not None:
+            return value
+    return None
+
+
+def sum_usage(parts: Sequence[Usage | None]) -> Usage | None:
+    if not parts or None in parts:
+        return None
+    return Usage.model_validate({name: total(getattr(part, name) for part in parts) for name in Usage.model_fields})
+
+
+def cost_of(usage: Usage | None, price: Price | None) -> float | None:
+    if price is None or usage is None or usage.input_tokens is None or usage.output_tokens is None:
+        return None
+    cached = min(usage.cached_tokens or 0, usage.input_tokens)
+    cached_price = price.input_per_mtok if price.cached_per_mtok is None else price.cached_per_mtok
+    read = (usage.input_tokens - cached) * price.input_per_mtok + cached * cached_price
+    return (read + usage.output_tokens * price.output_per_mtok) / 1e6
