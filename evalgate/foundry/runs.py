@@ -142,8 +142,9 @@ class Runs:
         except asyncio.CancelledError:
             await self._cancel(key)
             raise
-        except Inconclusive:
-            if any(each.key == key and each.run_id for each in self._store.manifest.remote_runs):
+        except Inconclusive as error:
+            gone = isinstance(error, ServiceError) and error.problem.status == 404
+            if not gone and any(each.key == key and each.run_id for each in self._store.manifest.remote_runs):
                 await self._cancel(key)
             raise
         finally:

@@ -27,7 +27,9 @@ from tests.fakes.server import Response, Server
 TENANT, CLIENT, SECRET = "the-tenant", "the-client", "the-client-secret"
 SIGNATURE = "c2lnbmVkLWZvci11cGxvYWQ"
 SUBJECT = "repo:acme/shop:pull_request"
+CLOCK_SKEW_S = 300
 PROJECT = "/api/projects/shop"
+_ENDED = ("completed", "failed", "canceled")
 _ROUTES = [
     ("GET", r"agents/([^/]+)(?:/versions/([^/]+))?", "_get_agent"),
     ("GET", r"evaluators/([^/]+)/versions/([^/]+)", "_get_evaluator"),
@@ -162,7 +164,7 @@ class Foundry:
 
     def issue_token(self):
         token = f"entra-token-{next(self._ids):06}"
-        self.tokens[token] = time.time() + self.token_lifetime_s
+        self.tokens[token] = time.time() + self.token_lifetime_s + CLOCK_SKEW_S
         return token
 
     def _troubled(self, answer):
@@ -362,12 +364,12 @@ class Foundry:
         return Response({"data": [self._described(run) for run in self.runs if run.eval["id"] == eval_id]})
 
     def _get_run(self, _, run_id):
-        if (run := self._run(run_id)).status in ("queued", "in_progress"):
+        if (run := self._run(run_id)).status not in _ENDED:
             self.advance(run)
         return Response(self._described(run))
 
     def _cancel_run(self, _, run_id):
-        if (run := self._run(run_id)).status in ("queued", "in_progress"):
+        if (run := self._run(run_id)).status not in _ENDED:
             run.status = "canceled"
         return Response(self._described(run))
 

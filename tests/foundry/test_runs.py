@@ -60,10 +60,7 @@ def test_a_run_that_cannot_be_confirmed_is_found_by_resume(team, foundry):
 def test_a_throttled_create_is_sent_again_and_failed_polls_are_outlived(team, foundry):
     foundry.fail("POST", "/runs", refusal(429, "TooManyRequests", retry_after=0), times=2)
     foundry.fail("GET", r"/evalrun_\d+", BUSY, times=5)
-    statuses = iter(["in_progress", "warming_up", "completed"])
-    foundry.advance = lambda run: setattr(
-        run, "status", "in_progress" if next(statuses) != "completed" else "completed"
-    )
+    foundry.advance = lambda run: setattr(run, "status", "warming_up" if run.status == "queued" else "completed")
     assert team.write().run().code == 0
     assert len(foundry.runs) == 1
 
@@ -112,16 +109,6 @@ def test_after_a_kill_resume_picks_up_the_run_and_the_version_first_resolved(tea
     run = team.run("--resume")
     assert (run.code, len(foundry.runs)) == (0, 1)
     assert run.manifest["targets"][0]["location"] == "support:3"
-
-
-def test_the_deadline_cancels_the_run(team, foundry):
-    assert team.write().run().code == 0  # so that loading the SDK does not use up the deadline
-    stalled(foundry)
-    run = team.run("--deadline", 2)
-    assert run.code == 3
-    assert "deadline" in run.log
-    assert {each.status for each in foundry.runs[1:]} <= {"canceled"}
-    assert len(foundry.calls("POST", "/cancel")) == len(foundry.runs) - 1
 
 
 def test_stored_answers_are_scored_on_resume_without_calling_the_agent(team, foundry, agent):

@@ -12,6 +12,7 @@ from evalgate.suite.datasets.rows import Row
 from evalgate.suite.imported.agentops_target import KEYS, json_path, target_of
 from evalgate.suite.imported.translation import ASSERT, Translation, column, evaluator_name
 from evalgate.suite.yaml_source import Document
+from evalgate.values import is_blank
 
 Json = dict[str, Any]
 _KEYS = (*KEYS, "version", "dataset", "dataset_sync", "response_source", "evaluators", "thresholds")
@@ -82,25 +83,37 @@ def _evaluators(file: Translation, rows: Sequence[Row], target: Json) -> Iterato
             yield evaluator_name(file.get(str, "evaluators", index, "name")), _inputs(file, index, target)
         else:
             yield evaluator_name(file.get(str, "evaluators", index)), {}
-    if not entries:
-        yield from ((name, {}) for name in _chosen(file, rows, target))
+    if entries:
+        return
+    for name in _chosen(rows, target):
+        if lacking := _lacking(name, rows, target):
+            file.note(("dataset",), f"`{name}`, which agentops would choose, is not run: it needs {lacking}.")
+        else:
+            yield name, {}
+    yield _LATENCY, {}
 
 
-def _chosen(file: Translation, rows: Sequence[Row], target: Json) -> Iterator[str]:
+def _chosen(rows: Sequence[Row], target: Json) -> Iterator[str]:
     """As agentops chooses: by the kind of target and the dataset's columns."""
     is_model = "model" in target
     yield from ("coherence", "fluency", "similarity", "f1_score" if is_model else "response_completeness")
     if _has(rows, "context") and not is_model:
         yield from ("groundedness", "relevance", "retrieval")
     if (_has(rows, "tool_calls") or _has(rows, "tool_definitions")) and not is_model:
-        yield from ("intent_resolution", "task_adherence")
-        described = target["protocol"] == "foundry" or all(row.values.get("tool_definitions") for row in rows)
-        if described and (target["protocol"] != "http" or "tool_calls" in target):
-            yield "tool_call_accuracy"
-        else:
-            needs = "`tool_calls_field`, and `tool_definitions` in every row"
-            file.note(("agent",), f"`tool_call_accuracy` is not run, since it needs {needs}.")
-    yield _LATENCY
+        yield from ("tool_call_accuracy", "intent_resolution", "task_adherence")
+
+
+def _lacking(name: str, rows: Sequence[Row], target: Json) -> str | None:
+    """What keeps an evaluator, which the user did not ask for by name, from scoring every row."""
+    evaluator = BUILT_IN[name]
+    if evaluator.reads == "tools" and target["protocol"] == "http" and "tool_calls" not in target:
+        return "`tool_calls_field`"
+    needed = {"ground_truth": "expected", "context": "context"}
+    if target["protocol"] != "foundry":  # otherwise the agent's definition has them
+        needed["tool_definitions"] = "tool_definitions"
+    columns = (needed[key] for key in evaluator.required if key in needed)
+    absent = (each for each in columns if any(is_blank(row.values.get(each)) for row in rows))
+    return next((f"the column `{each}` in every row" for each in absent), None)
 
 
 def _inputs(file: Translation, index: int, target: Json) -> Json:
