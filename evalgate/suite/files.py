@@ -35,9 +35,9 @@ def decode(data: bytes, path: Path) -> str:
     import charset_normalizer
 
     # Eval data looks odd on purpose, and judged by its looks, UTF-8 full of emoji is taken for Windows-1252.
-    # With a sample of one character nothing is judged: the first encoding that fits all the bytes is taken.
+    # With an empty sample nothing is judged: the first encoding that fits all the bytes is taken.
     match = charset_normalizer.from_bytes(
-        data, cp_isolation=["utf_8", "utf_16", "cp1252"], steps=1, chunk_size=1, preemptive_behaviour=False
+        data, cp_isolation=["utf_8", "utf_16", "cp1252"], steps=1, chunk_size=0, preemptive_behaviour=False
     ).best()
     if match is None:
         raise UsageError(f"{path}: is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")

@@ -80,7 +80,7 @@ def _instead_of(key: str, levels: Sequence[_Keys]) -> str:
     if meant := next((ours for ours, others in _OTHER_NAMES.items() if key in others and ours in known), None):
         return f"Did you mean `{meant}`?"
     if inner := [f"`{name}`" for name, annotation in known.items() if key in _keys(_item_of(annotation))]:
-        return f"It belongs under {' or '.join(inner)}; check its indentation."
+        return f"It belongs under {' or '.join(inner[:3])}; check its indentation."
     if any(key in level for level in outer):
         return "It belongs further out; check its indentation."
     return suggest(key, known)
@@ -101,7 +101,7 @@ def _hint(found: ErrorDetails, key: str, levels: Sequence[_Keys]) -> str:
         if "send" in known or "url" in known:
             return f"Put `{'send' if 'send' in known else 'url'}: ` before it, on a line of its own."
         return suggest(text, known) if known else ""
-    if "number" in wanted and re.fullmatch(r"[0-9.]+ *[a-z]+", text):
+    if "number" in wanted and re.fullmatch(r"[0-9][0-9.]* *[a-z]+", text):
         return "Leave out the unit; times are in seconds."
     if "number" in wanted and re.fullmatch("[0-9]+,[0-9]+", text):
         return "Write it without a comma, as in 0.9 or 1200."

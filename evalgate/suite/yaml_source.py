@@ -125,7 +125,8 @@ class _Reader:
             self._warn(line, "in double quotes, `\\b` is a backspace. For a regular expression, use single quotes.")
         if node.style or self._line(line).startswith("!!str ", node.start_mark.column):
             return text
-        self._review_plain(text, node.end_mark.line, node.end_mark.column)
+        if text:
+            self._review_plain(text, node.end_mark.line, node.end_mark.column)
         return None if str(node.tag).endswith(":null") else Plain(text)
 
     def _line(self, number: int) -> str:
@@ -144,7 +145,7 @@ class _Reader:
 
     def _mapping(self, node: MappingNode, location: Location) -> dict[str, Any]:
         own: dict[str, Any] = {}
-        merges = []
+        merges: list[Node] = []
         for key_node, value_node in node.value:
             if str(key_node.tag).endswith(":merge"):
                 merges += value_node.value if isinstance(value_node, SequenceNode) else [value_node]
@@ -155,6 +156,8 @@ class _Reader:
                 advice = "Keep one, or start a new item with `-`"
                 raise self.error(line, f"`{key}` was already set on line {first}. {advice}.")
             own[key] = self.value(value_node, (*location, key))
+            if value_node.value == "" and not value_node.style:  # an empty value has no place of its own
+                self._review_plain("", line, key_node.end_mark.column + 1)
         for source in merges:  # last, so that a line is that of the value that wins
             if not isinstance(source, MappingNode):
                 raise self.error(node.start_mark.line, "`<<` merges mappings only. Point it at one.")

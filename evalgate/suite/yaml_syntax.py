@@ -10,6 +10,8 @@ from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.nodes import Node
 from ruamel.yaml.scanner import Scanner
 
+from evalgate import limits
+
 # YAML 1.2 reads these as text, but ruamel.yaml as line breaks, so they pass through it as non-characters.
 _DISGUISED = str.maketrans("\x85\u2028\u2029", "\ufdd0\ufdd1\ufdd2")
 _REVEALED = {disguise: character for character, disguise in _DISGUISED.items()}
@@ -20,6 +22,7 @@ _IN_BRACKETS = re.compile(
     r"(?:([\w.-]+): +)?([^\s,:\[\]{}][^,:\[\]{}]*?)??(\$?\{\{.*?\}\}|\$\{.*?\}|>=? *[-0-9.]+)[^,\]}]*"
 )
 _SPECIAL_START = re.compile(r"\{[{%]|>=?\s*[-0-9.]+$")
+MARKDOWN_FENCE = "this line is a Markdown code fence. Remove it, and the one that closes it."
 _LONGEST_LINE = 2000  # that is searched for a cause
 
 
@@ -31,9 +34,10 @@ class _Scanner(Scanner):
         reader = self.reader
         while reader.peek() == "\t":
             indents = not reader.buffer[reader.pointer - reader.column : reader.pointer].strip()
-            if indents and reader.peek(blanks := self._blanks()) not in "#\n\0":
+            blanks = self._blanks()
+            if indents and reader.peek(blanks) not in "#\n\0":
                 return
-            reader.forward(blanks if indents else 1)
+            reader.forward(blanks)
             super().scan_to_next_token()
 
     def scan_plain_spaces(self, indent: Any, start_mark: Any) -> Any:
@@ -42,6 +46,11 @@ class _Scanner(Scanner):
         if self.reader.peek() == "\n":
             return super().scan_plain_spaces(indent, start_mark)
         return [blanks] if blanks else []
+
+    def fetch_flow_collection_start(self, TokenClass: Any, to_push: Any) -> None:
+        if self.flow_level > limits.NESTING:  # at once: each further bracket takes longer than the last
+            raise RecursionError
+        super().fetch_flow_collection_start(TokenClass, to_push)
 
     def _blanks(self) -> int:
         length = 0
@@ -93,6 +102,9 @@ def diagnose(error: MarkedYAMLError, lines: Sequence[str], *, quoting: bool) -> 
     for number in (at, opened) if "flow" in context else (at,):
         if advice := needs_quotes(lines[number], quoting=quoting):
             return number, advice
+    for number in (at, max(at - 1, 0)):
+        if re.search(r"^[ -]*\xa0|:\xa0", lines[number]):
+            return number, "this line has a no-break space, as text from a web page may. Use plain spaces."
     if "flow" in context:
         return opened, "a bracket that opens here is not closed. Close it, and quote each value that holds `,:[]{}`."
     return at, _cause(problem, context, lines[at])
@@ -103,8 +115,8 @@ def _cause(problem: str, context: str, line: str) -> str:
     subject = f"the value of `{key}`" if key else "this value"
     if re.match(r" *\t", line):
         return "this line is indented with a tab, which YAML forbids. Use spaces."
-    if re.match(r" *\xa0", line):
-        return "this line is indented with no-break spaces, as text from a web page may be. Use plain spaces."
+    if line.startswith("```"):
+        return MARKDOWN_FENCE
     if "double-quoted scalar" in context:
         return f"in double quotes, `\\` starts an escape. Put {subject} in single quotes."
     if "undefined alias" in problem:

@@ -41,7 +41,8 @@ def delimited_rows(text: str, known: Collection[str], findings: Findings, *, tab
 
 def _sample(text: str, delimiter: str, known: Collection[str]) -> list[Line]:
     """The header and the first lines below it, as this delimiter would split them."""
-    reader = csv.reader(io.StringIO(text[:_SAMPLE_CHARACTERS]), delimiter=delimiter, skipinitialspace=True)
+    end = text.find("\n", len(text) - len(text.lstrip()) + _SAMPLE_CHARACTERS)
+    reader = csv.reader(io.StringIO(text if end < 0 else text[:end]), delimiter=delimiter, skipinitialspace=True)
     sample = list(islice(filled(_numbered(reader)), SAMPLE_LINES))
     return sample[header_index(sample, known) :]
 
@@ -84,8 +85,10 @@ def _lines(text: str, delimiter: str, table: Sequence[Line], findings: Findings)
                     f"there are more cells than the {len(header.cells)} that row {header.number} names. "
                     f"Put double quotes around a cell that holds a {name}.",
                 )
-            else:
-                yield Line(line.number, [cell.strip(" ") for cell in line.cells]) if padded else line
+                continue
+            if line.number > header.number and any(cell[:1] == " " and cell[1:2].strip() for cell in line.cells[1:]):
+                findings.warn(line.number, "a cell starts with a space, which is kept. Remove it, if it is not meant.")
+            yield Line(line.number, [cell.strip(" ") for cell in line.cells]) if padded else line
     except csv.Error:
         raise findings.fatal(
             "a cell starts with a double quote, but does not end with one. "

@@ -81,6 +81,19 @@ def _list_key(value: Any, findings: Findings) -> str | None:
     return next((key for key in _LIST_KEYS if isinstance(value.get(key), list)), None)
 
 
+def _by_columns(value: Any) -> bool:
+    """As pandas and Hugging Face's `to_dict` write a table."""
+    return (
+        isinstance(value, dict)
+        and bool(value)
+        and all(
+            (isinstance(column, list) and not any(isinstance(item, dict) for item in column))
+            or (isinstance(column, dict) and all(map(str.isdigit, column)))
+            for column in value.values()
+        )
+    )
+
+
 def _row(value: Any, number: int, findings: Findings) -> Iterator[Row]:
     if isinstance(value, dict):
         # OpenAI's and Foundry's evals wrap each row, and may keep a recorded reply beside it.
@@ -106,9 +119,11 @@ class _Scanner:
                 end = yield from self._items(at)
             else:
                 value, end = self._value(at)
-                wraps = not one_a_line and (key := _list_key(value, self._findings))
-                if wraps and all(isinstance(item, dict | None) for item in value[key]):
+                if not one_a_line and (key := _list_key(value, self._findings)):
                     yield from self._items(self._member(at, key))
+                elif not one_a_line and _by_columns(value):
+                    advice = 'Save a list of rows instead; in pandas, with `orient="records"`'
+                    raise self._error(at, f"this holds whole columns, not rows. {advice}.")
                 else:
                     yield at, value
             at = self._skip(end)
@@ -121,7 +136,7 @@ class _Scanner:
             at = self._skip(end)
         return at + 1
 
-    def _member(self, start: int, wanted: object) -> int:
+    def _member(self, start: int, wanted: str) -> int:
         """Where a key's value starts, in an object that is known to be valid."""
         end = start + 1
         while True:

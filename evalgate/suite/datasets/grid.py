@@ -1,14 +1,18 @@
 """Finds the header in a sheet of text cells, and makes rows of what stands below it."""
 
+import re
+import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import NamedTuple
 
+from evalgate import limits
 from evalgate.suite.datasets.rows import Findings, Row
 from evalgate.templates import column_key
 
 SAMPLE_LINES = 50
+_TOTAL = re.compile(r"\s*((grand )?totals?|sum|summe|gesamt)\s*:?\s*", re.IGNORECASE)
 
 
 class Line(NamedTuple):
@@ -21,7 +25,8 @@ class Line(NamedTuple):
 
     @property
     def names(self) -> list[str]:
-        return [" ".join(cell.replace("\ufeff", "").replace("\u200b", "").split()) for cell in self.cells]
+        visible = (cell.replace("\ufeff", "").replace("\u200b", "") for cell in self.cells)
+        return [" ".join(unicodedata.normalize("NFC", cell).split()) for cell in visible]
 
     def count_of(self, known: Collection[str]) -> int:
         return len({key for key in map(column_key, self.names) if key in known or key.startswith("__expected")})
@@ -56,7 +61,10 @@ def grid_rows(lines: Iterable[Line], known: Collection[str], findings: Findings)
     header, *below = sample[header_index(sample, known) :]
     names = _checked_names(header, findings)
     unnamed = [index for index, name in enumerate(names) if not name and index]  # pandas leaves the first unnamed
-    for line in chain(below, lines):
+    last = header
+    for count, line in enumerate(chain(below, lines), 1):
+        if count * len(names) > limits.SHEET_CELLS:
+            raise findings.fatal(f"has more than the limit of {limits.SHEET_CELLS:,} cells. Delete unused columns.")
         cells = line.cells
         if header.width > 1 and cells[-1:] == header.cells[-1:] and line.names == names:  # of files that were joined
             continue
@@ -66,6 +74,9 @@ def grid_rows(lines: Iterable[Line], known: Collection[str], findings: Findings)
         values.pop("", None)
         if "".join(values.values()).strip():
             yield Row(values, line.number)
+            last = line
+    if _TOTAL.fullmatch(last.cells[0]) and last is not header:
+        findings.warn(last.number, "this last row looks like a total, but is read as a case. If it is one, remove it.")
 
 
 def _checked_names(header: Line, findings: Findings) -> list[str]:

@@ -7,6 +7,7 @@ from typing import Any
 
 from evalgate.checks.grading import prepare
 from evalgate.checks.spec import JUDGED, Assertion
+from evalgate.suite.datasets.prompts import INPUT_COLUMNS
 from evalgate.suite.datasets.rows import Findings, Row
 from evalgate.templates import column_key
 from evalgate.values import as_text, is_blank, parse_json
@@ -49,14 +50,20 @@ _EVERY_CHECK = "a test's threshold is not applied: each of its assertions must p
 
 
 def is_test(values: Mapping[str, Any]) -> bool:
-    return "assert" in values or isinstance(values.get("vars"), dict) or "__" in "".join(values)
+    return "assert" in values or _variables(values) is not None or "__" in "".join(values)
+
+
+def _variables(values: Mapping[str, Any]) -> dict[str, Any] | None:
+    variables = values.get("vars")
+    return variables if isinstance(variables, dict) and values.keys().isdisjoint(INPUT_COLUMNS) else None
 
 
 def as_test(row: Row, findings: Findings) -> Row:
-    values = row.values
-    if isinstance(values.get("vars"), dict):
-        values = values | values["vars"]
+    variables = _variables(row.values)
+    values = row.values | (variables or {})
     test = _Test(values, row.number, findings)
+    if variables is not None:
+        test.review(variables)
     return Row(values, row.number, (*test.from_columns(), *test.from_list()))
 
 
@@ -80,17 +87,13 @@ class _Test:
                 self._refuse(f"promptfoo's column `{column}` is not supported. {_UNSUPPORTED_COLUMNS[column]}.")
             elif column == "__threshold":
                 self._findings.warn(self._number, _EVERY_CHECK)
-            elif column.startswith("__") and not re.match(
-                "__(description|metric|metadata|config:.*:threshold)", column
-            ):
+            elif re.match("__(ex|assert|config(?!:.*:threshold))", column):
                 self._findings.warn(self._number, f"column `{column}` is read as data. A check's starts `__expected`.")
             elif isinstance(cell, str) and cell.startswith("file://") and "__expected" in "".join(cells):
                 self._refuse(f"column `{column}` names a file, and none is loaded. Put its text in the cell.")
 
     def from_list(self) -> Iterator[Assertion]:
         values = self._values
-        if isinstance(values.get("vars"), dict):
-            self._review_test(values["vars"])
         if not isinstance(values.get("assert"), list):
             return
         for position, spec in enumerate(values["assert"], 1):
@@ -101,7 +104,7 @@ class _Test:
             else:
                 yield from self._assertion(spec, f"assertion {position}")
 
-    def _review_test(self, variables: dict[str, Any]) -> None:
+    def review(self, variables: dict[str, Any]) -> None:
         for name, value in variables.items():
             if isinstance(value, list) and all(isinstance(item, str) for item in value):
                 self._refuse(

@@ -15,6 +15,7 @@ from evalgate.suite.datasets.grid import grid_rows
 from evalgate.suite.datasets.prompts import INPUT_COLUMNS, warn_of_unsent
 from evalgate.suite.datasets.rows import Dataset, Findings, Row
 from evalgate.suite.files import decode, read_bytes
+from evalgate.suite.yaml_syntax import MARKDOWN_FENCE
 from evalgate.templates import column_key
 
 _JSON = (".jsonl", ".ndjson", ".json")
@@ -51,7 +52,7 @@ def _rows(data: bytes, path: Path, sheet: str | None, known: set[str], findings:
     if suffix in _WORKBOOK:
         from evalgate.suite.datasets.workbook import sheet_lines
 
-        return grid_rows(sheet_lines(data, sheet, findings), known, findings)
+        return grid_rows(sheet_lines(data, sheet, known, findings), known, findings)
     if suffix not in _JSON + _YAML + _DELIMITED:
         raise findings.fatal("is of no known format. Save it as .jsonl, .json, .csv, .tsv, .yaml or .xlsx.")
     if data.startswith(b"PK\x03\x04"):
@@ -60,6 +61,8 @@ def _rows(data: bytes, path: Path, sheet: str | None, known: set[str], findings:
         raise findings.fatal("has no sheets, but `sheet` is set. Remove it, or name an .xlsx file.")
     # Inside cells too, so that a checkout on Windows sends the same messages under the same ids.
     text = decode(data, path).replace("\r\n", "\n").replace("\r", "\n")
+    if text.startswith("```"):
+        raise findings.fatal(MARKDOWN_FENCE, 1)
     if suffix in _JSON:
         return json_rows(text, findings, one_a_line=suffix != ".json")
     if suffix in _YAML:

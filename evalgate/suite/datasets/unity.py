@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 _COLUMNS = ("inputs", "expectations")
 _REQUEST_SECONDS = 60
-_RETRY_SECONDS = 30
+_RETRY_SECONDS = 15
 _CANCEL_SECONDS = 5
 _NO_SDK = (
     "needs databricks-sdk. Install evalgate with that extra, from its folder as `pip install '.[databricks]'` "

@@ -4,7 +4,7 @@ import io
 import re
 import warnings
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import openpyxl
@@ -13,7 +13,7 @@ from openpyxl.utils import get_column_letter, range_boundaries
 from evalgate import limits
 from evalgate.errors import UsageError, suggest
 from evalgate.suite.datasets.cell_formats import displayed
-from evalgate.suite.datasets.grid import Line
+from evalgate.suite.datasets.grid import SAMPLE_LINES, Line
 from evalgate.suite.datasets.rows import Findings
 
 _OLD_OR_LOCKED = b"\xd0\xcf\x11\xe0"
@@ -23,7 +23,7 @@ _MERGED = re.compile(rb'<(?:\w+:)?mergeCell ref="([A-Z]{1,3}[0-9]{1,7}:[A-Z]{1,3
 _FORMULA = re.compile(rb"<(?:\w+:)?f[ >]")
 
 
-def sheet_lines(data: bytes, name: str | None, findings: Findings) -> Iterator[Line]:
+def sheet_lines(data: bytes, name: str | None, known: Collection[str], findings: Findings) -> Iterator[Line]:
     if data.startswith(_OLD_OR_LOCKED):
         raise findings.fatal("is an old .xls workbook, or has a password. Save it as .xlsx without one, or as CSV.")
     try:
@@ -32,7 +32,10 @@ def sheet_lines(data: bytes, name: str | None, findings: Findings) -> Iterator[L
                 most = limits.DATASET_BYTES // limits.MIB
                 raise findings.fatal(f"unpacks to more than the limit of {most} MiB. Save the sheet as CSV.")
         with warnings.catch_warnings(action="ignore"):  # of the parts that openpyxl would lose on saving
-            lines = list(_Sheet(data, name, findings).lines())
+            sheet = _Sheet(data, name, findings)
+            lines = list(sheet.lines())
+            if name is None and not any(line.count_of(known) for line in lines[:SAMPLE_LINES]):
+                sheet.refuse_if_another_has(known)
     except UsageError:
         raise
     except Exception as error:  # a broken workbook raises whatever its zip, XML and number parsers raise
@@ -66,7 +69,7 @@ class _Sheet:
 
     def lines(self) -> Iterator[Line]:
         formulas = iter(self._formulas.rows if self._formulas else ())
-        cells_read, any_text = 0, False
+        cells_read = 0
         for number, row in enumerate(self._values.rows, 1):
             cells_read += len(row)
             if cells_read > limits.SHEET_CELLS or number > _LAST_ROW:
@@ -80,13 +83,17 @@ class _Sheet:
                     self._findings.refuse(number, f"{_named(column)} has a formula with no stored result. {advice}")
             cells = [self._text(cell, number, column) for column, cell in enumerate(row, 1)]
             if any(cells):
-                any_text = True
                 yield Line(number, self._with_merged(cells, number))
-        if not any_text:
-            others = ", ".join(f"`{name}`" for name in self._values.parent.sheetnames)
-            raise self._findings.fatal(
-                f"sheet `{self._values.title}` is empty, so nothing would run. Name one of {others} with `sheet`."
-            )
+
+    def refuse_if_another_has(self, known: Collection[str]) -> None:
+        """As when the first sheet is a cover."""
+        for other in self._values.parent.worksheets:
+            rows = other.iter_rows(max_row=SAMPLE_LINES, values_only=True)
+            if any(Line(0, [str(value) for value in row if value]).count_of(known) for row in rows):
+                raise self._findings.fatal(
+                    f"its first sheet, `{self._values.title}`, has none of the eval's columns, but `{other.title}` "
+                    f'has. Write `dataset: {{path: ..., sheet: "{other.title}"}}`.'
+                )
 
     def _text(self, cell: Any, number: int, column: int) -> str:
         if cell.value is None:
