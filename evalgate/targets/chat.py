@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
 from contextlib import aclosing, contextmanager, suppress
+from dataclasses import replace
 from typing import Any
 
 import httpx
@@ -112,6 +113,7 @@ class Chat:
         return time.perf_counter()
 
     async def _send_aside(self, request: Request) -> None:
+        request = replace(request, query=dict(self._endpoint.parsed_url.params))  # it may hold a credential
         # Past the throttle: the open stream holds a place, and may hold the only one.
         async with self._wire.open(self._endpoint, request) as reply:
             body = await reply.text()

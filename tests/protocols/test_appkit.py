@@ -57,7 +57,9 @@ def run_with_approval(project, serve, target, status=200):
         return sse(stream())
 
     server = serve(answer)
-    target = APPKIT | {"url": server.url, "ready_timeout": 0, "concurrency": 1, "api_key": "secret-1"} | target
+    target = (
+        APPKIT | {"url": f"{server.url}?pass=1", "ready_timeout": 0, "concurrency": 1, "api_key": "secret-1"} | target
+    )
     evals = [{"id": "one", "send": "hi", "assert": [{"called_tool": "erase"}]}]
     project.config({"target": target, "retries": 0, "evals": evals})
     return project.run(), server.posts[1]
@@ -75,7 +77,7 @@ def run_with_approval(project, serve, target, status=200):
 def test_an_approval_is_answered_while_the_stream_waits(project, serve, approve, decision, recorded):
     run, answer = run_with_approval(project, serve, {"approve": approve})
     assert answer.json == {"streamId": "s1", "approvalId": "a1", "decision": decision}
-    assert answer.headers["Authorization"] == "Bearer secret-1"
+    assert (answer.headers["Authorization"], answer.query) == ("Bearer secret-1", {"pass": "1"})
     [call] = run.attempts[0]["turns"][0]["tool_calls"]
     assert (run.code, call["approval"], call["result"]) == (0, recorded, "as decided")
 
