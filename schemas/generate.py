@@ -7,7 +7,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 from pydantic.json_schema import GenerateJsonSchema
 
-from evalgate.gate.decision import Counts, Metrics
+from evalgate.gate.decision import Counts, Metrics, MustPass, Reliability
 from evalgate.model import Attempt, Change, Disposition, Lineage, Link, Manifest, TargetInfo, Threshold, Verdict
 from evalgate.suite.schema import Config
 from evalgate.suite.variables import SECTIONS
@@ -43,6 +43,9 @@ class CaseResult(BaseModel):
     passes: int
     flaky: bool = False
     change: Change | None = Field(description="Null without a baseline. `regressed` means confirmed.")
+    excused: bool = False
+    must_pass: MustPass | None = None
+    baseline: dict[str, int] | None = Field(None, description="Its `trials` and `passes` on the baseline.")
 
 
 class Results(BaseModel):
@@ -52,7 +55,9 @@ class Results(BaseModel):
     verdict: Verdict
     reasons: list[str]
     notes: list[str] = []
+    comparison: dict[str, Any] | None = Field(None, description="With the baseline; null without one.")
     counts: Counts
+    repeats: Reliability | None = Field(None, description="How reliably repeated cases passed.")
     pass_rate: float | None = Field(None, ge=0, le=1, description="Null if nothing was graded.")
     metrics: Metrics | None = None
     thresholds: list[ThresholdResult] = []

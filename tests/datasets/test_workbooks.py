@@ -92,6 +92,12 @@ def test_a_sheet_is_chosen_by_name(read, refusal):
     assert "has no sheets" in refusal("a.csv", "input\na\n", sheet="Refunds")
 
 
+def test_a_stray_space_is_kept_and_said(read):
+    dataset = read("a.xlsx", workbook([["input"], [" hi"]]))
+    assert dataset.rows[0].values == {"input": " hi"}
+    assert "row 2: a cell starts with a space" in dataset.warnings[0]
+
+
 def test_a_cover_sheet_is_not_taken_for_the_data(refusal):
     assert 'sheet: "Cases"' in refusal("a.xlsx", workbook([["About"], ["Read me"]], Cases=[["input"], ["a"]]))
 

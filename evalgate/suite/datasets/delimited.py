@@ -50,7 +50,8 @@ def _sample(text: str, delimiter: str, known: Collection[str]) -> list[Line]:
 def _numbered(reader: "Reader") -> Iterator[Line]:
     number = 1
     for cells in reader:
-        yield Line(number, cells)
+        if cells:
+            yield Line(number, cells)
         number = reader.line_num + 1
 
 
@@ -86,8 +87,6 @@ def _lines(text: str, delimiter: str, table: Sequence[Line], findings: Findings)
                     f"Put double quotes around a cell that holds a {name}.",
                 )
                 continue
-            if line.number > header.number and any(cell[:1] == " " and cell[1:2].strip() for cell in line.cells[1:]):
-                findings.warn(line.number, "a cell starts with a space, which is kept. Remove it, if it is not meant.")
             yield Line(line.number, [cell.strip(" ") for cell in line.cells]) if padded else line
     except csv.Error:
         raise findings.fatal(

@@ -70,6 +70,8 @@ def grid_rows(lines: Iterable[Line], known: Collection[str], findings: Findings)
             continue
         if "".join(cells[len(names) :]).strip() or any(cells[index].strip() for index in unnamed if index < len(cells)):
             findings.warn(line.number, f"a cell with no name above it in row {header.number} is not read. Name it.")
+        if any(cell[:1] == " " and cell[1:2].strip() for cell in cells):
+            findings.warn(line.number, "a cell starts with a space, which is kept. Remove it, if it is not meant.")
         values = dict(zip(names, chain(cells, [""] * (len(names) - len(cells))), strict=False))
         values.pop("", None)
         if "".join(values.values()).strip():
