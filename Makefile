@@ -35,3 +35,5 @@ COMPILE := uv pip compile -q --universal --python-version 3.11 --generate-hashes
 lock:
 	$(COMPILE) pyproject.toml --extra databricks -o requirements/runtime.txt
 	$(COMPILE) requirements/dev.in -o requirements/dev.txt
+	$(COMPILE) requirements/browser.in -o requirements/browser.txt
+	$(COMPILE) requirements/build.in -o requirements/build.txt

@@ -4,6 +4,7 @@ import argparse
 import io
 import os
 import sys
+import traceback
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -35,7 +36,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return EXIT_CODES[error.verdict]
     except KeyboardInterrupt:
         console.error("cancelled")
-        return EXIT_CODES["inconclusive"]
+    except Exception as error:  # Python's own exit code, 1, would blame the agent
+        console.say("".join(traceback.format_tb(error.__traceback__)))
+        console.error(f"evalgate itself failed ({type(error).__name__}). Please report it, with the lines above.")
+    return EXIT_CODES["inconclusive"]
 
 
 def _parser() -> argparse.ArgumentParser:

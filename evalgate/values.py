@@ -1,6 +1,7 @@
 """JSON values as datasets and agents give them, and their text form."""
 
 import json
+import math
 from collections.abc import Iterable
 from typing import Any, NoReturn, Self
 
@@ -51,7 +52,12 @@ def _refuse_constant(name: str) -> NoReturn:
     raise ValueError(f"{name} is not a JSON value")
 
 
-_DECODER = json.JSONDecoder(parse_constant=_refuse_constant, strict=False)
+def _finite(spelling: str) -> float:
+    number = float(spelling)
+    return number if math.isfinite(number) else _refuse_constant(spelling)
+
+
+_DECODER = json.JSONDecoder(parse_constant=_refuse_constant, parse_float=_finite, strict=False)
 
 
 def parse_json(text: str, decoder: json.JSONDecoder = _DECODER) -> Any:

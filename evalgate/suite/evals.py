@@ -58,17 +58,27 @@ class EvalLoader:
         location = ("evals", index)
         builder = CaseBuilder(config, self.document, location)
         each = self._eval(config.id, self.document.path, self.document.line(location), config, FolderConfig())
-        try:
-            each, dataset = self._with_dataset(each, config, builder.columns())
-        except UsageError as error:
-            raise UsageError(*builder.problems, *error.problems) from None
-        if each.load_fault:
-            if builder.problems:
-                raise UsageError(*builder.problems)
-            return each
         targets = [self.targets[name] for name in each.targets if name in self.targets]
         columns = {column for target in targets for column in target.dialect.row_columns(target.config)}
-        return replace(each, cases=builder.build(dataset, columns), skip=config.skip)
+        self.problems += builder.problems
+        with self._withholding(each, config):
+            each, dataset = self._with_dataset(each, config, builder.columns())
+            if each.load_fault:
+                return each
+            return replace(each, cases=builder.build(dataset, columns), skip=config.skip)
+
+    @contextmanager
+    def _withholding(self, each: Eval, own: EvalSettings) -> Iterator[None]:
+        """A mistake in a dataset is told by quoting it, which a private run may not do."""
+        try:
+            yield
+        except UsageError:
+            if self.offline or not (own.dataset and self.config.report.private):
+                raise
+            raise UsageError(
+                f"{each.where}: eval `{each.id}` cannot use its dataset, and `report.private` keeps the cause out of "
+                "this run. `evalgate validate` shows it."
+            ) from None
 
     def _python_files(self) -> list[Path]:
         root = self.document.path.parent
@@ -102,10 +112,12 @@ class EvalLoader:
 
     def _from_function(self, eval_id: str, path: Path, function: "Loaded", folder: FolderConfig) -> Eval:
         own = function.declared.settings
-        each, dataset = self._with_dataset(self._eval(eval_id, path, function.line, own, folder), own)
-        if each.load_fault:
-            return each
-        return replace(each, cases=script_cases(eval_id, function.digest, dataset), script=function.declared.script)
+        each = self._eval(eval_id, path, function.line, own, folder)
+        with self._withholding(each, own):
+            each, dataset = self._with_dataset(each, own)
+            if each.load_fault:
+                return each
+            return replace(each, cases=script_cases(eval_id, function.digest, dataset), script=function.declared.script)
 
     def _folder_config(self, path: Path) -> FolderConfig:
         """The folder configs between the suite's own and a file; the nearest wins."""

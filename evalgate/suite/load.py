@@ -61,6 +61,8 @@ def _whole_suite(file: ConfigFile, settings: Settings, offline: bool) -> Suite:
     if not loader.problems and not file.problems:
         problems += review.mistakes_in_whole(suite, document)
     if problems:
+        for note in loader.notes:  # a cell that was read as empty may be the cause
+            settings.console.warn(note)
         raise UsageError(*problems)
     return replace(
         suite,

@@ -85,7 +85,7 @@ class TurnPattern:
                 return name
         found = ", ".join(f"`{name}`" for name in row)
         cause = f"no column is named `input`, `query` or `question` (found {found})"
-        raise Mistake(self._location, f'{cause}. Name the message with `send: "{{{{ column }}}}"`')
+        raise Mistake(self._location, f'{cause}. Add a header row, or name the message with `send: "{{{{ column }}}}"`')
 
     def fill(self, row: Columns, *, from_dataset: bool) -> tuple[str | None, list[Step]]:
         """The row's system prompt, and one step or, for a cell that holds a conversation, several."""

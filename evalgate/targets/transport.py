@@ -87,7 +87,8 @@ def backoff_s(failures: int) -> float:
 
 
 class Reply:
-    def __init__(self, response: httpx.Response, sent_at: float) -> None:
+    def __init__(self, response: httpx.Response, sent_at: float, *, redirected: bool) -> None:
+        self.redirected = redirected
         self.response = response
         self.sent_at = sent_at
         self.media_type = response.headers.get("content-type", "").partition(";")[0].strip().lower()
@@ -150,6 +151,8 @@ class Wire:
                         await _note_refusal(endpoint, reply)
                         continue
                     endpoint.throttle.accepted()
+                    if reply.redirected and reply.media_type == "text/html" and reply.response.is_success:
+                        raise TryFailed("protected", walls.led_to_page(reply.response))
                     if not reply.response.is_success:
                         raise await _failure(endpoint, reply)
                     yield reply
@@ -172,7 +175,7 @@ class Wire:
                 await response.aclose()
                 response = await client.send(following, stream=True)
             try:
-                yield Reply(response, sent_at)
+                yield Reply(response, sent_at, redirected=response.url != outgoing.url)
             finally:
                 await response.aclose()
         except (httpx.HTTPError, httpx.InvalidURL, ssl.SSLError) as error:

@@ -55,6 +55,12 @@ def login_wall(response: httpx.Response, body: str) -> str | None:
     return f"is protected by {name}: {found}. {advice}"
 
 
+def led_to_page(response: httpx.Response) -> str:
+    """For a redirect that ended at a web page, whatever that page is called."""
+    name, advice = _ANY_PROTECTION
+    return f"seems to be protected by {name}: it redirects to the web page {response.url.path}. {advice}"
+
+
 def not_deployed(response: httpx.Response, body: str) -> bool:
     """A gateway error, or a host's own page for a deployment that it does not have."""
     if response.status_code in (502, 503, 504) or 520 <= response.status_code <= 530:

@@ -187,6 +187,15 @@ def test_a_login_wall_stops_the_run_and_no_header_leaves_the_origin(project, ser
     assert ("Vercel's Deployment Protection" if wall == "page" else "a login wall") in run.results["reasons"][0]
 
 
+def test_a_redirect_to_any_web_page_stops_the_run(project, serve):
+    page, away = Response("<html>Who are you?</html>", 200, HTML), Response("", 307, {"Location": "/gate"})
+    preview = serve(lambda request: page if request.path == "/gate" else away)
+    project.config(suite(preview, numbered(project, 50), concurrency=1))
+    run = project.run()
+    assert (run.code, len(run.attempts)) == (3, 1)
+    assert "login wall" in run.results["reasons"][0]
+
+
 def test_a_redirect_within_the_origin_is_followed(project, serve):
     app = serve(
         lambda request: completion("4") if request.path == "/chat/" else Response("", 307, {"Location": "/chat/"})

@@ -109,3 +109,14 @@ def test_a_stored_sample_of_each_format_opens_whole(project, sample):
         key: stored[key] for key in ("schema", "verdict", "counts", "metrics")
     }
     assert all(then.items() <= now.items() for then, now in zip(stored["cases"], run.results["cases"], strict=True))
+
+
+def test_records_are_strict_json_whatever_was_said(project, agent):
+    call = '{"function": {"name": "t", "arguments": "{\\"x\\": 1e999, \\"y\\": \\"\\\\ud800\\"}"}}'
+    agent.reply = lambda _: Response('{"choices": [{"message": {"content": "\\udc00", "tool_calls": [' + call + "]}}]}")
+    project.write("rows.jsonl", b'{"id": "\\ud800", "input": "a\\ud800"}')
+    project.config(suite(agent, {"id": "a", "dataset": "rows.jsonl", "assert": [{"contains": "{{ input }}"}]}))
+    run = project.run()
+    assert run.code == 1
+    assert json.loads(run.file("attempts.jsonl"), parse_constant=pytest.fail)["disposition"] == "behavior_failure"
+    assert redraw(project).code == 0

@@ -75,6 +75,15 @@ def test_a_private_run_writes_no_conversation_text(project, agent, serve):
     assert "HTTP 400" in run.summary
 
 
+def test_a_private_run_quotes_no_cell_in_an_error(project, agent):
+    project.write("rows.csv", "PROMPT-x,4\nanother,5\n")
+    project.config(suite(agent, {"id": "a", "dataset": "rows.csv", "assert": ["succeeded"]}, report={"private": True}))
+    run = project.run()
+    assert run.code == 2
+    assert "PROMPT-x" not in run.everything
+    assert "PROMPT-x" in project.evalgate("validate").log
+
+
 def test_a_reply_commands_neither_the_runner_nor_the_terminal(project, agent):
     agent.reply = lambda _: "x\n::error::boom\r  ::add-mask::4 ##[set-output name=a]b \x1b[2J"
     project.config(suite(agent))
