@@ -117,7 +117,7 @@ class ServerConfig(FileModel):
 
 
 class MlflowConfig(FileModel):
-    url: Name = Field(description="The tracking server, or a Databricks workspace.")
+    url: Url = Field(description="The tracking server, or a Databricks workspace.")
     experiment: Name = Field(description="The experiment's id or name.")
     token: ApiKey | None = None
     warehouse: Name | None = Field(None, description="The SQL warehouse, for traces in Unity Catalog.")
