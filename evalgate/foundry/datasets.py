@@ -38,8 +38,10 @@ class Datasets:
             except ServiceError as error:
                 if self._sync.mode == "foundry" or error.problem.status == 401:  # inline would be refused too
                     raise
-                how = {"mode": "inline", "fallback_reason": str(error).partition("\n")[0].rstrip(".")}
-                self._services.settings.console.warn(f"{how['fallback_reason']}. The rows go inline.")
+                console = self._services.settings.console
+                reason = console.redactor.text(str(error)).partition("\n")[0].rstrip(".")
+                console.warn(f"{reason}. The rows go inline.")
+                how = {"mode": "inline", "fallback_reason": reason}
         self._record(origins, how)
         if "id" in how:
             return {"type": "file_id", "id": how["id"]}

@@ -188,7 +188,6 @@ class Evaluation:
         if not broken:
             return
         problem = next((each for each in broken.values() if each.kind == "role"), next(iter(broken.values())))
-        problem = replace(problem, said=self._services.settings.console.redactor.text(problem.said))
         what = f"Foundry's run completed, but {', '.join(f'`{name}`' for name in broken)} scored no row"
         advice = problem.advice or f"If that names no other cause, a role is missing. {ROLE_ADVICE}"
         error = ServiceError(what, problem, private=private, advice=advice)

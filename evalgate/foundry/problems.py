@@ -1,6 +1,7 @@
 """What Foundry says went wrong, classified by status and code, and what to do about it."""
 
 import re
+import textwrap
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -11,8 +12,8 @@ from evalgate.values import as_text, clip
 Kind = Literal["role", "quota", "not_found", "conflict", "outage", "other"]
 
 ROLE_ADVICE = (
-    "Give this identity the role Foundry User (earlier Azure AI User) on the project and on its account, and give it "
-    "and the project's managed identity Cognitive Services OpenAI User on the account. A new role can take 10 minutes"
+    "Give this identity the roles Foundry User (Azure AI User) and Cognitive Services OpenAI User on the Foundry "
+    "account, and the project's managed identity the latter; a new role can take 10 minutes"
 )
 QUOTA_ADVICE = "Raise the deployment's quota in the Foundry portal, or run fewer evals at once"
 _ADVICE: Mapping[Kind, str] = {
@@ -59,13 +60,18 @@ class Problem:
     def quoted(self, *, private: bool) -> str:
         """One line, for a note or a stop."""
         labels = ", ".join([*([f"HTTP {self.status}"] if self.status else []), *(clip(c, 60) for c in self.codes)])
-        said = "" if private and self.status != 0 else clip(" ".join(self.said.split()).rstrip("."), 700)
-        return f"{said} ({labels})" if said and labels else said or labels or "no cause that can be shown"
+        said = "" if private and self.status != 0 else shortened(self.said)
+        return f"{said} ({labels})" if said and labels else said or labels
 
     def blames(self, agent: str) -> bool:
         """Whether what was not found is this agent, and not a deployment or a dataset."""
         named = re.search(rf"(?<![\w-]){re.escape(agent)}(?![\w-])", self.said)
         return self.kind == "not_found" and bool(named and re.search(r"\bagents?\b", self.said, re.IGNORECASE))
+
+
+def shortened(said: str) -> str:
+    """One line, cut between words, so that no half of a secret is left for the redactor to miss."""
+    return textwrap.shorten(said, 600, placeholder=" …", break_long_words=False, break_on_hyphens=False).rstrip(".")
 
 
 def problem_in(error: Any, status: int | None = None, retry_after_s: float | None = None) -> Problem | None:
@@ -88,7 +94,8 @@ class ServiceError(Inconclusive):
 
     def __init__(self, what: str, problem: Problem, *, private: bool, advice: str | None = None) -> None:
         advice = advice or problem.advice or "Correct what Foundry names, and run again"
-        super().__init__(f"{what}: {problem.quoted(private=private)}.\n{advice}")
+        said = problem.quoted(private=private).replace("`", "'")
+        super().__init__(f"{what}.{f' Cause: `{said}`.' if said else ''}\n{advice}")
         self.problem = problem
 
 

@@ -14,7 +14,6 @@ from itertools import count
 from typing import Any, TypeVar
 from urllib.parse import parse_qs, quote, urlsplit
 
-import httpx
 import httpx2
 import openai
 from azure.ai.projects import AIProjectClient
@@ -150,8 +149,7 @@ class Project:
             if failures >= tries or time.monotonic() + pause > self._deadline:
                 break
             await asyncio.sleep(pause)
-        redacted = Problem(self._console.redactor.text(problem.said), problem.codes, problem.status)
-        raise ServiceError(f"could not {doing} in Foundry", redacted, private=self.private)
+        raise ServiceError(f"could not {doing} in Foundry", problem, private=self.private)
 
 
 def _evals(*parts: str) -> str:
@@ -173,5 +171,5 @@ def _problem(error: Exception) -> Problem:
         body = json.loads(body)
     if code := getattr(error, "error_code", None):  # blob storage, which answers in XML
         body = {"code": getattr(code, "value", code), "message": reply.reason}
-    wait = retry_after(httpx.Response(reply.status_code, headers={"retry-after": reply.headers.get("retry-after", "")}))
+    wait = retry_after(reply)
     return problem_in(body, reply.status_code, wait) or Problem("", (), reply.status_code, wait)

@@ -88,7 +88,7 @@ class Runs:
         if run["status"] != "completed":
             what = f"Foundry run {self._noted(key).run_id} {'failed' if run['status'] == 'failed' else 'was cancelled'}"
             self._note(key, None)
-            problem = problem_in(self._console.redactor.value(run.get("error")))
+            problem = problem_in(run.get("error"))
             advice = None if problem else "Open it in the Foundry portal; `--resume` starts another"
             raise ServiceError(what, problem or Problem(""), private=self._project.private, advice=advice)
 

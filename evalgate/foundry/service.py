@@ -214,8 +214,11 @@ class Foundry:
         flaws = {*review.check_flaws(suite, self._customs)} - {*review.check_flaws(suite, {})}
         thresholds = {*review.threshold_flaws(suite, self._customs)} - {*review.threshold_flaws(suite, {})}
         flaws |= {f"{suite.path}: {flaw}." for _, flaw in thresholds}
-        if problems := [*dict.fromkeys(review.mistakes(suite, self._customs)), *sorted(flaws)]:
+        refused = () if suite.imported else sorted(flaws)
+        if problems := [*dict.fromkeys(review.mistakes(suite, self._customs)), *refused]:
             raise UsageError(*problems)
+        for flaw in sorted(flaws):
+            self._note(flaw)
 
     def _note(self, text: str) -> None:
         console, store = self._services.settings.console, self._services.store

@@ -17,13 +17,14 @@ from azure.core.exceptions import AzureError
 from azure.identity import AzureCliCredential, ClientAssertionCredential, ClientSecretCredential
 
 from evalgate.errors import Inconclusive
+from evalgate.foundry.problems import shortened
 from evalgate.settings import Settings
 from evalgate.targets.transport import backoff_s
-from evalgate.values import clip
 
 SCOPE = "https://ai.azure.com/.default"
 AUDIENCE = "api://AzureADTokenExchange"
 RENEWED_EARLY_S = 300
+_USABLE_S = 30
 _SUBJECT_MISMATCH = ("AADSTS700213", "AADSTS70021:", "AADSTS70025:")
 _PERMISSION = "Give the job `permissions: id-token: write`. A pull request from a fork never gets it"
 _PATIENCE = {"connection_timeout": 15, "read_timeout": 30, "retry_total": 3}
@@ -53,10 +54,17 @@ class SignIn:
     def get_token(self, *_: str, **__: Any) -> AccessToken:
         with self._lock:
             if self.current is None:
-                self._token = token = self._exchange()
-                self._settings.console.hide(token.token)
-                self._renew_at = token.expires_on - min(RENEWED_EARLY_S, (token.expires_on - time.time()) / 2)
+                self._renew()
             return self._token
+
+    def _renew(self) -> None:
+        try:
+            self._token = self._exchange()
+        except SignInFailed:
+            if self._token.expires_on - time.time() < _USABLE_S:  # otherwise the old one serves until the next try
+                raise
+        self._settings.console.hide(self._token.token)
+        self._renew_at = self._token.expires_on - min(RENEWED_EARLY_S, (self._token.expires_on - time.time()) / 2)
 
     def _variable(self, name: str) -> str:
         return self._settings.environ.get(name, "").strip()
@@ -131,9 +139,7 @@ class SignIn:
                 f"no federated credential of the app matches {subject}",
                 f"Under the app's Certificates & secrets, add one with that subject and the audience {AUDIENCE}",
             )
-        # Redacted first, since the cut could leave half a secret.
-        said = self._settings.console.redactor.text(said).partition("Trace ID")[0]
         ways = (
             "Check AZURE_TENANT_ID, AZURE_CLIENT_ID and the secret or federated credential; on a laptop, run `az login`"
         )
-        return SignInFailed(clip(" ".join(said.split()).rstrip("."), 500), ways)
+        return SignInFailed(shortened(said.partition("Trace ID")[0]), ways)

@@ -44,6 +44,15 @@ _METRICS = {
 }
 REFERENCE = re.compile(r"\{\{(item|sample)\.([^{}]+)\}\}")
 WEATHER = {"type": "function", "name": "weather", "description": "Tells it.", "parameters": {"type": "object"}}
+# The definition of a custom evaluator.
+KIND = {
+    "init_parameters": {
+        "properties": {"deployment_name": {}, "threshold": {}},
+        "required": ["deployment_name", "threshold"],
+    },
+    "data_schema": {"properties": {"response": {}, "age": {}}, "required": ["response", "age"]},
+    "metrics": {"kindness": {"min_value": 1, "max_value": 5, "desirable_direction": "increase", "threshold": 3}},
+}
 
 
 @dataclass

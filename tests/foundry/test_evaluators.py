@@ -5,7 +5,7 @@ import math
 import pytest
 
 from tests.fakes.agent import completion
-from tests.fakes.foundry_items import EVALUATORS, NOT_APPLICABLE, WEATHER, Answer, crash
+from tests.fakes.foundry_items import EVALUATORS, KIND, NOT_APPLICABLE, WEATHER, Answer, crash
 from tests.fakes.server import Response
 from tests.foundry.team import CLOUD, DIRECT, last_tries, only_check
 
@@ -17,14 +17,6 @@ FULL_ROW = {
     "tool_definitions": [WEATHER],
     "tool_calls": [{"type": "tool_call", "name": "the_expected_call", "arguments": {}}],
     "expected_actions": ["weather"],
-}
-KIND = {
-    "init_parameters": {
-        "properties": {"deployment_name": {}, "threshold": {}},
-        "required": ["deployment_name", "threshold"],
-    },
-    "data_schema": {"properties": {"response": {}, "age": {}}, "required": ["response", "age"]},
-    "metrics": {"kindness": {"min_value": 1, "max_value": 5, "desirable_direction": "increase", "threshold": 3}},
 }
 
 

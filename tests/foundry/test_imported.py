@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.fakes.foundry_items import WEATHER, Answer, crash
+from tests.fakes.foundry_items import KIND, WEATHER, Answer, crash
 from tests.fakes.server import Response, sse
 
 ROWS = [{"input": f"question {number}", "expected": "an answer"} for number in range(4)]
@@ -137,6 +137,19 @@ def test_a_data_file_of_ai_agent_evals(team, foundry):
     foundry.score = lambda name, _: 4 if name == "score_model" else None
     assert team.run(*arguments).code == 1
     assert "Pass `--agent NAME:VERSION`" in team.run(*arguments[:2]).log
+
+
+def test_a_custom_evaluators_pass_mark_that_cannot_fail_is_a_note(team, foundry):
+    foundry.customs["kind"] = KIND
+    data = {
+        "evaluators": ["kind"],
+        "evaluator_parameters": {"kind": {"threshold": 1}},
+        "data": [{"query": "Hi", "age": 7}],
+    }
+    team.project.write("smoke.json", data)
+    run = team.run("--config", "smoke.json", "--agent", "support:3")
+    assert run.code == 0
+    assert "cannot fail" in run.summary
 
 
 def test_our_own_config_with_a_stray_version_is_not_taken_for_anothers(team):

@@ -1,7 +1,7 @@
 """A paid run is started once, cancelled when abandoned, picked up on resume, and explained when it fails."""
 
+import os
 import signal
-import threading
 
 import pytest
 
@@ -20,22 +20,6 @@ def lost(answer):
 def answered_with_an_error(answer):
     answer()
     return BUSY
-
-
-def stalled(foundry):
-    """Keeps runs going. The event is set at the first poll."""
-    polled = threading.Event()
-
-    def advance(run):
-        run.status = "in_progress"
-        polled.set()
-
-    foundry.advance = advance
-    return polled
-
-
-def finishing(run):
-    run.status = "completed"
 
 
 def stop_lines(run):
@@ -68,13 +52,15 @@ def test_a_throttled_create_is_sent_again_and_failed_polls_are_outlived(team, fo
 def test_a_failed_download_is_its_own_error_and_resume_pays_nothing_twice(team, foundry):
     foundry.page_rows = 2
     foundry.trouble = lambda request, answer: BUSY if "after" in request.query else answer()
-    first = team.write(rows=3).run("--repeats", 2)
+    first = team.write(rows=3, target=CLOUD | {"agent": "support"}).run("--repeats", 2)
     assert first.code == 3
     assert "could not download the results" in first.log
     assert len(first.attempts) == 2
     foundry.trouble = lambda request, answer: answer()
+    foundry.agents["support"]["4"] = {"kind": "prompt"}
     second = team.run("--repeats", 2, "--resume")
     assert (second.code, len(second.attempts), len(foundry.runs)) == (0, 6, 1)
+    assert second.manifest["targets"][0]["location"] == "support:3"
 
 
 def test_a_page_that_repeats_ends_the_download(team, foundry):
@@ -86,29 +72,18 @@ def test_a_page_that_repeats_ends_the_download(team, foundry):
 
 
 def test_a_signal_cancels_the_run_and_resume_starts_another(team, foundry):
-    polled = stalled(foundry)
-    process = team.write().start()
-    assert polled.wait(120)
-    process.send_signal(signal.SIGTERM)
-    run = team.project.finish(process)
+    def interrupt(run):
+        if run.status == "queued":
+            os.kill(os.getpid(), signal.SIGINT)
+        run.status = "in_progress"
+
+    finish, foundry.advance = foundry.advance, interrupt
+    run = team.write().run()
     assert (run.code, foundry.runs[0].status) == (3, "canceled")
-    assert "SIGTERM" in run.summary
-    foundry.advance = finishing
+    assert "SIGINT" in run.summary
+    foundry.advance = finish
     assert team.run("--resume").code == 0
     assert len(foundry.runs) == 2
-
-
-def test_after_a_kill_resume_picks_up_the_run_and_the_version_first_resolved(team, foundry):
-    polled = stalled(foundry)
-    process = team.write(rows=3, target=CLOUD | {"agent": "support"}).start()
-    assert polled.wait(120)
-    process.kill()
-    process.communicate()
-    foundry.agents["support"]["4"] = {"kind": "prompt"}
-    foundry.advance = finishing
-    run = team.run("--resume")
-    assert (run.code, len(foundry.runs)) == (0, 1)
-    assert run.manifest["targets"][0]["location"] == "support:3"
 
 
 def test_stored_answers_are_scored_on_resume_without_calling_the_agent(team, foundry, agent):

@@ -33,6 +33,15 @@ def test_a_run_that_outlives_its_token_gets_a_fresh_one_from_github(team, foundr
     assert len(foundry.id_tokens) > 1
 
 
+def test_a_renewal_that_is_refused_ends_the_run_with_its_cause(team, foundry):
+    foundry.token_lifetime_s = 1
+    foundry.advance = lambda _: setattr(foundry, "subject", "another")
+    run = team.write().run()
+    assert run.code == 3
+    assert "no federated credential" in run.log
+    assert "may still be going" in run.log
+
+
 def test_a_client_secret(team, foundry):
     assert team.write().run(env={"AZURE_CLIENT_SECRET": SECRET}).code == 0
     wrong = team.run(env={"AZURE_CLIENT_SECRET": "a-stale-secret"})

@@ -4,6 +4,7 @@ import base64
 import re
 import shutil
 import subprocess
+import threading
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -34,7 +35,7 @@ AGENT_EVALS = {
     "aiagentevals_dataset-data-mapping.json": (3, 2),
     "aiagentevals_dataset-openai-graders.json": (2, 4),
     "aiagentevals_dataset-tiny.json": (2, 8),
-    "aiagentevals_dataset.json": (12, 31),
+    "aiagentevals_dataset.json": (15, 31),
 }
 DATASETS = {
     "foundry_agent_evaluation_data.jsonl": (5, "intent_resolution tool_call_accuracy task_adherence", False),
@@ -103,6 +104,49 @@ def test_a_slow_run_has_a_heartbeat_and_is_cancelled_at_the_deadline(project, fo
     assert f"waiting for Foundry run {remote.id} (in_progress)" in ended.log
     assert "deadline" in ended.summary
     assert remote.url in ended.summary
+
+
+def reached(foundry, method, ending, hold):
+    """An event that is set once such a call has taken effect. Its reply waits for `hold`."""
+    arrived = threading.Event()
+
+    def slowly(answer):
+        reply = answer()
+        arrived.set()
+        hold.wait(120)
+        return reply
+
+    foundry.fail(method, ending, slowly, times=1)
+    return arrived
+
+
+@pytest.mark.parametrize("call", [("POST", "/runs"), ("GET", r"/evalrun_\d+")])
+def test_a_signal_cancels_the_run_while_a_call_hangs(project, foundry, call):
+    foundry.advance = lambda remote: setattr(remote, "status", "in_progress")
+    arrived = reached(foundry, *call, hold := threading.Event())
+    process = Team(project, foundry).write().start()
+    try:
+        assert arrived.wait(120)
+        process.terminate()
+        process.wait(60)  # the call is still unanswered
+    finally:
+        hold.set()
+    ended = project.finish(process)
+    assert (ended.code, [each.status for each in foundry.runs]) == (3, ["canceled"])
+    assert "SIGTERM" in ended.summary
+
+
+@pytest.mark.parametrize("call", [("POST", "/runs"), ("GET", r"/evalrun_\d+"), ("GET", "/output_items")])
+@pytest.mark.parametrize("target", [CLOUD, DIRECT])
+def test_after_a_kill_resume_picks_the_run_up(project, foundry, run, call, target):
+    arrived = reached(foundry, *call, hold := threading.Event())
+    process = Team(project, foundry).write(rows=3, target=target).start()
+    assert arrived.wait(120)
+    process.kill()
+    process.communicate()
+    hold.set()
+    assert passed(run("--resume")) == 3
+    assert (len(foundry.runs), len(foundry.responses)) == (1, 3 if target is DIRECT else 0)
 
 
 def test_every_public_file_is_tried_below():
