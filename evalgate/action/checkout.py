@@ -1,0 +1,74 @@
+"""Whose files the workspace holds. A config is code: it picks the URLs that secrets go to, and can start programs."""
+
+from evalgate.action.step import Step
+from evalgate.errors import UsageError
+from evalgate.git import head_commit
+from evalgate.publish.github.failures import GitHubError
+from evalgate.publish.github.subject import Subject
+
+# For a fork, GitHub gives these no secrets and a read-only token.
+_WITHOUT_SECRETS = ("pull_request", "pull_request_review", "pull_request_review_comment")
+_REFS = {
+    "pull_request_target": "${{ github.event.pull_request.head.sha }}",
+    "issue_comment": "refs/pull/${{ github.event.issue.number }}/head",
+    "deployment_status": "${{ github.event.deployment.sha }}",
+    "repository_dispatch": "${{ github.event.client_payload.git.sha || github.event.client_payload.sha }}",
+    "workflow_run": "${{ github.event.workflow_run.head_sha }}",
+    "workflow_dispatch": "refs/pull/${{ inputs.pr-number }}/head",
+}
+
+
+def require_right_checkout(step: Step, subject: Subject) -> None:
+    workflow, inputs = step.workflow, step.inputs
+    # The two differ where the repository, or a second one, is checked out into a folder.
+    places = (workflow.workspace, inputs.options.config_path.parent)
+    commits = list(dict.fromkeys(filter(None, map(head_commit, places)))) or [workflow.sha]
+    guarded = subject.from_fork and workflow.event not in _WITHOUT_SECRETS and not inputs.allow_fork_config
+    if guarded and not all(_is_of_base(step, subject, commit) for commit in commits):
+        raise UsageError(
+            f"commit {subject.commit[:7]} is not from a branch of this repository, and the workspace holds files that "
+            f"are not those of `{subject.base_branch}`. This job has the repository's secrets, which a fork's config "
+            f"or evals could send anywhere. Check out `{subject.base_branch}` and set `allow-base-checkout`, or set "
+            "`allow-fork-config` if someone has read the fork's changes."
+        )
+    if inputs.allow_base_checkout or any(_is_under_test(step, subject, commit) for commit in commits):
+        return
+    step.amend_origin(commit=commits[0])  # tells a later merge to leave the status alone too
+    wanted = f"the head of pull request {subject.number}" if subject.pulls else "the commit under test"
+    found = f"the workspace is at commit {commits[0][:7]}, but {wanted} is {subject.commit[:7]}, so the status stays."
+    if guarded:
+        raise UsageError(f"{found} To run these evals against the fork's preview, set `allow-base-checkout`.")
+    by_number = inputs.pr_number or workflow.event != "workflow_dispatch"
+    ref = _REFS.get(workflow.event, "${{ github.sha }}") if by_number else "${{ github.sha }}"
+    step.console.say(f"Add this step before evalgate's:\n\n- uses: actions/checkout@v7\n  with:\n    ref: {ref}\n")
+    raise UsageError(
+        f"{found} Check it out with `actions/checkout` and `ref: {ref}`, or set `allow-base-checkout` to run the "
+        "workspace's evals against it."
+    )
+
+
+def _is_under_test(step: Step, subject: Subject, commit: str) -> bool:
+    """The commit itself, or GitHub's merge of it into the base branch."""
+    workflow = step.workflow
+    if commit == subject.commit:
+        return True
+    if workflow.event in _WITHOUT_SECRETS and commit == workflow.sha:
+        return bool(workflow.payload["pull_request"]["number"] == subject.number)
+    if not subject.pulls or commit == subject.pulls[0].base.sha:
+        return False
+    try:
+        # Not by `merge_commit_sha`, which for a while after a push is still the merge of the commit before.
+        return step.repository.parents(commit)[1:] == [subject.commit]
+    except GitHubError:
+        return commit == subject.pulls[0].merge_commit_sha
+
+
+def _is_of_base(step: Step, subject: Subject, commit: str) -> bool:
+    """Proven, not presumed: a fork's earlier commit is not its head either."""
+    workflow = step.workflow
+    if commit == subject.commit:
+        return False
+    runs_from_own_branch = workflow.branch is not None and not workflow.event.startswith("deployment")
+    if (runs_from_own_branch and commit == workflow.sha) or any(commit == pull.base.sha for pull in subject.pulls):
+        return True
+    return step.repository.is_on(subject.base_branch, commit)

@@ -1,0 +1,90 @@
+"""`command: run`: finds the preview and the baseline, and runs the suite."""
+
+from dataclasses import replace
+
+from evalgate import pipeline
+from evalgate.action.checkout import require_right_checkout
+from evalgate.action.step import Step
+from evalgate.publish.github.baselines import Baselines
+from evalgate.publish.github.failures import GitHubError
+from evalgate.publish.github.previews import Previews, failure_of, in_environment
+from evalgate.publish.github.subject import Ignored, Subject
+from evalgate.run.baseline import trend_of
+from evalgate.run.store import Store
+from evalgate.suite.addresses import at_discovered
+from evalgate.suite.load import load_suite
+from evalgate.suite.model import Suite
+
+
+def evaluate(step: Step) -> Store:
+    subject = step.find_subject()
+    environment = environment_of(step, subject)
+    require_right_checkout(step, subject)
+    step.open_board(subject)
+    step.inputs.require_valid()
+    discovering = step.inputs.url_is_empty or environment is not None
+    step.settings = replace(step.settings, discovering=discovering, on_base_branch=subject.on_base_branch)
+    suite = load_suite(step.settings)
+    step.records_baseline, step.private = suite.records_baseline, suite.config.report.private
+    step.announce(step.title)
+
+    if subject.preview and subject.preview.failed:
+        raise failure_of(subject.preview)
+    previews = Previews(step.workflow, step.repository, step.console)
+    # Before the wait for the preview, so that a missing permission is told at once.
+    if suite.records_baseline:
+        _carry_trend_forward(step, subject)
+    else:
+        suite = _with_baseline(step, subject, suite, previews)
+    if suite.targets_without_url:
+        if step.inputs.url_is_empty:
+            step.console.say("The input `url` is empty, so the config's URL is not used.")
+        url = previews.wait_for(subject, environment, min(step.inputs.preview_timeout, suite.config.deadline))
+        suite = at_discovered(suite, url, step.settings)
+    return pipeline.run_suite(suite, step.settings)
+
+
+def environment_of(step: Step, subject: Subject) -> str | None:
+    """Where the subject is deployed. Raises Ignored if the event reports a deployment to somewhere else."""
+    inputs, preview = step.inputs, subject.preview
+    environment = (inputs.baseline_environment if subject.on_base_branch else None) or inputs.environment
+    if preview and preview.environment and not in_environment([preview], environment):
+        raise Ignored(f"the deployment is to `{preview.environment}`, and this step evaluates `{environment}`")
+    return environment
+
+
+def _stored_baseline(step: Step, subject: Subject) -> Store | None:
+    return Baselines(step.api, step.blobs, step.console, step.names).nearest(subject, step.scratch)
+
+
+def _carry_trend_forward(step: Step, subject: Subject) -> None:
+    try:
+        if earlier := _stored_baseline(step, subject):
+            step.settings = replace(step.settings, trend=trend_of(earlier))
+    except GitHubError as error:
+        step.console.warn(f"the last baseline could not be read, so the trend starts anew: {error}.")
+
+
+def _with_baseline(step: Step, subject: Subject, suite: Suite, previews: Previews) -> Suite:
+    """One that an input names; else, in regression mode, the stored one; else the base branch's deployment."""
+    options = step.settings.options
+    if options.baseline or suite.baseline_targets:
+        return suite
+    live_in = None if subject.on_base_branch else step.inputs.baseline_environment
+    if suite.gate.mode == "regression":
+        try:
+            if stored := _stored_baseline(step, subject):
+                step.settings = replace(step.settings, options=replace(options, baseline=stored.folder))
+                return suite
+        except GitHubError as error:
+            if not (error.missing and live_in):
+                raise
+            step.console.say(f"Without `{error.missing}` no stored baseline can be read, so the live one is used.")
+        if not live_in:
+            step.note(f"No baseline is stored for `{subject.base_branch}`. Run this workflow on it to record one.")
+    if not live_in:
+        return suite
+    if (live := previews.of_base_branch(subject, live_in)) and live.url:
+        return at_discovered(suite, live.url, step.settings, side="baseline")
+    step.note(f"There is no baseline: `{live_in}` has no live deployment of a commit of `{subject.base_branch}`.")
+    return suite

@@ -1,0 +1,95 @@
+"""Runs one command, and sees to it that whatever happens is told and no status stays pending."""
+
+import io
+import os
+import sys
+import tempfile
+import traceback
+from pathlib import Path
+
+from evalgate.action.evaluate import evaluate
+from evalgate.action.files import hand_over
+from evalgate.action.forks import publish_for_fork
+from evalgate.action.log import ActionConsole
+from evalgate.action.publication import Publication
+from evalgate.action.shards import merge_shards
+from evalgate.action.signals import Cancelled, Signals, at_most
+from evalgate.action.step import Step
+from evalgate.errors import Inconclusive, RunError
+from evalgate.model import EXIT_CODES
+from evalgate.publish.github.subject import Ignored
+from evalgate.redact import Redactor
+from evalgate.run.store import Store
+
+_COMMANDS = {"run": evaluate, "merge": merge_shards, "publish": publish_for_fork}
+
+
+def main() -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
+    environ = dict(os.environ)
+    console = ActionConsole(sys.stdout, Redactor(), on_runner="GITHUB_ACTIONS" in environ)
+    with Signals() as signals, tempfile.TemporaryDirectory(prefix="evalgate-") as scratch:
+        try:
+            step = Step(environ, console, Path(scratch))
+        except RunError as error:
+            console.error(str(error))
+            return EXIT_CODES[error.verdict]
+        try:
+            return _Action(step).run(signals)
+        except Exception as error:
+            console.error(str(_explained(error, step)))
+            return EXIT_CODES["inconclusive"]
+        finally:
+            _close(step)
+
+
+class _Action:
+    def __init__(self, step: Step) -> None:
+        self._step = step
+        self._publication: Publication | None = None
+
+    def run(self, signals: Signals) -> int:
+        try:
+            with signals.interrupting():
+                return self._run()
+        except Cancelled as signal:
+            cancelled = Inconclusive(f"the run was cancelled ({signal})")
+            publication = self._publication or Publication(self._step, self._step.stopped(cancelled))
+            publication.complete_in_haste()
+            return publication.exit_code
+
+    def _run(self) -> int:
+        step = self._step
+        try:
+            return self._publish(_COMMANDS[step.inputs.command](step))
+        except Ignored as reason:
+            step.console.annotate("notice", f"Nothing to do: {reason}.")
+            return 0
+        except Exception as error:
+            # Records that could not be published stay as they are.
+            return self._publish(step.stopped(_explained(error, step), in_out=self._publication is None))
+
+    def _publish(self, store: Store) -> int:
+        self._publication = Publication(self._step, store)
+        if store.manifest.stop and store.manifest.stop.cancelled and self._step.inputs.command == "run":
+            raise Cancelled  # the engine took the signal
+        self._publication.complete()
+        return self._publication.exit_code
+
+
+def _explained(error: Exception, step: Step) -> RunError:
+    if isinstance(error, RunError):
+        return error
+    # An error's own text may quote a conversation.
+    trace = traceback.format_tb(error.__traceback__) if step.private else traceback.format_exception(error)
+    step.console.say("".join(trace))
+    return Inconclusive(f"evalgate itself failed ({type(error).__name__}). Please report it, with the step's log")
+
+
+def _close(step: Step) -> None:
+    if step.board:
+        with at_most(1):
+            step.board.leave_nothing_pending()
+        step.board.warn_of_failures()
+    hand_over(step.settings.options.out_path, step.workflow.workspace)

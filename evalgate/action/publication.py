@@ -1,0 +1,157 @@
+"""Makes a run's outcome known: its files, artifacts, outputs, comment and status."""
+
+import time
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+
+from evalgate import pipeline
+from evalgate.action.files import outputs_of, write_step_outputs, write_step_summary
+from evalgate.action.log import annotate_evals
+from evalgate.action.signals import at_most
+from evalgate.action.step import Step
+from evalgate.errors import Inconclusive
+from evalgate.model import EXIT_CODES, Shard
+from evalgate.publish.github.archives import RECORDS, Names, packed
+from evalgate.report.outputs import write_outputs, write_summary
+from evalgate.report.report import Report
+from evalgate.report.terminal import print_report
+from evalgate.run.baseline import why_no_baseline
+from evalgate.run.store import OUTPUTS, Store
+
+# Of the runner's seven. The engine has had some to stop its work, and one is kept for a last try at the status.
+HASTE_S = 4.5
+
+
+class Publication:
+    """Each part is done once, so that a signal in the middle repeats nothing that was finished."""
+
+    def __init__(self, step: Step, store: Store) -> None:
+        self._step = step
+        self._store = store
+        self._names = Names(store.manifest.name, store.manifest.selection)
+        self._done: set[Callable[[], None]] = set()
+        self.exit_code = EXIT_CODES["inconclusive"]
+
+    def complete(self) -> None:
+        parts = (self._announce, self._draw, self._upload_report, self._tell_runner, self._comment, self._settle)
+        for part in self._or_as_leg(*parts, self._upload_records):
+            self._once(part)
+
+    def complete_in_haste(self) -> None:
+        """The status first. No part that hangs gets more than half of the time that is left."""
+        end = time.monotonic() + HASTE_S
+        parts = (self._settle, self._draw, self._upload_report, self._tell_runner, self._comment)
+        *first, last = self._or_as_leg(*parts, self._upload_records)
+        for part in first:
+            with at_most((end - time.monotonic()) / 2):
+                self._once(part)
+        with at_most(end - time.monotonic()):
+            self._once(last)
+
+    def _or_as_leg(self, *parts: Callable[[], None]) -> Sequence[Callable[[], None]]:
+        shard = self._store.manifest.shard
+        return [partial(self._hand_in, shard)] if shard else parts
+
+    def _once(self, part: Callable[[], None]) -> None:
+        if part not in self._done:
+            part()
+            self._done.add(part)
+
+    @cached_property
+    def _decided(self) -> Report:
+        if self._step.artifacts is None:
+            note = (
+                "This server offers no artifact service. To keep the report, upload the folder "
+                f"`{self._store.folder}` in a later step, with `actions/upload-artifact` and `if: always()`."
+            )
+            self._step.console.warn(note)
+            self._store.amend(notes=(*self._store.manifest.notes, note))
+        report = pipeline.report_of(self._store)
+        self.exit_code = pipeline.exit_code(report)
+        return report
+
+    @property
+    def _report(self) -> Report:
+        """With the report's link, once there is one."""
+        return replace(self._decided, manifest=self._store.manifest)
+
+    @cached_property
+    def _summary(self) -> str:
+        write_summary(self._report, self._store.folder)
+        return (self._store.folder / "summary.md").read_text("utf-8")
+
+    def _announce(self) -> None:
+        if self._step.inputs.command != "publish":  # which may have to leave the status as it is
+            self._step.announce(self._report.title)
+
+    def _draw(self) -> None:
+        write_outputs(self._report, self._store.folder)
+
+    def _upload_report(self) -> None:
+        step = self._step
+        if step.artifacts is None or self._draw not in self._done:
+            return
+        try:
+            with (self._store.folder / "report.html").open("rb") as file:
+                # Not zipped, so that its link opens in the browser.
+                identity = step.artifacts.upload(self._names.report(step.workflow.attempt), ".html", file, "text/html")
+        except Inconclusive as error:
+            step.console.warn(f"could not upload the report: {error}. It is in {self._store.folder}.")
+        else:
+            self._store.amend(report_url=step.workflow.artifact_url(identity))
+
+    def _tell_runner(self) -> None:
+        step, report, folder = self._step, self._report, self._store.folder
+        write_step_outputs(outputs_of(report, folder / "results.json", step.workflow.workspace), step.settings)
+        write_step_summary(self._summary, step.settings)
+        print_report(report, step.console, folder)
+        if report.manifest.report_url:
+            step.console.say(f"Online: {report.manifest.report_url}")
+        if step.inputs.command != "publish":  # a fork's files and lines are not this run's
+            annotate_evals(report, step.console)
+
+    def _comment(self) -> None:
+        if self._step.board and self._step.inputs.comment:
+            self._step.board.comment(self._report.title, self._summary)
+
+    def _settle(self) -> None:
+        step, report = self._step, self._report
+        reason = step.console.redactor.text(report.decision.reasons[0])
+        if step.inputs.command == "publish":
+            reason = f"Reported by the pull request's own run: {reason}"
+        if step.board:
+            url = report.manifest.report_url or step.workflow.run_url()
+            step.board.settle(report.title, report.decision.verdict, reason, url)
+
+    def _upload_records(self) -> None:
+        if self._store.manifest.records_baseline:
+            if flaw := why_no_baseline(self._store):
+                self._step.console.say(f"This run does not become the baseline: {flaw}.")
+            else:  # a second attempt of this run replaces the first one's
+                self._upload(self._names.baseline, RECORDS, "the baseline", replace=True)
+        self._upload(self._names.results(self._step.workflow.attempt), (*OUTPUTS, *RECORDS), "the results")
+
+    def _hand_in(self, shard: Shard) -> None:
+        """A leg's whole job. One whose records are lost is red, so that "Re-run failed jobs" runs it."""
+        step, store = self._step, self._store
+        stored = self._upload(self._names.leg(shard, step.workflow.attempt), RECORDS, "this leg's records")
+        if step.artifacts is None:
+            step.console.warn(f"this server offers no artifact service. Upload {store.folder} for the merge job.")
+        if pipeline.is_finished_leg(store):
+            step.console.say(pipeline.describe_leg(store))
+            self.exit_code = 0 if stored or step.artifacts is None else EXIT_CODES["inconclusive"]
+        else:
+            print_report(pipeline.report_of(store), step.console, store.folder)
+            self.exit_code = EXIT_CODES["invalid"]
+
+    def _upload(self, name: str, files: Iterable[str], what: str, *, replace: bool = False) -> bool:
+        if self._step.artifacts is None:
+            return False
+        try:
+            with packed(self._store.folder, files) as archive:
+                self._step.artifacts.upload(name, "", archive, "application/zip", replace=replace)
+        except Inconclusive as error:
+            self._step.console.warn(f"could not upload {what}: {error}.")
+            return False
+        return True

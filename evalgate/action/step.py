@@ -1,0 +1,105 @@
+"""One step of a workflow: its clients, and what it has learned so far."""
+
+import tempfile
+from collections.abc import Mapping
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+
+from evalgate import pipeline
+from evalgate.action.inputs import read_inputs
+from evalgate.action.log import ActionConsole
+from evalgate.errors import RunError
+from evalgate.model import Origin
+from evalgate.publish.github.api import Api
+from evalgate.publish.github.archives import Names
+from evalgate.publish.github.artifacts import Artifacts
+from evalgate.publish.github.blobs import Blobs
+from evalgate.publish.github.events import Events
+from evalgate.publish.github.noticeboard import Noticeboard
+from evalgate.publish.github.repository import Repository
+from evalgate.publish.github.stamp import Stamp
+from evalgate.publish.github.subject import Subject
+from evalgate.publish.github.workflow import Workflow
+from evalgate.report.report import title_of
+from evalgate.run.store import Store
+from evalgate.settings import Settings
+
+
+class Step:
+    def __init__(self, environ: Mapping[str, str], console: ActionConsole, scratch: Path) -> None:
+        self.console = console
+        self.scratch = scratch  # for downloads; gone when the step ends
+        self.workflow = workflow = Workflow.read(environ)
+        self.inputs = inputs = read_inputs(environ)
+        for token in (inputs.github_token, environ.get("ACTIONS_RUNTIME_TOKEN")):
+            console.redactor.add(token or "")  # the runner masks these in the log already, but not in a comment
+        self.api = Api(workflow, inputs.github_token)
+        self.repository = Repository(self.api)
+        self.blobs = Blobs()
+        self.artifacts = Artifacts.offered_in(environ, self.blobs)
+        self.names = Names(inputs.options.name, inputs.options.selection)
+        self.stamp = Stamp.at(workflow.run_id, workflow.attempt, datetime.now(UTC))
+
+        azure = {"AZURE_CLIENT_ID": inputs.azure_client_id, "AZURE_TENANT_ID": inputs.azure_tenant_id}
+        variables = {name: value for name, value in environ.items() if not name.startswith("INPUT_GITHUB")}
+        self.settings = Settings(
+            inputs.options,
+            variables | {name: value for name, value in azure.items() if value},
+            console,
+            Origin(repository=workflow.repository, run_url=workflow.run_url(), run_attempt=workflow.attempt),
+            in_container=True,
+        )
+        self.board: Noticeboard | None = None  # null for as long as the step has no right to post
+        self.records_baseline = False
+        self.private = True  # until a config says otherwise
+
+    def find_subject(self) -> Subject:
+        if not self.workflow.payload.get("pull_request"):
+            self.inputs.require_valid("pr-number")  # or the mistake would be told on some other commit
+        subject = Events(self.workflow, self.repository, self.console).subject(self.inputs.pr_number)
+        self.amend_origin(commit=subject.commit, pull_request=subject.number, branch=subject.branch)
+        return subject
+
+    def amend_origin(self, **changes: object) -> None:
+        self.settings = replace(self.settings, origin=self.settings.origin.model_copy(update=changes))
+
+    def note(self, text: str) -> None:
+        """For the reviewer, in the comment, and for the log."""
+        self.console.say(text)
+        self.settings = replace(self.settings, notes=(*self.settings.notes, self.console.redactor.text(text)))
+
+    def open_board(self, subject: Subject, *, may_pass: bool = True) -> None:
+        if self.inputs.options.shard is None:  # a leg posts nothing
+            self.board = Noticeboard(self.api, self.console, subject, self.stamp, may_pass=may_pass)
+
+    @property
+    def title(self) -> str:
+        options = self.inputs.options
+        return title_of(options.name, "baseline" if self.records_baseline else options.selection.label)
+
+    def announce(self, title: str) -> None:
+        if self.board is None or self.board.announced:
+            return
+        if self.workflow.job.casefold() == title.casefold():
+            self.console.warn(
+                f"this job is named `{title}`, like its status, so requiring the one requires both, and a manual "
+                "rerun can turn only the status green. Rename the job, to `evals` for example."
+            )
+        self.board.announce(title, self.workflow.run_url())
+
+    def stopped(self, error: RunError, *, in_out: bool = True) -> Store:
+        """The store of a run that could not go on. It must be told even if `out` cannot be written."""
+        settings = self.settings
+        if not in_out:
+            settings = replace(
+                settings, options=replace(settings.options, out=Path(tempfile.mkdtemp(dir=self.scratch)))
+            )
+        try:
+            store = pipeline.stopped(error, settings)
+        except RunError:
+            if not in_out:
+                raise
+            return self.stopped(error, in_out=False)
+        store.amend(records_baseline=self.records_baseline)
+        return store

@@ -1,0 +1,123 @@
+"""The parts of GitHub's events and replies that evalgate reads. None of them is an API URL, so none is followed."""
+
+from datetime import UTC, datetime
+
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
+
+_LONG_AGO = datetime.fromtimestamp(0, UTC)
+
+
+class Payload(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+class User(Payload):
+    login: str
+    type: str = "User"
+
+
+class RepositoryId(Payload):
+    id: int
+
+
+class Tip(Payload):
+    sha: str
+    ref: str = ""
+    repo: RepositoryId | None = None  # null once a fork is deleted
+
+
+class Pull(Payload):
+    number: int
+    state: str = "open"
+    head: Tip
+    base: Tip
+    merge_commit_sha: str | None = None
+
+    @property
+    def from_fork(self) -> bool:
+        return self.head.repo != self.base.repo
+
+
+class Comment(Payload):
+    id: int
+    body: str | None = None
+    user: User | None = None
+
+
+class Status(Payload):
+    context: str
+    state: str
+    target_url: str | None = None
+    created_at: AwareDatetime = _LONG_AGO
+
+
+class Deployment(Payload):
+    id: int
+    sha: str
+    environment: str = ""
+
+
+class DeploymentStatus(Payload):
+    id: int = 0
+    state: str
+    environment_url: str | None = None
+    log_url: str | None = None
+    target_url: str | None = None
+
+
+class CommitId(Payload):
+    sha: str
+
+
+class Signature(Payload):
+    date: AwareDatetime = _LONG_AGO
+
+
+class CommitDetail(Payload):
+    committer: Signature | None = None
+
+
+class Commit(CommitId):
+    parents: tuple[CommitId, ...] = ()
+    commit: CommitDetail = Field(default_factory=CommitDetail)
+
+    @property
+    def date(self) -> datetime:
+        return self.commit.committer.date if self.commit.committer else _LONG_AGO
+
+
+class Comparison(Payload):
+    merge_base_commit: Commit
+
+
+class ArtifactSource(Payload):
+    id: int
+    repository_id: int | None = None
+    head_repository_id: int | None = None
+    head_branch: str | None = None
+    head_sha: str = ""
+
+
+class Artifact(Payload):
+    id: int
+    name: str
+    expired: bool = False
+    created_at: AwareDatetime = _LONG_AGO
+    workflow_run: ArtifactSource | None = None
+
+
+class WorkflowRun(Payload):
+    id: int
+    event: str
+    head_sha: str
+    head_branch: str | None = None
+    conclusion: str | None = None
+    run_attempt: int = 1
+    run_started_at: AwareDatetime = _LONG_AGO
+    actor: User | None = None
+    repository: RepositoryId | None = None
+    head_repository: RepositoryId | None = None
+
+    @property
+    def from_fork(self) -> bool:
+        return self.head_repository != self.repository
