@@ -44,7 +44,7 @@ def test_figures_show_both_sides_the_difference_and_an_interval(scene):
     scene.suite("a b c d e f", target={"price": {"input_per_mtok": 1000, "output_per_mtok": 2000}})
     scene.store(a="F")
     run = scene.against_stored()
-    assert "| Pass rate | 83.3% | 100% | +16.7 pts | −41.1 pts to +66.1 pts |" in run.summary
+    assert r"| Pass rate | 83.3% | 100% | \+16.7 pts | −41.1 pts to +66.1 pts |" in run.summary
     assert r"| Cost of one trial of each case | \$0.12 | \$0.12 | \$0.0000 |" in run.summary
     shifts = run.results["comparison"]["shifts"]
     assert [(shift["name"], shift["cases"]) for shift in shifts] == [
