@@ -32,6 +32,10 @@ SHIPPING = {
 STOCK = {"id": "stock", "send": "Is the blue lantern in stock?", "assert": [{"contains": "in stock"}]}
 
 
+def said(text, **fields):
+    return Response(completion(text, **fields).body | {"model": "support-bot"})
+
+
 def desk(*, broken, pause_s):
     asked = Counter()
 
@@ -42,16 +46,16 @@ def desk(*, broken, pause_s):
         if city := re.search(r"reach (\w+)", message):
             wrong = broken and (city[1] == "Lima" or (city[1] == "Perth" and times == 2))
             text = f"A parcel reaches {city[1]} in {len(city[1]) + 3 * wrong} days."
-            return completion(text, usage=(400 + 150 * broken + 37 * CITIES.index(city[1]), 14))
+            return said(text, usage=(400 + 150 * broken + 37 * CITIES.index(city[1]), 14))
         if "lantern" in message:
             return Response({"error": "the inventory service is down"}, 503) if broken else "Yes, it is in stock."
         if "How long" in message:
-            return completion("The money is back on your card within 5 days.", usage=(910, 12))
+            return said("The money is back on your card within 5 days.", usage=(910, 12))
         if broken:
             tools = [("find_order", {"order": 42})]
-            return completion("Please write to our support team about that.", tools=tools, usage=(830, 31))
+            return said("Please write to our support team about that.", tools=tools, usage=(830, 31))
         tools = [("refund", {"order": 42, "reason": "damaged"})]
-        return completion("I am sorry about the tent. I have refunded order 42.", tools=tools, usage=(640, 38))
+        return said("I am sorry about the tent. I have refunded order 42.", tools=tools, usage=(640, 38))
 
     return Agent(reply)
 

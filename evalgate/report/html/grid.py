@@ -22,6 +22,7 @@ _LONGEST_WHY_BYTES = 400
 _OTHER_REPLAYS_BYTES = 1_500_000
 _LEAST_REPLAY_BYTES = 8000
 _DETAILS = (Detail(100_000, 200), Detail(10_000, 200), Detail(2000, 50), Detail(500, 10), Detail(300, 0))
+_LONGEST_OPENED = 20_000  # a longer replay would push the other failures out of sight
 _MOST_COLUMNS = 6
 _GROUP = 100  # the browser lays out only the groups of lines that are in sight
 FILTERS = {
@@ -44,7 +45,7 @@ class Line(NamedTuple):
     tags: Markup
     why: Markup
     cells: Markup
-    replay: Markup | None
+    replay: Markup
     opened: bool
 
 
@@ -129,8 +130,10 @@ class Grid:
     def _line(self, row: Row, tags: Markup) -> Line:
         cases = {case.target: case for case in row.cases}
         cells = Markup("".join([self._cell(target, cases.get(target)) for target in self.targets]))
-        opened = row is self._listed[0] and bool(self._rows.troubled) and not row.cases[0].excused
-        return Line(_name(row), tags, self._why(row.cases[0]), cells, self._replays.get(row.id), opened)
+        replay = self._replays.get(row.id, Markup())
+        first_failure = row is self._listed[0] and bool(self._rows.troubled) and not row.cases[0].excused
+        opened = first_failure and len(replay) < _LONGEST_OPENED
+        return Line(_name(row), tags, self._why(row.cases[0]), cells, replay, opened)
 
     def _cell(self, target: str, case: CaseResult | None) -> str:
         if case is None:

@@ -56,6 +56,11 @@ def excerpt(text: str, length: int) -> str:
     return f"{text[: length - end]}\n[… {len(text) - length:,} characters left out …]\n{text[-end:]}"
 
 
+def moment(stored: str | None) -> str:
+    """A record's time, which is in UTC, to the second."""
+    return f"{stored[:19].replace('T', ' ')} UTC" if stored else ""
+
+
 def size(markup: str) -> int:
     return len(markup.encode(errors="replace"))
 

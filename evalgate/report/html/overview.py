@@ -8,7 +8,7 @@ from evalgate.model import GateRules, Manifest, Origin
 from evalgate.report import figures
 from evalgate.report.changes import repeats, summary
 from evalgate.report.comment_view import totals
-from evalgate.report.html.markup import code, labelled, link, prose
+from evalgate.report.html.markup import code, labelled, link, moment, prose
 from evalgate.report.report import Report
 from evalgate.values import clip, counted
 
@@ -71,7 +71,7 @@ def tiles(report: Report) -> list[tuple[str, str, str, str]]:
         share = f"{figures.percent(count / counts.planned)} of cases"
         shown.append((tone * bool(count), label, f"{count:,}", remark or share))
     if steady := report.decision.reliability:
-        shown.append(("", "Flaky", f"{steady.flaky:,}", f"{figures.percent(steady.pass_one)} of trials pass"))
+        shown.append(("", "Flaky", f"{steady.flaky:,}", f"{figures.percent(steady.flaky / counts.planned)} of cases"))
     if metrics.latency_p50_s is not None:
         p50, p95 = figures.seconds(metrics.latency_p50_s), figures.seconds(metrics.latency_p95_s)
         shown.append(("", "Latency p50", p50, f"p95 {p95}"))
@@ -87,13 +87,13 @@ def run_facts(report: Report) -> Markup:
     manifest = report.manifest
     baseline = manifest.baseline
     facts = {
-        "Started": manifest.started_at,
+        "Started": moment(manifest.started_at),
         "Took": " · ".join(totals(report)) if manifest.evals else None,
         "Config": code(manifest.config),
         "Selection": manifest.selection.label,
         "Gate": "; ".join(_rules(manifest.gate)) if manifest.evals else None,
         "Baseline": baseline
-        and Markup(" · ").join(filter(None, [baseline.kind, *_origin(baseline.origin), baseline.started_at])),
+        and Markup(" · ").join(filter(None, [baseline.kind, *_origin(baseline.origin), moment(baseline.started_at)])),
         "Repeats": repeats(report),
         "Shards": f"{counted(manifest.merged_shards, 'shard')} merged" if manifest.merged_shards else None,
         "Commit": manifest.origin.commit and code(manifest.origin.commit),

@@ -15,7 +15,7 @@ from evalgate.report.html.grid import Grid
 from evalgate.report.html.markup import prose
 from evalgate.report.html.plots import Plot, run_plots, trend_plots
 from evalgate.report.html.replay import Replay
-from evalgate.report.html.tables import Table, baseline_tables, gate_tables, missed_thresholds, suite_tables
+from evalgate.report.html.tables import Table, baseline_tables, gate_tables, suite_tables
 from evalgate.report.report import Report
 
 _TEMPLATES = Path(__file__).parent.parent / "templates"
@@ -62,7 +62,7 @@ def render_html(report: Report) -> Iterator[str]:
 def _sections(report: Report, grid: Grid | None) -> list[Section]:
     """The parts of the page that have something to show, in order."""
     sections = [
-        Section("Overview", plots=run_plots(report), tables=missed_thresholds(report)),
+        Section("Overview", plots=run_plots(report)),
         Section("Cases", grid=grid),
         Section("Gate", tables=gate_tables(report)),
         Section("Baseline", remark=prose(" ".join(about_baseline(report))), tables=baseline_tables(report)),

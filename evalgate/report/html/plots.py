@@ -61,12 +61,13 @@ def _scores(decision: Decision, shifts: Mapping[str, Shift]) -> Plot | None:
     if decision.counts.pass_rate is None:
         return None
     means = [("pass_rate", decision.counts.pass_rate), *decision.metrics.scores.items()]
+    rate = "pass rate of one trial" if decision.reliability and "pass_rate" in shifts else "pass rate"
     shapes, phrases, y = [], [], 12
     for name, mean in means[: 1 + MOST_SCORES]:
         shift, show = shifts.get(name), figures.percent if name == "pass_rate" else figures.number
         values = {"head": shift.head, "baseline": shift.baseline} if shift else {"head": mean}
         highest = max(values.values())
-        label = "pass rate" if name == "pass_rate" else clip(name, 24)
+        label = rate if name == "pass_rate" else clip(name, 24)
         shown = " → ".join(map(show, reversed(values.values())))
         phrases.append(f"{label} {shown}")
         shapes += [_TEXT.format("name", 0, y, label), _TEXT.format("end", 100, y, shown)]

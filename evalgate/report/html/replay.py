@@ -11,7 +11,7 @@ from evalgate.gate.evidence import Try
 from evalgate.model import Attempt, CheckResult, Fault, Side, Turn
 from evalgate.report import figures
 from evalgate.report.changes import standing
-from evalgate.report.html.markup import WORDS, aside, badge, code, excerpt, labelled, prose
+from evalgate.report.html.markup import WORDS, aside, badge, code, excerpt, labelled, moment, prose
 from evalgate.report.report import NOT_RUN, WITHHELD, Report
 from evalgate.values import as_text, clip
 
@@ -92,7 +92,7 @@ def _joined(parts: Sequence[str | None]) -> str:
 
 def _try_view(report: Report, attempt: Attempt, length: int, *, shown: bool) -> TryView:
     title = [
-        _SIDES[attempt.side] * bool(report.manifest.baseline),
+        _SIDES[attempt.side] * bool(shown and report.manifest.baseline),
         f"Trial {attempt.trial}, try {attempt.try_number}",
         "graded again, with no new call" * attempt.regraded,
     ]
@@ -102,7 +102,7 @@ def _try_view(report: Report, attempt: Attempt, length: int, *, shown: bool) -> 
         shown=shown,
         turns=list(_turn_views(attempt, length, private=report.manifest.private)),
         notice=_fault_notice(fault, length) if fault else _other_notice(attempt),
-        record=_joined([f"record {attempt.id}", attempt.started_at]),
+        record=_joined([f"record {attempt.id}", moment(attempt.started_at)]),
     )
 
 

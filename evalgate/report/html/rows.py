@@ -11,7 +11,7 @@ from evalgate.report.report import Report
 
 MOST_OTHER_ROWS = 1500
 TONES = {disposition: word.lower() for disposition, word in WORDS.items()}
-_TROUBLE = frozenset(["fail", "infra", "regressed", "undecided"])
+_TROUBLE = frozenset(["fail", "infra", "regressed"])
 _FAILURES = ("behavior_failure", "infrastructure_failure")
 _PLAIN = ("pass",)
 _Item = TypeVar("_Item")
@@ -79,7 +79,8 @@ def _row(cases: list[CaseResult]) -> Row:
 
 def _marks(case: CaseResult) -> tuple[str, ...]:
     marks: tuple[str, ...] = (TONES[case.disposition],)
-    if case.change and case.change != "unchanged":
+    # An outage is `undecided` too, which its own mark says better.
+    if case.change in ("regressed", "improved", "new") or (case.change == "undecided" and marks == ("fail",)):
         marks += (case.change,)
     if case.excused:
         marks += ("excused",)

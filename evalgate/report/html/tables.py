@@ -34,21 +34,12 @@ def _table(title: str, items: Sequence[_Item], cells: Callable[[_Item], _Cells])
     return [Table(title, columns, rows, f"The first {len(rows)} of {len(items):,}" * (len(items) > len(rows)))]
 
 
-def missed_thresholds(report: Report) -> list[Table]:
-    """These stand above the cases, since no case explains them."""
-    missed = [result for result in report.decision.thresholds if result.holds is False]
-    return _threshold_table("Missed thresholds", missed, report)
-
-
 def gate_tables(report: Report) -> list[Table]:
+    several = len(report.manifest.targets) > 1
     return [
         *_table("Why cases could not run", list(report.outages().items()), _outage),
-        *_threshold_table("Thresholds", report.decision.thresholds, report),
+        *_table("Thresholds", report.decision.thresholds, lambda result: _threshold(result, several)),
     ]
-
-
-def _threshold_table(title: str, results: Sequence[ThresholdResult], report: Report) -> list[Table]:
-    return _table(title, results, lambda result: _threshold(result, len(report.manifest.targets) > 1))
 
 
 def baseline_tables(report: Report) -> list[Table]:
@@ -80,11 +71,11 @@ def suite_tables(report: Report) -> list[Table]:
 def _threshold(result: ThresholdResult, several_targets: bool) -> _Cells:
     threshold = result.threshold
     return {
+        "Result": badge("INFRA" if result.holds is None else "PASS" if result.holds else "FAIL"),
         "Metric": code(threshold.metric),
         "Target": clip(result.target, 60) * several_targets,
         "Must be": f"{threshold.comparator} {threshold.bound:g}",
         "Measured": "not measured" if result.value is None else f"{result.value:,.6g}",
-        "Result": badge("INFRA" if result.holds is None else "PASS" if result.holds else "FAIL"),
     }
 
 
@@ -121,7 +112,6 @@ def _eval(result: EvalResult, several_targets: bool) -> _Cells:
     return {
         "Eval": code(planned.id, 120) + aside(planned.description),
         "Target": clip(result.target, 60) * several_targets,
-        "Defined at": code(f"{planned.file}:{planned.line}", 120) + aside(" · ".join([*traits, *planned.tags]), 100),
         "Passed": f"{counts.passed:,}",
         "Failed": f"{counts.behavior_failure:,}" + aside(f"{result.excused:,} excused" * bool(result.excused)),
         "Could not run": f"{counts.infrastructure_failure:,}",
@@ -129,6 +119,7 @@ def _eval(result: EvalResult, several_targets: bool) -> _Cells:
         "Scores": clip(" · ".join(scores), 200),
         "Latency p50": figures.seconds(metrics.latency_p50_s),
         "Cost": "" if metrics.total_cost_usd is None else figures.dollars(metrics.total_cost_usd),
+        "Defined at": code(f"{planned.file}:{planned.line}", 120) + aside(" · ".join([*traits, *planned.tags]), 100),
     }
 
 
