@@ -3,7 +3,6 @@
 import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from statistics import NormalDist
 
 from evalgate.gate.decision import CaseResult, Shift
 from evalgate.gate.metrics import mean
@@ -63,7 +62,7 @@ def paired_interval(differences: Sequence[float], swing: float) -> tuple[float, 
 
 def student_975(freedom: int) -> float:
     """The 97.5% point of Student's t, by its expansion around the normal: within 1% from 2 degrees of freedom."""
-    z = NormalDist().inv_cdf(0.975)
+    z = 1.959963984540054  # that of the normal distribution
     terms = (
         z,
         (z**3 + z) / 4,

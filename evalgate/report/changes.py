@@ -92,10 +92,13 @@ def summary(report: Report) -> str | None:
     found = ", ".join(f"{kinds[kind]:,} {kind}" for kind in _ORDER if kinds[kind])
     if not comparison.suites:
         return f"No case could be compared with {comparison.name}" + (f": {found}." if found else ".")
-    flipped = f" On first trials, {comparison.lost:,} lost and {comparison.gained:,} gained."
-    return (
-        f"Against {comparison.name}: {found or 'nothing broke'}.{flipped * bool(comparison.lost or comparison.gained)}"
-    )
+    sentences = [f"Against {comparison.name}: {found or 'no change in the cases compared'}."]
+    if comparison.lost or comparison.gained:
+        sentences.append(f"On first trials, {comparison.lost:,} lost and {comparison.gained:,} gained.")
+    # In regression mode the verdict's reasons say so.
+    if manifest.gate.mode != "regression" and any(suite.change == "regressed" for suite in comparison.suites):
+        sentences.append("The suite got worse, by more than chance explains.")
+    return " ".join(sentences)
 
 
 def repeats(report: Report) -> str | None:

@@ -64,6 +64,11 @@ def test_resume_goes_on_with_the_extra_trials(scene):
     assert scene.head.messages.count("refund") == scene.base.messages.count("refund") == 7
 
 
+def test_resume_asks_again_a_baseline_that_was_down(scene):
+    assert scene.against_live(refund="F", base={"refund": "U"}).code == 1
+    assert scene.against_live("--resume", refund="F", base={"refund": "F"}).code == 0
+
+
 def test_a_target_without_a_baseline_must_pass(scene):
     scene.suite("refund", targets={"a": {"url": scene.head.url}, "b": {"url": scene.head.url}})
     scene.head.reply = scene.base.reply = lambda _: "wrong"
@@ -86,6 +91,14 @@ def test_the_default_mode_shows_the_comparison_and_does_not_gate_on_it(scene):
     assert (run.code, changes(run)["refund"]) == (0, "regressed")
     assert "The comparison does not gate" in run.summary
     assert changes(scene.against_live(base={"faq": "F"}))["faq"] == "improved"
+
+
+def test_the_default_mode_tells_of_a_suite_that_fell(scene):
+    names = [f"case{number}" for number in range(8)]
+    scene.suite(" ".join(names), gate={"mode": "all", "min_pass_rate": 0, "max_extra_trials": 0})
+    run = scene.against_live(**dict.fromkeys(names, "F"))
+    assert run.code == 0
+    assert "8 lost and 0 gained. The suite got worse, by more than chance explains." in run.summary
 
 
 def test_legs_always_call_the_baseline_and_only_the_merge_tests(scene):
