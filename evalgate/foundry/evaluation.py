@@ -20,7 +20,8 @@ from evalgate.foundry.problems import ROLE_ADVICE, Problem, ServiceError
 from evalgate.foundry.runs import Page, Runs
 from evalgate.foundry.scores import NoScore, result_of
 from evalgate.limits import MIB
-from evalgate.model import CheckResult, canonical_json
+from evalgate.model import CheckResult, Turn, canonical_json
+from evalgate.redact import Redactor
 from evalgate.run.dialogue import Dialogue
 from evalgate.run.plan import Job
 from evalgate.run.recorder import Outcome
@@ -139,8 +140,7 @@ class Evaluation:
 
     def _answer_rows(self, job: Job, outcome: Outcome) -> Iterator[Row]:
         """One row for each turn that an evaluator looks at, and one for the whole conversation."""
-        redactor = self._services.settings.console.redactor
-        turns = [turn.model_validate(redactor.value(turn.model_dump())) for turn in outcome.turns]
+        turns = [_without_secrets(turn, self._services.settings.console.redactor) for turn in outcome.turns]
         agent = self._agents.get(job.target.config.agent) if job.target.on_foundry else None
         groups: dict[int | None, list[Criterion]] = defaultdict(list)
         for position, (turn, check) in enumerate(job.case.checks()):
@@ -216,6 +216,16 @@ class Evaluation:
 
     def _record(self, job: Job, outcome: Outcome) -> None:
         self._services.progress.advance(self._services.recorder.record(job, outcome).disposition)
+
+
+def _without_secrets(turn: Turn, redactor: Redactor) -> Turn:
+    """Foundry keeps what it scores, and shows it in the portal."""
+    calls = turn.tool_calls and tuple(
+        call.model_copy(update={"arguments": redactor.value(call.arguments), "result": redactor.value(call.result)})
+        for call in turn.tool_calls
+    )
+    said = {"reply": redactor.text(turn.reply), "context": redactor.value(turn.context), "tool_calls": calls}
+    return turn.model_copy(update=said)
 
 
 def _fitting(row: Row) -> Row:

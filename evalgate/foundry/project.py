@@ -28,7 +28,8 @@ from evalgate.foundry.threads import in_thread
 from evalgate.targets.transport import backoff_s, retry_after
 
 PAGE_ROWS = 100
-_TRIES = {"outage": 4, "quota": 6}
+_TRIES = 4
+_TRIES_IF_REFUSED: Mapping[int | None, int] = {401: 2, 429: 6}  # by status
 _CONNECT_S, _READ_S = 15, 120
 _T = TypeVar("_T")
 Json = dict[str, Any]
@@ -37,6 +38,7 @@ Json = dict[str, Any]
 class Project:
     def __init__(self, endpoint: str, sign_in: SignIn, console: Console, deadline: float, *, private: bool) -> None:
         self.private = private
+        self._sign_in = sign_in
         self._console = console
         self._deadline = deadline  # on the monotonic clock
         self._patience: Json = {"connection_timeout": _CONNECT_S, "read_timeout": _READ_S}
@@ -103,7 +105,7 @@ class Project:
         return await self._call("create the eval", lambda: str(self._post(_evals(), body)["id"]))
 
     async def create_run(self, eval_id: str, body: Json) -> str:
-        """Sent again only after a 429, which says that nothing was started."""
+        """Sent again only after a 401 or 429, which say that nothing was started."""
         path = _evals(eval_id, "runs")
         return await self._call("start the run", lambda: str(self._post(path, body)["id"]), repeatable=False)
 
@@ -142,10 +144,10 @@ class Project:
                 return await in_thread(work)
             except (openai.OpenAIError, AzureError, ValueError, LookupError, TypeError, AttributeError) as error:
                 problem = _problem(error)
+            if problem.status == 401:
+                self._sign_in.expire()
             pause = backoff_s(failures) if problem.retry_after_s is None else problem.retry_after_s
-            tries = (
-                _TRIES.get(problem.kind, 1) if problem.status == 429 or (repeatable and problem.kind != "quota") else 1
-            )
+            tries = _TRIES_IF_REFUSED.get(problem.status, _TRIES if repeatable and problem.kind == "outage" else 1)
             if failures >= tries or time.monotonic() + pause > self._deadline:
                 break
             await asyncio.sleep(pause)

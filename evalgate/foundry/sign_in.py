@@ -51,6 +51,10 @@ class SignIn:
         """The token, if it needs no renewing."""
         return self._token.token if time.time() < self._renew_at else None
 
+    def expire(self) -> None:
+        """For a token that was refused before its time."""
+        self._renew_at = -math.inf
+
     def get_token(self, *_: str, **__: Any) -> AccessToken:
         with self._lock:
             if self.current is None:

@@ -33,6 +33,12 @@ def test_a_run_that_outlives_its_token_gets_a_fresh_one_from_github(team, foundr
     assert len(foundry.id_tokens) > 1
 
 
+def test_a_token_that_is_refused_before_its_time_is_replaced(team, foundry):
+    foundry.fail("POST", "/evals", lambda answer: (answer(), foundry.tokens.clear())[0])
+    assert team.write().run().code == 0
+    assert (len(foundry.exchanges), len(foundry.runs)) == (2, 1)
+
+
 def test_a_renewal_that_is_refused_ends_the_run_with_its_cause(team, foundry):
     foundry.token_lifetime_s = 1
     foundry.advance = lambda _: setattr(foundry, "subject", "another")
