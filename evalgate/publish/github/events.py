@@ -29,6 +29,7 @@ class Events:
         self._payload = workflow.payload
         self._repository = repository
         self._console = console
+        self._pulls_unknown = False
 
     def subject(self, pr_number: int | None) -> Subject:
         """Raises Ignored for an event that is not meant for evalgate."""
@@ -147,8 +148,9 @@ class Events:
     def _or_else(self, fallback: _T, look_up: Callable[[], _T]) -> _T:
         """The evals can run and gate without knowing the pull request."""
         try:
-            return look_up()
+            return fallback if self._pulls_unknown else look_up()
         except GitHubError as error:
+            self._pulls_unknown = True
             self._console.warn(f"the commit's pull request is unknown, so there is no comment: {error}.")
             return fallback
 

@@ -3,6 +3,7 @@
 import re
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from urllib.parse import urlsplit
 
 from evalgate.console import Console
@@ -85,12 +86,10 @@ class Previews:
                 preview = Preview.of(deployment, self._repository.newest_status(deployment))
                 if not self._is_this_job(preview):
                     newest[deployment.environment] = preview
-        try:
-            return [*newest.values(), *([] if environment else self._on_netlify(commit))]
-        except GitHubError as error:
-            if not (error.missing or error.status == 404):
-                raise
-            return list(newest.values())
+        if environment is None:
+            with suppress(GitHubError):  # only a guess that Netlify is used; its name as `environment` makes it binding
+                return [*newest.values(), *self._on_netlify(commit)]
+        return list(newest.values())
 
     def _is_this_job(self, preview: Preview) -> bool:
         """A job with `environment:` is a deployment itself, and would wait for its own end."""
