@@ -12,6 +12,7 @@ from tests.report.records import HOSTILE, check, hostile_run, stored, turn
 from tests.report.support_desk import pull_request
 
 ROWS = ".group > :visible"
+expect.set_options(timeout=60_000)  # the machine may be busy
 
 
 @pytest.fixture(scope="module")

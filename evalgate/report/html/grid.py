@@ -21,7 +21,15 @@ _LINE_MARKUP_BYTES = 70
 _LONGEST_WHY_BYTES = 400
 _OTHER_REPLAYS_BYTES = 1_500_000
 _LEAST_REPLAY_BYTES = 8000
-_DETAILS = (Detail(100_000, 200), Detail(10_000, 200), Detail(2000, 50), Detail(500, 10), Detail(300, 0))
+_LEAST_TRY_BYTES = 800
+_DETAILS = (
+    Detail(100_000, 200),
+    Detail(10_000, 200),
+    Detail(2000, 50),
+    Detail(2000, 2),
+    Detail(2000, 0),
+    Detail(300, 0),
+)
 _LONGEST_OPENED = 20_000  # a longer replay would push the other failures out of sight
 _MOST_COLUMNS = 6
 _GROUP = 100  # the browser lays out only the groups of lines that are in sight
@@ -121,7 +129,10 @@ class Grid:
 
     def _fitted(self, row: Row, share: int) -> str:
         """The fullest replay that fits its share, or else the briefest."""
-        for detail in (each for each in _DETAILS if each.characters < share):
+        others = max(len(self._report.evidence.tries(case.key)) for case in row.cases) - 1
+        for detail in _DETAILS:
+            if detail.characters + min(others, detail.other_tries) * _LEAST_TRY_BYTES > share:
+                continue  # not worth reading the records for
             drawn = self._draw([replay_of(self._report, case, detail) for case in row.cases])
             if size(drawn) <= share:
                 break
