@@ -39,7 +39,7 @@ class Recording(httpx.AsyncByteStream):
         if request.method == "GET":
             raise TryFailed("http_status", "HTTP 404")
         json.dumps(request.body)
-        yield Reply(httpx.Response(200, headers={"content-type": self.media_type}, stream=self), 0)
+        yield Reply(httpx.Response(200, headers={"content-type": self.media_type}, stream=self), 0, redirected=False)
 
 
 def outcomes(sample, recordings, media_type=STREAM, *, turns=1):
