@@ -81,7 +81,7 @@ def _with_baseline(step: Step, subject: Subject, suite: Suite, previews: Preview
                 raise
             step.console.say(f"Without `{error.missing}` no stored baseline can be read, so the live one is used.")
         if not live_in:
-            step.note(f"No baseline is stored for `{subject.base_branch}`. Run this workflow on it to record one.")
+            step.note(f"To record a baseline, run this workflow on `{subject.base_branch}`.")
     if not live_in:
         return suite
     if (live := previews.of_base_branch(subject, live_in)) and live.url:

@@ -20,7 +20,7 @@ from evalgate.run.baseline import why_no_baseline
 from evalgate.run.store import OUTPUTS, Store
 
 # Of the runner's seven. The engine has had some to stop its work, and one is kept for a last try at the status.
-HASTE_S = 4.5
+HASTE_S = 4.0
 
 
 class Publication:

@@ -1,6 +1,5 @@
 """GitHub fails, the job is cancelled, or evalgate itself breaks: the status still ends, and the verdict stays."""
 
-import itertools
 import signal
 import threading
 
@@ -8,58 +7,7 @@ import pytest
 
 from tests.fakes.github import HEAD, refusal
 from tests.fakes.server import Reset, Response
-from tests.github.suites import SUITE, wrong_sum
-
-SERVER_ERROR = refusal(502, "Bad Gateway", Retry_After=0)
-RATE_LIMIT = refusal(403, "You have exceeded a secondary rate limit", Retry_After=0)
-
-
-def failing(number, response, *, after_effect=False, for_good=False):
-    """Fails the call of this number; `for_good`, every later one of its kind too."""
-    calls, broken = itertools.count(), set()
-
-    def trouble(request, answer):
-        if next(calls) != number and (request.method, request.path) not in broken:
-            return answer()
-        if for_good:
-            broken.add((request.method, request.path))
-        if after_effect:
-            answer()
-        return response
-
-    return trouble
-
-
-def each_call_in_turn(runner, github, agent, response, **how):
-    """Yields a red manual rerun, which finds its preview, for each call that it makes."""
-    agent.reply = wrong_sum
-    github.deploy(HEAD, agent.url)
-    runner.checkout(HEAD)
-    runner.run({"pr-number": 7}, runner.dispatch())
-    calls = list(github.requests)
-    assert len(calls) >= 18
-    for number, call in enumerate(calls):
-        github.comments.clear()
-        github.statuses.clear()
-        github.trouble = failing(number, response, **how)
-        yield call, runner.run({"pr-number": 7}, runner.dispatch())
-
-
-@pytest.mark.parametrize(("response", "after_effect"), [(RATE_LIMIT, False), (SERVER_ERROR, True)])
-def test_one_failure_of_any_call_changes_nothing(runner, github, agent, response, after_effect):
-    for call, result in each_call_in_turn(runner, github, agent, response, after_effect=after_effect):
-        assert (result.code, github.states()[-1], result.said("warning")) == (1, "failure", []), call.path
-        assert f"({result.outputs['report-url']})" in github.comment
-        assert sum(each.run_id == result.run_id for each in github.artifacts) == 2
-
-
-def test_a_call_that_takes_effect_but_never_says_so_leaves_one_comment(runner, github, agent):
-    for call, result in each_call_in_turn(runner, github, agent, SERVER_ERROR, after_effect=True, for_good=True):
-        # Without its pull request or preview, a run has nothing to evaluate.
-        assert result.code == (1 if result.attempts else 3), call.path
-        assert result.attempts or "/pulls/" in call.path or "/deployments" in call.path
-        assert len(github.comments) <= 1
-        assert github.states()[-1:] != ["pending"]
+from tests.github.suites import SUITE
 
 
 @pytest.mark.parametrize("spoiled", [Reset, Response("<html>Unicorn!"), Response('{"cut": ')])

@@ -23,7 +23,7 @@ def baseline_commit(result):
 def test_the_base_branch_records_a_baseline_that_excuses_its_known_failures(runner, github, agent):
     agent.reply = wrong_sum
     assert runner.run({"url": agent.url}).code == 1
-    assert "No baseline is stored for `main`" in github.comment
+    assert "To record a baseline, run this workflow on `main`" in github.comment
 
     assert runner.run({"url": agent.url}, runner.push()).code == 0
     assert len(agent.messages) == 2 + 2 * 5

@@ -1,13 +1,22 @@
 """One step, from the event to the comment and the status."""
 
+import io
 import os
+import random
+import re
 from dataclasses import fields
 
 import httpx
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from evalgate.action.inputs import OWN_INPUTS, Inputs, read_inputs
+from evalgate.action.log import ActionConsole
 from evalgate.options import FLAGS
+from evalgate.publish.github.artifacts import Artifacts
+from evalgate.publish.github.blobs import BLOCK_BYTES, Blobs
+from evalgate.redact import Redactor
 from tests.fakes.github import BASE, HEAD, MERGE, READ_ONLY, TOKEN, sha
 from tests.fakes.runner import ACTION
 from tests.fakes.server import Response, Server
@@ -110,6 +119,20 @@ def test_a_reply_commands_no_runner(runner, agent):
     assert "##[" not in result.log
 
 
+HOSTILE = st.lists(st.sampled_from(["::", "\n", "\r", "%0A", ",", "##[", "file=", " "]) | st.text(max_size=3)).map(
+    "".join
+)
+
+
+@given(HOSTILE, HOSTILE)
+def test_an_annotation_is_one_command_with_one_property(message, title):
+    stream = io.StringIO()
+    ActionConsole(stream, Redactor(), on_runner=True).annotate("error", message, title=title)
+    [line] = stream.getvalue().splitlines()
+    assert re.fullmatch(r"::error title=[^:,]*::.*", line)
+    assert "##[" not in line
+
+
 def test_a_flood_of_failures_fits_the_comment_and_the_step_summary(runner, github, agent, project):
     project.write("rows.jsonl", [{"input": f"question {index}"} for index in range(220)])
     project.config("evals: [{id: flood, dataset: rows.jsonl, assert: [{contains: nope}]}]")
@@ -136,6 +159,13 @@ def test_a_taken_artifact_name_is_not_taken_over(runner, github, agent):
     assert first.outputs["report-url"] != second.outputs["report-url"]
     assert httpx.get(second.outputs["report-url"], follow_redirects=True).text == second.file("report.html")
     assert second.outputs["report-url"] in github.comment
+
+
+def test_a_large_artifact_goes_up_in_blocks(runner, github):
+    content = random.Random(1).randbytes(BLOCK_BYTES + 1)
+    Artifacts.offered_in(runner.step().env, Blobs()).upload("large", ".bin", io.BytesIO(content), "text/plain")
+    [uploaded] = github.artifacts
+    assert (len(uploaded.blocks), uploaded.content == content) == (2, True)
 
 
 def test_a_refusing_localhost_is_explained(runner, github, project):
