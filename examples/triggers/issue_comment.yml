@@ -3,7 +3,7 @@
 name: Evals on request
 
 on:
-  issue_comment:
+  issue_comment: # zizmor: ignore[dangerous-triggers] for the two reasons above
     types: [created]
 
 permissions: {}

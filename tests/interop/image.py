@@ -21,7 +21,7 @@ class Images:
 
     def __init__(self, folder):
         self._folder = folder
-        self._buildah = ["buildah", "--root", folder / "store", "--runroot", folder / "run", "--storage-driver", "vfs"]
+        self._buildah = _buildah_in(folder)
         container = self._call("from", "scratch")
         self._call("add", "--quiet", container, installed("image/rootfs"), "/")
         self._call("config", "--env", f"PATH={_PATH}", container)
@@ -92,6 +92,16 @@ class Container:
             *(f"--env={name}={inside(value)}" for name, value in step.env.items() if name not in BASE_ENVIRONMENT),
         )
         return step.result(done.returncode, done.stdout)
+
+
+def _buildah_in(folder):
+    """vfs copies every layer whole, so it is only for where overlay cannot mount, as in most containers."""
+
+    def with_driver(name):
+        return ["buildah", "--root", folder / name, "--runroot", folder / f"{name}-run", "--storage-driver", name]
+
+    overlay = [*with_driver("overlay"), "--storage-opt=overlay.skip_mount_home=true"]
+    return overlay if subprocess.run([*overlay, "images"], capture_output=True).returncode == 0 else with_driver("vfs")
 
 
 def _certificates():

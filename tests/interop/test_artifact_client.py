@@ -51,14 +51,9 @@ class Client:
 
 
 @pytest.fixture
-def github(closing):
-    return closing(GitHub())
-
-
-@pytest.fixture
-def runner(github, project):
+def runner(closing, project):
     project.config(CONFIG)
-    return Runner(github, project.folder)
+    return Runner(closing(GitHub()), project.folder)
 
 
 def from_run(run_id):
@@ -66,25 +61,25 @@ def from_run(run_id):
     return {"token": TOKEN, "workflowRunId": run_id, "repositoryOwner": "acme", "repositoryName": "shop"}
 
 
-def test_a_zipped_upload_of_several_blocks_comes_back_whole(runner, project, github):
+def test_a_zipped_upload_of_several_blocks_comes_back_whole(runner, project):
     files = {"notes.txt": "héllo".encode(), "deep/noise.bin": random.Random(0).randbytes(MOST_BLOCK_BYTES + 1)}
     client = Client(runner)
 
     uploaded = client.upload("bundle", [project.write(name, content) for name, content in files.items()])
 
-    [stored] = github.artifacts
+    [stored] = runner.github.artifacts
     assert len(stored.blocks) == 2
     assert (stored.files, hashlib.sha256(stored.content).hexdigest()) == (files, uploaded["digest"])
     assert client.listed() == {"bundle": uploaded["id"]}
     assert client.download(uploaded["id"], expectedHash=f"sha256:{uploaded['digest']}") == files
 
 
-def test_an_unzipped_upload_keeps_its_bytes_name_and_type(runner, project, github):
+def test_an_unzipped_upload_keeps_its_bytes_name_and_type(runner, project):
     client = Client(runner)
 
     uploaded = client.upload("unused", [project.write("page.html", b"<h1>Hi</h1>")], skipArchive=True)
 
-    [stored] = github.artifacts
+    [stored] = runner.github.artifacts
     assert (stored.name, stored.served_as) == ("page.html", "text/html")
     assert client.call("getArtifact", "page.html")["artifact"]["id"] == uploaded["id"]
     assert list(client.download(uploaded["id"]).values()) == [b"<h1>Hi</h1>"]
@@ -117,11 +112,11 @@ def test_the_client_reads_what_evalgate_uploaded(runner, agent, reader):
     assert folder == {name: (result.out / name).read_bytes() for name in folder}
 
 
-def test_evalgate_uploads_a_report_by_the_client_s_own_requests(runner, project, github, agent):
+def test_evalgate_uploads_a_report_by_the_client_s_own_requests(runner, project, agent):
     def shapes():
         """Of the first upload's four requests, since the last call."""
-        sent = [each for each in github.requests if each.path.startswith((SERVICE, "/blobs/"))]
-        github.requests.clear()
+        sent = [each for each in runner.github.requests if each.path.startswith((SERVICE, "/blobs/"))]
+        runner.github.requests.clear()
         return [
             (each.path, {key: type(value) for key, value in each.json.items()})
             if each.method == "POST"

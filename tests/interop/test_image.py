@@ -29,7 +29,7 @@ RUNNER_UID = 1001
 
 @pytest.fixture(scope="module")
 def images():
-    with tempfile.TemporaryDirectory() as folder:  # over a gigabyte, which pytest would keep
+    with tempfile.TemporaryDirectory() as folder:  # hundreds of megabytes, which pytest would keep
         images = Images(Path(folder))
         images.build()
         yield images
@@ -42,14 +42,9 @@ def container(images):
 
 
 @pytest.fixture
-def github(closing):
-    return closing(GitHub())
-
-
-@pytest.fixture
-def runner(github, project):
+def runner(closing, project):
     project.config(CONFIG)
-    return Runner(github, project.folder)
+    return Runner(closing(GitHub()), project.folder)
 
 
 @pytest.fixture
@@ -58,13 +53,13 @@ def action(images, container, runner):
     return lambda *arguments: container.run_step(entrypoint, runner.step(*arguments))
 
 
-def test_a_red_pull_request_turns_green_by_a_manual_rerun(action, runner, github, agent):
+def test_a_red_pull_request_turns_green_by_a_manual_rerun(action, runner, agent):
     agent.reply = lambda _: "5"
     red = action({"url": agent.url})
 
     assert (red.code, red.outputs["verdict"]) == (1, "failed"), red.log
-    assert github.states() == ["pending", "failure"]
-    assert red.outputs["report-url"] in github.comment
+    assert runner.github.states() == ["pending", "failure"]
+    assert red.outputs["report-url"] in runner.github.comment
     assert httpx.get(red.outputs["report-url"], follow_redirects=True).text == red.file("report.html")
 
     agent.reply = lambda _: "4"
@@ -72,23 +67,23 @@ def test_a_red_pull_request_turns_green_by_a_manual_rerun(action, runner, github
     green = action({"url": agent.url, "pr-number": 7}, runner.dispatch())
 
     assert (green.code, green.outputs["verdict"]) == (0, "passed"), green.log
-    assert github.states() == ["pending", "failure", "pending", "success"]
-    assert green.outputs["report-url"] in github.comment
-    assert red.outputs["report-url"] not in github.comment
+    assert runner.github.states() == ["pending", "failure", "pending", "success"]
+    assert green.outputs["report-url"] in runner.github.comment
+    assert red.outputs["report-url"] not in runner.github.comment
     assert httpx.get(green.outputs["report-url"], follow_redirects=True).text == green.file("report.html")
     assert json.loads((runner.workspace / green.outputs["results-path"]).read_text())["verdict"] == "passed"
 
 
-def test_a_refusal_on_localhost_explains_the_container(action, github):
+def test_a_refusal_on_localhost_explains_the_container(action, runner):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))  # ours, and not listening
         result = action({"url": f"http://localhost:{closed.getsockname()[1]}"})
 
     assert result.code == 3, result.log
-    for text in (result.log, github.comment):
+    for text in (result.log, runner.github.comment):
         assert "localhost is the action's own container" in text
         assert "services:" in text
-    assert github.states() == ["pending", "error"]
+    assert runner.github.states() == ["pending", "error"]
 
 
 def test_no_file_of_the_checkout_is_imported_in_a_module_s_place(action, project, agent):
@@ -106,7 +101,7 @@ def test_the_outputs_belong_to_the_workspace_s_owner(action, project, agent):
     assert {path.stat().st_uid for path in (result.out, result.out / "report.html")} == {RUNNER_UID}
 
 
-def test_our_own_gate_starts_the_demo_agent_in_the_container(action, project, github):
+def test_our_own_gate_starts_the_demo_agent_in_the_container(action, project, runner):
     for folder in (".github", "evalgate/demo"):
         shutil.copytree(ROOT / folder, project.folder / folder)
     with socket.socket() as free:
@@ -118,7 +113,7 @@ def test_our_own_gate_starts_the_demo_agent_in_the_container(action, project, gi
     result = action({"config": ".github/evalgate.yml"})
 
     assert result.code == 0, result.log
-    assert github.states() == ["pending", "success"]
+    assert runner.github.states() == ["pending", "success"]
 
 
 def test_the_image_starts_python_itself_as_root(images):
