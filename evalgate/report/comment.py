@@ -1,7 +1,10 @@
 """`summary.md`: the text of the pull request's comment and of the step summary."""
 
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
+
+from jinja2 import Template
 
 from evalgate import limits
 from evalgate.report.comment_view import comment_view
@@ -29,9 +32,14 @@ def render_comment(report: Report) -> str:
         )
 
 
+@lru_cache(maxsize=4)
+def _compiled(source: str) -> Template:
+    return comment_environment().from_string(source)
+
+
 def _fitted(report: Report, source: str) -> str:
     """Drops whole rows until the text fits. Failures go last, and the verdict and link never."""
-    template = comment_environment().from_string(source)
+    template = _compiled(source)
     for rows in _ROWS_TO_TRY:
         text = template.render(vars(comment_view(report, rows))).strip() + "\n"
         if len(text.encode(errors="replace")) <= MOST_BYTES:
