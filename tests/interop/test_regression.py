@@ -39,6 +39,7 @@ def test_whole_runs_agree_with_the_simulation(project, reference_agent, kind, ch
         baseline = ("--baseline", "base") if kind == "stored" else ("--baseline-url", base)
         run = project.process("run", "--url", reference_agent, *baseline)
         assert run.code in (0, 1), run.log
+        assert "Traceback" not in run.log  # a crash exits 1, too
         red += run.code
         named += run.results["cases"][0]["change"] == "regressed"
         calls.append(len(run.attempts))
@@ -61,7 +62,7 @@ def compare(project, before, after, kind):
     project.config(gsm8k.config("{mode: regression}"))
     with gsm8k.replay(before) as base, gsm8k.replay(after) as head:
         if kind == "stored":
-            project.run("--url", base.url, "--repeats", 5, "--out", "base")
+            project.run("--url", base.url, "--out", "base")  # a replay says the same every time
         baseline = ("--baseline", "base") if kind == "stored" else ("--baseline-url", base.url)
         return project.process("run", "--url", head.url, *baseline)
 
@@ -77,8 +78,7 @@ def test_gsm8k_from_a_better_model_to_a_worse_one_is_red(project, kind):
     assert (shift["baseline"], shift["head"]) == pytest.approx((515 / 1319, 458 / 1319))
     differences = [-1] * 209 + [1] * 152 + [0] * 958
     assert shift["interval"] == pytest.approx(stats.ttest_1samp(differences, 0).confidence_interval(), abs=2e-4)
-    if kind == "live":
-        assert 2 * suite["p_value"] == pytest.approx(stats.binomtest(209, 361).pvalue, rel=1e-9)
+    assert 2 * suite["p_value"] == pytest.approx(stats.binomtest(209, 361).pvalue, rel=1e-9)
 
 
 @pytest.mark.parametrize("kind", KINDS)
