@@ -104,8 +104,9 @@ def test_one_failure_of_any_call_changes_nothing(runner, agent, project, story, 
 def test_a_call_that_takes_effect_but_never_says_so_leaves_one_comment_and_nothing_pending(runner, agent, project):
     step = manual_rerun(runner, agent, project)
     for path, bad, good in each_call_in_turn(runner.github, step, SERVER_ERROR, for_good=True):
-        indispensable = "/pulls/" in path or "/deployments" in path
-        assert bad.code == (3 if indispensable else good.code), path
+        # Only a run that never learns its commit or its preview has nothing to decide on.
+        blind = not bad.attempts and ("/pulls/" in path or "/deployments" in path)
+        assert bad.code == (3 if blind else good.code), path
         assert bad.posted[0] <= 1
         assert bad.posted[1] != "pending"
 
