@@ -48,7 +48,7 @@ def reviewed(suite: Suite, settings: Settings, document: Document) -> Suite:
 
 
 def evaluator_checks(suite: Suite) -> Iterator[tuple[Eval, Check]]:
-    return ((each, check) for each in suite.evals for check in each.distinct_checks() if check.spec.kind == "foundry")
+    return ((each, check) for each in suite.evals for check in each.distinct_checks if check.spec.kind == "foundry")
 
 
 def mistakes(suite: Suite, customs: Mapping[str, Evaluator]) -> Iterator[str]:
@@ -162,7 +162,7 @@ def _without_tools(target: Target) -> str | None:
 
 def _unmappable(each: Eval, suite: Suite, customs: Mapping[str, Evaluator]) -> Iterator[str]:
     cases: dict[tuple[int | None, str], list[str]] = defaultdict(list)
-    settled = {id(check.spec): check for check in each.distinct_checks()}
+    settled = {id(check.spec): check for check in each.distinct_checks}
     for case in each.cases:
         for turn, check in (pair for pair in case.checks() if pair[1].spec.kind == "foundry"):
             other = settled[id(check.spec)]

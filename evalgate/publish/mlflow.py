@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import aclosing
+from dataclasses import replace
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -51,6 +52,8 @@ class _Reporter:
         self._url = url
         self._report = report
         self._started = time.monotonic()
+        headers = {"Authorization": f"Bearer {config.token}"} if config.token else {}
+        self._endpoint = Endpoint(url, headers, Throttle(None, self._started + ASSESSING_SECONDS))
         self._tries = Counter[str]()
         self._experiment = self._run = ""
         self._takes_spans = True
@@ -199,9 +202,8 @@ class _Reporter:
         return await self._send(wire, f"/api/{route}", request)
 
     async def _send(self, wire: Wire, path: str, request: Request) -> str:
-        headers = {"Authorization": f"Bearer {self._config.token}"} if self._config.token else {}
-        endpoint = Endpoint(with_path(self._url, path), headers, Throttle(None, time.monotonic() + REQUEST_SECONDS))
-        async with wire.time_limit(REQUEST_SECONDS), wire.exchange(endpoint, request) as reply:
+        request = replace(request, path=with_path(self._url, path))
+        async with wire.time_limit(REQUEST_SECONDS), wire.exchange(self._endpoint, request) as reply:
             return await reply.text()
 
     def _page(self) -> str:

@@ -41,7 +41,8 @@ def load_suite(settings: Settings, *, offline: bool = False) -> Suite:
             f"{suite.path}: every selected check is soft and no threshold is set, so the gate could not fail. "
             "Make one check a gate, add `gate.thresholds`, or use `strict`."
         )
-    return replace(suite, advice=(*document.warnings, *review.weak_evals(suite)))
+    notes = (*suite.notes, *review.unsent_prompts(suite))
+    return replace(suite, notes=notes, advice=(*document.warnings, *review.weak_evals(suite)))
 
 
 def _whole_suite(file: ConfigFile, settings: Settings, offline: bool) -> Suite:

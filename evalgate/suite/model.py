@@ -59,6 +59,7 @@ class Eval:
     def where(self) -> str:
         return f"{self.file}:{self.line}"
 
+    @cached_property
     def distinct_checks(self) -> list[Check]:
         """One check for each assertion that was written, however many rows it was filled in for."""
         found = {id(check.spec): check for case in self.cases for step in case.steps for check in step.checks}
@@ -94,4 +95,4 @@ class Suite:
         return any(each.on_foundry for each in self.targets.values()) or self.uses("foundry") or self.judges_on_foundry
 
     def uses(self, *kinds: str) -> bool:
-        return any(check.spec.kind in kinds for each in self.evals for check in each.distinct_checks())
+        return any(check.spec.kind in kinds for each in self.evals for check in each.distinct_checks)

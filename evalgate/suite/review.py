@@ -46,7 +46,7 @@ def mistakes_in_whole(suite: Suite, document: Document) -> Iterator[str]:
 
 
 def cannot_fail(suite: Suite) -> bool:
-    gated = (not check.spec.soft or suite.gate.strict for each in suite.evals for check in each.distinct_checks())
+    gated = (not check.spec.soft or suite.gate.strict for each in suite.evals for check in each.distinct_checks)
     return not (suite.gate.thresholds or any(each.script or each.load_fault for each in suite.evals) or any(gated))
 
 
@@ -62,7 +62,7 @@ def _repeated_ids(evals: Sequence[Eval]) -> Iterator[str]:
 
 def _missing_evidence(each: Eval, suite: Suite) -> Iterator[str]:
     has_judge = bool(suite.config.judge and suite.config.judge.url) or suite.judges_on_foundry
-    for check in each.distinct_checks():
+    for check in each.distinct_checks:
         kind = check.spec.kind
         if kind in JUDGED and not has_judge:
             yield f"{each.file}:{check.line}: `{kind}` needs a judge. Add `judge: {{url: ..., model: ...}}`."
@@ -81,10 +81,10 @@ def _threshold_mistake(threshold: Threshold, suite: Suite) -> str | None:
             None,
         )
     if not can_produce(suite.evals, metric):
-        names = {check.spec.score_name for each in suite.evals for check in each.distinct_checks()}
+        names = {check.spec.score_name for each in suite.evals for check in each.distinct_checks}
         return f"no check produces a score named `{metric}`. {suggest(metric, [*sorted(names), *RUN_METRICS])}"
     kinds = {
-        check.spec.kind for each in suite.evals for check in each.distinct_checks() if check.spec.score_name == metric
+        check.spec.kind for each in suite.evals for check in each.distinct_checks if check.spec.score_name == metric
     }
     on_shares = kinds and "foundry" not in kinds and not any(each.script for each in suite.evals)
     if on_shares and not 0 <= threshold.bound <= 1:
@@ -95,9 +95,18 @@ def _threshold_mistake(threshold: Threshold, suite: Suite) -> str | None:
 def can_produce(evals: Sequence[Eval], metric: str) -> bool:
     """Evals in Python name their scores only as they run."""
     return metric in RUN_METRICS or any(
-        each.script or each.load_fault or any(check.spec.score_name == metric for check in each.distinct_checks())
+        each.script or each.load_fault or any(check.spec.score_name == metric for check in each.distinct_checks)
         for each in evals
     )
+
+
+def unsent_prompts(suite: Suite) -> Iterator[str]:
+    for each in suite.evals:
+        deaf = [
+            name for name in each.targets if not suite.targets[name].dialect.sends_system(suite.targets[name].config)
+        ]
+        if deaf and any(case.system for case in each.cases):
+            yield f"{each.where}: the rows' system prompts are not sent, since target `{deaf[0]}` has no place for one."
 
 
 def weak_evals(suite: Suite) -> Iterator[str]:

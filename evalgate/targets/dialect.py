@@ -98,8 +98,13 @@ class Dialect(ABC):
 
     @classmethod
     def reports(cls, config: "TargetConfig") -> set[str]:
-        """Which of "tools" and "usage" its replies tell, and "turns" if it can carry several."""
-        return {"tools", "usage", "turns"}
+        """Which of "tools" and "usage" its replies tell."""
+        return {"tools", "usage"}
+
+    @classmethod
+    def sends_system(cls, config: "TargetConfig") -> bool:
+        """Whether a dataset's system prompt reaches the agent."""
+        return "system" in cls.keys
 
     @classmethod
     def row_columns(cls, config: "TargetConfig") -> set[str]:

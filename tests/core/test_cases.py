@@ -158,3 +158,14 @@ def test_validate_names_mistakes_of_every_stage_at_once(project):
         ":10: `#` starts a comment",
     ):
         assert message in run.log
+
+
+@pytest.mark.parametrize(("protocol", "warned"), [("openai-chat", False), ("appkit", True), ("http", True)])
+def test_a_system_prompt_is_never_dropped_in_silence(project, protocol, warned):
+    project.write(
+        "rows.jsonl", [{"input": [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "x"}]}]
+    )
+    evals = [{"id": "a", "dataset": "rows.jsonl", "assert": [{"contains": "x"}]}]
+    project.config({"target": {"protocol": protocol}, "evals": evals})
+    run = project.evalgate("validate")
+    assert (run.code, "system prompts are not sent" in run.log) == (0, warned)

@@ -37,7 +37,7 @@ class A2A(Dialect):
 
     @classmethod
     def reports(cls, config: TargetConfig) -> set[str]:
-        return {"turns"}
+        return set()
 
     def card_addresses(self, url: httpx.URL) -> Sequence[str]:
         paths = dict.fromkeys([url.path.rstrip("/") + _CARD, _CARD, "/.well-known/agent.json"])

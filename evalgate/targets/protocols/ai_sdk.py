@@ -34,7 +34,7 @@ class AISDK(EventDialect):
     @classmethod
     def reports(cls, config: TargetConfig) -> set[str]:
         # The protocol has no place for usage, but many apps put it in a message's metadata.
-        return {"tools", "turns", "usage"} if config.usage else {"tools", "turns"}
+        return {"tools", "usage"} if config.usage else {"tools"}
 
     def ask(self, message: str) -> Request:
         self._begin("user", [[message]])

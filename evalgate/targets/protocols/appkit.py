@@ -19,7 +19,7 @@ class AppKit(EventDialect):
 
     @classmethod
     def reports(cls, config: TargetConfig) -> set[str]:
-        return {"tools", "turns"}
+        return {"tools"}
 
     def ask(self, message: str) -> Request:
         return self.post({"message": message, "agent": self.config.agent, "threadId": self.session}, _CALLER)

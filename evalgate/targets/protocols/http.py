@@ -46,8 +46,11 @@ class Http(Dialect):
 
     @classmethod
     def reports(cls, config: TargetConfig) -> set[str]:
-        # A server may also keep the conversation by a cookie, so any body can carry several turns.
-        return {"turns"} | {name for name, path in (("tools", config.tool_calls), ("usage", config.usage)) if path}
+        return {name for name, path in (("tools", config.tool_calls), ("usage", config.usage)) if path}
+
+    @classmethod
+    def sends_system(cls, config: TargetConfig) -> bool:
+        return "messages" in _body(config).names
 
     @classmethod
     def row_columns(cls, config: TargetConfig) -> set[str]:
