@@ -75,7 +75,7 @@ def _vouched_for(theirs: Manifest, step: Step) -> Manifest:
     options = step.settings.options
     if theirs.selection != options.selection or theirs.shard or theirs.records_baseline or not theirs.records_digest:
         raise UsageError(f"the run's results are not those of one finished run of `{step.title}`. Run it again.")
-    if sum(len(each.cases) * len(each.targets) * abs(each.repeats) for each in theirs.evals) > MOST_TRIALS:
+    if sum(len(each.cases) * len(each.targets) * each.repeats for each in theirs.evals) > MOST_TRIALS:
         raise UsageError(f"the run's results plan more than the limit of {MOST_TRIALS:,} trials.")
     baseline = theirs.baseline and theirs.baseline.model_copy(update={"origin": Origin()})
     return Manifest(
