@@ -25,16 +25,30 @@ from evalgate.values import counted
 def run_suite(suite: Suite, settings: Settings) -> Store:
     """Run a suite into its output folder. Raises RunError only for what leaves no records to speak of."""
     started = time.monotonic()
-    console, options = settings.console, settings.options
     for name in suite.targets_without_url:
         raise UsageError(f"{suite.path}: target `{name}` has no URL. Set its `url`, or pass `--url`.")
     for warning in (*suite.advice, *suite.notes):
-        console.warn(warning)
+        settings.console.warn(warning)
     if suite.uses_foundry:
         from evalgate.foundry.service import with_pinned_agents
 
         suite = with_pinned_agents(suite, settings)
-    manifest = manifest_for(suite, settings)
+    store = _store_for(suite, settings)
+    try:
+        stop = asyncio.run(Engine(Services(suite, settings, store, started)).run())
+        _seal(store, stop=_redacted(stop, settings), duration_s=round(time.monotonic() - started, 2))
+        if suite.config.mlflow and not (stop and stop.cancelled):
+            from evalgate.publish.mlflow import report_to_mlflow
+
+            if link := report_to_mlflow(suite.config.mlflow, report_of(store), settings):
+                store.amend(links=(*store.manifest.links, link))
+    except KeyboardInterrupt:  # a signal that the engine was not there to take
+        _seal(store, stop=Stop(verdict="inconclusive", message="the run was cancelled", cancelled=True))
+    return store
+
+
+def _store_for(suite: Suite, settings: Settings) -> Store:
+    options, manifest = settings.options, manifest_for(suite, settings)
     baseline = None
     if options.baseline:
         from evalgate.run.baseline import StoredBaseline
@@ -44,13 +58,6 @@ def run_suite(suite: Suite, settings: Settings) -> Store:
     store = (options.resume and resumed(options.out_path, manifest)) or Store.create(options.out_path, manifest)
     if baseline:
         baseline.copy_into(store)
-    stop = asyncio.run(Engine(Services(suite, settings, store, started)).run())
-    _seal(store, stop=_redacted(stop, settings), duration_s=round(time.monotonic() - started, 2))
-    if suite.config.mlflow and not (stop and stop.cancelled):
-        from evalgate.publish.mlflow import report_to_mlflow
-
-        if link := report_to_mlflow(suite.config.mlflow, report_of(store), settings):
-            store.amend(links=(*store.manifest.links, link))
     return store
 
 

@@ -15,6 +15,9 @@ from evalgate.suite.addresses import at_discovered
 from evalgate.suite.load import load_suite
 from evalgate.suite.model import Suite
 
+PREVIEW_S = 600
+UNLIKELY_PREVIEW_S = 20  # for a deployment to show up at all, after a deploy step that gave nothing
+
 
 def evaluate(step: Step) -> Store:
     subject = step.find_subject()
@@ -37,9 +40,12 @@ def evaluate(step: Step) -> Store:
     else:
         suite = _with_baseline(step, subject, suite, previews)
     if suite.targets_without_url:
+        seconds = to_appear = min(step.inputs.preview_timeout or PREVIEW_S, suite.config.deadline)
         if step.inputs.url_is_empty:
             step.console.say("The input `url` is empty, so the config's URL is not used.")
-        url = previews.wait_for(subject, environment, min(step.inputs.preview_timeout, suite.config.deadline))
+            if not (environment or step.inputs.preview_timeout):
+                to_appear = min(seconds, UNLIKELY_PREVIEW_S)
+        url = previews.wait_for(subject, environment, seconds, to_appear)
         suite = at_discovered(suite, url, step.settings)
     return pipeline.run_suite(suite, step.settings)
 

@@ -60,6 +60,6 @@ def _written(out: Path, workspace: Path) -> Iterator[Path]:
         return
     yield from (folder for folder in (out, *out.parents) if folder.is_relative_to(workspace))
     yield from (out / name for name in (*OUTPUTS, *RECORD_FILES, MANIFEST))
-    for kept in (out / "previous", out / "refused"):
+    for kept in (out / "previous", out / "refused", out / "foundry"):
         if not kept.is_symlink():
             yield from (kept, *kept.rglob("*"))

@@ -53,7 +53,7 @@ class Inputs:
     comment: bool = True
     environment: str | None = None
     baseline_environment: str | None = None
-    preview_timeout: float = 600
+    preview_timeout: float | None = None
     allow_base_checkout: bool = False
     allow_fork_config: bool = False
     trust_fork_results: bool = False

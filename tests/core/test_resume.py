@@ -53,6 +53,15 @@ def test_a_signal_leaves_partial_outputs(project, agent, number):
     assert f"cancelled ({number.name})" in run.summary
 
 
+def test_a_signal_after_the_last_case_leaves_the_records_for_resume(project, agent, serve):
+    tracking = serve(lambda _: (process.send_signal(signal.SIGINT), Response("", 400))[1])
+    project.config(suite(agent, mlflow={"url": tracking.url, "experiment": "0"}))
+    process = project.start("run")
+    project.finish(process)
+    project.config(suite(agent))
+    assert (project.run("--resume").code, len(agent.posts)) == (0, 1)
+
+
 def test_a_kill_loses_no_finished_try_even_with_half_a_record_left(project, agent):
     run = interrupted(project, agent, signal.SIGKILL)
     with (run.out / "attempts.jsonl").open("a") as file:

@@ -50,19 +50,20 @@ class Previews:
         self._repository = repository
         self._console = console
 
-    def wait_for(self, subject: Subject, environment: str | None, seconds: float) -> str:
+    def wait_for(self, subject: Subject, environment: str | None, seconds: float, to_appear: float) -> str:
         """The URL of the subject's deployment. Raises Inconclusive, saying what was found instead."""
         if subject.preview and subject.preview.url:
             return _address(subject.preview)
-        give_up_at, pause = time.monotonic() + seconds, 0.25
-        self._console.say(f"Looking for the deployment of commit {subject.commit[:7]}, for up to {seconds:g} s.")
+        started, pause = time.monotonic(), 0.25
+        self._console.say(f"Looking for the deployment of commit {subject.commit[:7]}.")
         while True:
             seen = self._deployed(subject.commit, environment)
             matching = in_environment(seen, environment)
             if ready := _ready([each for each in matching if _may_serve(each)]):
                 return _address(ready)
-            if (left := give_up_at - time.monotonic()) <= 0:
-                raise Inconclusive(_why_not_found(subject, environment, seen, seconds))
+            patience = seconds if matching else to_appear
+            if (left := started + patience - time.monotonic()) <= 0:
+                raise Inconclusive(_why_not_found(subject, environment, seen, patience))
             time.sleep(min(pause, left))
             pause = min(1.5 * pause, 15)
 
