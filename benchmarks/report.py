@@ -23,7 +23,8 @@ RUNS = [
 ]
 # A new process, so that importing and compiling count. As in a run, the comment is drawn first.
 DRAW = """
-import sys, time
+import gc, sys, time
+gc.set_threshold(50_000, 10, 10)  # as the command line does
 from pathlib import Path
 import evalgate.report.comment, evalgate.gate.verdict, evalgate.run.engine
 started = time.process_time()
