@@ -122,7 +122,7 @@ class Events:
     def _of_branch(self, commit: str, branch: str | None, candidates: Callable[[], Iterable[Pull]]) -> Subject:
         """A commit that is known to be this repository's own."""
         if branch != self._default_branch:
-            if pulls := self._or_else([], lambda: _own(_headed_by(commit, candidates()))):
+            if pulls := self._or_else(list[Pull](), lambda: _own(_headed_by(commit, candidates()))):
                 return Subject.of(*pulls)
             if not (branch and self._or_else(False, lambda: self._repository.is_merged_into(branch))):
                 return Subject(commit, self._default_branch, branch)
@@ -134,12 +134,12 @@ class Events:
         branch = self._workflow.branch if commit == self._workflow.sha else None
         if branch == default:
             return Subject(commit, default, default, on_base_branch=True)
-        holding = self._or_else([], lambda: repository.pulls_holding(commit))
+        holding = self._or_else(list[Pull](), lambda: repository.pulls_holding(commit))
         if pulls := _own(_headed_by(commit, holding)):
             return Subject.of(*pulls)
         if repository.is_on(default, commit):
             return Subject(commit, default, default, on_base_branch=True)
-        if pulls := self._or_else([], lambda: _headed_by(commit, repository.open_pulls())):
+        if pulls := self._or_else(list[Pull](), lambda: _headed_by(commit, repository.open_pulls())):
             return Subject.of(*pulls)
         if branch:
             return self._of_branch(commit, branch, list)
