@@ -9,6 +9,7 @@ demo: $(VENV)/runtime.stamp
 	@$(BIN)/evalgate demo $(if $(BROKEN),--broken)
 
 test: lint
+	@$(BIN)/python -m compileall -q evalgate
 	$(BIN)/pytest -q -n auto
 
 lint: $(VENV)/dev.stamp

@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 from statistics import median
 
-from harness import agent, evalgate, measure, results, write_suite
+from benchmarks.harness import agent, evalgate, measure, results, write_suite
 
 
 def long_replies(folder: Path, rounds: int) -> str:

@@ -1,6 +1,7 @@
 """Times evalgate beside its peers, in turns, on an agent that takes 100 ms a reply. See docs/performance.md."""
 
 import argparse
+import compileall
 import json
 import os
 import re
@@ -8,7 +9,7 @@ import tempfile
 from pathlib import Path
 from statistics import median
 
-from harness import HERE, Measured, agent, evalgate, measure, results, write_suite
+from benchmarks.harness import HERE, Measured, agent, evalgate, measure, results, write_suite
 
 CONCURRENCY = "64"
 PEERS = ("pydantic-evals", "promptfoo", "inspect")
@@ -62,6 +63,7 @@ def main() -> None:
     parser.add_argument("--peers", nargs="+", choices=PEERS, default=PEERS)
     parser.add_argument("--rounds", type=int, default=5)
     given = parser.parse_args()
+    compileall.compile_dir(HERE.parent / "evalgate", quiet=1)  # as pip does for the peers
     tools = ["evalgate", *given.peers]
     print(f"| Cases | {' | '.join(tools)} | evalgate ÷ fastest peer |\n|--:|{'---|' * len(tools)}--:|")
     with agent() as url:

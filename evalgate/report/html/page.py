@@ -3,6 +3,7 @@
 import base64
 import hashlib
 from collections.abc import Iterator, Sequence
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -30,8 +31,9 @@ class Section(NamedTuple):
     facts: str = ""
 
 
-def render_html(report: Report) -> Iterator[str]:
-    environment = Environment(
+@cache
+def _environment() -> Environment:
+    return Environment(
         loader=FileSystemLoader(_TEMPLATES),
         autoescape=True,
         undefined=StrictUndefined,
@@ -40,6 +42,10 @@ def render_html(report: Report) -> Iterator[str]:
         optimized=False,
         auto_reload=False,
     )
+
+
+def render_html(report: Report) -> Iterator[str]:
+    environment = _environment()
 
     def draw(replays: list[Replay]) -> str:
         return environment.get_template("replay.html.jinja").render(replays=replays)
