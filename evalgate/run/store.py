@@ -29,10 +29,12 @@ def writing(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise CannotWrite(
-            f"{path}: cannot be written: {error.strerror}. Make room or choose another `out`; "
-            "`--resume` keeps the tries that were stored."
-        ) from None
+        raise _cannot_write(path, error) from None
+
+
+def _cannot_write(path: Path, error: OSError) -> CannotWrite:
+    advice = "Make room or choose another `out`; `--resume` keeps the tries that were stored"
+    return CannotWrite(f"{path}: cannot be written: {error.strerror}. {advice}.")
 
 
 def attempt_id(case: str, target: str, side: str, trial: int, try_number: int) -> str:
@@ -109,21 +111,24 @@ class Store:
         content = canonical_json(attempt.model_dump(exclude={"digest"}) | {"id": identity})
         digest = hashlib.sha256(content).hexdigest()
         line = b'%s,"digest":"%s"}\n' % (content[:-1], digest.encode())
-        with writing(self.folder / name):
-            if name not in self._files:
-                self._files[name] = (self.folder / name).open("ab", buffering=0)
-                self._files[name].truncate(self._sizes[name])
-            try:
-                unwritten = memoryview(line)
-                while unwritten:
-                    unwritten = unwritten[self._files[name].write(unwritten) :]
-            except OSError:
-                self._files[name].truncate(self._sizes[name])
-                raise
+        self._write(name, line)
         stored = attempt.model_copy(update={"id": identity, "digest": digest})
         self._note(stored, name)
         self._sizes[name] += len(line)
         return stored
+
+    def _write(self, name: str, line: bytes) -> None:
+        """Unbuffered, so that a kill loses nothing. Half a line is cut off when the run is sealed or resumed."""
+        try:
+            if name not in self._files:
+                self._files[name] = (self.folder / name).open("ab", buffering=0)
+                self._files[name].truncate(self._sizes[name])
+            while line:
+                line = line[self._files[name].write(line) :]
+        except OSError as error:
+            if file := self._files.pop(name, None):
+                file.close()
+            raise _cannot_write(self.folder / name, error) from None
 
     def read(self, identity: str) -> Attempt:
         name, offset, _ = self._index[identity]

@@ -1,6 +1,7 @@
 """The one way to an agent or judge over HTTP. Library errors become TryFailed here."""
 
 import asyncio
+import errno
 import json
 import random
 import ssl
@@ -11,12 +12,14 @@ from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
 from functools import cached_property
 from typing import Any
+from urllib.request import getproxies
 
 import httpx
 
 from evalgate import limits
 from evalgate.errors import TryFailed
 from evalgate.targets import walls
+from evalgate.targets.connections import Connections
 from evalgate.targets.throttle import Throttle
 from evalgate.version import __version__
 
@@ -43,6 +46,10 @@ class Endpoint:
     @cached_property
     def parsed_url(self) -> httpx.URL:
         return httpx.URL(self.url)
+
+    @cached_property
+    def proxied(self) -> bool:
+        return not getproxies().keys().isdisjoint((self.parsed_url.scheme, "all"))
 
     @cached_property
     def tls(self) -> ssl.SSLContext:
@@ -163,7 +170,7 @@ class Wire:
     @asynccontextmanager
     async def open(self, endpoint: Endpoint, request: Request) -> AsyncIterator[Reply]:
         """Send a request and yield its reply, whatever the status. Redirects stay on the origin."""
-        client = self._client(endpoint.tls)
+        client = self._client(endpoint)
         outgoing = await _build(client, endpoint, request)
         sent_at = time.perf_counter()
         try:
@@ -181,9 +188,11 @@ class Wire:
         except (httpx.HTTPError, httpx.InvalidURL, ssl.SSLError) as error:
             raise _connection_failure(error) from None
 
-    def _client(self, tls: ssl.SSLContext) -> httpx.AsyncClient:
+    def _client(self, endpoint: Endpoint) -> httpx.AsyncClient:
+        tls = endpoint.tls
         if tls not in self._clients:
-            self._clients[tls] = httpx.AsyncClient(verify=tls, timeout=None)
+            transport = None if endpoint.proxied else Connections(tls)  # httpx's own knows proxies
+            self._clients[tls] = httpx.AsyncClient(verify=tls, timeout=None, transport=transport)
         return self._clients[tls]
 
     async def _wait_for_place(self, throttle: Throttle) -> None:
@@ -246,7 +255,7 @@ def _connection_failure(error: Exception) -> TryFailed:
     cause: BaseException = error
     while inner := cause.__cause__ or cause.__context__:
         cause = inner.exceptions[0] if isinstance(inner, BaseExceptionGroup) else inner
-        if isinstance(cause, ConnectionRefusedError):
+        if f"[Errno {errno.ECONNREFUSED}]" in str(cause):  # for a name with several addresses, only the text tells
             return TryFailed("connection", "the connection was refused", retryable=True)
         if isinstance(cause, ssl.SSLCertVerificationError):
             advice = "for a private authority, set SSL_CERT_FILE"
