@@ -49,13 +49,11 @@ class Evaluation:
         project: "Project",
         agents: Mapping[str | None, Agent],
         customs: Mapping[str, Evaluator],
-        note: Callable[[str], None],
     ) -> None:
         self._services = services
         self._runs = Runs(services, project)
         self._agents = agents
         self._customs = customs
-        self._note = note
         self._averaged = {each.metric for each in services.suite.gate.thresholds}
         self._places = asyncio.Semaphore(RUNS_AT_ONCE)
         self._denied: Inconclusive | None = None  # ends the run, once the round is recorded
@@ -95,7 +93,7 @@ class Evaluation:
         except ServiceError as error:
             if job.side == "head":
                 raise
-            self._note(f"The baseline excuses nothing: {error}.")
+            self._services.note(f"The baseline excuses nothing: {error}.")
             cause = "the baseline's run in Foundry gave no results"
         for row in waiting.values():
             self._record(row.job, Outcome(fault=TryFailed("bad_reply", cause, retryable=True).fault))
@@ -194,7 +192,7 @@ class Evaluation:
         if problem.kind == "role":
             self._denied = error
         else:
-            self._note(f"{error}.")
+            self._services.note(f"{error}.")
 
     def _why_missing(self) -> str:
         pinned = self._services.suite.config.foundry.dataset_sync.version

@@ -139,7 +139,7 @@ class Foundry:
                 try:
                     await self._read_agent(target)
                 except ServiceError as error:
-                    self._note(f"The baseline excuses nothing: {error}.")
+                    self._services.note(f"The baseline excuses nothing: {error}.")
             await self._read_custom_evaluators()
         except BaseException:
             self._connection.close()
@@ -169,9 +169,7 @@ class Foundry:
 
     async def _evaluating(self) -> Evaluation:
         project = await self._connection.project()
-        self._evaluation = self._evaluation or Evaluation(
-            self._services, project, self._agents, self._customs, self._note
-        )
+        self._evaluation = self._evaluation or Evaluation(self._services, project, self._agents, self._customs)
         return self._evaluation
 
     async def _read_agent(self, target: Target) -> None:
@@ -218,10 +216,4 @@ class Foundry:
         if problems := [*dict.fromkeys(review.mistakes(suite, self._customs)), *refused]:
             raise UsageError(*problems)
         for flaw in sorted(flaws):
-            self._note(flaw)
-
-    def _note(self, text: str) -> None:
-        console, store = self._services.settings.console, self._services.store
-        if (note := console.redactor.text(" ".join(text.split("\n")))) not in store.manifest.notes:
-            console.warn(note)
-            store.amend(notes=(*store.manifest.notes, note))
+            self._services.note(flaw)

@@ -31,6 +31,8 @@ class Dialogue:
         each = self.job.eval
         if each.load_fault or each.skip:
             return Outcome(fault=each.load_fault, skip_reason=each.skip)
+        if self.job.side == "baseline" and self.job.target.name in self._services.dead_baselines:
+            return Outcome(fault=TryFailed("connection", "not called, since the baseline is down").fault)
         try:
             async with self._wire.time_limit(each.timeout):
                 await self._converse()

@@ -8,7 +8,7 @@ from dataclasses import replace
 from types import FrameType
 
 from evalgate.checks.grading import lacks_only_evaluators
-from evalgate.errors import Inconclusive, RunError, TryFailed
+from evalgate.errors import Inconclusive, RunError
 from evalgate.model import Side, Stop
 from evalgate.run.guards import OutageWatch
 from evalgate.run.plan import Job, planned_jobs
@@ -21,8 +21,7 @@ from evalgate.targets.readiness import wait_until_ready
 class Engine:
     def __init__(self, services: Services) -> None:
         self._services = services
-        self._progress = services.progress
-        self._ready: dict[tuple[Side, str], Inconclusive | None] = {}
+        self._probed: set[tuple[Side, str]] = set()
         self._signal: str | None = None
 
     async def run(self) -> Stop | None:
@@ -69,7 +68,7 @@ class Engine:
         watch = OutageWatch(services.suite.gate.max_infrastructure_rate * cases)
         workers = Workers(services, watch)
         async with AsyncExitStack() as stack:
-            await stack.enter_async_context(self._progress.showing())
+            await stack.enter_async_context(services.progress.showing())
             if any(each.script for each in services.suite.evals):
                 from evalgate.python.script import prints_through
 
@@ -80,14 +79,17 @@ class Engine:
                 await stack.enter_async_context(running(server, services.suite, services.settings))
             if services.suite.uses_foundry:
                 await stack.enter_async_context(services.foundry)
-            await self._round(
-                [job for job in (*jobs, *self._begun_on_baseline(jobs)) if not self._settled(job)], workers
-            )
+            await self._round(self._left_of(jobs) if services.settings.options.resume else jobs, workers)
             while services.store.manifest.baseline and (extra := self._jobs_for_comparison(jobs)):
                 await self._round(extra, workers)
 
+    def _left_of(self, planned: Sequence[Job]) -> list[Job]:
+        """What never ran goes first, so that cases which always fail cannot stop every resumed run early."""
+        left = [job for job in (*planned, *self._begun_on_baseline(planned)) if not self._settled(job)]
+        return sorted(left, key=lambda job: bool(self._services.store.evidence.tries(job.key, job.side)))
+
     def _begun_on_baseline(self, planned: Sequence[Job]) -> Iterator[Job]:
-        """For `--resume`: the comparison never asks twice for a trial, not even one that could not run."""
+        """The comparison never asks twice for a trial, not even one that could not run."""
         targets, evidence = self._services.suite.baseline_targets, self._services.store.evidence
         for job in planned:
             if job.target.name in targets and job.trial in evidence.trials(job.key, "baseline"):
@@ -117,39 +119,25 @@ class Engine:
         return earlier is not None and earlier.disposition != "infrastructure_failure"
 
     async def _round(self, jobs: Sequence[Job], workers: Workers) -> None:
-        self._progress.expect(len(jobs))
-        runnable = []
-        for job in jobs:
-            if dead := await self._unreachable(job):
-                fault = TryFailed("connection", f"the baseline could not be reached: {dead}").fault
-                self._progress.advance(self._services.recorder.record(job, Outcome(fault=fault)).disposition)
-            else:
-                runnable.append(job)
-        await workers.run([job for job in runnable if not job.target.in_cloud])
-        if in_cloud := [job for job in runnable if job.target.in_cloud]:
-            await self._services.foundry.run_in_cloud(in_cloud)
-        if self._services.recorder.awaiting:
-            await self._services.foundry.score_awaiting()
+        services = self._services
+        services.progress.expect(len(jobs))
+        for side_and_target, job in {(job.side, job.target.name): job for job in jobs}.items():
+            if side_and_target not in self._probed:
+                self._probed.add(side_and_target)
+                await self._probe(job)
+        await workers.run([job for job in jobs if not job.target.in_cloud])
+        if in_cloud := [job for job in jobs if job.target.in_cloud]:
+            await services.foundry.run_in_cloud(in_cloud)
+        if services.recorder.awaiting:
+            await services.foundry.score_awaiting()
 
-    async def _unreachable(self, job: Job) -> Inconclusive | None:
-        """Probes each target once. A dead preview ends the run; a dead baseline only excuses nothing."""
+    async def _probe(self, job: Job) -> None:
         services, target = self._services, job.target
-        if (job.side, target.name) not in self._ready:
-            self._ready[job.side, target.name] = None
-            if target.on_foundry or not target.config.ready_timeout:
-                return None
-            # Ending just before the deadline lets the message say what the preview answered.
-            seconds = min(target.config.ready_timeout, services.seconds_left - 0.5)
-            try:
-                await wait_until_ready(services.endpoint(job), seconds, in_container=services.settings.in_container)
-            except Inconclusive as dead:
-                if job.side == "head":
-                    raise
-                self._ready[job.side, target.name] = dead
-                services.store.amend(
-                    notes=(
-                        *services.store.manifest.notes,
-                        services.settings.console.redactor.text(f"The baseline excuses nothing: {dead}."),
-                    )
-                )
-        return self._ready[job.side, target.name]
+        if target.on_foundry or not target.config.ready_timeout:
+            return
+        # Ending just before the deadline lets the message say what the preview answered.
+        seconds = min(target.config.ready_timeout, services.seconds_left - 0.5)
+        try:
+            await wait_until_ready(services.endpoint(job), seconds, in_container=services.settings.in_container)
+        except Inconclusive as dead:
+            services.give_up_on(job, str(dead))

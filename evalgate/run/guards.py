@@ -3,7 +3,7 @@
 from evalgate.checks.spec import JUDGED
 from evalgate.errors import Inconclusive
 from evalgate.gate.evidence import Evidence
-from evalgate.model import Attempt
+from evalgate.model import Attempt, Side
 from evalgate.values import clip, counted
 
 OUTAGE_CASES = 20
@@ -34,35 +34,35 @@ class Budget:
 
 
 class OutageWatch:
-    """Stops the run once a target has failed on many cases in a row, and more than the gate would excuse."""
+    """Notices a service that has failed on many cases in a row, and on more than the gate would excuse."""
 
     def __init__(self, excusable: float) -> None:
         self._enough = max(OUTAGE_CASES, excusable + 1)
-        self._failing: dict[tuple[str, str], set[str]] = {}
+        self._failing: dict[tuple[str, Side, str], set[str]] = {}
 
-    def observe(self, attempt: Attempt, *, final: bool) -> None:
-        if attempt.side == "baseline":  # without a baseline there is still a verdict
-            return
+    def outage_after(self, attempt: Attempt, *, final: bool) -> str | None:
+        """What is down, if this try shows it. `final`: its case has no retry left, so a blip has been outlived."""
         target, fault = attempt.target, attempt.fault
         if fault and fault.category == "protected":
-            raise Inconclusive(f"{target.location} {fault.message}")
-        judged = [check for check in attempt.checks if check.kind in JUDGED]
-        if judged:  # every answer that cannot be judged is paid for in vain
-            silent = next((check for check in judged if check.passed is None), None)
-            self._count("the judge", (silent.reason or "no verdict") if silent else None, attempt, final=True)
+            return f"{target.location} {fault.message}"
         down = fault and fault.source == "agent" and (fault.retryable or fault.category == "throttled")
-        self._count(target.location, fault.message if fault and down else None, attempt, final=final)
+        outage = self._count(target.location, fault.message if fault and down else None, attempt)
+        if judged := [check for check in attempt.checks if check.kind in JUDGED]:
+            # Every answer that cannot be judged is paid for in vain.
+            silence = next((check.reason or "no verdict" for check in judged if check.passed is None), None)
+            outage = self._count("the judge", silence, attempt) or outage
+        return outage if final else None
 
-    def _count(self, service: str, cause: str | None, attempt: Attempt, *, final: bool) -> None:
-        streak = service, attempt.target.name
+    def _count(self, service: str, cause: str | None, attempt: Attempt) -> str | None:
+        streak = service, attempt.side, attempt.target.name
         if cause is None:
             self._failing.pop(streak, None)
-            return
+            return None
         failing = self._failing.setdefault(streak, set())
         failing.add(attempt.case.id)
-        # Only once a case has used up its retries, so that a blip is outlived.
-        if final and len(failing) >= self._enough:
-            raise Inconclusive(
-                f"{service} failed on {counted(len(failing), 'case')} in a row, so the run stopped early. "
-                f"The last cause: {clip(cause, 300)}. Once it is back, `--resume` runs the rest"
-            )
+        if len(failing) < self._enough:
+            return None
+        return (
+            f"{service} failed on {counted(len(failing), 'case')} in a row, and was called no more. "
+            f"The last cause: {clip(cause, 300)}. Once it is back, `--resume` runs the rest"
+        )

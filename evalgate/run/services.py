@@ -4,6 +4,7 @@ import time
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from evalgate.errors import Inconclusive
 from evalgate.model import Side
 from evalgate.report.progress import Progress
 from evalgate.run.guards import Budget
@@ -31,6 +32,7 @@ class Services:
         self.recorder = Recorder(store, settings.console.redactor)
         self.budget = Budget(suite.config.max_calls, suite.config.max_cost, store.evidence)
         self.progress = Progress(settings.console)
+        self.dead_baselines: set[str] = set()  # by target
         self._endpoints: dict[tuple[Side, str], Endpoint] = {}
 
     @property
@@ -57,6 +59,21 @@ class Services:
         url = with_path(project.endpoint or "", "/openai/v1/chat/completions")
         endpoint = Endpoint(url, config.headers, throttle, self.foundry.token, self.foundry.advice)
         return Judge(config.model_copy(update={"model": deployment}), endpoint)
+
+    def note(self, text: str) -> None:
+        """A warning for the log and for the reviewer."""
+        console, notes = self.settings.console, self.store.manifest.notes
+        if (note := console.redactor.text(text.replace("\n", " "))) not in notes:
+            console.warn(note)
+            self.store.amend(notes=(*notes, note))
+
+    def give_up_on(self, job: Job, cause: str) -> None:
+        """A dead preview ends the run. Without a baseline there is still a verdict."""
+        if job.side == "head":
+            raise Inconclusive(cause)
+        if job.target.name not in self.dead_baselines:
+            self.dead_baselines.add(job.target.name)
+            self.note(f"The baseline excuses nothing that it has not graded: {cause}.")
 
     def endpoint(self, job: Job) -> Endpoint:
         target = job.target

@@ -54,7 +54,8 @@ class Workers:
             pause = max(backoff_s(failures + 1), dialogue.retry_after_s or 0) if attempt.fault else 0
             can_pass = attempt.disposition == "infrastructure_failure" and attempt.fault and attempt.fault.retryable
             again = can_pass and failures < job.eval.retries and pause < self._services.seconds_left
-            self._watch.observe(attempt, final=not again)
+            if outage := self._watch.outage_after(attempt, final=not again):
+                self._services.give_up_on(job, outage)
             if not again:
                 break
             await asyncio.sleep(pause)

@@ -222,6 +222,22 @@ def test_an_outage_in_mid_run_stops_it_early(project, agent):
     assert "in a row" in run.results["reasons"][0]
 
 
+def test_a_baseline_that_goes_down_is_called_no_more_and_the_run_goes_on(project, agent, closing):
+    baseline = closing(Agent(lambda _: Response("", 503)))
+    agent.reply = lambda text: "wrong" if text == "199" else text
+    project.config(suite(agent, numbered(project, 200), retries=0, gate={"mode": "regression"}))
+    run = project.run("--baseline-url", baseline.url)
+    assert (run.code, len(run.results["notes"])) == (1, 1)
+    assert len(baseline.posts) < 50
+
+
+def test_cases_that_always_fail_do_not_keep_a_resumed_run_from_the_rest(project, agent):
+    agent.reply = lambda text: Response("", 500) if int(text) < 25 else text
+    project.config(suite(agent, numbered(project, 60), retries=0, concurrency=1))
+    assert project.run().results["counts"]["passed"] == 0
+    assert project.run("--resume").results["counts"]["passed"] == 35
+
+
 @pytest.mark.parametrize("cap", [("--max-calls", 5), ("--max-cost", 5)])
 def test_a_cap_stops_the_bill_and_resume_runs_the_rest(project, agent, cap):
     price = {"input_per_mtok": 100_000, "output_per_mtok": 0}

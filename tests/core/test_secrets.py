@@ -3,6 +3,7 @@ import json
 import re
 from urllib.parse import quote
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -103,3 +104,14 @@ def test_a_secret_is_hidden_in_each_encoding(secret, around):
     redactor.add(secret)
     for form in (secret, json.dumps(secret)[1:-1], quote(secret, safe="")):
         assert redactor.text(around + form + around) == f"{around}***{around}"
+
+
+@pytest.mark.parametrize(
+    ("headers", "message"),
+    [({"X Team": "a"}, "`X Team` is not a header name"), ({"X-Team": "${KEY}\r\nHost: other"}, "holds a line break")],
+)
+def test_a_malformed_header_is_refused_without_showing_its_value(project, agent, headers, message):
+    project.config(suite(agent, target={"headers": headers}))
+    run = project.run(env=SECRETS)
+    assert (run.code, agent.requests, "Vn55" in run.everything) == (2, [], False)
+    assert message in run.log
