@@ -2,13 +2,16 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint test-interop lock
+.PHONY: demo test quick-tests lint test-interop lock
 
 # `make demo BROKEN=1` serves a broken agent, to show a red gate.
 demo: $(VENV)/runtime.stamp
 	@$(BIN)/evalgate demo $(if $(BROKEN),--broken)
 
-test: lint
+test: $(VENV)/dev.stamp
+	@$(MAKE) --no-print-directory -j2 lint quick-tests
+
+quick-tests: $(VENV)/dev.stamp
 	@$(BIN)/python -m compileall -q evalgate
 	$(BIN)/pytest -q -n auto
 
@@ -28,7 +31,7 @@ $(VENV)/runtime.stamp: requirements/runtime.txt pyproject.toml
 	@touch $@
 
 $(VENV)/dev.stamp: requirements/dev.txt $(VENV)/runtime.stamp
-	$(BIN)/pip install -q --require-hashes -r requirements/dev.txt
+	$(BIN)/pip install -q --no-compile --require-hashes -r requirements/dev.txt
 	@touch $@
 
 # Needs uv.

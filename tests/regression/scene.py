@@ -31,7 +31,10 @@ class Scene:
             {"id": case, "send": case, "assert": [{"equals": "right"}], **(edits or {}).get(case, {})}
             for case in cases.split()
         ]
-        self.project.config({"evals": evals, "gate": {"mode": "regression", **(gate or {})}, **settings})
+        # One at a time, so that a script's letters fall on the trials in order.
+        self.project.config(
+            {"evals": evals, "gate": {"mode": "regression", **(gate or {})}, "concurrency": 1, **settings}
+        )
 
     def store(self, *arguments, repeats=5, **scripts):
         self.base.reply = scripted(**scripts)
