@@ -124,7 +124,13 @@ def _merge(given: argparse.Namespace, console: Console) -> int:
     """Join the records of shards and decide once."""
     from evalgate import pipeline
 
-    return _show(pipeline.merge(given.folders, given.out), console)
+    try:
+        store = pipeline.merge(given.folders, given.out)
+    except RunError as error:
+        if given.out.resolve() not in map(Path.resolve, given.folders):
+            pipeline.record_refusal(error, _settings(Options(out=given.out), console))
+        raise
+    return _show(store, console)
 
 
 def _report(given: argparse.Namespace, console: Console) -> int:

@@ -149,6 +149,8 @@ def _doubts(
     manifest: Manifest, cases: Sequence[CaseResult], counts: Counts, thresholds: Sequence[ThresholdResult]
 ) -> Iterator[str]:
     rules = manifest.gate
+    if manifest.shard:
+        yield f"this is only shard {manifest.shard.index}/{manifest.shard.count}; the merge gives the verdict"
     if manifest.stop:
         yield manifest.stop.message
         if not counts.graded:

@@ -51,7 +51,7 @@ def test_a_missing_leg_is_inconclusive_even_if_it_had_no_cases(project, agent, l
 def test_legs_that_do_not_belong_together_are_refused(project, legs, flags, message):
     project.run(*flags, "--out", "leg4")
     run = merge(project, *legs)
-    assert run.code == 2
+    assert (run.code, run.results["verdict"]) == (2, "invalid")
     assert message in run.log
 
 
@@ -65,3 +65,11 @@ def test_legs_of_another_commit_or_target_are_refused(project, agent, legs):
 def test_a_folder_that_holds_no_run_is_named(project, legs):
     shutil.rmtree(project.folder / "leg2")
     assert "leg2/manifest.json: cannot be read" in merge(project, *legs).log
+
+
+def test_a_leg_alone_is_never_green_and_is_never_merged_over(project, agent):
+    project.config(suite(agent, numbered(project, 4), gate={"max_infrastructure_rate": 0.5}))
+    records = project.run("--shard", "1/2").file("attempts.jsonl")
+    assert project.evalgate("report", "evalgate-results").results["verdict"] == "inconclusive"
+    refused = project.evalgate("merge", "evalgate-results")
+    assert (refused.code, refused.file("attempts.jsonl")) == (2, records)
