@@ -49,6 +49,17 @@ def test_a_datasets_rows(project, agent, capped):
     capped(2, "limit of 200,000 rows")
 
 
+def test_a_sheets_cells(project, agent, capped):
+    project.write("rows.csv", "input" + "," * 9_999 + "\n" + "x\n" * 2000)
+    project.config(suite(agent, over("rows.csv")))
+    capped(2, "limit of 10,000,000 cells")
+
+
+def test_repeats(project, agent, capped):
+    project.config(suite(agent, repeats=10**9))
+    capped(2, "1000")
+
+
 def test_a_workbooks_unpacked_size(project, agent, capped):
     packed = io.BytesIO()
     with (
@@ -100,8 +111,18 @@ def test_a_stream_without_end(project, agent, capped):
     capped(3, "limit of 32 MiB")
 
 
-def test_a_regexs_time(project, agent, capped):
-    project.config(suite(agent, one(NEARLY, {"matches": BACKTRACKING, "not": True})))
+@pytest.mark.parametrize(
+    "check",
+    [
+        {"matches": BACKTRACKING},
+        {"contains": "a", "extract": BACKTRACKING},
+        {"json_schema": {"properties": {"text": {"pattern": BACKTRACKING}}}},
+        {"contains": "a", "json_path": "$" + "..*" * 12 + ".absent"},
+    ],
+)
+def test_an_expressions_time(project, agent, capped, check):
+    reply = f'{{"text": "{NEARLY}", "deep": {"[" * 50}{"]" * 50}}}'
+    project.config(suite(agent, one(reply, check | {"not": True})))
     capped(3, "limit of 2 s")
 
 
