@@ -205,6 +205,10 @@ class Shard(Record):
     index: int  # counted from 1
     count: int
 
+    def holds(self, position: int) -> bool:
+        """Cases are dealt like cards, from position 0 of the plan, so that each shard gets its share of every eval."""
+        return position % self.count == self.index - 1
+
 
 class Stop(Record):
     """Why a run did not start, or ended before its plan did."""

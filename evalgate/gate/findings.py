@@ -24,10 +24,6 @@ class Findings:
     fell_together: tuple[CaseKey, ...]
     suites: tuple[SuiteChange, ...]
 
-    @property
-    def confirmed(self) -> bool:
-        return bool(self.regressed or self.fell_together or any(each.change == "regressed" for each in self.suites))
-
 
 def examine(manifest: Manifest, samples: Samples) -> Findings:
     suspects = {key: sample for key, sample in samples.items() if sample.suspect}

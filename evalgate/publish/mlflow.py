@@ -218,7 +218,8 @@ def _own_cases(report: Report) -> Sequence[CaseResult]:
     shard = report.manifest.shard
     if shard is None:
         return report.decision.cases
-    own = set([case_id for each in report.manifest.evals for case_id in each.cases][shard.index - 1 :: shard.count])
+    planned = (case_id for each in report.manifest.evals for case_id in each.cases)
+    own = {case_id for position, case_id in enumerate(planned) if shard.holds(position)}
     return [case for case in report.decision.cases if case.id in own]
 
 

@@ -32,9 +32,8 @@ def now() -> str:
 
 
 def cases_in(suite: Suite, shard: Shard | None) -> Iterator[tuple[Eval, Case]]:
-    """Dealt like cards, so that each shard gets its share of every eval."""
     every = ((each, case) for each in suite.evals for case in each.cases)
-    return (pair for position, pair in enumerate(every) if not shard or position % shard.count == shard.index - 1)
+    return (pair for position, pair in enumerate(every) if not shard or shard.holds(position))
 
 
 def planned_jobs(suite: Suite, shard: Shard | None) -> list[Job]:
