@@ -1,0 +1,97 @@
+"""What the release at 16216c7 stored for `released/project`. Never write these folders anew: users have their like."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.fakes.agent import completion
+from tests.fakes.foundry import Foundry
+
+RELEASED = Path(__file__).parent / "released"
+
+
+def answer(request):
+    """An echoing agent and a kind judge. They stand behind a proxy, since a target's URL is part of its digest."""
+    if request.method != "POST":
+        return completion("")
+    if request.headers["Host"] == "judge.test":
+        choices = request.json["tools"][0]["function"]["parameters"]["properties"]["choice"]["enum"]
+        return completion("", tools=[("record_verdict", {"reason": "It does.", "choice": choices[0]})])
+    said = request.json["messages"][-1]["content"]
+    return completion("", tools=[("refund", {"order": 42})]) if said.startswith("Refund") else completion(said)
+
+
+class Shop:
+    def __init__(self, project, proxy, foundry):
+        shutil.copytree(RELEASED / "project", project.folder, dirs_exist_ok=True)
+        self.project, self.proxy, self.foundry = project, proxy, foundry
+
+    def stored(self, name):
+        return shutil.copytree(RELEASED / name, self.project.folder / name)
+
+    def evalgate(self, *arguments):
+        env = self.foundry.env | {"HTTP_PROXY": self.proxy.url, "SHOP_KEY": "the-shop-key"}
+        return self.project.evalgate(*arguments, env=env)
+
+
+@pytest.fixture
+def shop(project, serve, closing, tmp_path):
+    return Shop(project, serve(answer), closing(Foundry(tmp_path)))
+
+
+def read(name, file):
+    return json.loads((RELEASED / name / file).read_text())
+
+
+def identity(manifest):
+    cases = {case: digest for planned in manifest["evals"] for case, digest in planned["cases"].items()}
+    return manifest["suite_digest"], {target["name"]: target["digest"] for target in manifest["targets"]}, cases
+
+
+@pytest.mark.parametrize(("name", "config"), [("whole", "evalgate.yml"), ("foundry", "foundry.yml")])
+def test_an_unchanged_suite_keeps_its_ids_and_digests_and_its_baseline(shop, name, config):
+    run = shop.evalgate("run", "--config", config, "--baseline", shop.stored(name))
+    assert identity(run.manifest) == identity(read(name, "manifest.json"))
+    assert run.code == 0
+    assert {case["change"] for case in run.results["cases"] if case["disposition"] != "skipped"} == {"unchanged"}
+
+
+def test_foundry_gets_the_rows_by_which_a_resumed_run_knows_its_results(shop):
+    shop.evalgate("run", "--config", "foundry.yml")
+    keys = sorted(row["evalgate_row"] for run in shop.foundry.runs for row in run.rows)
+    assert keys == json.loads((RELEASED / "foundry-rows.json").read_text())
+
+
+@pytest.mark.parametrize("name", ["whole", "foundry"])
+def test_the_whole_comment_and_the_results_are_drawn_as_they_were(shop, name):
+    folder = shop.stored(name)
+    for output in ("summary.md", "results.json"):
+        (folder / output).unlink()
+    assert shop.evalgate("report", name).code == 0
+    assert (folder / "summary.md").read_text() == (RELEASED / name / "summary.md").read_text()
+    then, now = read(name, "results.json"), json.loads((folder / "results.json").read_text())
+    for key in ("verdict", "reasons", "counts", "metrics", "thresholds", "spent", "evals", "cases"):
+        assert now[key] == then[key]
+
+
+def test_a_stored_leg_merges_with_one_of_today(shop):
+    shop.evalgate("run", "--shard", "2/2", "--out", "second")
+    merged = shop.evalgate("merge", shop.stored("first-leg"), "second")
+    assert (merged.code, merged.results["cases"]) == (0, read("whole", "results.json")["cases"])
+
+
+def test_a_stopped_run_resumes_and_asks_nothing_twice(shop):
+    before = (shop.stored("stopped") / "attempts.jsonl").read_text()
+    run = shop.evalgate("run", "--resume", "--out", "stopped")
+    assert (run.code, run.results["cases"]) == (0, read("whole", "results.json")["cases"])
+    assert run.file("attempts.jsonl").startswith(before)
+    assert not [post for post in shop.proxy.posts if b"Order 42 costs" in post.body]
+
+
+def test_answers_that_foundry_had_not_scored_are_scored_on_resume(shop):
+    run = shop.evalgate("run", "--config", "foundry.yml", "--resume", "--out", shop.stored("unscored").name)
+    assert (run.code, run.results["cases"]) == (0, read("foundry", "results.json")["cases"])
+    assert run.results["spent"] == read("foundry", "results.json")["spent"]
+    assert not shop.foundry.calls("POST", "/responses")
