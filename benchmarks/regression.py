@@ -12,10 +12,10 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import Literal
 
+from evalgate.base.records import BaselineInfo, Disposition, GateRules, Manifest, PlannedEval, Shard, Side, TargetInfo
 from evalgate.gate.evidence import CaseKey, Evidence, Try
 from evalgate.gate.regression import wanted_trials
 from evalgate.gate.verdict import decide
-from evalgate.model import BaselineInfo, Disposition, GateRules, Manifest, PlannedEval, Shard, Side, TargetInfo
 
 Rates = list[float]
 Kind = Literal["live", "stored"]
@@ -66,10 +66,8 @@ class Tally:
 
 
 def manifest_of(scenario: Scenario) -> Manifest:
-    source: Literal["client", "foundry"] = "foundry" if scenario.cloud else "client"
     targets = tuple(
-        TargetInfo(name=f"t{index}", protocol="simulated", location="", digest="", latency_source=source)
-        for index in range(scenario.targets)
+        TargetInfo(name=f"t{index}", protocol="simulated", location="", digest="") for index in range(scenario.targets)
     )
     names, cases = tuple(each.name for each in targets), {str(index): "" for index in range(scenario.cases)}
     planned = PlannedEval(id="e", file="", line=1, targets=names, repeats=scenario.repeats, cases=cases)
@@ -110,13 +108,14 @@ class Run:
 
     def play(self) -> None:
         scenario = self.scenario
+        batched = [target.name for target in self.manifest.targets] if scenario.cloud else []
         for index in range(scenario.shards):
             # Legs share one Evidence, which stands for the merge; each is shown only its own cases.
             own = dict.fromkeys(key for key in self.keys if int(key[0]) % scenario.shards == index)
             shard = Shard(index=index + 1, count=scenario.shards) if scenario.shards > 1 else None
             leg = self.manifest.model_copy(update={"shard": shard})
             self.draw((key, "head", trial) for key in own for trial in range(1, scenario.repeats + 1))
-            while wanted := wanted_trials(leg, self.evidence, own):
+            while wanted := wanted_trials(leg, self.evidence, own, batched):
                 self.draw(wanted)
                 self.rounds += 1
 

@@ -31,7 +31,7 @@ started = time.process_time()
 from evalgate.report.html.page import render_html
 imported = time.process_time() - started
 from evalgate import pipeline
-from evalgate.run.store import Store
+from evalgate.store.folder import Store
 report = pipeline.report_of(Store.open(Path(sys.argv[1])))
 evalgate.report.comment.render_comment(report)
 started = time.process_time()

@@ -3,8 +3,9 @@
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from evalgate.python.conversation import Conversation, Handle
+    from evalgate.python.conversation import Conversation
     from evalgate.python.declaration import case
+    from evalgate.python.handle import Handle
     from evalgate.python.matchers import equals, includes, matches
 
 __all__ = ["Conversation", "Handle", "case", "equals", "includes", "matches"]

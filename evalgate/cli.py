@@ -6,21 +6,23 @@ import os
 import sys
 import traceback
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from evalgate.console import Console
-from evalgate.errors import RunError
-from evalgate.git import head_commit
-from evalgate.model import EXIT_CODES, Origin
-from evalgate.options import DEFAULT_OUT, FLAGS, Options, parse_options
-from evalgate.redact import Redactor
-from evalgate.settings import Settings
-from evalgate.values import counted
+from evalgate.base.console import Console
+from evalgate.base.errors import RunError
+from evalgate.base.git import head_commit
+from evalgate.base.records import EXIT_CODES, Origin
+from evalgate.base.redaction import Redactor
+from evalgate.base.signals import cancelled_by_signals
+from evalgate.base.text import counted
+from evalgate.config.options import DEFAULT_OUT, FLAGS, Options, parse_options
+from evalgate.config.settings import Settings
 from evalgate.version import __version__
 
 if TYPE_CHECKING:
-    from evalgate.run.store import Store
+    from evalgate.store.folder import Store
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -29,7 +31,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     given = _parser().parse_args(arguments)
     console = Console(sys.stdout, Redactor())
     try:
-        return int(given.command(given, console))
+        with cancelled_by_signals() as cancellation, cancellation.calling(cancellation.interrupt):
+            return int(given.command(given, Settings(Options(), dict(os.environ), console, cancellation=cancellation)))
     except RunError as error:
         for problem in error.problems:
             console.error(problem)
@@ -69,26 +72,25 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _settings(options: Options, console: Console) -> Settings:
-    commit = head_commit(options.config_path.parent) or os.environ.get("GITHUB_SHA")
-    return Settings(options, dict(os.environ), console, Origin(commit=commit))
+def _with(options: Options, settings: Settings) -> Settings:
+    commit = head_commit(options.config_path.parent) or settings.environ.get("GITHUB_SHA")
+    return replace(settings, options=options, origin=Origin(commit=commit))
 
 
 def _options(given: argparse.Namespace) -> Options:
     return parse_options({name: getattr(given, name) or () for name in FLAGS}, "--{}")
 
 
-def _run(given: argparse.Namespace, console: Console) -> int:
+def _run(given: argparse.Namespace, settings: Settings) -> int:
     """Run the evals and decide."""
-    return _evaluate(_settings(_options(given), console))
+    return _evaluate(_with(_options(given), settings))
 
 
 def _evaluate(settings: Settings) -> int:
     from evalgate import pipeline
-    from evalgate.suite.load import load_suite
 
     try:
-        store = pipeline.run_suite(load_suite(settings), settings)
+        store = pipeline.run_suite(pipeline.load(settings), settings)
     except RunError as error:
         pipeline.record_refusal(error, settings)
         raise
@@ -107,20 +109,20 @@ def _show(store: "Store", console: Console) -> int:
     return pipeline.exit_code(report)
 
 
-def _validate(given: argparse.Namespace, console: Console) -> int:
+def _validate(given: argparse.Namespace, settings: Settings) -> int:
     """Find every mistake in the config and its datasets, with no call to any agent."""
-    from evalgate.suite.load import load_suite
+    from evalgate import pipeline
 
-    suite = load_suite(_settings(_options(given), console), offline=True)
+    suite = pipeline.load(_with(_options(given), settings), offline=True)
     for warning in (*suite.advice, *suite.notes):
-        console.warn(warning)
+        settings.console.warn(warning)
     cases = sum(len(each.cases) for each in suite.evals)
     sizes = [counted(len(suite.evals), "eval"), counted(cases, "case"), counted(len(suite.targets), "target")]
-    console.say(f"{suite.path} is valid: {', '.join(sizes)}.")
+    settings.console.say(f"{suite.path} is valid: {', '.join(sizes)}.")
     return 0
 
 
-def _merge(given: argparse.Namespace, console: Console) -> int:
+def _merge(given: argparse.Namespace, settings: Settings) -> int:
     """Join the records of shards and decide once."""
     from evalgate import pipeline
 
@@ -128,31 +130,31 @@ def _merge(given: argparse.Namespace, console: Console) -> int:
         store = pipeline.merge(given.folders, given.out)
     except RunError as error:
         if given.out.resolve() not in map(Path.resolve, given.folders):
-            pipeline.record_refusal(error, _settings(Options(out=given.out), console))
+            pipeline.record_refusal(error, _with(Options(out=given.out), settings))
         raise
-    return _show(store, console)
+    return _show(store, settings.console)
 
 
-def _report(given: argparse.Namespace, console: Console) -> int:
+def _report(given: argparse.Namespace, settings: Settings) -> int:
     """Draw every output again from a run's records."""
-    from evalgate.run.store import Store
+    from evalgate.store.folder import Store
 
-    _show(Store.open(given.folder), console)
+    _show(Store.open(given.folder), settings.console)
     return 0
 
 
-def _init(given: argparse.Namespace, console: Console) -> int:
+def _init(given: argparse.Namespace, settings: Settings) -> int:
     """Write a config and a workflow to start from."""
-    from evalgate.scaffold import write_starter
+    from evalgate.starter.scaffold import write_starter
 
-    write_starter(Path(), console)
+    write_starter(Path(), settings.console)
     return 0
 
 
-def _demo(given: argparse.Namespace, console: Console) -> int:
+def _demo(given: argparse.Namespace, settings: Settings) -> int:
     """Gate a small bundled agent. It needs no key and no network."""
     from evalgate.demo.agent import CONFIG, serving
 
     with serving(broken=given.broken) as url:
-        console.say(f"Gating the {'broken ' if given.broken else ''}demo agent at {url} with {CONFIG}\n")
-        return _evaluate(_settings(Options(config=CONFIG, url=(url,), out=given.out), console))
+        settings.console.say(f"Gating the {'broken ' if given.broken else ''}demo agent at {url} with {CONFIG}\n")
+        return _evaluate(_with(Options(config=CONFIG, url=(url,), out=given.out), settings))

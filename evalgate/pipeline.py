@@ -1,61 +1,143 @@
-"""The steps that both fronts put together: suite -> attempts -> report -> outputs."""
+"""Wires the seams into the steps that both fronts take: suite -> conversations -> grades -> records -> outputs."""
 
 import asyncio
 import time
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Callable, Sequence
+from contextlib import AsyncExitStack, suppress
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from evalgate.errors import CannotWrite, RunError, UsageError
+from evalgate.base.errors import CannotWrite, RunError, UsageError
+from evalgate.base.records import EXIT_CODES, Manifest, Stop
+from evalgate.base.text import counted
+from evalgate.checks.check import GraderName
+from evalgate.config.options import Options
+from evalgate.config.settings import Settings
+from evalgate.foundry.usage import on_foundry, uses_foundry
 from evalgate.gate.verdict import decide
-from evalgate.model import EXIT_CODES, Stop
+from evalgate.python.discovery import python_evals
+from evalgate.python.script import prints_through
 from evalgate.report.outputs import template_digests, write_outputs
 from evalgate.report.report import Report
-from evalgate.run.engine import Engine
-from evalgate.run.merge import merge_legs
-from evalgate.run.plan import bare_manifest, manifest_for
-from evalgate.run.resume import resumed
-from evalgate.run.services import Services
-from evalgate.run.store import MANIFEST, Store
-from evalgate.settings import Settings
-from evalgate.suite.model import Suite
-from evalgate.values import counted
+from evalgate.report.user_template import check_template
+from evalgate.run.context import RunContext
+from evalgate.run.engine import Engine, Producer, until_stopped
+from evalgate.run.graders import Grader, Graders
+from evalgate.run.judge import Judge
+from evalgate.run.plan import Job, bare_manifest, manifest_for
+from evalgate.run.workers import Workers
+from evalgate.store.baseline import StoredBaseline
+from evalgate.store.folder import MANIFEST, Store
+from evalgate.store.merge import merge_legs
+from evalgate.store.resume import resumable, resume
+from evalgate.suite.config_file import read_document
+from evalgate.suite.load import load_suite
+from evalgate.suite.types import Suite
+from evalgate.targets.agent import Agent
+from evalgate.targets.model_client import ModelClient
+
+if TYPE_CHECKING:
+    from evalgate.foundry.service import Foundry
+
+
+def load(settings: Settings, *, offline: bool = False) -> Suite:
+    """Raises UsageError for every mistake that can be found without a call. `offline` leaves remote tables unread."""
+    document = read_document(settings)
+    if "evals" not in document.value and document.value.keys() & {"version", "data", "evaluators"}:
+        from evalgate.importers.translate import translate
+
+        document = translate(document, settings)
+    suite = load_suite(document, settings, [python_evals], offline=offline)
+    if suite.config.report.template:
+        check_template(suite.comment_template or "", suite.path.parent / suite.config.report.template)
+    if uses_foundry(suite, settings):
+        from evalgate.foundry.validation import validated
+
+        suite = validated(suite, settings, document)
+    return suite
 
 
 def run_suite(suite: Suite, settings: Settings) -> Store:
     """Run a suite into its output folder. Raises RunError only for what leaves no records to speak of."""
     started = time.monotonic()
-    for name in suite.targets_without_url:
-        raise UsageError(f"{suite.path}: target `{name}` has no URL. Set its `url`, or pass `--url`.")
+    if unplaced := suite.targets_without_url:
+        raise UsageError(f"{suite.path}: target `{unplaced[0]}` has no URL. Set its `url`, or pass `--url`.")
     for warning in (*suite.advice, *suite.notes):
         settings.console.warn(warning)
-    if suite.uses_foundry:
-        from evalgate.foundry.service import with_pinned_agents
+    resuming = resumable(settings.options.out_path) if settings.options.resume else None
+    if uses_foundry(suite, settings):
+        from evalgate.foundry.versions import with_pinned_agents
 
-        suite = with_pinned_agents(suite, settings)
-    store = _store_for(suite, settings)
+        suite = with_pinned_agents(suite, settings, resuming.manifest if resuming else None)
+    store = _store_for(manifest_for(suite, settings), settings.options, resuming)
     try:
-        stop = asyncio.run(Engine(Services(suite, settings, store, started)).run())
+        run = RunContext(suite, settings, store, started)
+        stop = asyncio.run(until_stopped(partial(_carry_out, run), run))
         _seal(store, stop=_redacted(stop, settings), duration_s=round(time.monotonic() - started, 2))
         if suite.config.mlflow and not (stop and stop.cancelled):
-            from evalgate.publish.mlflow import report_to_mlflow
+            from evalgate.mlflow.reporter import report_to_mlflow
 
             if link := report_to_mlflow(suite.config.mlflow, report_of(store), settings):
                 store.amend(links=(*store.manifest.links, link))
-    except KeyboardInterrupt:  # a signal that the engine was not there to take
+    except KeyboardInterrupt:  # cancelled while the engine was not there to hear it
         _seal(store, stop=Stop(verdict="inconclusive", message="the run was cancelled", cancelled=True))
     return store
 
 
-def _store_for(suite: Suite, settings: Settings) -> Store:
-    options, manifest = settings.options, manifest_for(suite, settings)
-    baseline = None
-    if options.baseline:
-        from evalgate.run.baseline import StoredBaseline
+async def _carry_out(run: RunContext) -> None:
+    """Gives each seam its implementations, and runs the engine on them."""
+    suite, settings = run.suite, run.settings
+    async with AsyncExitStack() as stack:
+        await stack.enter_async_context(run.progress.showing())
+        if any(each.scripted for each in suite.evals):
+            stack.enter_context(prints_through(settings.console, private=run.store.manifest.private))
+        if suite.config.server:
+            from evalgate.run.server import running
 
-        baseline = StoredBaseline(options.baseline)
-        manifest = baseline.named_in(manifest)
-    store = (options.resume and resumed(options.out_path, manifest)) or Store.create(options.out_path, manifest)
+            await stack.enter_async_context(running(suite.config.server, suite, settings))
+        foundry = None
+        if uses_foundry(suite, settings):
+            from evalgate.foundry.service import Foundry
+
+            foundry = await stack.enter_async_context(Foundry(run))
+        graders = await _graders(run, foundry, stack)
+        workers = Workers(run, graders, _agents(run, foundry, stack))
+        in_cloud = [name for name, target in suite.targets.items() if target.in_cloud]
+        producers: dict[str, Producer] = dict.fromkeys(suite.targets, workers)
+        if foundry and in_cloud:
+            producers |= dict.fromkeys(in_cloud, await foundry.cloud_runs(graders))
+        await Engine(run, graders, producers).carry_out()
+
+
+def _agents(run: RunContext, foundry: "Foundry | None", stack: AsyncExitStack) -> Callable[[Job], Agent]:
+    agents = {}
+    for side, targets in (("head", run.suite.targets), ("baseline", run.suite.baseline_targets)):
+        for name, target in targets.items():
+            if foundry and on_foundry(target):
+                agents[side, name] = foundry.agent(target)
+            else:
+                agents[side, name] = target.protocol.connect(target.config, run.deadline)
+            stack.push_async_callback(agents[side, name].aclose)
+    return lambda job: agents[job.side, job.target.name]
+
+
+async def _graders(run: RunContext, foundry: "Foundry | None", stack: AsyncExitStack) -> Graders:
+    graders: dict[GraderName, Grader] = {}
+    judge = run.suite.config.judge
+    model = ModelClient.at_url(judge, run.deadline) if judge and judge.url else foundry and foundry.judge_model()
+    if model:
+        stack.push_async_callback(model.aclose)
+        graders["judge"] = Judge(model)
+    if foundry and run.suite.uses("evaluator"):
+        graders["evaluator"] = await foundry.evaluators()
+    return Graders(graders)
+
+
+def _store_for(manifest: Manifest, options: Options, resuming: Store | None) -> Store:
+    baseline = StoredBaseline(options.baseline) if options.baseline else None
+    manifest = baseline.named_in(manifest) if baseline else manifest
+    store = resume(resuming, manifest) if resuming else Store.create(options.out_path, manifest)
     if baseline:
         baseline.copy_into(store)
     return store

@@ -7,10 +7,10 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 from pydantic.json_schema import GenerateJsonSchema
 
+from evalgate.base.records import Attempt, Change, Disposition, Lineage, Link, Manifest, TargetInfo, Threshold, Verdict
+from evalgate.config.variables import SECTIONS
 from evalgate.gate.decision import Counts, Metrics, MustPass, Reliability
-from evalgate.model import Attempt, Change, Disposition, Lineage, Link, Manifest, TargetInfo, Threshold, Verdict
 from evalgate.suite.schema import Config
-from evalgate.suite.variables import SECTIONS
 
 Schema = dict[str, Any]
 

@@ -1,10 +1,10 @@
 """Whose files the workspace holds. A config is code: it picks the URLs that secrets go to, and can start programs."""
 
 from evalgate.action.step import Step
-from evalgate.errors import UsageError
-from evalgate.git import head_commit
-from evalgate.publish.github.failures import GitHubError
-from evalgate.publish.github.subject import Subject
+from evalgate.base.errors import UsageError
+from evalgate.base.git import head_commit
+from evalgate.github.failures import GitHubError
+from evalgate.github.subject import Subject
 
 # For a fork, GitHub gives these no secrets and a read-only token.
 _WITHOUT_SECRETS = ("pull_request", "pull_request_review", "pull_request_review_comment")

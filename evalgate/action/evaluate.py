@@ -5,15 +5,14 @@ from dataclasses import replace
 from evalgate import pipeline
 from evalgate.action.checkout import require_right_checkout
 from evalgate.action.step import Step
-from evalgate.publish.github.baselines import Baselines
-from evalgate.publish.github.failures import GitHubError
-from evalgate.publish.github.previews import Previews, failure_of, in_environment
-from evalgate.publish.github.subject import Ignored, Subject
-from evalgate.run.baseline import trend_of
-from evalgate.run.store import Store
+from evalgate.github.baselines import Baselines
+from evalgate.github.failures import GitHubError
+from evalgate.github.previews import Previews, failure_of, in_environment
+from evalgate.github.subject import Ignored, Subject
+from evalgate.store.baseline import trend_of
+from evalgate.store.folder import Store
 from evalgate.suite.addresses import at_discovered
-from evalgate.suite.load import load_suite
-from evalgate.suite.model import Suite
+from evalgate.suite.types import Suite
 
 PREVIEW_S = 600
 UNLIKELY_PREVIEW_S = 20  # for a deployment to show up at all, after a deploy step that gave nothing
@@ -23,11 +22,11 @@ def evaluate(step: Step) -> Store:
     subject = step.find_subject()
     environment = environment_of(step, subject)
     require_right_checkout(step, subject)
-    step.open_board(subject)
+    step.open_feedback(subject)
     step.inputs.require_valid()
     discovering = step.inputs.url_is_empty or environment is not None
     step.settings = replace(step.settings, discovering=discovering, on_base_branch=subject.on_base_branch)
-    suite = load_suite(step.settings)
+    suite = pipeline.load(step.settings)
     step.records_baseline, step.private = suite.records_baseline, suite.config.report.private
     step.announce(step.title)
 

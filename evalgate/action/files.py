@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from evalgate.config.settings import Settings
 from evalgate.report.report import Report
-from evalgate.run.store import MANIFEST, OUTPUTS, RECORD_FILES
-from evalgate.settings import Settings
+from evalgate.store.folder import MANIFEST, OUTPUTS, RECORD_FILES
 
 
 def outputs_of(report: Report, results: Path, workspace: Path) -> dict[str, object]:

@@ -4,14 +4,14 @@ from functools import partial
 from typing import IO
 
 from evalgate.action.step import Step
-from evalgate.errors import Inconclusive, UsageError
-from evalgate.model import Manifest, Origin
-from evalgate.publish.github.archives import download_from_other_run, unpack_records
-from evalgate.publish.github.payloads import Artifact, WorkflowRun
-from evalgate.publish.github.stamp import Stamp
-from evalgate.publish.github.subject import Ignored
+from evalgate.base.errors import Inconclusive, UsageError
+from evalgate.base.records import Manifest, Origin
+from evalgate.github.archives import download_from_other_run, unpack_records
+from evalgate.github.payloads import Artifact, WorkflowRun
+from evalgate.github.run_marker import RunMarker
+from evalgate.github.subject import Ignored
 from evalgate.report.outputs import template_digests
-from evalgate.run.store import RECORD_FILES, Store
+from evalgate.store.folder import RECORD_FILES, Store
 
 MOST_TRIALS = 5_000_000
 # What was measured. The rest of a manifest could link, template or name something, and is never taken over.
@@ -28,9 +28,9 @@ def publish_for_fork(step: Step) -> Store:
         raise Ignored(f"commit {run.head_sha[:7]} is no longer the head of an open pull request")
     trusted = step.inputs.trust_fork_results
     # As old as the run that it speaks for, so that it never overwrites a maintainer's later rerun.
-    step.stamp = Stamp.at(run.id, run.run_attempt, run.run_started_at)
+    step.marker = RunMarker.at(run.id, run.run_attempt, run.run_started_at)
     step.amend_origin(run_url=step.workflow.run_url(run.id))
-    step.open_board(subject, may_pass=trusted)
+    step.open_feedback(subject, may_pass=trusted)
     step.inputs.require_valid()
     step.note(
         f"Reported by {'the fork' if run.from_fork else 'Dependabot'}'s own run, which could have forged it."

@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from evalgate.errors import UsageError
-from evalgate.options import FLAGS, Options, parse_boolean, parse_options
+from evalgate.base.errors import UsageError
+from evalgate.config.options import FLAGS, Options, parse_boolean, parse_options
 
 COMMANDS = ("run", "merge", "publish")
 _LABEL = "input `{}`"

@@ -3,10 +3,10 @@
 import re
 from typing import TextIO
 
-from evalgate.console import Console, inert
-from evalgate.redact import Redactor
+from evalgate.base.console import Console, inert
+from evalgate.base.redaction import Redactor
+from evalgate.base.text import clip, counted
 from evalgate.report.report import Report, cause_of
-from evalgate.values import clip, counted
 
 MOST_ANNOTATIONS = 10  # of each level; the runner shows no more
 _PLACE = re.compile(r"([^\s:][^:\n]*):([0-9]+):")
@@ -56,7 +56,7 @@ def annotate_evals(report: Report, console: ActionConsole) -> None:
             lines.append(" ".join(": ".join([report.label(case), *misses]).split()))
     for cases in report.outages().values():
         for case in cases:
-            if case.telling:
+            if case.representative_try:
                 by_eval.setdefault(case.eval.id, [f"{report.label(case)} could not run: {cause_of(case)}"])
 
     level = "notice" if decision.verdict == "passed" else "error"

@@ -2,6 +2,7 @@
 
 import io
 import os
+import signal
 import sys
 import tempfile
 import traceback
@@ -13,13 +14,14 @@ from evalgate.action.forks import publish_for_fork
 from evalgate.action.log import ActionConsole
 from evalgate.action.publication import Publication
 from evalgate.action.shards import merge_shards
-from evalgate.action.signals import Cancelled, Signals, at_most
 from evalgate.action.step import Step
-from evalgate.errors import Inconclusive, RunError
-from evalgate.model import EXIT_CODES
-from evalgate.publish.github.subject import Ignored
-from evalgate.redact import Redactor
-from evalgate.run.store import Store
+from evalgate.base.cancellation import Cancellation, Cancelled
+from evalgate.base.errors import Inconclusive, RunError
+from evalgate.base.records import EXIT_CODES
+from evalgate.base.redaction import Redactor
+from evalgate.base.signals import CANCELLING, at_most, cancelled_by_signals
+from evalgate.github.subject import Ignored
+from evalgate.store.folder import Store
 
 _COMMANDS = {"run": evaluate, "merge": merge_shards, "publish": publish_for_fork}
 
@@ -29,14 +31,14 @@ def main() -> int:
         sys.stdout.reconfigure(errors="replace")
     environ = dict(os.environ)
     console = ActionConsole(sys.stdout, Redactor(), on_runner="GITHUB_ACTIONS" in environ)
-    with Signals() as signals, tempfile.TemporaryDirectory(prefix="evalgate-") as scratch:
+    with cancelled_by_signals() as cancellation, tempfile.TemporaryDirectory(prefix="evalgate-") as scratch:
         try:
-            step = Step(environ, console, Path(scratch))
+            step = Step(environ, console, Path(scratch), cancellation)
         except RunError as error:
             console.error(str(error))
             return EXIT_CODES[error.verdict]
         try:
-            return _Action(step).run(signals)
+            return _Action(step).run(cancellation)
         except Exception as error:
             console.error(str(_explained(error, step)))
             return EXIT_CODES["inconclusive"]
@@ -49,12 +51,13 @@ class _Action:
         self._step = step
         self._publication: Publication | None = None
 
-    def run(self, signals: Signals) -> int:
+    def run(self, cancellation: Cancellation) -> int:
         try:
-            with signals.interrupting():
+            with cancellation.calling(cancellation.interrupt):
+                signal.pthread_sigmask(signal.SIG_UNBLOCK, CANCELLING)  # entrypoint.py held them back
                 return self._run()
-        except Cancelled as signal:
-            cancelled = Inconclusive(f"the run was cancelled ({signal})")
+        except Cancelled as cause:
+            cancelled = Inconclusive(f"the run was cancelled ({cause})")
             publication = self._publication or Publication(self._step, self._step.stopped(cancelled))
             publication.complete_in_haste()
             return publication.exit_code
@@ -73,7 +76,7 @@ class _Action:
     def _publish(self, store: Store) -> int:
         self._publication = Publication(self._step, store)
         if store.manifest.stop and store.manifest.stop.cancelled and self._step.inputs.command == "run":
-            raise Cancelled  # the engine took the signal
+            raise Cancelled  # the engine heard it first
         self._publication.complete()
         return self._publication.exit_code
 
@@ -88,8 +91,8 @@ def _explained(error: Exception, step: Step) -> RunError:
 
 
 def _close(step: Step) -> None:
-    if step.board:
+    if step.feedback:
         with at_most(1):
-            step.board.leave_nothing_pending()
-        step.board.warn_of_failures()
+            step.feedback.leave_nothing_pending()
+        step.feedback.warn_of_failures()
     hand_over(step.settings.options.out_path, step.workflow.workspace)

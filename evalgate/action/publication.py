@@ -8,16 +8,16 @@ from functools import cached_property, partial
 from evalgate import pipeline
 from evalgate.action.files import outputs_of, write_step_outputs, write_step_summary
 from evalgate.action.log import annotate_evals
-from evalgate.action.signals import at_most
 from evalgate.action.step import Step
-from evalgate.errors import Inconclusive
-from evalgate.model import EXIT_CODES, Shard
-from evalgate.publish.github.archives import RECORDS, Names, packed
+from evalgate.base.errors import Inconclusive
+from evalgate.base.records import EXIT_CODES, Shard
+from evalgate.base.signals import at_most
+from evalgate.github.archives import RECORDS, Names, packed
 from evalgate.report.outputs import write_outputs, write_summary
 from evalgate.report.report import Report
 from evalgate.report.terminal import print_report
-from evalgate.run.baseline import why_no_baseline
-from evalgate.run.store import OUTPUTS, Store
+from evalgate.store.baseline import why_no_baseline
+from evalgate.store.folder import OUTPUTS, Store
 
 # Of the runner's seven. The engine has had some to stop its work, and one is kept for a last try at the status.
 HASTE_S = 4.0
@@ -112,17 +112,17 @@ class Publication:
             annotate_evals(report, step.console)
 
     def _comment(self) -> None:
-        if self._step.board and self._step.inputs.comment:
-            self._step.board.comment(self._report.title, self._summary)
+        if self._step.feedback and self._step.inputs.comment:
+            self._step.feedback.comment(self._report.title, self._summary)
 
     def _settle(self) -> None:
         step, report = self._step, self._report
         reason = step.console.redactor.text(report.decision.reasons[0])
         if step.inputs.command == "publish":
             reason = f"Reported by the pull request's own run: {reason}"
-        if step.board:
+        if step.feedback:
             url = report.manifest.report_url or step.workflow.run_url()
-            step.board.settle(report.title, report.decision.verdict, reason, url)
+            step.feedback.settle(report.title, report.decision.verdict, reason, url)
 
     def _upload_records(self) -> None:
         if self._store.manifest.records_baseline:

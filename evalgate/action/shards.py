@@ -6,17 +6,17 @@ from pathlib import Path
 from evalgate import pipeline
 from evalgate.action.evaluate import environment_of
 from evalgate.action.step import Step
-from evalgate.errors import Inconclusive, UsageError
-from evalgate.model import Manifest
-from evalgate.publish.github.archives import unpack_records
-from evalgate.publish.github.artifacts import Artifacts, Listed
-from evalgate.run.store import MANIFEST, Store
+from evalgate.base.errors import Inconclusive, UsageError
+from evalgate.base.records import Manifest
+from evalgate.github.archives import unpack_records
+from evalgate.github.artifacts import Artifacts, Listed
+from evalgate.store.folder import MANIFEST, Store
 
 
 def merge_shards(step: Step) -> Store:
     subject = step.find_subject()
     environment_of(step, subject)  # an event that the legs ignored is ignored here too
-    step.open_board(subject)
+    step.open_feedback(subject)
     step.inputs.require_valid()
     out = step.settings.options.out_path
     folders = _fetched(step, step.artifacts) if step.artifacts else [each.parent for each in out.glob(f"*/{MANIFEST}")]
@@ -30,7 +30,7 @@ def merge_shards(step: Step) -> Store:
 
     legs = [Store.open(folder).manifest for folder in folders]
     if all(leg.origin.commit != subject.commit for leg in legs):
-        step.board = None  # only a run of the commit itself may set its status
+        step.feedback = None  # only a run of the commit itself may set its status
         raise UsageError(_why_elsewhere(legs[0], subject.commit))
     step.records_baseline = any(leg.records_baseline for leg in legs)
     store = pipeline.merge(folders, out)

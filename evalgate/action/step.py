@@ -9,25 +9,28 @@ from pathlib import Path
 from evalgate import pipeline
 from evalgate.action.inputs import read_inputs
 from evalgate.action.log import ActionConsole
-from evalgate.errors import RunError
-from evalgate.model import Origin
-from evalgate.publish.github.api import Api
-from evalgate.publish.github.archives import Names
-from evalgate.publish.github.artifacts import Artifacts
-from evalgate.publish.github.blobs import Blobs
-from evalgate.publish.github.events import Events
-from evalgate.publish.github.noticeboard import Noticeboard
-from evalgate.publish.github.repository import Repository
-from evalgate.publish.github.stamp import Stamp
-from evalgate.publish.github.subject import Subject
-from evalgate.publish.github.workflow import Workflow
+from evalgate.base.cancellation import Cancellation
+from evalgate.base.errors import RunError
+from evalgate.base.records import Origin
+from evalgate.config.settings import Settings
+from evalgate.github.api import Api
+from evalgate.github.archives import Names
+from evalgate.github.artifacts import Artifacts
+from evalgate.github.blobs import Blobs
+from evalgate.github.events import Events
+from evalgate.github.feedback import Feedback
+from evalgate.github.repository import Repository
+from evalgate.github.run_marker import RunMarker
+from evalgate.github.subject import Subject
+from evalgate.github.workflow import Workflow
 from evalgate.report.report import title_of
-from evalgate.run.store import Store
-from evalgate.settings import Settings
+from evalgate.store.folder import Store
 
 
 class Step:
-    def __init__(self, environ: Mapping[str, str], console: ActionConsole, scratch: Path) -> None:
+    def __init__(
+        self, environ: Mapping[str, str], console: ActionConsole, scratch: Path, cancellation: Cancellation
+    ) -> None:
         self.console = console
         self.scratch = scratch  # for downloads; gone when the step ends
         self.workflow = workflow = Workflow.read(environ)
@@ -39,7 +42,7 @@ class Step:
         self.blobs = Blobs()
         self.artifacts = Artifacts.offered_in(environ, self.blobs)
         self.names = Names(inputs.options.name, inputs.options.selection)
-        self.stamp = Stamp.at(workflow.run_id, workflow.attempt, datetime.now(UTC))
+        self.marker = RunMarker.at(workflow.run_id, workflow.attempt, datetime.now(UTC))
 
         azure = {"AZURE_CLIENT_ID": inputs.azure_client_id, "AZURE_TENANT_ID": inputs.azure_tenant_id}
         variables = {name: value for name, value in environ.items() if not name.startswith("INPUT_GITHUB")}
@@ -48,9 +51,10 @@ class Step:
             variables | {name: value for name, value in azure.items() if value},
             console,
             Origin(repository=workflow.repository, run_url=workflow.run_url(), run_attempt=workflow.attempt),
+            cancellation,
             in_container=True,
         )
-        self.board: Noticeboard | None = None  # null for as long as the step has no right to post
+        self.feedback: Feedback | None = None  # null for as long as the step has no right to post
         self.records_baseline = False
         self.private = True  # until a config says otherwise
 
@@ -69,9 +73,9 @@ class Step:
         self.console.say(text)
         self.settings = replace(self.settings, notes=(*self.settings.notes, self.console.redactor.text(text)))
 
-    def open_board(self, subject: Subject, *, may_pass: bool = True) -> None:
+    def open_feedback(self, subject: Subject, *, may_pass: bool = True) -> None:
         if self.inputs.options.shard is None:  # a leg posts nothing
-            self.board = Noticeboard(self.api, self.console, subject, self.stamp, may_pass=may_pass)
+            self.feedback = Feedback(self.api, self.console, subject, self.marker, may_pass=may_pass)
 
     @property
     def title(self) -> str:
@@ -79,14 +83,14 @@ class Step:
         return title_of(options.name, "baseline" if self.records_baseline else options.selection.label)
 
     def announce(self, title: str) -> None:
-        if self.board is None or self.board.announced:
+        if self.feedback is None or self.feedback.announced:
             return
         if self.workflow.job.casefold() == title.casefold():
             self.console.warn(
                 f"this job is named `{title}`, like its status, so requiring the one requires both, and a manual "
                 "rerun can turn only the status green. Rename the job, to `evals` for example."
             )
-        self.board.announce(title, self.workflow.run_url())
+        self.feedback.announce(title, self.workflow.run_url())
 
     def stopped(self, error: RunError, *, in_out: bool = True) -> Store:
         """The store of a run that could not go on. It must be told even if `out` cannot be written."""

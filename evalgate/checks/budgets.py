@@ -1,13 +1,13 @@
 """Checks on what a reply took: calls, time, tokens and money."""
 
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Any
 
-from evalgate.checks.finding import Finding, Kind, Subject, Ungradable
-from evalgate.checks.spec import Check
+from evalgate.base.records import Turn, total
+from evalgate.checks.check import Check, CheckType, Finding, Need, Subject, Ungradable
 from evalgate.checks.text import a_number
-from evalgate.model import Turn
-from evalgate.values import total
+
+_UNREPORTED = {"tools": "tool calls", "usage": "token usage", "cost": "token usage", None: "latency"}
 
 
 def _a_limit(value: Any) -> float:
@@ -17,29 +17,31 @@ def _a_limit(value: Any) -> float:
     return limit
 
 
-def _budget(
-    what: str,
-    unit: str,
-    spent: Callable[[Turn], float | None],
-    needs: Literal["tools", "usage", "cost"] | None,
-) -> Kind:
+def _budget(name: str, help: str, unit: str, needs: Need | None, spent: Callable[[Turn], float | None]) -> CheckType:
     def test(check: Check, subject: Subject) -> Finding:
         amount = total(map(spent, subject.turns))
         if amount is None:
-            raise Ungradable(f"the target did not report its {what}")
+            raise Ungradable(f"the target did not report its {_UNREPORTED[needs]}")
         return Finding(round(amount, 12) <= check.expected, actual=f"{amount:,.6g} {unit}")
 
-    return Kind(_a_limit, lambda check: f"to take at most {check.expected:,.6g} {unit}", test, needs)
+    def describe(check: Check) -> str:
+        return f"to take at most {check.expected:,.6g} {unit}"
+
+    number_or_template = float | str | None
+    return CheckType(name, help, describe, test, written_as=number_or_template, prepare=_a_limit, needs=needs)
 
 
-KINDS = {
-    "max_tool_calls": _budget(
-        "tool calls",
-        "tool calls",
-        lambda turn: None if turn.tool_calls is None else len(turn.tool_calls),
-        "tools",
-    ),
-    "max_latency_s": _budget("latency", "s", lambda turn: turn.latency_s, None),
-    "max_tokens": _budget("token usage", "tokens", lambda turn: turn.usage.total if turn.usage else None, "usage"),
-    "max_cost_usd": _budget("token usage", "USD", lambda turn: turn.cost_usd, "cost"),
-}
+def _calls(turn: Turn) -> int | None:
+    return None if turn.tool_calls is None else len(turn.tool_calls)
+
+
+def _tokens(turn: Turn) -> int | None:
+    return turn.usage.total if turn.usage else None
+
+
+TYPES = (
+    _budget("max_tool_calls", "The most tool calls allowed.", "tool calls", "tools", _calls),
+    _budget("max_latency_s", "The most seconds allowed.", "s", None, lambda turn: turn.latency_s),
+    _budget("max_tokens", "The most tokens allowed, input and output together.", "tokens", "usage", _tokens),
+    _budget("max_cost_usd", "The highest cost, by the target's `price`.", "USD", "cost", lambda turn: turn.cost_usd),
+)

@@ -1,51 +1,47 @@
-"""Grades one check. The modifiers are applied here, once, for every kind of check."""
+"""Grades one check. The modifiers are applied here, once, for every type of check."""
 
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from evalgate import jsonpath, limits
-from evalgate.checks import budgets, structure, text, tools
-from evalgate.checks.finding import Finding, Kind, Subject, Ungradable, one_text
-from evalgate.checks.spec import Assertion, Check, compile_regex
-from evalgate.model import CheckResult, Turn
-from evalgate.values import is_blank, parse_json
-
-LOCAL_KINDS: dict[str, Kind] = text.KINDS | structure.KINDS | tools.KINDS | budgets.KINDS
-_SCORED_ELSEWHERE = {
-    "factuality": 'to agree with "{}"',
-    "closed_qa": 'to meet "{}"',
-    "judge": 'to satisfy the judge on "{}"',
-    "foundry": "to pass {}",
-}
-_AWAITING = "the run ended before Foundry's evaluators scored it"
+from evalgate.base.cpu_limit import TooSlow, bounded_time
+from evalgate.base.json_values import is_blank, parse_json
+from evalgate.base.records import CheckResult, Turn
+from evalgate.checks.assertion import Assertion
+from evalgate.checks.bounds import bounds_in_words, within
+from evalgate.checks.check import Check, Finding, Subject, Transcript, Ungradable
+from evalgate.checks.text import compile_regex
+from evalgate.config import jsonpath
 
 
 class Missed(Exception):
     """`extract` or `json_path` found nothing. The check fails, and so does its `not`."""
 
 
-NO_FINDING = (Missed, Ungradable, limits.TooSlow, RecursionError)
+NO_FINDING = (Missed, Ungradable, TooSlow, RecursionError)
 
 
 def prepare(spec: Assertion, expected: Any) -> Any:
     """The expected value as its check uses it. Raises ValueError if it is of no use."""
     if is_blank(expected):
         raise ValueError("the expected value is empty, so it would prove nothing. Fill it in")
-    kind = LOCAL_KINDS.get(spec.kind)
-    return kind.prepare(expected) if kind else one_text(expected)
+    return spec.type.prepare(expected)
 
 
-def grade(check: Check, turns: Sequence[Turn], turn: int) -> CheckResult:
-    """Grade a check that needs no judge, on the turn numbered `turn`."""
-    if check.spec.kind == "foundry":
-        return result(check, turn, passed=None, reason=_AWAITING)
+def grade(check: Check, transcript: Transcript, turn: int) -> CheckResult:
+    """The local grader, for the turn numbered `turn`."""
     try:
-        subject = pick(check, turns, turn)
-        return conclude(check, turn, LOCAL_KINDS[check.spec.kind].test(check, subject), subject)
+        subject = pick(check, transcript.turns, turn)
+        return conclude(check, turn, find(check, subject), subject)
     except NO_FINDING as cause:
         return without_finding(check, turn, cause)
+
+
+def find(check: Check, subject: Subject) -> Finding:
+    if check.spec.type.test is None:
+        raise Ungradable("there is no judge. Add `judge: {url: ..., model: ...}`")
+    return check.spec.type.test(check, subject)
 
 
 def without_finding(check: Check, turn: int, cause: Exception) -> CheckResult:
@@ -54,20 +50,12 @@ def without_finding(check: Check, turn: int, cause: Exception) -> CheckResult:
     return result(check, turn, passed=None, reason=str(cause))
 
 
-def awaits_evaluator(outcome: CheckResult) -> bool:
-    return outcome.kind == "foundry" and outcome.reason == _AWAITING
-
-
-def lacks_only_evaluators(outcomes: Sequence[CheckResult]) -> bool:
-    return {each.kind for each in outcomes if each.passed is None and each.applicable} == {"foundry"}
-
-
 def pick(check: Check, turns: Sequence[Turn], turn: int) -> Subject:
     spec = check.spec
     in_scope = turns if spec.scope == "conversation" else turns[turn : turn + 1]
     value = "\n\n".join(each.reply for each in in_scope)
     if spec.extract:
-        with limits.bounded_time():
+        with bounded_time():
             last = deque(compile_regex(spec.extract, spec.ignore_case).finditer(value), maxlen=1)
         if not last or (value := last[0][1 if last[0].re.groups else 0]) is None:
             raise Missed(f"`extract` found nothing for /{spec.extract}/")
@@ -86,7 +74,7 @@ def conclude(check: Check, turn: int, finding: Finding, subject: Subject | None 
     spec = check.spec
     if spec.bounded and finding.measure is not None:
         reason = finding.reason if finding.score is not None else f"measured {finding.measure:g}"
-        finding = replace(finding, holds=spec.within_bounds(finding.measure), reason=reason)
+        finding = replace(finding, holds=within(finding.measure, spec.at_least, spec.at_most), reason=reason)
     passed = finding.holds != spec.negate
     picked = subject and (spec.extract or spec.json_path or len(subject.turns) > 1)
     return result(
@@ -118,14 +106,11 @@ def result(check: Check, turn: int, **outcome: Any) -> CheckResult:
 def describe(check: Check) -> str:
     """Completes "expected ...", as in: not to contain "sorry" (ignoring case)."""
     spec = check.spec
-    kind = LOCAL_KINDS.get(spec.kind)
-    phrase = kind.describe(check) if kind else _SCORED_ELSEWHERE[spec.kind].format(check.expected)
     details = [
-        spec.at_least is not None and f"at least {spec.at_least:g}",
-        spec.at_most is not None and f"at most {spec.at_most:g}",
+        *bounds_in_words(spec.at_least, spec.at_most),
         spec.json_path and f"at {spec.json_path}",
         spec.ignore_case and "ignoring case",
         spec.scope == "conversation" and "in the whole conversation",
     ]
     shown = ", ".join(detail for detail in details if detail)
-    return f"{'not ' if spec.negate else ''}{phrase}{f' ({shown})' if shown else ''}"
+    return f"{'not ' if spec.negate else ''}{spec.type.describe(check)}{f' ({shown})' if shown else ''}"

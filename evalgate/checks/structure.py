@@ -4,10 +4,9 @@ import json
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
-from evalgate import limits
-from evalgate.checks.finding import Finding, Kind, Subject
-from evalgate.checks.spec import Check
-from evalgate.values import parse_json
+from evalgate.base.cpu_limit import bounded_time
+from evalgate.base.json_values import parse_json
+from evalgate.checks.check import PICKS, AnyJson, Check, CheckType, Finding, Subject
 
 if TYPE_CHECKING:
     from jsonschema.protocols import Validator
@@ -59,9 +58,19 @@ def _fits(check: Check, subject: Subject) -> Finding:
         document = subject.value if subject.is_json else parse_json(subject.value)
     except ValueError as error:
         return Finding(False, reason=f"not JSON: {error}")
-    with limits.bounded_time():
+    with bounded_time():
         misfit = best_match(_validator(check.expected).iter_errors(document))
     return Finding(misfit is None, reason=None if misfit is None else f"at {misfit.json_path}: {misfit.message}")
 
 
-KINDS = {"json_schema": Kind(_a_schema, lambda check: "to be JSON that fits the schema", _fits)}
+TYPES = (
+    CheckType(
+        "json_schema",
+        "The reply is JSON that fits this schema, or schema file.",
+        lambda check: "to be JSON that fits the schema",
+        _fits,
+        written_as=AnyJson,
+        prepare=_a_schema,
+        modifiers=PICKS,
+    ),
+)

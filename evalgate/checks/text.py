@@ -4,10 +4,20 @@ import re
 from decimal import Decimal
 from typing import Any
 
-from evalgate import limits
-from evalgate.checks.finding import Finding, Kind, Subject, one_text, quoted, several_texts
-from evalgate.checks.spec import Check, compile_regex
-from evalgate.values import as_text, parse_json, same_json
+from evalgate.base.cpu_limit import bounded_time
+from evalgate.base.json_values import as_text, parse_json, same_json
+from evalgate.checks.check import (
+    PICKS,
+    AnyJson,
+    Check,
+    CheckType,
+    Finding,
+    Subject,
+    TextList,
+    one_text,
+    quoted,
+    several_texts,
+)
 
 _NUMBER = re.compile(r"[-+]?(?:(?:[1-9][0-9]{0,2}(?:,[0-9]{3})+|[0-9]+)(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]{1,3})?")
 
@@ -63,13 +73,20 @@ def _equals(check: Check, subject: Subject) -> Finding:
     return Finding(same_json(folded(check, actual), folded(check, expected)))
 
 
+def compile_regex(pattern: str, ignore_case: bool = False) -> re.Pattern[str]:
+    try:
+        return re.compile(pattern, re.IGNORECASE if ignore_case else 0)
+    except (re.error, RecursionError, OverflowError) as error:
+        raise ValueError(f"`{pattern}` is not a valid regular expression: {error}. Escape it with `\\`") from None
+
+
 def _a_regex(value: Any) -> str:
     return compile_regex(one_text(value)).pattern
 
 
 def _matches(check: Check, subject: Subject) -> Finding:
     pattern = compile_regex(check.expected, check.spec.ignore_case)
-    with limits.bounded_time():
+    with bounded_time():
         if not check.spec.bounded:
             return Finding(pattern.search(subject.text) is not None)
         times = sum(1 for _ in pattern.finditer(subject.text))
@@ -100,12 +117,68 @@ def _succeeded(check: Check, subject: Subject) -> Finding:
     return Finding((cause is None) == check.expected, reason=cause and f"the model stopped early: {cause}")
 
 
-KINDS = {
-    "contains": Kind(one_text, lambda check: f"to contain {quoted(check.expected)}", _contains),
-    "contains_any": Kind(several_texts, lambda check: f"to contain any of {quoted(*check.expected)}", _contains_any),
-    "contains_all": Kind(several_texts, lambda check: f"to contain all of {quoted(*check.expected)}", _contains_all),
-    "equals": Kind(lambda value: value, lambda check: f"to equal {quoted(as_text(check.expected))}", _equals),
-    "matches": Kind(_a_regex, lambda check: f"to match /{check.expected}/", _matches),
-    "number": Kind(a_number, _describe_number, _number),
-    "succeeded": Kind(bool, lambda check: "to finish its reply" if check.expected else "to be cut short", _succeeded),
-}
+TYPES = (
+    CheckType(
+        "contains",
+        "The reply holds this text.",
+        lambda check: f"to contain {quoted(check.expected)}",
+        _contains,
+        modifiers=PICKS,
+        scale="count",
+    ),
+    CheckType(
+        "contains_any",
+        "The reply holds one of these texts.",
+        lambda check: f"to contain any of {quoted(*check.expected)}",
+        _contains_any,
+        written_as=TextList,
+        prepare=several_texts,
+        modifiers=PICKS,
+        scale="count",
+    ),
+    CheckType(
+        "contains_all",
+        "The reply holds all of these texts.",
+        lambda check: f"to contain all of {quoted(*check.expected)}",
+        _contains_all,
+        written_as=TextList,
+        prepare=several_texts,
+        modifiers=PICKS,
+        scale="share",
+    ),
+    CheckType(
+        "equals",
+        "The reply is this text (both trimmed) or JSON value.",
+        lambda check: f"to equal {quoted(as_text(check.expected))}",
+        _equals,
+        written_as=AnyJson,
+        prepare=lambda value: value,
+        modifiers=PICKS,
+    ),
+    CheckType(
+        "matches",
+        "This regular expression is found in the reply.",
+        lambda check: f"to match /{check.expected}/",
+        _matches,
+        prepare=_a_regex,
+        modifiers=PICKS,
+        scale="count",
+    ),
+    CheckType(
+        "number",
+        "The reply is this number.",
+        _describe_number,
+        _number,
+        written_as=AnyJson,
+        prepare=a_number,
+        modifiers=PICKS | {"tolerance"},
+    ),
+    CheckType(
+        "succeeded",
+        "The turn ended, and the model was not cut short.",
+        lambda check: "to finish its reply" if check.expected else "to be cut short",
+        _succeeded,
+        written_as=bool | None,
+        prepare=bool,
+    ),
+)

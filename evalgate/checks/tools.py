@@ -2,11 +2,10 @@
 
 from typing import Any
 
-from evalgate.checks.finding import Finding, Kind, Subject, Ungradable, one_text, several_texts
-from evalgate.checks.spec import Check
+from evalgate.base.json_values import same_json
+from evalgate.base.records import ToolCall
+from evalgate.checks.check import Check, CheckType, Finding, Subject, TextList, Ungradable, several_texts
 from evalgate.checks.text import folded
-from evalgate.model import ToolCall
-from evalgate.values import same_json
 
 
 def calls_in(subject: Subject) -> list[ToolCall]:
@@ -31,7 +30,9 @@ def _signature(name: str, arguments: Any) -> str:
 
 
 def summarize(calls: list[ToolCall]) -> str:
-    shown = (_signature(call.name, call.arguments) + " (denied)" * (call.approval == "denied") for call in calls)
+    shown = (
+        _signature(call.name, call.arguments) + (" (denied)" if call.approval == "denied" else "") for call in calls
+    )
     return ", ".join(shown) or "no tool call"
 
 
@@ -60,9 +61,24 @@ def _tool_sequence(check: Check, subject: Subject) -> Finding:
     return Finding(all(folded(check, name) in remaining for name in check.expected), actual=summarize(calls))
 
 
-KINDS = {
-    "called_tool": Kind(one_text, _describe_call, _called_tool, "tools"),
-    "tool_sequence": Kind(
-        several_texts, lambda check: f"to call {', then '.join(check.expected)}", _tool_sequence, "tools"
+TYPES = (
+    CheckType(
+        "called_tool",
+        "The agent called this tool.",
+        _describe_call,
+        _called_tool,
+        modifiers=frozenset({"arguments", "ignore_case"}),
+        scale="count",
+        needs="tools",
     ),
-}
+    CheckType(
+        "tool_sequence",
+        "The agent called these tools in this order.",
+        lambda check: f"to call {', then '.join(check.expected)}",
+        _tool_sequence,
+        written_as=TextList,
+        prepare=several_texts,
+        modifiers=frozenset({"ignore_case"}),
+        needs="tools",
+    ),
+)

@@ -1,1 +1,1 @@
-"""Microsoft Foundry: a second producer of attempts, and evaluators for any target. Loaded only when used."""
+"""Microsoft Foundry: its agents, a producer for its cloud runs, and a grader for its evaluators."""

@@ -4,15 +4,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from evalgate.foundry.config import AgentName
 from evalgate.foundry.problems import ServiceError, agent_not_found
+from evalgate.targets.protocols.foundry import AgentName
 
 if TYPE_CHECKING:
     from evalgate.foundry.project import Project
 
 
 @dataclass(frozen=True)
-class Agent:
+class AgentDefinition:
     name: AgentName
     hosted: bool = False
     headers: Mapping[str, str] = field(default_factory=dict)  # for a hosted agent's endpoint
@@ -20,7 +20,7 @@ class Agent:
     tools: tuple[Any, ...] = ()  # its functions, as evaluators read them
 
 
-async def look_up(project: "Project", name: AgentName) -> Agent:
+async def look_up(project: "Project", name: AgentName) -> AgentDefinition:
     try:
         found = await project.agent(name)
     except ServiceError as error:
@@ -30,7 +30,7 @@ async def look_up(project: "Project", name: AgentName) -> Agent:
     definition = found.get("definition") or {}
     protocols = definition.get("protocol_versions") or definition.get("container_protocol_versions") or ()
     hosted = definition.get("kind") == "hosted"
-    return Agent(
+    return AgentDefinition(
         AgentName(name.name, name.version or found.get("version")),
         hosted=hosted,
         headers=await project.feature_headers(name.name) if hosted else {},

@@ -5,15 +5,15 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from evalgate.errors import TryFailed
+from evalgate.base.errors import TryFailed
+from evalgate.base.json_values import as_text, parse_json
+from evalgate.base.records import ToolCall, Turn
 from evalgate.foundry.batches import Json
 from evalgate.foundry.catalog import is_number
-from evalgate.foundry.config import AgentName
 from evalgate.foundry.problems import problem_in
-from evalgate.model import ToolCall, Turn
 from evalgate.targets.config import TargetConfig
+from evalgate.targets.protocols.foundry import AgentName
 from evalgate.targets.usage import cost_of, usage_from
-from evalgate.values import as_text, parse_json
 
 _TEXT_PARTS = ("text", "output_text", "refusal")
 

@@ -8,13 +8,17 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from evalgate.checks.spec import Check
-from evalgate.foundry.agents import Agent
+from evalgate.base.digests import digest_of
+from evalgate.base.limits import MIB
+from evalgate.checks.check import Check
+from evalgate.foundry.agents import AgentDefinition
 from evalgate.foundry.catalog import ITEM_REFERENCE, PREFIX, Evaluator, input_named
 from evalgate.foundry.inputs import Source
-from evalgate.model import digest_of
 from evalgate.run.plan import Job
-from evalgate.targets.target import Target
+
+# The service's limits.
+ROW_BYTES = 2 * MIB
+RUN_ROWS = 100_000
 
 # No evaluator has an input of these names, so none must map them.
 ROW_KEY = "evalgate_row"
@@ -82,18 +86,19 @@ def criterion_name(check: Check, taken: Iterable[Criterion]) -> str:
 
 
 @dataclass(frozen=True)
-class Row:
+class BatchRow:
     job: Job
     criteria: Sequence[Criterion]
     item: Json
+    in_cloud: bool  # Foundry calls the agent; otherwise the answer is in the row
 
     @classmethod
-    def of(cls, job: Job, criteria: Sequence[Criterion], columns: Json) -> "Row":
+    def of(cls, job: Job, criteria: Sequence[Criterion], columns: Json, *, in_cloud: bool) -> "BatchRow":
         sources = (source for each in criteria for source in each.sources.values() if not source.sample)
         item = {"case_id": job.case.id, **columns, **{source.name: source.value for source in sources}}
         # Both sides of a cloud run send the same rows, and so share one dataset.
-        whose = [] if job.target.in_cloud else [job.side, job.target.name, [each.position for each in criteria]]
-        return cls(job, criteria, item | {ROW_KEY: digest_of([item, job.trial, whose])[:20]})
+        whose = [] if in_cloud else [job.side, job.target.name, [each.position for each in criteria]]
+        return cls(job, criteria, item | {ROW_KEY: digest_of([item, job.trial, whose])[:20]}, in_cloud)
 
     @property
     def key(self) -> str:
@@ -103,31 +108,25 @@ class Row:
 @dataclass
 class Batch:
     key: str  # of all but its rows
-    rows: list[Row] = field(default_factory=list)
-
-    @property
-    def target(self) -> Target | None:
-        """The one that Foundry calls. None where the answers are in the rows."""
-        target = self.rows[0].job.target
-        return target if target.in_cloud else None
+    rows: list[BatchRow] = field(default_factory=list)
 
 
-def batches_of(rows: Iterable[Row]) -> list[Batch]:
+def batches_of(rows: Iterable[BatchRow]) -> list[Batch]:
     batches: dict[str, Batch] = {}
     for row in rows:
         job = row.job
         called = [job.side, job.target.name, job.eval.dataset and job.eval.dataset.source, SYSTEM in row.item]
-        key = digest_of([[each.shape for each in row.criteria], job.target.in_cloud and called])[:16]
+        key = digest_of([[each.shape for each in row.criteria], row.in_cloud and called])[:16]
         batches.setdefault(key, Batch(key)).rows.append(row)
     return list(batches.values())
 
 
-def eval_request(name: str, rows: Sequence[Row], judge: str | None) -> Json:
+def eval_request(name: str, rows: Sequence[BatchRow], judge: str | None) -> Json:
     mappings: dict[str, dict[str, str]] = defaultdict(dict)
     for criterion in (each for row in rows for each in row.criteria):
         mappings[criterion.name] |= {key: source.reference for key, source in criterion.sources.items()}
     criteria = [_testing_criterion(each, mappings[each.name], judge) for each in rows[0].criteria]
-    source = {"item_schema": _item_schema(rows), "include_sample_schema": rows[0].job.target.in_cloud}
+    source = {"item_schema": _item_schema(rows), "include_sample_schema": rows[0].in_cloud}
     return {
         "name": name,
         "data_source_config": {"type": "custom", **source},
@@ -151,7 +150,7 @@ def _testing_criterion(criterion: Criterion, mapping: Mapping[str, str], judge: 
     }
 
 
-def _item_schema(rows: Sequence[Row]) -> Json:
+def _item_schema(rows: Sequence[BatchRow]) -> Json:
     types: dict[str, set[str]] = defaultdict(set)
     present: Counter[str] = Counter()
     for row in rows:
@@ -166,10 +165,10 @@ def _item_schema(rows: Sequence[Row]) -> Json:
     }
 
 
-def data_source(rows: Sequence[Row], source: Json, agent: Agent | None) -> Json:
+def data_source(rows: Sequence[BatchRow], source: Json, agent: AgentDefinition | None) -> Json:
     """The part of a run's request that says where its answers come from."""
     config = rows[0].job.target.config
-    if not rows[0].job.target.in_cloud:
+    if not rows[0].in_cloud:
         whole = {"evaluation_level": "conversation"} if "messages" in rows[0].item else {}
         return {"data_source": {"type": "jsonl", "source": source}, **whole}
     roles = ({"developer" if agent else "system": SYSTEM} if SYSTEM in rows[0].item else {}) | {"user": "query"}

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from evalgate.checks.spec import Check
+from evalgate.base.records import Threshold
+from evalgate.checks.check import Check
 from evalgate.foundry.catalog import Evaluator, Scale, is_number
-from evalgate.model import Threshold
 
 
 def check_flaws(check: Check, evaluator: Evaluator) -> Iterator[str]:

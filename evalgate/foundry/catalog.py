@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from evalgate.checks.spec import Check
-from evalgate.values import as_text
+from evalgate.base.json_values import as_text
+from evalgate.checks.check import Check
 
 PREFIX = "builtin."
 ITEM_REFERENCE = re.compile(r"\{\{\s*(item|sample)\.([^{}]+?)\s*\}\}")
@@ -25,7 +25,7 @@ class Scale:
     def __str__(self) -> str:
         if self.steps in ("binary", "verdict"):
             return "0 or 1"
-        return f"{self.low:g} to {self.high:g}{', where lower is better' * self.lower_is_better}"
+        return f"{self.low:g} to {self.high:g}{', where lower is better' if self.lower_is_better else ''}"
 
     def passes(self, score: float, mark: float) -> bool:
         return score <= mark if self.lower_is_better else score >= mark

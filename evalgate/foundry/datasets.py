@@ -7,27 +7,28 @@ from collections.abc import Sequence
 from pathlib import PurePath
 from typing import TYPE_CHECKING
 
-from evalgate.foundry.batches import Json, Row
+from evalgate.base.digests import canonical_json
+from evalgate.base.records import Lineage
+from evalgate.foundry.batches import BatchRow, Json
 from evalgate.foundry.problems import ServiceError
-from evalgate.model import Lineage, canonical_json
-from evalgate.run.services import Services
+from evalgate.run.context import RunContext
 
 if TYPE_CHECKING:
     from evalgate.foundry.project import Project
 
 
 class Datasets:
-    def __init__(self, services: Services, project: "Project") -> None:
-        self._services = services
+    def __init__(self, context: RunContext, project: "Project") -> None:
+        self._context = context
         self._project = project
-        self._sync = services.suite.config.foundry.dataset_sync
+        self._sync = context.suite.config.foundry.dataset_sync
         self._one_at_a_time = asyncio.Lock()  # so that batches with the same rows share one upload
 
-    async def source_for(self, rows: Sequence[Row]) -> Json:
+    async def source_for(self, rows: Sequence[BatchRow]) -> Json:
         content = b"".join(canonical_json(row.item) + b"\n" for row in rows)
         digest = hashlib.sha256(content).hexdigest()
         files = list(dict.fromkeys(row.job.eval.dataset for row in rows))
-        own = Lineage(source=self._services.suite.path.as_posix(), sha256=digest, rows=len(rows))
+        own = Lineage(source=self._context.suite.path.as_posix(), sha256=digest, rows=len(rows))
         origins = [each or own for each in files]
         how: Json = {"mode": "inline"}
         if self._sync.mode != "inline":
@@ -38,7 +39,7 @@ class Datasets:
             except ServiceError as error:
                 if self._sync.mode == "foundry" or error.problem.status == 401:  # inline would be refused too
                     raise
-                console = self._services.settings.console
+                console = self._context.settings.console
                 reason = console.redactor.text(str(error)).partition("\n")[0].rstrip(".")
                 console.warn(f"{reason}. The rows go inline.")
                 how = {"mode": "inline", "fallback_reason": reason}
@@ -47,15 +48,15 @@ class Datasets:
             return {"type": "file_id", "id": how["id"]}
         return {"type": "file_content", "content": [{"item": row.item} for row in rows]}
 
-    def _name(self, rows: Sequence[Row], origin: Lineage) -> str:
+    def _name(self, rows: Sequence[BatchRow], origin: Lineage) -> str:
         stem = re.sub(r"[^A-Za-z0-9_-]+", "-", PurePath(origin.source).stem).strip("-_")[:80]
-        return (self._sync.name or stem or "evalgate") + ("" if rows[0].job.target.in_cloud else "-answers")
+        return (self._sync.name or stem or "evalgate") + ("" if rows[0].in_cloud else "-answers")
 
-    def _version(self, rows: Sequence[Row], origin: Lineage, digest: str) -> str:
+    def _version(self, rows: Sequence[BatchRow], origin: Lineage, digest: str) -> str:
         """A version is reused unread, so the user's own stands only for the whole file, never for answers."""
         if not self._sync.version:
             return f"sha256-{digest[:16]}"
-        whole = len(rows) == origin.rows and all(row.job.trial == 1 and row.job.target.in_cloud for row in rows)
+        whole = len(rows) == origin.rows and all(row.job.trial == 1 and row.in_cloud for row in rows)
         return self._sync.version if whole else f"{self._sync.version}-{digest[:16]}"
 
     async def _stored(self, name: str, version: str, blob: str, content: bytes) -> str:
@@ -69,7 +70,7 @@ class Datasets:
                 raise
 
     def _record(self, origins: Sequence[Lineage], how: Json) -> None:
-        store = self._services.store
+        store = self._context.store
         kept = [each for each in store.manifest.datasets if each not in origins]
         sent = [each.model_copy(update=how) for each in origins]
         store.amend(datasets=tuple(dict.fromkeys([*kept, *sent])))

@@ -6,13 +6,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from evalgate.checks.finding import Ungradable
-from evalgate.checks.spec import Check
+from evalgate.base.json_values import as_text, is_blank, parse_json
+from evalgate.base.records import ToolCall, Turn
+from evalgate.checks.check import Check, Transcript, Ungradable
 from evalgate.foundry.catalog import GROUNDED_IN_TOOLS, Evaluator
-from evalgate.model import ToolCall, Turn
-from evalgate.suite.model import Case
-from evalgate.targets.target import Target
-from evalgate.values import as_text, is_blank, parse_json
+from evalgate.run.plan import Job
 
 _LISTS = ("tool_definitions", "tool_calls", "expected_actions")
 _WHERE_FROM = {
@@ -35,14 +33,17 @@ class Source:
 
 
 @dataclass(frozen=True)
-class Material:
+class EvaluatorInputs:
     """What there is to score on one turn."""
 
-    case: Case
-    target: Target
+    job: Job
+    transcript: Transcript  # with no turns in a cloud run, where Foundry calls the agent
     turn: int
-    turns: Sequence[Turn] = ()  # none in a cloud run, where Foundry calls the agent
     agent_tools: Sequence[Any] = ()  # the functions in a Foundry agent's definition
+
+    @property
+    def turns(self) -> Sequence[Turn]:
+        return self.transcript.turns
 
     def is_conversation(self, check: Check) -> bool:
         return check.spec.scope == "conversation" and len(self.turns) > 1
@@ -86,11 +87,11 @@ class Material:
 
     @property
     def _reports_tools(self) -> bool:
-        return self.turns[self.turn].tool_calls is not None if self.turns else bool(self.target.config.agent)
+        return self.turns[self.turn].tool_calls is not None if self.turns else bool(self.job.target.config.agent)
 
     def _query(self, traced: bool) -> Source:
-        message = self.case.steps[self.turn].message
-        if traced and self.turns and (self.turn or self.case.system):
+        message = self.job.case.steps[self.turn].message
+        if traced and self.turns and (self.turn or self.job.case.system):
             return Source("query_messages", [*self._history(self.turn), _said("user", message)])
         return Source("query", message)
 
@@ -119,11 +120,11 @@ class Material:
         return Source("tool_definitions", list(self.agent_tools)) if self.agent_tools else None
 
     def _column(self, name: str, *aliases: str) -> Source | None:
-        values = (self.case.row.get(column) for column in (name, *aliases))
+        values = (self.transcript.row.get(column) for column in (name, *aliases))
         return next((Source(name, _shaped(name, value)) for value in values if not is_blank(value)), None)
 
     def _history(self, turns: int) -> Iterator[dict[str, Any]]:
-        if system := self.case.system or self.target.config.system:
+        if system := self.transcript.system:
             yield {"role": "system", "content": system}
         for number, turn in enumerate(self.turns[:turns]):
             yield _said("user", turn.message)

@@ -6,8 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from evalgate.errors import Inconclusive
-from evalgate.values import as_text, clip
+from evalgate.base.errors import Inconclusive
+from evalgate.base.json_values import as_text
+from evalgate.base.text import clip
 
 Kind = Literal["role", "quota", "not_found", "conflict", "outage", "other"]
 

@@ -20,12 +20,12 @@ from azure.ai.projects import AIProjectClient
 from azure.core.exceptions import AzureError, HttpResponseError, ResourceExistsError
 from azure.storage.blob import ContainerClient
 
-from evalgate.console import Console
-from evalgate.foundry.config import AgentName
+from evalgate.base.console import Console
 from evalgate.foundry.problems import Problem, ServiceError, problem_in
 from evalgate.foundry.sign_in import SignIn
 from evalgate.foundry.threads import in_thread
-from evalgate.targets.transport import backoff_s, retry_after
+from evalgate.net.retries import backoff_s, retry_after
+from evalgate.targets.protocols.foundry import AgentName
 
 PAGE_ROWS = 100
 _TRIES = 4
@@ -42,7 +42,7 @@ class Project:
         self._console = console
         self._deadline = deadline  # on the monotonic clock
         self._patience: Json = {"connection_timeout": _CONNECT_S, "read_timeout": _READ_S}
-        self._options: Json = {"enforce_https": endpoint.startswith("https")}  # review allows http on loopback only
+        self._options: Json = {"enforce_https": endpoint.startswith("https")}  # validation allows http on loopback only
         self._azure = AIProjectClient(endpoint, sign_in, retry_total=0, **self._patience)
         self._openai = self._azure.get_openai_client(
             api_key=lambda: sign_in.get_token().token,

@@ -7,16 +7,15 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING
 
-from evalgate.errors import Inconclusive
-from evalgate.foundry.agents import Agent
-from evalgate.foundry.batches import ROW_KEY, Batch, Json, Row, data_source, eval_request
-from evalgate.foundry.config import RUN_ROWS
+from evalgate.base.digests import digest_of
+from evalgate.base.errors import Inconclusive, writing
+from evalgate.base.records import Link, RemoteRun
+from evalgate.base.text import clip, counted
+from evalgate.foundry.agents import AgentDefinition
+from evalgate.foundry.batches import ROW_KEY, RUN_ROWS, Batch, BatchRow, Json, data_source, eval_request
 from evalgate.foundry.datasets import Datasets
 from evalgate.foundry.problems import Problem, ServiceError, agent_not_found, problem_in
-from evalgate.model import Link, RemoteRun, digest_of
-from evalgate.run.services import Services
-from evalgate.run.store import writing
-from evalgate.values import clip, counted
+from evalgate.run.context import RunContext
 
 if TYPE_CHECKING:
     from evalgate.foundry.project import Project
@@ -26,19 +25,19 @@ FIRST_POLL_S, POLL_S = 0.05, 2.0
 CANCEL_S = 3.0  # of the seven that a runner leaves after its signal
 _LOOKS_S = (0, 0.5, 1.5)  # pauses before each look for a run whose start went unanswered
 _ENDED = ("completed", "failed", "canceled", "cancelled")
-Page = list[tuple[Row, Json]]
+Page = list[tuple[BatchRow, Json]]
 
 
 class Runs:
-    def __init__(self, services: Services, project: "Project") -> None:
-        self._services = services
+    def __init__(self, context: RunContext, project: "Project") -> None:
+        self._context = context
         self._project = project
-        self._store = services.store
-        self._console = services.settings.console
-        self._datasets = Datasets(services, project)
+        self._store = context.store
+        self._console = context.settings.console
+        self._datasets = Datasets(context, project)
         self._states: dict[str, str] = {}
 
-    async def pages(self, batch: Batch, agent: Agent | None) -> AsyncIterator[Page]:
+    async def pages(self, batch: Batch, agent: AgentDefinition | None) -> AsyncIterator[Page]:
         """Each row that comes back, once, with its output item."""
         waiting = {row.key: row for row in batch.rows}
         for key in [each.key for each in self._store.manifest.remote_runs if each.key.startswith(batch.key)]:
@@ -71,14 +70,14 @@ class Runs:
         self._note(key, None)
         return False
 
-    async def _carry_out(self, key: str, rows: Sequence[Row], agent: Agent | None) -> None:
-        services, job = self._services, rows[0].job
-        if job.target.in_cloud:
-            services.budget.spend_call(len(rows))
+    async def _carry_out(self, key: str, rows: Sequence[BatchRow], agent: AgentDefinition | None) -> None:
+        context = self._context
+        if rows[0].in_cloud:
+            context.budget.spend_call(len(rows))
         name = self._title() + (" (baseline)" if all(row.job.side == "baseline" for row in rows) else "")
         source = await self._datasets.source_for(rows)
         eval_id = await self._project.create_eval(
-            eval_request(name, rows, services.suite.config.foundry.judge_deployment)
+            eval_request(name, rows, context.suite.config.foundry.judge_deployment)
         )
         self._note(key, RemoteRun(key=key, eval_id=eval_id))
         async with self._cancelling(key):
@@ -163,7 +162,7 @@ class Runs:
             pass
         self._console.warn(f"a run of Foundry eval {eval_id} may still be going. Cancel it in the portal.")
 
-    async def _read(self, key: str, sent: Sequence[Row], waiting: dict[str, Row]) -> AsyncIterator[Page]:
+    async def _read(self, key: str, sent: Sequence[BatchRow], waiting: dict[str, BatchRow]) -> AsyncIterator[Page]:
         """`sent` is the run's rows in order, if that is known."""
         remote, wanted = self._noted(key), len(waiting)
         run_id = remote.run_id or ""
@@ -208,29 +207,27 @@ class Runs:
 
     def _show(self, key: str, state: str | None) -> None:
         self._states = {each: text for each, text in (self._states | {key: state or ""}).items() if text}
-        self._services.progress.waiting_for = (
-            f"Foundry run {', '.join(self._states.values())}" if self._states else None
-        )
+        self._context.progress.waiting_for = f"Foundry run {', '.join(self._states.values())}" if self._states else None
 
     def _title(self) -> str:
-        settings = self._services.settings
+        settings = self._context.settings
         origin = settings.origin
         parts = [origin.repository, settings.options.name, origin.pull_request and f"PR #{origin.pull_request}"]
         default = " ".join(map(str, filter(None, [*parts, (origin.commit or "")[:7]])))
-        return self._services.suite.config.foundry.name or default or "evalgate"
+        return self._context.suite.config.foundry.name or default or "evalgate"
 
-    def _metadata(self, rows: Sequence[Row]) -> dict[str, str]:
-        origin = self._services.settings.origin
+    def _metadata(self, rows: Sequence[BatchRow]) -> dict[str, str]:
+        origin = self._context.settings.origin
         evals = ", ".join(dict.fromkeys(row.job.eval.id for row in rows))
         known = {"tool": "evalgate", "evals": evals, "commit": origin.commit, "workflow_run": origin.run_url}
         return {name: clip(value, 512) for name, value in known.items() if value}
 
 
-def _key(batch: Batch, rows: Sequence[Row]) -> str:
+def _key(batch: Batch, rows: Sequence[BatchRow]) -> str:
     return batch.key + digest_of([row.key for row in rows])[:16]
 
 
-def _row_key(item: Json, sent: Sequence[Row]) -> str:
+def _row_key(item: Json, sent: Sequence[BatchRow]) -> str:
     """By our own column or else by position, if what the item repeats of its row agrees."""
     echo = item.get("datasource_item")
     echo = echo if isinstance(echo, Mapping) else {}

@@ -4,14 +4,15 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
+from evalgate.base.json_values import as_text
+from evalgate.base.records import CheckResult, Usage
+from evalgate.base.text import clip
 from evalgate.checks import grading
-from evalgate.checks.finding import Finding, Ungradable
+from evalgate.checks.check import Finding, Ungradable
 from evalgate.foundry.batches import Criterion, Json
 from evalgate.foundry.catalog import is_number
 from evalgate.foundry.problems import Problem, problem_in
-from evalgate.model import CheckResult, Usage
 from evalgate.targets.usage import usage_from
-from evalgate.values import as_text, clip
 
 _SCORE_KEYS = ("score", "value", "result", "rating")
 _LABELS = {"pass": True, "passed": True, "fail": False, "failed": False}

@@ -16,10 +16,10 @@ from azure.core.credentials import AccessToken
 from azure.core.exceptions import AzureError
 from azure.identity import AzureCliCredential, ClientAssertionCredential, ClientSecretCredential
 
-from evalgate.errors import Inconclusive
+from evalgate.base.errors import Inconclusive
+from evalgate.config.settings import Settings
 from evalgate.foundry.problems import shortened
-from evalgate.settings import Settings
-from evalgate.targets.transport import backoff_s
+from evalgate.net.retries import backoff_s
 
 SCOPE = "https://ai.azure.com/.default"
 AUDIENCE = "api://AzureADTokenExchange"

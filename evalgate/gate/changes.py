@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from evalgate.base.records import Manifest
+from evalgate.base.text import clip, counted
 from evalgate.gate.decision import CaseResult, Comparison, Counts, MustPass, SuiteChange
-from evalgate.model import Manifest
-from evalgate.values import clip, counted
 
 _MOST_NAMED = 3
 _WHY_IT_MUST_PASS: dict[MustPass, str] = {

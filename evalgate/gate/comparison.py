@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from evalgate.base.records import BaselineInfo, Change, Manifest
 from evalgate.gate.decision import CaseResult, Comparison
+from evalgate.gate.deltas import deltas_of
 from evalgate.gate.evidence import Evidence
 from evalgate.gate.exact import Table, fisher_p
 from evalgate.gate.findings import examine
 from evalgate.gate.metrics import case_results
 from evalgate.gate.regression import budget_of, extra_trials
 from evalgate.gate.samples import Sample, samples_of
-from evalgate.gate.shifts import shifts_of
-from evalgate.model import BaselineInfo, Change, Manifest
 
 _CLEAR_GAIN = 0.05
 
@@ -44,7 +44,7 @@ def compare(
     same_clock = {target.name for target in manifest.targets if (target.name, target.latency_source) in clocks}
     comparison = Comparison(
         baseline_cases=before,
-        shifts=shifts_of(((before[case.key], case) for case in cases if samples[case.key].compared), same_clock),
+        deltas=deltas_of(((before[case.key], case) for case in cases if samples[case.key].compared), same_clock),
         removed=_removed(manifest, baseline),
         name=baseline.origin.branch or "the baseline",
         suites=findings.suites,

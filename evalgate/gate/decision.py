@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from evalgate.base.records import Change, Disposition, PlannedEval, Threshold, Verdict
 from evalgate.gate.evidence import CaseKey, Try
-from evalgate.model import Change, Disposition, PlannedEval, Threshold, Verdict
 
 # Why no baseline can excuse a case.
 MustPass = Literal["no_baseline", "new", "changed", "ungraded", "thin"]
@@ -32,7 +32,7 @@ class CaseResult:
         return 0 < self.passes < self.trials
 
     @property
-    def telling(self) -> Try | None:
+    def representative_try(self) -> Try | None:
         """The try that best explains the disposition; null if the case never ran."""
         alike = [entry for entry in self.planned if entry.disposition == self.disposition]
         return max(alike, key=lambda entry: entry.soft_misses, default=None)
@@ -88,7 +88,7 @@ class ThresholdResult:
 
 
 @dataclass(frozen=True)
-class Shift:
+class Delta:
     """One figure on both sides, over the cases that both graded."""
 
     name: str  # "pass_rate", "latency_s", "cost_usd" or a score's name
@@ -114,7 +114,7 @@ class SuiteChange:
 @dataclass(frozen=True)
 class Comparison:
     baseline_cases: dict[CaseKey, CaseResult]
-    shifts: tuple[Shift, ...]
+    deltas: tuple[Delta, ...]
     removed: tuple[str, ...]  # the ids of cases that only the baseline has
     name: str = "the baseline"  # its branch, if known: "5 of 5 on main"
     suites: tuple[SuiteChange, ...] = ()

@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from evalgate.model import Attempt, Disposition, Fault, Side
-from evalgate.values import total
+from evalgate.base.records import Attempt, Disposition, Fault, Side, total
 
 CaseKey = tuple[str, str]  # case id, target name
 
@@ -76,13 +75,13 @@ class Evidence:
 
     def _count_spending(self, attempt: Attempt) -> None:
         spent = self.spent[attempt.side]
-        for turn in () if attempt.regraded else attempt.turns:
+        for turn in attempt.turns if attempt.target.calls_agent and not attempt.regraded else ():
             spent.agent_calls += 1
             spent.agent_tokens += (turn.usage and turn.usage.total) or 0
             if turn.cost_usd is not None:
                 spent.agent_cost_usd = (spent.agent_cost_usd or 0) + turn.cost_usd
         for check in attempt.checks:
-            if attempt.regraded and check.kind != "foundry":
+            if check.carried_over:
                 continue
             spent.judge_tokens += (check.usage and check.usage.total) or 0
             if check.cost_usd is not None:

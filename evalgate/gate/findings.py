@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
+from evalgate.base.records import Manifest
 from evalgate.gate.decision import SuiteChange
 from evalgate.gate.evidence import CaseKey
 from evalgate.gate.exact import Table, anytime_sign_p, binomial_tail, sign_p, stratified_p
 from evalgate.gate.samples import LAST_LOOK, Sample
-from evalgate.model import Manifest
 
 # The shares of `false_alarm`. They must add up to 1.
 SUITE_SHARE, CASE_SHARE, POOLED_SHARE = 0.25, 0.25, 0.5

@@ -4,10 +4,9 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
+from evalgate.base.records import Disposition, Manifest, PlannedEval, Side, TrendPoint, total
 from evalgate.gate.decision import CaseResult, Counts, Metrics, Reliability
 from evalgate.gate.evidence import Evidence
-from evalgate.model import Disposition, Manifest, PlannedEval, Side, TrendPoint
-from evalgate.values import total
 
 RUN_METRICS = ("latency_p50_s", "latency_p95_s", "avg_latency_seconds", "total_tokens", "total_cost_usd")
 

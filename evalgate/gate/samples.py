@@ -4,10 +4,10 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
+from evalgate.base.records import Manifest
 from evalgate.gate.decision import MustPass
 from evalgate.gate.evidence import FAIL, MISSING, PASS, CaseKey, Evidence
 from evalgate.gate.exact import Table, fisher_p
-from evalgate.model import Manifest
 
 ENOUGH_REPEATS = 5  # a stored baseline with fewer is thin
 

@@ -5,13 +5,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from evalgate.base.records import GateRules, Manifest, Threshold, Verdict
+from evalgate.base.text import counted
 from evalgate.gate import changes
 from evalgate.gate.comparison import compare
 from evalgate.gate.decision import CaseResult, Comparison, Counts, Decision, EvalResult, ThresholdResult
 from evalgate.gate.evidence import Evidence
 from evalgate.gate.metrics import RUN_METRICS, case_results, count, measure, reliability
-from evalgate.model import GateRules, Manifest, Threshold, Verdict
-from evalgate.values import counted
 
 
 def decide(manifest: Manifest, evidence: Evidence) -> Decision:

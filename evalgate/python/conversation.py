@@ -2,55 +2,23 @@
 
 import sys
 from collections.abc import Callable, Coroutine, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NoReturn, Self, TypeVar
+from functools import partial
+from typing import Any, NoReturn, TypeVar
 
-from evalgate.checks.grading import grade
-from evalgate.model import CheckResult, ToolCall, Turn
-from evalgate.python.matchers import Matcher, apply, make_check
-from evalgate.suite.datasets.prompts import INPUT_COLUMNS, prompt_of
-
-if TYPE_CHECKING:
-    from evalgate.run.dialogue import Dialogue
+from evalgate.base.records import ToolCall, Turn
+from evalgate.checks import grading
+from evalgate.checks.check import Transcript
+from evalgate.datasets.prompts import INPUT_COLUMNS, prompt_of
+from evalgate.python.handle import Handle
+from evalgate.python.matchers import Matcher, graded, make_check, matched, satisfied
+from evalgate.suite.types import Grade
+from evalgate.targets.recording import RecordingSession
 
 _T = TypeVar("_T")
 
 
 class Skipped(BaseException):
     """Not an Exception, so that an eval's own `except Exception` lets it through."""
-
-
-class Handle:
-    """One recorded check. Checks never raise; each is a gate until `soft()` is called."""
-
-    def __init__(self, results: list[CheckResult], result: CheckResult) -> None:
-        self._results = results
-        self._index = len(results)
-        self._expected = result.expected
-        results.append(result)
-
-    @property
-    def passed(self) -> bool:
-        return bool(self._results[self._index].passed)
-
-    @property
-    def score(self) -> float | None:
-        return self._results[self._index].score
-
-    def gate(self) -> Self:
-        return self._change(soft=False)
-
-    def soft(self) -> Self:
-        """Report a miss, but fail the gate only under `strict`."""
-        return self._change(soft=True)
-
-    def at_least(self, score: float) -> Self:
-        """Pass from this score on. A check without a score of its own has 1 or 0."""
-        passed = None if self.score is None else self.score >= score
-        return self._change(passed=passed, expected=f"{self._expected} (at least {score:g})")
-
-    def _change(self, **fields: object) -> Self:
-        self._results[self._index] = self._results[self._index].model_copy(update=fields)
-        return self
 
 
 class Judges:
@@ -75,16 +43,20 @@ class Judges:
 class Conversation:
     """One try of one case. evalgate creates it; a failed turn ends the eval as an infrastructure failure."""
 
-    def __init__(self, dialogue: "Dialogue", filename: str) -> None:
-        self._dialogue = dialogue
+    def __init__(self, session: RecordingSession, grade: Grade, filename: str, line: int) -> None:
+        self._session = session
+        self._outcome = session.outcome
+        self._grade = grade
         self._filename = filename
+        self._first_line = line
+        self._handles: list[Handle] = []
         self._unfinished: dict[Coroutine[Any, Any, Any], int] = {}  # each with the line of its call
         self.judge = Judges(self._judge)
 
     @property
     def row(self) -> Mapping[str, Any]:
         """The dataset's row; empty without a dataset."""
-        return self._dialogue.job.case.row
+        return self._session.case.row
 
     @property
     def input(self) -> Any:
@@ -115,7 +87,7 @@ class Conversation:
 
     @property
     def session_id(self) -> str | None:
-        return self._dialogue.session
+        return self._session.id
 
     def send(self, message: str, *, tool_results: Mapping[str, Any] | None = None) -> Coroutine[Any, Any, str]:
         """One turn; gives the reply. `tool_results`, by tool name, answer a model that waits for the caller."""
@@ -123,13 +95,13 @@ class Conversation:
             raise TypeError(f"`send` takes text, not {type(message).__name__}. For a row of messages, see `user_turns`")
 
         async def turn() -> str:
-            return (await self._dialogue.send(message, tool_results or {})).reply
+            return (await self._session.send(message, tool_results or {})).reply
 
         return self._tracked(turn)
 
     def reset(self) -> None:
         """Start a new conversation with the agent. What was recorded stays."""
-        self._dialogue.reset()
+        self._session.reset()
 
     def succeeded(self) -> Handle:
         """The last turn ended, and the model was not cut short."""
@@ -145,8 +117,10 @@ class Conversation:
 
     def check(self, value: _T, matcher: Matcher | Callable[[_T], object], *, name: str | None = None) -> Handle:
         """A function gives true or false, a float score, or `{"pass": ..., "score": ..., "detail": ...}`."""
-        outcome = self._dialogue.outcome
-        return Handle(outcome.checks, apply(matcher, value, name, max(0, len(outcome.turns) - 1), self._line()))
+        results, turn = self._outcome.checks, max(0, len(self._outcome.turns) - 1)
+        if isinstance(matcher, Matcher):
+            return self._kept(matched(results, matcher, value, name, turn, self._line()))
+        return self._kept(satisfied(results, matcher, value, name, turn, self._line()))
 
     def skip(self, reason: str = "") -> NoReturn:
         """End the eval here. A skip is not a pass, and erases no earlier failure."""
@@ -156,25 +130,30 @@ class Conversation:
         return next((self.row[name] for name in names if name in self.row), None)
 
     def _last_turn(self) -> Turn:
-        if not self._dialogue.outcome.turns:
+        if not self._outcome.turns:
             raise ValueError("nothing has been sent yet. Start with `await t.send(...)`")
-        return self._dialogue.outcome.turns[-1]
+        return self._outcome.turns[-1]
 
     def _assert(self, kind: str, expected: Any, **modifiers: Any) -> Handle:
         self._last_turn()
-        outcome = self._dialogue.outcome
-        check = make_check(kind, expected, self._line(), **modifiers)
-        return Handle(outcome.checks, grade(check, outcome.turns, len(outcome.turns) - 1))
+        case, turns = self._session.case, tuple(self._outcome.turns)
+        on_last_turn = partial(grading.grade, transcript=Transcript(turns, case.row, case.system), turn=len(turns) - 1)
+        return self._kept(
+            graded(self._outcome.checks, make_check(kind, expected, self._line(), **modifiers), on_last_turn)
+        )
 
     def _judge(self, kind: str, expected: Any, **modifiers: Any) -> Coroutine[Any, Any, Handle]:
         self._last_turn()
-        outcome = self._dialogue.outcome
-        check, turn = make_check(kind, expected, self._line(), **modifiers), len(outcome.turns) - 1
+        check, turn = make_check(kind, expected, self._line(), **modifiers), len(self._outcome.turns) - 1
 
         async def verdict() -> Handle:
-            return Handle(outcome.checks, await self._dialogue.grade(check, turn))
+            return self._kept(Handle(self._outcome.checks, await self._grade(check, turn), check.spec.type.scale))
 
         return self._tracked(verdict)
+
+    def _kept(self, handle: Handle) -> Handle:
+        self._handles.append(handle)
+        return handle
 
     def _tracked(self, action: Callable[[], Coroutine[Any, Any, _T]]) -> Coroutine[Any, Any, _T]:
         """A forgotten `await` would drop a check in silence, so each call is noted until it ends."""
@@ -193,4 +172,4 @@ class Conversation:
         frame = sys._getframe()
         while frame.f_back and frame.f_code.co_filename != self._filename:
             frame = frame.f_back
-        return frame.f_lineno if frame.f_code.co_filename == self._filename else self._dialogue.job.eval.line
+        return frame.f_lineno if frame.f_code.co_filename == self._filename else self._first_line

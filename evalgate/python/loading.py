@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
 
-from evalgate.model import digest_of
+from evalgate.base.digests import digest_of
+from evalgate.config.settings import Settings
 from evalgate.python.declaration import Declared
 from evalgate.python.script import failure_in, prints_through
-from evalgate.settings import Settings
 
 
 @dataclass(frozen=True)
@@ -46,9 +46,8 @@ def _evals_in(module: ModuleType, tree: ast.Module) -> list[Loaded]:
     if not declared:
         raise ValueError("it declares no eval. Put `@case` above an `async def`")
     own = [node for node in tree.body if isinstance(node, ast.AsyncFunctionDef) and node.name in declared]
-    for name, uses in Counter(node.name for node in own).items():
-        if uses > 1:
-            raise ValueError(f"two evals are named `{name}`, so the first would never run. Rename one")
+    if twice := [name for name, uses in Counter(node.name for node in own).items() if uses > 1]:
+        raise ValueError(f"two evals are named `{twice[0]}`, so the first would never run. Rename one")
     shared = [ast.unparse(node) for node in tree.body if node not in own]
     bodies = {node.name: [ast.unparse(statement) for statement in node.body] for node in own}
     return [

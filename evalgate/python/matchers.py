@@ -4,14 +4,15 @@ import inspect
 import math
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+from evalgate.base.json_values import as_text
+from evalgate.base.records import CheckResult
 from evalgate.checks import grading
-from evalgate.checks.finding import Finding, Subject
-from evalgate.checks.spec import Assertion, Check
-from evalgate.model import CheckResult
-from evalgate.values import as_text
+from evalgate.checks.assertion import Assertion
+from evalgate.checks.check import Check, Finding, Subject
+from evalgate.python.handle import Handle
 
 _INLINE_FLAGS = {re.IGNORECASE: "i", re.MULTILINE: "m", re.DOTALL: "s", re.VERBOSE: "x", re.ASCII: "a"}
 
@@ -48,17 +49,33 @@ def make_check(kind: str, expected: Any, line: int, arguments: dict[str, Any] | 
     return Check(spec, grading.prepare(spec, expected), arguments, line=line)
 
 
-def apply(
-    matcher: Matcher | Callable[[Any], object], value: Any, name: str | None, turn: int, line: int
-) -> CheckResult:
-    if isinstance(matcher, Matcher):
-        check = make_check(matcher.kind, matcher.expected, line, name=name, ignore_case=matcher.ignore_case)
-        finding = grading.LOCAL_KINDS[matcher.kind].test(check, Subject((), value, is_json=not isinstance(value, str)))
-        return grading.conclude(check, turn, finding).model_copy(update={"actual": as_text(value)})
-    finding = _finding(matcher(value))
-    own_name = getattr(matcher, "__name__", "")
+def graded(results: list[CheckResult], check: Check, grade: Callable[[Check], CheckResult]) -> Handle:
+    """Records a check that needs no judge."""
+
+    def regrade(modifiers: dict[str, Any]) -> CheckResult:
+        return grade(replace(check, spec=check.spec.model_copy(update=modifiers)))
+
+    return Handle(results, grade(check), check.spec.type.scale, regrade)
+
+
+def matched(results: list[CheckResult], matcher: Matcher, value: Any, name: str | None, turn: int, line: int) -> Handle:
+    subject = Subject((), value, is_json=not isinstance(value, str))
+
+    def grade(check: Check) -> CheckResult:
+        return grading.conclude(check, turn, replace(grading.find(check, subject), actual=subject.text))
+
+    return graded(
+        results, make_check(matcher.kind, matcher.expected, line, name=name, ignore_case=matcher.ignore_case), grade
+    )
+
+
+def satisfied(
+    results: list[CheckResult], function: Callable[[Any], object], value: Any, name: str | None, turn: int, line: int
+) -> Handle:
+    finding = _finding(function(value))
+    own_name = getattr(function, "__name__", "")
     name = name or (own_name if own_name.isidentifier() else "check")
-    return CheckResult(
+    result = CheckResult(
         kind="check",
         name=name,
         turn=turn,
@@ -69,6 +86,7 @@ def apply(
         actual=as_text(value),
         reason=finding.reason,
     )
+    return Handle(results, result, None if finding.score is None else "own")
 
 
 def _finding(answer: object) -> Finding:

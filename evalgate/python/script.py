@@ -1,43 +1,51 @@
-"""Runs an eval's function. Whatever goes wrong in it costs one case, named by file and line."""
+"""The driver of an eval in Python. Whatever goes wrong in its function costs one case, named by file and line."""
 
 import inspect
 import io
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from evalgate.console import Console
-from evalgate.errors import RunError, TryFailed
+from evalgate.base.console import Console
+from evalgate.base.errors import RunError, TryFailed
 from evalgate.python.conversation import Conversation, Skipped
+from evalgate.python.declaration import Script
+from evalgate.python.handle import Handle
+from evalgate.suite.types import Case, Grade
+from evalgate.targets.recording import RecordingSession
 
-if TYPE_CHECKING:
-    from evalgate.python.declaration import Script
-    from evalgate.run.dialogue import Dialogue
 
+@dataclass(frozen=True)
+class ScriptDriver:
+    script: Script
+    file: Path
+    line: int
 
-async def run_script(script: "Script", dialogue: "Dialogue") -> None:
-    """Raises TryFailed unless the eval ran to its end, or skipped itself."""
-    each = dialogue.job.eval
-    conversation = Conversation(dialogue, str(each.file.absolute()))
-    try:
-        await script(conversation)
-    except Skipped as skip:
-        dialogue.outcome.skip_reason = str(skip)
-    except (TryFailed, RunError):
-        raise
-    except (Exception, SystemExit) as error:
-        raise failure_in(each.file, error, "raised", each.line) from None
-    finally:
-        forgotten = dict(conversation._unfinished)
-        for call in forgotten:
-            if inspect.getcoroutinestate(call) == inspect.CORO_CREATED:
-                call.close()
-    for line in forgotten.values():
-        raise TryFailed("eval_error", f"{each.file}:{line}: this call was not awaited. Add `await`", source="eval")
-    if not dialogue.outcome.checks and dialogue.outcome.skip_reason is None:
-        raise TryFailed("eval_error", f"{each.where}: the eval made no check, so it could not fail", source="eval")
+    async def __call__(self, case: Case, session: RecordingSession, grade: Grade) -> None:
+        """Raises TryFailed unless the eval ran to its end, or skipped itself."""
+        outcome = session.outcome
+        conversation = Conversation(session, grade, str(self.file.absolute()), self.line)
+        try:
+            await self.script(conversation)
+        except Skipped as skip:
+            outcome.skip_reason = str(skip)
+        except (TryFailed, RunError):
+            raise
+        except (Exception, SystemExit) as error:
+            raise failure_in(self.file, error, "raised", self.line) from None
+        finally:
+            forgotten = dict(conversation._unfinished)
+            for call in forgotten:
+                if inspect.getcoroutinestate(call) == inspect.CORO_CREATED:
+                    call.close()
+        mistakes = [f"{line}: this call was not awaited. Add `await`" for line in forgotten.values()]
+        mistakes += filter(None, map(Handle._flaw, conversation._handles))
+        if not outcome.checks and outcome.skip_reason is None:
+            mistakes.append(f"{self.line}: the eval made no check, so it could not fail")
+        if mistakes:
+            raise TryFailed("eval_error", f"{self.file}:{mistakes[0]}", source="eval")
 
 
 def failure_in(file: Path, error: BaseException, verb: str, line: int = 1) -> TryFailed:

@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+from evalgate.base.records import BaselineInfo
+from evalgate.base.text import counted
 from evalgate.gate.changes import tally
-from evalgate.gate.decision import CaseResult, Comparison, MustPass, Shift
-from evalgate.model import BaselineInfo
+from evalgate.gate.decision import CaseResult, Comparison, Delta, MustPass
 from evalgate.report import figures
 from evalgate.report.report import Report
-from evalgate.values import counted
 
 _ORDER = ("regressed", "fell together", "undecided", "fixed", "flaky", "already failing", "new", "removed")
 _MUST_PASS: dict[MustPass, str | None] = {
@@ -22,7 +22,7 @@ _MUST_PASS: dict[MustPass, str | None] = {
 
 
 @dataclass(frozen=True)
-class ShiftRow:
+class DeltaRow:
     name: str
     baseline: str
     here: str
@@ -140,8 +140,8 @@ def _stored(baseline: BaselineInfo) -> str:
     return f"The baseline was stored{f' from {source}' if source else ''}{day}."
 
 
-def shift_rows(comparison: Comparison | None) -> list[ShiftRow]:
-    return [_shift_row(shift) for shift in comparison.shifts] if comparison else []
+def delta_rows(comparison: Comparison | None) -> list[DeltaRow]:
+    return [_delta_row(delta) for delta in comparison.deltas] if comparison else []
 
 
 def _points(share: float) -> str:
@@ -156,20 +156,20 @@ _UNITS: dict[str, tuple[str, _Format, _Format]] = {
 }
 
 
-def _shift_row(shift: Shift) -> ShiftRow:
-    name, level, step = _UNITS.get(shift.name) or (shift.name, figures.number, figures.number)
-    scale = shift.cases if shift.name == "cost_usd" else 1  # one case's cost would round to nothing
+def _delta_row(delta: Delta) -> DeltaRow:
+    name, level, step = _UNITS.get(delta.name) or (delta.name, figures.number, figures.number)
+    scale = delta.cases if delta.name == "cost_usd" else 1  # one case's cost would round to nothing
 
     def signed(value: float) -> str:
         size = step(round(abs(value) * scale, 9))
         return size if size == step(0) else f"{'+' if value > 0 else '−'}{size}"
 
-    interval = " to ".join(map(signed, shift.interval)) if shift.interval else "too few cases"
-    return ShiftRow(
+    interval = " to ".join(map(signed, delta.interval)) if delta.interval else "too few cases"
+    return DeltaRow(
         name,
-        level(shift.baseline * scale),
-        level(shift.head * scale),
-        signed(shift.head - shift.baseline),
+        level(delta.baseline * scale),
+        level(delta.head * scale),
+        signed(delta.head - delta.baseline),
         interval,
-        shift.cases,
+        delta.cases,
     )

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from jinja2 import Template
 
-from evalgate import limits
+from evalgate.base.cpu_limit import bounded_time
 from evalgate.report.comment_view import comment_view
 from evalgate.report.report import Report
 from evalgate.report.user_template import comment_environment
@@ -22,7 +22,7 @@ def render_comment(report: Report) -> str:
     if own is None:
         return _fitted(report, TEMPLATE.read_text("utf-8"))
     try:
-        with limits.bounded_time():
+        with bounded_time():
             return _fitted(report, own)
     except Exception as error:  # the run was paid for, so whatever a user's template raises costs only a note
         note = f"`report.template` could not be used, so this is the default comment: {error}"

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from evalgate.base.records import Link, TargetInfo, Verdict
+from evalgate.base.text import counted
 from evalgate.gate.decision import CaseResult, Counts, EvalResult, ThresholdResult
-from evalgate.model import Link, TargetInfo, Verdict
 from evalgate.report import figures
-from evalgate.report.changes import ShiftRow, about_baseline, other_changes, repeats, shift_rows, standing, summary
+from evalgate.report.changes import DeltaRow, about_baseline, delta_rows, other_changes, repeats, standing, summary
 from evalgate.report.report import Miss, Report
-from evalgate.values import counted
 
 MOST_MISSES_A_CASE = 3
 
@@ -67,7 +67,7 @@ class CommentView:
     excused_left_out: int
     comparison: str | None  # what changed against the baseline, in a sentence or two
     changes: Sequence[ChangeGroup]  # the changed cases that are not in `failures`
-    shifts: Sequence[ShiftRow]  # pass rate, scores, latency and cost on both sides
+    shifts: Sequence[DeltaRow]  # pass rate, scores, latency and cost on both sides
     baseline: Sequence[str]  # sentences that name the baseline and say how far to trust it
     baseline_url: str | None  # of the run that stored it
     repeats: str | None  # pass^k and flaky cases, in a sentence
@@ -88,7 +88,9 @@ def comment_view(report: Report, rows: int) -> CommentView:
     manifest, decision = report.manifest, report.decision
     failed, excused = report.blocking(), report.excused()
     soft = [
-        case for case in decision.cases if case.disposition == "passed" and case.telling and case.telling.soft_misses
+        case
+        for case in decision.cases
+        if case.disposition == "passed" and case.representative_try and case.representative_try.soft_misses
     ]
     outages = report.outages()
     evals = sorted(
@@ -98,7 +100,7 @@ def comment_view(report: Report, rows: int) -> CommentView:
     ran = any(case.planned for case in decision.cases)
     shown_evals = evals[: rows // 2] if ran else []
     shown_soft = soft[: rows // 5]
-    worth_rerunning = [*failed, *(cases[0] for cases in outages.values() if cases[0].telling)]
+    worth_rerunning = [*failed, *(cases[0] for cases in outages.values() if cases[0].representative_try)]
     return CommentView(
         headline=report.headline,
         verdict=decision.verdict,
@@ -115,7 +117,7 @@ def comment_view(report: Report, rows: int) -> CommentView:
         excused_left_out=len(excused[rows // 5 :]),
         comparison=summary(report),
         changes=[_group(kind, cases, rows) for kind, cases in other_changes(report).items()] if ran else (),
-        shifts=shift_rows(decision.comparison)[: rows // 4],
+        shifts=delta_rows(decision.comparison)[: rows // 4],
         baseline=list(about_baseline(report)),
         baseline_url=manifest.baseline.origin.run_url if manifest.baseline else None,
         repeats=repeats(report),

@@ -7,10 +7,10 @@ import re
 from collections.abc import Iterator
 from html import escape
 
+from evalgate.base.text import clip
 from evalgate.gate.decision import CaseResult
 from evalgate.report.changes import standing
 from evalgate.report.report import Report, cause_of
-from evalgate.values import clip
 
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
@@ -58,6 +58,6 @@ def _outcome(report: Report, case: CaseResult) -> str:
         return f'<{tag} message="{_xml("; ".join(filter(None, parts)), 300)}">{body}</{tag}>'
     if case.disposition == "infrastructure_failure":
         return f'<error message="{_xml(cause_of(case))}">{_xml(report.detail(case) or "")}</error>'
-    if case.disposition == "skipped" and case.telling:
-        return f'<skipped message="{_xml(report.read(case.telling.id).skip_reason or "")}"/>'
+    if case.disposition == "skipped" and case.representative_try:
+        return f'<skipped message="{_xml(report.read(case.representative_try.id).skip_reason or "")}"/>'
     return ""

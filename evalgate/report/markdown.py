@@ -2,7 +2,7 @@
 
 import re
 
-from evalgate.values import clip
+from evalgate.base.text import clip
 
 _BREAK = "\u200b"  # GitHub finds mentions after it renders, so a backslash would not stop them
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")

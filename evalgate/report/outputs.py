@@ -4,13 +4,13 @@ import hashlib
 from collections.abc import Iterable
 from pathlib import Path
 
-from evalgate.model import Manifest
+from evalgate.base.errors import writing
+from evalgate.base.records import Manifest
 from evalgate.report.comment import render_comment
 from evalgate.report.html.page import render_html
 from evalgate.report.junit import render_junit
 from evalgate.report.report import Report
 from evalgate.report.results import render_results
-from evalgate.run.store import writing
 
 _TEMPLATES = Path(__file__).parent / "templates"
 

@@ -4,10 +4,10 @@ import shlex
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from evalgate.base.records import Attempt, CheckResult, Manifest, Verdict
+from evalgate.config.options import DEFAULT_CONFIG
 from evalgate.gate.decision import CaseResult, Decision
 from evalgate.gate.evidence import Evidence
-from evalgate.model import Attempt, CheckResult, Manifest, Verdict
-from evalgate.options import DEFAULT_CONFIG
 
 WITHHELD = "(private)"
 NOT_RUN = "not run: the run ended first"
@@ -69,9 +69,9 @@ class Report:
 
     def misses(self, case: CaseResult) -> list[Miss]:
         """The checks that failed in the try that best explains a case, gates first."""
-        if case.telling is None:
+        if case.representative_try is None:
             return []
-        attempt = self.read(case.telling.id)
+        attempt = self.read(case.representative_try.id)
         failed = sorted((check for check in attempt.checks if check.passed is False), key=lambda check: check.soft)
         return [self._miss(attempt, check) for check in failed]
 
@@ -100,7 +100,7 @@ class Report:
 
     def detail(self, case: CaseResult) -> str | None:
         """What the other side said, for a case that could not run."""
-        fault = case.telling and self.read(case.telling.id).fault
+        fault = case.representative_try and self.read(case.representative_try.id).fault
         return fault.detail if fault else None
 
     def rerun_command(self, case: CaseResult) -> str:
@@ -128,4 +128,6 @@ def title_of(name: str | None, qualifier: str | None) -> str:
 
 
 def cause_of(case: CaseResult) -> str:
-    return case.telling.fault.message if case.telling and case.telling.fault else NOT_RUN
+    return (
+        case.representative_try.fault.message if case.representative_try and case.representative_try.fault else NOT_RUN
+    )

@@ -62,7 +62,7 @@ def _comparison(report: Report) -> dict[str, Any] | None:
         "fell_together": [{"id": case, "target": target} for case, target in comparison.fell_together],
         "removed": comparison.removed,
         "suites": [asdict(suite) for suite in comparison.suites],
-        "shifts": [asdict(shift) for shift in comparison.shifts],
+        "shifts": [asdict(delta) for delta in comparison.deltas],
         "extra_trials": comparison.extra_trials,
         "baseline": {
             "kind": baseline.kind,

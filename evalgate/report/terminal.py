@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from evalgate.console import Console
+from evalgate.base.console import Console
+from evalgate.base.text import clip, counted
 from evalgate.report import changes, figures
 from evalgate.report.report import Report
-from evalgate.values import clip, counted
 
 MOST_FAILURES = 10
 MOST_CHANGES = 5
@@ -63,14 +63,14 @@ def _changes(report: Report) -> Iterator[str]:
 
 
 def _figures(report: Report) -> Iterator[str]:
-    if shifts := changes.shift_rows(report.decision.comparison):
-        rows = ([_line(row.name, 60), row.baseline, row.here, row.difference, row.interval] for row in shifts)
+    if deltas := changes.delta_rows(report.decision.comparison):
+        rows = ([_line(row.name, 60), row.baseline, row.here, row.difference, row.interval] for row in deltas)
         yield from (
             "",
             *_aligned(
                 [
                     [
-                        f"Over {counted(shifts[0].cases, 'shared case')}",
+                        f"Over {counted(deltas[0].cases, 'shared case')}",
                         "Baseline",
                         "Here",
                         "Difference",

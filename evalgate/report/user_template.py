@@ -5,10 +5,10 @@ from pathlib import Path
 
 from jinja2 import StrictUndefined, TemplateSyntaxError, meta
 
-from evalgate.errors import UsageError, suggest
+from evalgate.base.errors import UsageError, suggest
+from evalgate.config.sandbox import Sandbox
 from evalgate.report import figures, markdown
 from evalgate.report.comment_view import CommentView
-from evalgate.templates import Sandbox
 
 
 def comment_environment() -> Sandbox:

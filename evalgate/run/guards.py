@@ -1,16 +1,12 @@
 """What stops a run early: a bill that runs away, and an outage."""
 
-from evalgate.checks.spec import JUDGED
-from evalgate.errors import Inconclusive
+from evalgate.base.errors import OverBudget
+from evalgate.base.records import Attempt, Side
+from evalgate.base.text import clip, counted
+from evalgate.checks.catalog import grader_of
 from evalgate.gate.evidence import Evidence
-from evalgate.model import Attempt, Side
-from evalgate.values import clip, counted
 
 OUTAGE_CASES = 20
-
-
-class OverBudget(Inconclusive):
-    """No further call starts. Those in flight are paid for, so they finish and are stored."""
 
 
 class Budget:
@@ -47,7 +43,7 @@ class OutageWatch:
             return f"{target.location} {fault.message}"
         down = fault and fault.source == "agent" and (fault.retryable or fault.category == "throttled")
         outage = self._count(target.location, fault.message if fault and down else None, attempt)
-        if judged := [check for check in attempt.checks if check.kind in JUDGED]:
+        if judged := [check for check in attempt.checks if grader_of(check) == "judge"]:
             # Every answer that cannot be judged is paid for in vain.
             silence = next((check.reason or "no verdict" for check in judged if check.passed is None), None)
             outage = self._count("the judge", silence, attempt) or outage

@@ -1,13 +1,15 @@
 """The plan: every case, on each of its targets, for each trial."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
 
+from evalgate.base.digests import digest_of
+from evalgate.base.outcome import now
+from evalgate.base.records import BaselineInfo, Manifest, PlannedEval, Shard, Side, Turn
+from evalgate.checks.check import Transcript
+from evalgate.config.settings import Settings
 from evalgate.gate.evidence import CaseKey
-from evalgate.model import BaselineInfo, Manifest, PlannedEval, Shard, Side, digest_of
-from evalgate.settings import Settings
-from evalgate.suite.model import Case, Eval, Suite
+from evalgate.suite.types import Case, Eval, Suite
 from evalgate.targets.target import Target
 from evalgate.version import __version__
 
@@ -26,9 +28,8 @@ class Job:
     def key(self) -> CaseKey:
         return self.case.id, self.target.name
 
-
-def now() -> str:
-    return datetime.now(UTC).isoformat(timespec="milliseconds")
+    def transcript(self, turns: Sequence[Turn]) -> Transcript:
+        return Transcript(turns, self.case.row, self.case.system or self.target.config.system)
 
 
 def cases_in(suite: Suite, shard: Shard | None) -> Iterator[tuple[Eval, Case]]:

@@ -1,48 +1,35 @@
 """Every producer of tries hands them in here: they are classified once, scrubbed and stored."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 
-from evalgate.checks.grading import awaits_evaluator
-from evalgate.checks.spec import JUDGED
-from evalgate.errors import TryFailed
-from evalgate.model import Attempt, CaseInfo, CheckResult, Disposition, Fault, Side, TargetInfo, Turn
-from evalgate.redact import Redactor
-from evalgate.run.plan import Job, now
-from evalgate.run.scrub import scrubbed
-from evalgate.run.store import Store
-
-
-@dataclass
-class Outcome:
-    """What one try produced, raw."""
-
-    turns: list[Turn] = field(default_factory=list)
-    checks: list[CheckResult] = field(default_factory=list)
-    fault: Fault | None = None
-    skip_reason: str | None = None
-    regraded: bool = False
-    started_at: str = field(default_factory=now)
-
-    @property
-    def awaits_evaluators(self) -> bool:
-        return self.fault is None and any(map(awaits_evaluator, self.checks))
+from evalgate.base.errors import TryFailed
+from evalgate.base.outcome import Outcome
+from evalgate.base.records import Attempt, CaseInfo, CheckResult, Disposition, Fault, Turn
+from evalgate.base.redaction import Redactor
+from evalgate.checks.catalog import grader_of
+from evalgate.run.plan import Job
+from evalgate.run.progress import Progress
+from evalgate.store.folder import Store
+from evalgate.store.scrub import scrubbed
 
 
 class Recorder:
-    def __init__(self, store: Store, redactor: Redactor) -> None:
-        self.store = store
+    def __init__(self, store: Store, redactor: Redactor, progress: Progress) -> None:
+        self._store = store
         self._redactor = redactor
-        self._targets: dict[tuple[Side, str], TargetInfo] = {}
-        # Stored as ungraded for now; Foundry's evaluators score them in one batch.
-        self.awaiting: list[tuple[Job, Outcome]] = []
+        self._progress = progress
+        manifest = store.manifest
+        self._targets = {("head", target.name): target for target in manifest.targets}
+        self._targets |= (
+            {("baseline", each.name): each for each in manifest.baseline.targets} if manifest.baseline else {}
+        )
+        self.pending: list[tuple[Job, Outcome]] = []  # stored as ungraded, until a batch grades them
 
     def record(self, job: Job, outcome: Outcome) -> Attempt:
-        manifest = self.store.manifest
-        if (job.side, job.target.name) not in self._targets:
-            self._targets[job.side, job.target.name] = job.target.info(self._redactor)
+        store, manifest = self._store, self._store.manifest
         fault = outcome.fault or _ungraded(outcome.checks)
-        earlier = [entry.number for entry in self.store.evidence.tries(job.key, job.side) if entry.trial == job.trial]
+        earlier = [entry.number for entry in store.evidence.tries(job.key, job.side) if entry.trial == job.trial]
+        unanswered = () if outcome.unanswered is None else (Turn(message=outcome.unanswered),)
         attempt = Attempt(
             case=CaseInfo(id=job.case.id, eval=job.eval.id, digest=job.case.digest),
             target=self._targets[job.side, job.target.name],
@@ -52,21 +39,25 @@ class Recorder:
             regraded=outcome.regraded,
             started_at=outcome.started_at,
             disposition=_disposition(outcome, fault, strict=manifest.gate.strict),
-            turns=tuple(outcome.turns),
+            turns=(*outcome.turns, *unanswered),
             checks=tuple(outcome.checks),
             fault=fault,
             skip_reason=outcome.skip_reason,
         )
-        stored = self.store.append(scrubbed(attempt, self._redactor, private=manifest.private))
-        if outcome.awaits_evaluators:
-            self.awaiting.append((job, outcome))
+        stored = store.append(scrubbed(attempt, self._redactor, private=manifest.private))
+        if outcome.pending:
+            self.pending.append((job, outcome))
         return stored
+
+    def record_last(self, job: Job, outcome: Outcome) -> None:
+        """For a try that no other of its trial follows."""
+        self._progress.advance(self.record(job, outcome).disposition)
 
 
 def _ungraded(checks: Sequence[CheckResult]) -> Fault | None:
     for check in checks:
         if check.passed is None and check.applicable:
-            by_judge = check.kind in JUDGED or check.kind == "foundry"
+            by_judge = grader_of(check) != "local"
             message = f"`{check.name}` could not be graded"
             return TryFailed("ungraded", message, check.reason, source="judge" if by_judge else "agent").fault
     return None

@@ -10,13 +10,14 @@ from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager, suppress
 from typing import IO
 
-from evalgate.errors import Inconclusive, TryFailed
-from evalgate.settings import Settings
-from evalgate.suite.model import Suite
+from evalgate.base.errors import Inconclusive, TryFailed
+from evalgate.base.time_limit import TimeLimit
+from evalgate.config.settings import Settings
+from evalgate.net.client import HttpClient
+from evalgate.net.messages import Request
+from evalgate.net.urls import host_of
 from evalgate.suite.schema import ServerConfig
-from evalgate.targets.target import host_of
-from evalgate.targets.throttle import Throttle
-from evalgate.targets.transport import Endpoint, Request, Wire
+from evalgate.suite.types import Suite
 
 _GRACE_S = 2.0
 _OUTPUT_SHOWN = 2000
@@ -65,9 +66,8 @@ async def _start_failure(process: "subprocess.Popen[bytes]", url: str, seconds: 
 
 
 async def _answers(url: str) -> bool:
-    endpoint = Endpoint(url, {}, Throttle(None, 0))
     with suppress(TryFailed):
-        async with aclosing(Wire()) as wire, wire.time_limit(5), wire.open(endpoint, Request(method="GET")):
+        async with aclosing(HttpClient(url)) as client, TimeLimit(5), client.open(Request(method="GET")):
             return True
     return False
 

@@ -1,29 +1,44 @@
-"""Runs jobs concurrently, and retries the infrastructure failures that can pass."""
+"""The producer that holds each conversation itself, many at once, and tries again where a failure may pass."""
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import aclosing
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
-from evalgate.run.dialogue import Dialogue
-from evalgate.run.guards import OutageWatch, OverBudget
+from evalgate.base.errors import Inconclusive, OverBudget, TryFailed
+from evalgate.base.outcome import Outcome
+from evalgate.base.records import CheckResult, Side
+from evalgate.base.time_limit import TimeLimit
+from evalgate.checks.check import Check
+from evalgate.gate.regression import planned_cases
+from evalgate.net.retries import backoff_s
+from evalgate.run.context import RunContext
+from evalgate.run.engine import Producer
+from evalgate.run.graders import Graders
+from evalgate.run.guards import OutageWatch
 from evalgate.run.plan import Job
-from evalgate.run.services import Services
-from evalgate.targets.transport import Wire, backoff_s
+from evalgate.targets.agent import Agent
+from evalgate.targets.recording import RecordingSession
 
 # Workers that start together get their replies together, and then each waits for all the others to be read.
 _STAGGER_S = 0.0015
 
 
-class Workers:
-    def __init__(self, services: Services, watch: OutageWatch) -> None:
-        self._services = services
-        self._watch = watch
+class Workers(Producer):
+    def __init__(self, run: RunContext, graders: Graders, agent_for: Callable[[Job], Agent]) -> None:
+        self._run = run
+        self._graders = graders
+        self._agent_for = agent_for
+        self._watch = OutageWatch(run.suite.gate.max_infrastructure_rate * planned_cases(run.store.manifest))
+        self._probed: set[tuple[Side, str]] = set()
+        self._dead_baselines: set[str] = set()  # by target
 
-    async def run(self, jobs: Sequence[Job]) -> None:
+    async def produce(self, jobs: Sequence[Job]) -> None:
         lanes = defaultdict(list)  # a folder of Python evals may have a concurrency of its own
         for job in jobs:
             lanes[job.eval.concurrency].append(job)
+            if (job.side, job.target.name) not in self._probed:
+                await self._probe(job)
         for width, lane in lanes.items():
             queue = iter(lane)
             try:
@@ -31,33 +46,71 @@ class Workers:
                     workers = [group.create_task(self._work(queue, seat)) for seat in range(min(width, len(lane)))]
             except ExceptionGroup as errors:
                 raise errors.exceptions[0] from None
-            for worker in workers:
-                if over_budget := worker.result():
-                    raise over_budget
+            if over_budget := next(filter(None, (worker.result() for worker in workers)), None):
+                raise over_budget
+
+    async def _probe(self, job: Job) -> None:
+        self._probed.add((job.side, job.target.name))
+        try:
+            await self._agent_for(job).wait_until_ready(
+                self._run.seconds_left, in_container=self._run.settings.in_container
+            )
+        except Inconclusive as dead:
+            self._give_up_on(job, str(dead))
 
     async def _work(self, queue: Iterator[Job], seat: int) -> OverBudget | None:
         await asyncio.sleep(seat * _STAGGER_S)
-        async with aclosing(Wire()) as wire:
-            try:
-                for job in queue:
-                    await self._trial(job, wire)
-            except OverBudget as stop:
-                return stop
+        try:
+            for job in queue:
+                await self._trial(job)
+        except OverBudget as stop:
+            return stop
         return None
 
-    async def _trial(self, job: Job, wire: Wire) -> None:
+    async def _trial(self, job: Job) -> None:
         for failures in range(job.eval.retries + 1):
-            dialogue = Dialogue(job, self._services, wire)
-            attempt = self._services.recorder.record(job, await dialogue.play())
-            if dialogue.over_budget:
-                raise dialogue.over_budget
-            pause = max(backoff_s(failures + 1), dialogue.retry_after_s or 0) if attempt.fault else 0
+            outcome, over_budget = await self._converse(job)
+            await self._graders.grade_case(job, outcome)
+            attempt = self._run.recorder.record(job, outcome)
+            if over_budget:
+                raise over_budget
+            pause = max(backoff_s(failures + 1), outcome.retry_after_s or 0) if attempt.fault else 0
             can_pass = attempt.disposition == "infrastructure_failure" and attempt.fault and attempt.fault.retryable
-            again = can_pass and failures < job.eval.retries and pause < self._services.seconds_left
+            again = can_pass and failures < job.eval.retries and pause < self._run.seconds_left
             if outage := self._watch.outage_after(attempt, final=not again):
-                self._services.give_up_on(job, outage)
+                self._give_up_on(job, outage)
             if not again:
                 break
             await asyncio.sleep(pause)
-        if not dialogue.outcome.awaits_evaluators:  # that one is counted once it is scored
-            self._services.progress.advance(attempt.disposition)
+        if not outcome.pending:  # that one is counted once it is graded
+            self._run.progress.advance(attempt.disposition)
+
+    async def _converse(self, job: Job) -> tuple[Outcome, OverBudget | None]:
+        if job.side == "baseline" and job.target.name in self._dead_baselines:
+            return Outcome(fault=TryFailed("connection", "not called, since the baseline is down").fault), None
+        agent, limit = self._agent_for(job), TimeLimit(job.eval.timeout)
+        outcome = Outcome(regraded=agent.replays)
+        spend = partial(self._run.budget.spend_call, 1 if agent.calls_agent else 0)
+        session = RecordingSession(agent, job.target, job.case, limit, outcome, spend)
+
+        async def grade(check: Check, turn: int) -> CheckResult:
+            with limit.paused():
+                return await self._graders.grade(job, outcome.turns, check, turn)
+
+        try:
+            async with limit:
+                await job.eval.driver(job.case, session, grade)
+        except TryFailed as failure:
+            outcome.note(failure)
+        except OverBudget:
+            if not outcome.turns:  # otherwise they were paid for, and are stored first
+                raise
+        return outcome, session.over_budget
+
+    def _give_up_on(self, job: Job, cause: str) -> None:
+        """A dead preview ends the run. Without a baseline there is still a verdict."""
+        if job.side == "head":
+            raise Inconclusive(cause)
+        if job.target.name not in self._dead_baselines:
+            self._dead_baselines.add(job.target.name)
+            self._run.note(f"The baseline excuses nothing that it has not graded: {cause}.")

@@ -1,1 +1,1 @@
-"""Config files, Python evals and datasets in; a validated suite of cases out."""
+"""A config file and its datasets in; a validated suite of cases out."""

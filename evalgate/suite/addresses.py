@@ -5,14 +5,15 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 from urllib.parse import urljoin, urlsplit
 
-from evalgate.errors import UsageError
-from evalgate.model import Side
-from evalgate.settings import Settings
+from evalgate.base.errors import UsageError
+from evalgate.base.records import Side
+from evalgate.config.settings import Settings
+from evalgate.config.variables import hide_secrets_in
+from evalgate.net.urls import LOOPBACK, checked_url
 from evalgate.suite.config_file import DEFAULT_TARGET, ConfigFile, by_target
-from evalgate.suite.model import Suite
 from evalgate.suite.schema import ServerConfig
-from evalgate.suite.variables import hide_secrets_in
-from evalgate.targets.target import LOOPBACK, Target, checked_url
+from evalgate.suite.types import Suite
+from evalgate.targets.target import Target
 
 
 def targets_of(file: ConfigFile, settings: Settings) -> tuple[dict[str, Target], list[str]]:
@@ -22,7 +23,7 @@ def targets_of(file: ConfigFile, settings: Settings) -> tuple[dict[str, Target],
     targets, problems = {}, []
     for name, own in ({DEFAULT_TARGET: config.target} if config.target else config.targets).items():
         targets[name] = target = Target(name, own, name in file.targets_with_secrets)
-        url = own.url or (None if target.on_foundry else started_here)
+        url = own.url or (started_here if target.protocol.addressed_by == "url" else None)
         try:
             targets[name] = at_url(target, url, settings) if url else target
         except UsageError as error:
@@ -57,11 +58,9 @@ def at_url(target: Target, url: str, settings: Settings) -> Target:
 
 def live_baseline(targets: Mapping[str, Target], settings: Settings) -> dict[str, Target]:
     options = settings.options
-    on_foundry = [name for name, target in targets.items() if target.on_foundry]
-    urls = by_target(options.baseline_url, [name for name in targets if name not in on_foundry], "baseline-url")
-    agents = by_target(
-        options.baseline_agent.split(",") if options.baseline_agent else (), on_foundry, "baseline-agent"
-    )
+    urls = by_target(options.baseline_url, _addressed_by("url", targets), "baseline-url")
+    given = options.baseline_agent.split(",") if options.baseline_agent else ()
+    agents = by_target(given, _addressed_by("agent", targets), "baseline-agent")
     return {name: at_url(targets[name], url, settings) for name, url in urls.items()} | {
         name: targets[name].changed(agent=agent, model=None) for name, agent in agents.items()
     }
@@ -69,7 +68,7 @@ def live_baseline(targets: Mapping[str, Target], settings: Settings) -> dict[str
 
 def at_discovered(suite: Suite, url: str, settings: Settings, side: Side = "head") -> Suite:
     """Point the targets that have no URL, or a live baseline for all, at a deployment that was discovered."""
-    names = suite.targets_without_url if side == "head" else [n for n, t in suite.targets.items() if not t.on_foundry]
+    names = suite.targets_without_url if side == "head" else _addressed_by("url", suite.targets)
     found = {name: at_url(suite.targets[name], url, settings) for name in names}
     for name, target in found.items():
         # Whoever can create a deployment chooses this URL.
@@ -82,6 +81,10 @@ def at_discovered(suite: Suite, url: str, settings: Settings, side: Side = "head
     if side == "head":
         return replace(suite, targets={**suite.targets, **found})
     return replace(suite, baseline_targets=found)
+
+
+def _addressed_by(key: str, targets: Mapping[str, Target]) -> list[str]:
+    return [name for name, target in targets.items() if target.protocol.addressed_by == key]
 
 
 def _host(pattern: str) -> str:

@@ -3,18 +3,18 @@
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 
+from evalgate.base.digests import digest_of
+from evalgate.base.errors import UsageError
+from evalgate.checks.assertion import Assertion
+from evalgate.checks.check import Check
 from evalgate.checks.grading import prepare
-from evalgate.checks.spec import Assertion, Check
-from evalgate.errors import UsageError
-from evalgate.foundry.config import EVALUATOR_COLUMNS
-from evalgate.model import digest_of
-from evalgate.suite.datasets.rows import Dataset, Row, listed_rows
-from evalgate.suite.identity import CaseNames, case_digest, row_digest
-from evalgate.suite.model import Case, Step
+from evalgate.config.columns import WHOLE_ROW, Columns, row_digest
+from evalgate.config.yaml_source import Document, Location
+from evalgate.datasets.rows import Dataset, Row, listed_rows
+from evalgate.suite.identity import CaseNames, case_digest
 from evalgate.suite.patterns import CheckPattern, Mistake, TurnPattern, definition_of
 from evalgate.suite.schema import EvalConfig
-from evalgate.suite.yaml_source import Document, Location
-from evalgate.templates import WHOLE_ROW, Columns
+from evalgate.suite.types import Case, Step
 
 MOST_ROW_PROBLEMS = 10
 
@@ -38,6 +38,7 @@ class CaseBuilder:
             with self._noting():
                 self._turns.append(TurnPattern(config.send, config.tool_results, closing, location))
         self._digest = digest_of([turn.definition for turn in self._turns])
+        self._checked_columns = {name for turn in self._turns for check in turn.checks for name in check.columns}
 
     def _checks(self, specs: Sequence[Assertion], at: Location) -> list[CheckPattern]:
         patterns = []
@@ -56,11 +57,8 @@ class CaseBuilder:
             self.problems += error.problems
 
     def columns(self) -> set[str]:
-        """Those that the eval names, and those that its evaluators read without being told to."""
-        templates = [template for turn in self._turns for template in turn.templates]
-        evaluated = any(check.spec.kind == "foundry" for turn in self._turns for check in turn.checks)
-        named = {name for template in templates for name in template.names | template.row_columns}
-        return named.union(EVALUATOR_COLUMNS if evaluated else ())
+        """Those that the eval names, and those that its checks read without being told to."""
+        return self._checked_columns.union(*(turn.columns for turn in self._turns))
 
     def build(self, dataset: Dataset | None, target_columns: Collection[str]) -> tuple[Case, ...]:
         """Raises UsageError with all that is wrong, in the eval and in its rows."""
@@ -103,7 +101,8 @@ class CaseBuilder:
             content += digest_of([definition_of(spec) for spec in row.assertions])
         if not any(step.checks for step in steps):
             raise Mistake(self._location, f"eval `{self._id}` has no check, so it cannot fail. Add one under `assert`")
-        return Case(case_id, case_digest(self._digest, content), values, tuple(steps), system)
+        digest = case_digest(self._digest, content)
+        return Case(case_id, digest, tuple(steps), row=values, system=system, checked_columns=self._checked_columns)
 
     def _own_check(self, spec: Assertion) -> Check:
         try:
@@ -115,7 +114,7 @@ class CaseBuilder:
 def script_cases(eval_id: str, code_digest: str, dataset: Dataset | None) -> tuple[Case, ...]:
     """For an eval in Python, which may read any column."""
     if dataset is None:
-        return (Case(eval_id, case_digest(code_digest, ""), Columns({})),)
+        return (Case(eval_id, case_digest(code_digest, ""), row=Columns({})),)
     names = CaseNames(eval_id, ())
     cases = []
     for row in dataset.rows:
@@ -124,7 +123,7 @@ def script_cases(eval_id: str, code_digest: str, dataset: Dataset | None) -> tup
         try:
             if row.assertions:
                 raise Mistake((), "an eval in Python does not run a row's own assertions. Use this file in a YAML eval")
-            cases.append(Case(names.name(values, row.number, content), case_digest(code_digest, content), values))
+            cases.append(Case(names.name(values, row.number, content), case_digest(code_digest, content), row=values))
         except Mistake as mistake:
             raise UsageError(f"{dataset.lineage.source}, row {row.number}: {mistake.message}") from None
     return tuple(cases)

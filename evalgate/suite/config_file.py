@@ -6,12 +6,13 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from evalgate.errors import UsageError, suggest
-from evalgate.settings import Settings
+from evalgate.base.errors import UsageError, suggest
+from evalgate.config.error_messages import explain
+from evalgate.config.settings import Settings
+from evalgate.config.variables import SECTIONS, Expansion
+from evalgate.config.yaml_source import Document, Location, read_yaml
 from evalgate.suite.schema import Config, EvalConfig
-from evalgate.suite.validation import explain
-from evalgate.suite.variables import SECTIONS, Expansion
-from evalgate.suite.yaml_source import Document, Location, read_yaml
+from evalgate.targets import protocols
 
 DEFAULT_TARGET = "default"
 _RUN_SETTINGS = (
@@ -50,10 +51,6 @@ def read_document(settings: Settings) -> Document:
         raise UsageError(
             f"{path}: holds no `target:` and no `evals:`, so nothing would run. `evalgate init` writes a start."
         )
-    if "evals" not in document.value and document.value.keys() & {"version", "data", "evaluators"}:
-        from evalgate.suite.imported.translate import translate
-
-        return translate(document, settings)
     return document
 
 
@@ -115,17 +112,20 @@ def _overrides(raw: dict[str, Any], settings: Settings) -> Iterator[tuple[Locati
     named = raw["targets"] if isinstance(raw.get("targets"), dict) else {}
     places: dict[str, Location] = {name: ("targets", name) for name in named} or {DEFAULT_TARGET: ("target",)}
     blocks = named or {DEFAULT_TARGET: raw.get("target")}
-    on_foundry = [
-        name for name, block in blocks.items() if isinstance(block, dict) and block.get("protocol") == "foundry"
-    ]
-    on_http = [name for name in blocks if name not in on_foundry]
-    urls = by_target(options.url, on_http, "url")
-    for name in on_http:
+    at_url, by_name = ([name for name in blocks if _addressed_by(blocks[name]) == key] for key in ("url", "agent"))
+    urls = by_target(options.url, at_url, "url")
+    for name in at_url:
         if name in urls or settings.discovering:
             yield (*places[name], "url"), urls.get(name)
-    for name, agent in by_target(options.agent.split(",") if options.agent else (), on_foundry, "agent").items():
+    for name, agent in by_target(options.agent.split(",") if options.agent else (), by_name, "agent").items():
         yield (*places[name], "agent"), agent
         yield (*places[name], "model"), None
+
+
+def _addressed_by(block: Any) -> str | None:
+    """Of a target that is not validated yet."""
+    protocol = block.get("protocol") if isinstance(block, dict) else None
+    return protocols.named(protocol).addressed_by if protocol in protocols.NAMES else "url"
 
 
 def by_target(values: Sequence[str], targets: list[str], option: str) -> dict[str, str]:

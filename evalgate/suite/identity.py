@@ -2,24 +2,11 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Collection
 
-from evalgate.model import digest_of
+from evalgate.base.json_values import as_text, is_blank
+from evalgate.config.columns import Columns
+from evalgate.config.yaml_source import Location
 from evalgate.suite.patterns import Mistake
-from evalgate.suite.yaml_source import Location
-from evalgate.templates import WHOLE_ROW, Columns, column_key
-from evalgate.values import as_text, is_blank
-
-
-def row_digest(row: Columns, columns: Collection[str]) -> str:
-    """Of these columns, with scalars as text and under plain names, so that it is the same in every format."""
-    return digest_of(
-        {
-            column_key(name): value if isinstance(value, str | dict | list) else as_text(value)
-            for name in (row if WHOLE_ROW in columns else columns)
-            if not is_blank(value := row.get(name))
-        }
-    )
 
 
 def case_digest(definition: str, content: str) -> str:

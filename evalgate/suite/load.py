@@ -1,51 +1,46 @@
-"""Settings in, a validated Suite out. Every mistake that can be found without a call is found here."""
+"""A config in, a validated Suite out. Every mistake that can be found without a call is found here."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from evalgate import limits
-from evalgate.errors import UsageError, suggest
+from evalgate.base import limits
+from evalgate.base.errors import UsageError, suggest
+from evalgate.base.records import GateRules, Selection, Threshold
+from evalgate.config.files import decode, read_bytes
+from evalgate.config.settings import Settings
+from evalgate.config.yaml_source import Document
 from evalgate.gate.metrics import RUN_METRICS
-from evalgate.model import GateRules, Selection, Threshold
-from evalgate.report.user_template import check_template
-from evalgate.settings import Settings
-from evalgate.suite import review
+from evalgate.suite import lint
 from evalgate.suite.addresses import live_baseline, server_for, targets_of
-from evalgate.suite.config_file import ConfigFile, read_config, read_document
-from evalgate.suite.evals import EvalLoader
-from evalgate.suite.files import decode, read_bytes
-from evalgate.suite.model import Eval, Suite
+from evalgate.suite.config_file import ConfigFile, read_config
+from evalgate.suite.evals import EvalLoader, EvalSource
 from evalgate.suite.schema import BOUND, Config
+from evalgate.suite.types import Eval, Suite
 from evalgate.targets.target import Target
 
 BASELINE_REPEATS = 5
 
 
-def load_suite(settings: Settings, *, offline: bool = False) -> Suite:
+def load_suite(document: Document, settings: Settings, sources: Sequence[EvalSource], *, offline: bool) -> Suite:
     """Raises UsageError with all mistakes at once. `offline` leaves remote tables unread."""
-    document = read_document(settings)
     try:
-        suite = _whole_suite(read_config(document, settings), settings, offline)
+        suite = _whole_suite(read_config(document, settings), settings, sources, offline)
     except UsageError:
         for warning in document.warnings:  # a `#` that cut a value short is often the cause
             settings.console.warn(warning)
         raise
     suite = _selected(suite, settings.options.selection)
-    if suite.uses_foundry:
-        from evalgate.foundry.review import reviewed
-
-        suite = reviewed(suite, settings, document)
-    if review.cannot_fail(suite):
+    if lint.cannot_fail(suite):
         raise UsageError(
             f"{suite.path}: every selected check is soft and no threshold is set, so the gate could not fail. "
             "Make one check a gate, add `gate.thresholds`, or use `strict`."
         )
-    notes = (*suite.notes, *review.unsent_prompts(suite))
-    return replace(suite, notes=notes, advice=(*document.warnings, *review.weak_evals(suite)))
+    notes = (*suite.notes, *lint.unsent_prompts(suite))
+    return replace(suite, notes=notes, advice=(*document.warnings, *lint.weak_evals(suite)))
 
 
-def _whole_suite(file: ConfigFile, settings: Settings, offline: bool) -> Suite:
+def _whole_suite(file: ConfigFile, settings: Settings, sources: Sequence[EvalSource], offline: bool) -> Suite:
     document, config, options = file.document, file.config, settings.options
     whole = options.selection.label is None
     compared = options.baseline or options.baseline_url or options.baseline_agent
@@ -55,12 +50,12 @@ def _whole_suite(file: ConfigFile, settings: Settings, offline: bool) -> Suite:
 
     targets, bad_urls = targets_of(file, settings)
     loader = EvalLoader(document, config, targets, settings, offline)
-    suite = Suite(document.path, config, loader.load(file.evals), targets, _rules(config))
+    suite = Suite(document.path, config, loader.load(file.evals, sources), targets, _rules(config))
     problems = [*file.problems, *bad_urls, *loader.problems]
     if file.settings_valid:  # otherwise a missing target or judge may only be a misspelt one
-        problems += review.mistakes_in_evals(suite)
+        problems += lint.mistakes_in_evals(suite)
     if not loader.problems and not file.problems:
-        problems += review.mistakes_in_whole(suite, document)
+        problems += lint.mistakes_in_whole(suite, document)
     if problems:
         for note in loader.notes:  # a cell that was read as empty may be the cause
             settings.console.warn(note)
@@ -96,9 +91,7 @@ def _comment_template(config: Config, folder: Path) -> str | None:
     if config.report.template is None:
         return None
     path = folder / config.report.template
-    source = decode(read_bytes(path, limits.MIB), path)
-    check_template(source, path)
-    return source
+    return decode(read_bytes(path, limits.MIB), path)
 
 
 def _selected(suite: Suite, selection: Selection) -> Suite:
@@ -125,7 +118,7 @@ def _selected(suite: Suite, selection: Selection) -> Suite:
             known = [each.id for each in suite.evals]
             raise UsageError(f"no selected case's id contains `{text}`, so nothing would run. {suggest(text, known)}")
     # A part of the suite is not held to the thresholds of scores that only the rest produces.
-    thresholds = tuple(each for each in suite.gate.thresholds if review.can_produce(evals, each.metric))
+    thresholds = tuple(each for each in suite.gate.thresholds if lint.can_produce(evals, each.metric))
     return replace(
         suite,
         evals=tuple(evals),

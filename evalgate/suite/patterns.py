@@ -3,14 +3,16 @@
 from collections.abc import Sequence
 from typing import Any
 
+from evalgate.base.json_values import as_text, is_blank
+from evalgate.checks.assertion import Assertion
+from evalgate.checks.check import Check
 from evalgate.checks.grading import prepare
-from evalgate.checks.spec import Assertion, Check
-from evalgate.filemodel import typed
-from evalgate.suite.datasets.prompts import INPUT_COLUMNS, prompt_of
-from evalgate.suite.model import Step
-from evalgate.suite.yaml_source import Document, Location, read_yaml
-from evalgate.templates import Columns, SlowTemplate, Template
-from evalgate.values import as_text, is_blank
+from evalgate.config.columns import Columns
+from evalgate.config.file_model import typed
+from evalgate.config.templates import SlowTemplate, Template
+from evalgate.config.yaml_source import Document, Location, read_yaml
+from evalgate.datasets.prompts import INPUT_COLUMNS, prompt_of
+from evalgate.suite.types import Step
 
 
 class Mistake(Exception):
@@ -35,17 +37,18 @@ class CheckPattern:
             expected = typed(read_yaml(document.path.parent / expected).value)
         self.definition = [definition_of(spec), as_text(expected)]
         try:
-            self.templates = Template(expected), Template(spec.arguments), Template(spec.inputs)
+            self._templates = Template(expected), Template(spec.arguments), Template(spec.inputs)
         except ValueError as error:
             raise Mistake(location, error) from None
+        self.columns = set(spec.type.columns).union(*(template.columns for template in self._templates))
         self._constant: Check | None = None
-        if all(template.constant for template in self.templates):
+        if all(template.constant for template in self._templates):
             self._constant = self.fill(Columns({}))
 
     def fill(self, row: Columns) -> Check:
         if self._constant:
             return self._constant
-        expected, arguments, inputs = self.templates
+        expected, arguments, inputs = self._templates
         try:
             if column := expected.blank_column(row) or arguments.blank_column(row):
                 raise ValueError(f"column `{column}` is empty, so the check would prove nothing. Fill it in")
@@ -72,9 +75,9 @@ class TurnPattern:
             raise Mistake(self._location, error) from None
 
     @property
-    def templates(self) -> list[Template]:
-        own = [self._send, self._tool_results] if self._send else [self._tool_results]
-        return own + [template for check in self.checks for template in check.templates]
+    def columns(self) -> set[str]:
+        """Those that it sends."""
+        return self._tool_results.columns | (self._send.columns if self._send else set())
 
     def implied_columns(self, row: Columns) -> tuple[str, ...]:
         return () if self._send else (self._input_column(row),)

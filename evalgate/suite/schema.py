@@ -5,18 +5,15 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from evalgate import limits
-from evalgate.checks.spec import Assertion
-from evalgate.filemodel import Count, FileModel, Name, Price, Seconds, Share, Texts, Typed
-from evalgate.foundry.config import FoundryConfig
-from evalgate.suite.datasets.config import DatasetField
-from evalgate.targets.config import ApiKey, Headers, TargetConfig
-from evalgate.targets.target import checked_url
+from evalgate.base import limits
+from evalgate.checks.assertion import Assertion
+from evalgate.config.file_model import Count, FileModel, Name, Seconds, Share, Texts, Typed
+from evalgate.datasets.config import DatasetField
+from evalgate.targets.config import ApiKey, JudgeConfig, TargetConfig, Url
 
 BOUND = re.compile(r"\s*(>=|<=|==|>|<)?\s*([-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]{1,2})?)\s*")
 
 Repeats = Annotated[int, Field(ge=1, le=limits.REPEATS)]
-Url = Annotated[str, AfterValidator(checked_url)]
 Assertions = Annotated[
     tuple[Assertion, ...],
     BeforeValidator(lambda value: value or (), json_schema_input_type=list[Assertion | Literal["succeeded"]]),
@@ -97,15 +94,26 @@ class GateConfig(FileModel):
     on_doubt: Literal["pass", "inconclusive"] = "pass"
 
 
-class JudgeConfig(FileModel):
-    url: Url | None = Field(None, description="An OpenAI-compatible or Azure OpenAI base URL. Default: Foundry.")
-    model: Name | None = Field(None, description="The model or deployment.")
-    api_key: ApiKey | None = None
-    api_version: Name | None = Field(None, description="For Azure OpenAI's deployment routes.")
-    headers: Headers = Field(default_factory=dict)
-    body: Typed[dict[str, Any]] = Field(default_factory=dict, description="Fields to add, such as `temperature`.")
-    concurrency: Count = Field(8, description="Judge calls in flight at once.")
-    price: Price | None = None
+SyncMode = Literal["auto", "inline", "foundry"]
+
+
+class DatasetSync(FileModel):
+    mode: SyncMode = "auto"
+    name: Name | None = Field(None, description="Default: from the file's name.")
+    version: Name | None = Field(None, description="Default: from the content's hash.")
+
+
+def _bare_mode(value: Any) -> Any:
+    return {"mode": value} if isinstance(value, str) else value
+
+
+class FoundryConfig(FileModel):
+    endpoint: Name | None = Field(None, description="The project's endpoint.")
+    judge_deployment: Name | None = Field(None, description="The model deployment that judges.")
+    name: Name | None = Field(None, description="The run's name in the portal. Default: repository, PR and commit.")
+    dataset_sync: Annotated[DatasetSync, BeforeValidator(_bare_mode, json_schema_input_type=DatasetSync | SyncMode)] = (
+        Field(default_factory=DatasetSync)
+    )
 
 
 class ServerConfig(FileModel):

@@ -1,1 +1,1 @@
-"""Talking to agents: one HTTP transport, and a dialect for each protocol."""
+"""Agents: what one is, and a file for each protocol that reaches one."""

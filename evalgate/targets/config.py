@@ -1,16 +1,16 @@
-"""A target as users write it."""
+"""A target and a judge as users write them."""
 
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, field_validator, model_validator
+from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
 
-from evalgate.errors import suggest
-from evalgate.filemodel import Count, FileModel, Name, Price, Texts, Typed
-from evalgate.jsonpath import JsonPath
+from evalgate.base.errors import suggest
+from evalgate.config.file_model import Count, FileModel, Name, Price, Texts, Typed
+from evalgate.config.jsonpath import JsonPath
+from evalgate.net.urls import checked_url
 from evalgate.targets import protocols
 
-_EVERY_PROTOCOL = {"protocol", "url", "path", "headers", "api_key", "model", "body", "price"}
 # These change how a run is carried out, not what it tests.
 OPERATIONAL = {"allowed_hosts", "concurrency", "ready_timeout"}
 
@@ -26,6 +26,7 @@ def _sendable(headers: dict[str, str]) -> dict[str, str]:
 
 
 Headers = Annotated[dict[str, str], AfterValidator(_sendable)]
+Url = Annotated[str, AfterValidator(checked_url)]
 ApiKey = Annotated[Name, AfterValidator(lambda key: _sendable({"api_key": key})["api_key"])]
 
 
@@ -49,10 +50,10 @@ class TargetConfig(FileModel):
     execution: Literal["direct", "cloud"] = Field("direct", description="Who calls a Foundry agent.")
 
     method: Literal["POST", "PUT", "PATCH", "GET"] = "POST"
-    reply: JsonPath | None = Field(None, description="`http`: where the reply's text is.")
-    tool_calls: JsonPath | None = Field(None, description="`http`: where the tool calls are.")
+    reply: str | None = Field(None, description="`http`, `recorded`: where the reply's text is.")
+    tool_calls: str | None = Field(None, description="`http`, `recorded`: where the tool calls are.")
     session: JsonPath | None = Field(None, description="`http`: where the conversation's id is.")
-    context: JsonPath | None = Field(None, description="`http`: where the retrieved context is.")
+    context: str | None = Field(None, description="`http`, `recorded`: where the retrieved context is.")
     usage: JsonPath | None = Field(None, description="`http`, `ai-sdk`: where the token counts are.")
     done: Name | None = Field(None, description="`http`: the event name, data or JSONPath that ends a stream.")
 
@@ -63,6 +64,12 @@ class TargetConfig(FileModel):
             raise ValueError(f"there is no protocol `{protocol}`. {suggest(protocol, protocols.NAMES)}")
         return protocol
 
+    @field_validator("reply", "tool_calls", "context")
+    @classmethod
+    def _a_path(cls, path: str | None, info: ValidationInfo) -> str | None:
+        protocol = info.data.get("protocol")
+        return protocols.named(protocol).check_path(path) if path and protocol else path
+
     @field_validator("method", mode="before")
     @classmethod
     def _upper_case(cls, method: Any) -> Any:
@@ -72,15 +79,26 @@ class TargetConfig(FileModel):
     @classmethod
     def _usual_concurrency(cls, given: Any) -> Any:
         known = isinstance(given, dict) and given.get("protocol") in protocols.NAMES
-        usual = known and protocols.dialect_of(given["protocol"]).concurrency
+        usual = known and protocols.named(given["protocol"]).concurrency
         return {"concurrency": usual} | given if usual else given
 
     @model_validator(mode="after")
     def _fits_protocol(self) -> Self:
-        dialect = protocols.dialect_of(self.protocol)
-        for stray in sorted(self.model_fields_set - _EVERY_PROTOCOL - OPERATIONAL - dialect.keys):
-            takers = [name for name in protocols.NAMES if stray in protocols.dialect_of(name).keys]
+        protocol = protocols.named(self.protocol)
+        if stray := min(self.model_fields_set - {"protocol"} - OPERATIONAL - protocol.keys, default=None):
+            takers = [name for name in protocols.NAMES if stray in protocols.named(name).keys]
             advice = f"Remove it, or set a protocol that takes it: {', '.join(f'`{name}`' for name in takers)}"
             raise ValueError(f"`{stray}` means nothing for protocol `{self.protocol}`. {advice}")
-        dialect.validate(self)
+        protocol.validate(self)
         return self
+
+
+class JudgeConfig(FileModel):
+    url: Url | None = Field(None, description="An OpenAI-compatible or Azure OpenAI base URL. Default: Foundry.")
+    model: Name | None = Field(None, description="The model or deployment.")
+    api_key: ApiKey | None = None
+    api_version: Name | None = Field(None, description="For Azure OpenAI's deployment routes.")
+    headers: Headers = Field(default_factory=dict)
+    body: Typed[dict[str, Any]] = Field(default_factory=dict, description="Fields to add, such as `temperature`.")
+    concurrency: Count = Field(8, description="Judge calls in flight at once.")
+    price: Price | None = None

@@ -1,46 +1,18 @@
-"""A target with its URL settled."""
+"""A target with its address settled."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from urllib.parse import urlsplit, urlunsplit
+from functools import cached_property
+from typing import Any
+from urllib.parse import urlsplit
 
-import httpx
-
-from evalgate.model import TargetInfo, digest_of
-from evalgate.redact import Redactor
+from evalgate.base.digests import digest_of
+from evalgate.base.records import TargetInfo
+from evalgate.base.redaction import Redactor
+from evalgate.config.columns import row_digest
 from evalgate.targets import protocols
+from evalgate.targets.agent import AgentProtocol, CaseInputs
 from evalgate.targets.config import OPERATIONAL, TargetConfig
-from evalgate.targets.dialect import Dialect
-
-LOOPBACK = ("localhost", "127.0.0.1", "::1", "0.0.0.0")
-
-
-def checked_url(url: str) -> str:
-    """Raises ValueError unless this is an absolute HTTP URL."""
-    try:
-        parsed = httpx.URL(url.strip())
-        valid = parsed.scheme in ("http", "https") and parsed.host and 0 <= (urlsplit(url).port or 0) < 65536
-    except (httpx.InvalidURL, ValueError):
-        valid = False
-    if not valid or any(character.isspace() for character in url.strip().partition("?")[0]):
-        shown = url.partition("?")[0].rpartition("@")[2]
-        raise ValueError(f"`{shown}` is not a URL. Write it in full, such as https://preview.example.com")
-    return url.strip()
-
-
-def with_path(url: str, path: str) -> str:
-    """Add `path` to a URL, less whatever the URL already ends with: `/v1` + `/v1/chat` is `/v1/chat`."""
-    base = urlsplit(url)
-    path, _, query = path.partition("?")
-    have, wanted = ([part for part in each.split("/") if part] for each in (base.path, path))
-    overlap = next(size for size in range(len(wanted), -1, -1) if have[len(have) - size :] == wanted[:size])
-    joined = base.path
-    if rest := wanted[overlap:]:
-        joined = "/".join([base.path.rstrip("/"), *rest]) + "/" * path.endswith("/")
-    return urlunsplit((base.scheme, base.netloc, joined, "&".join(filter(None, [base.query, query])), ""))
-
-
-def host_of(url: str) -> str:
-    return urlsplit(url).netloc.rpartition("@")[2]
 
 
 @dataclass(frozen=True)
@@ -49,13 +21,17 @@ class Target:
     config: TargetConfig
     holds_secrets: bool = False
 
-    @property
-    def dialect(self) -> type[Dialect]:
-        return protocols.dialect_of(self.config.protocol)
+    @cached_property
+    def protocol(self) -> type[AgentProtocol]:
+        return protocols.named(self.config.protocol)
 
-    @property
-    def on_foundry(self) -> bool:
-        return self.config.protocol == "foundry"
+    @cached_property
+    def row_columns(self) -> set[str]:
+        return self.protocol.row_columns(self.config)
+
+    @cached_property
+    def sends_system(self) -> bool:
+        return self.protocol.sends_system(self.config)
 
     @property
     def in_cloud(self) -> bool:
@@ -64,28 +40,25 @@ class Target:
     def changed(self, **settings: object) -> "Target":
         return Target(self.name, self.config.model_copy(update=settings), self.holds_secrets)
 
-    @property
-    def endpoint_url(self) -> str:
-        url = self.config.url or ""
-        return with_path(url, self.dialect.default_path(url) if self.config.path is None else self.config.path)
-
-    @property
-    def headers(self) -> dict[str, str]:
-        own = self.dialect.key_headers(self.config.api_key) if self.config.api_key else {}
-        return own | self.config.headers
+    def inputs_digest(self, case: CaseInputs, tool_results: Mapping[str, Any], *, after_reset: bool = False) -> str:
+        """Of all that one turn sends beside its message, so that a stored turn can be known for the same."""
+        system = (case.system or self.config.system) if self.sends_system else None
+        columns = row_digest(case.row, self.row_columns) if self.row_columns else None
+        inputs = [system, columns, tool_results or None, after_reset]
+        return digest_of(inputs)[:16] if any(inputs) else ""
 
     def info(self, redactor: Redactor) -> TargetInfo:
         config = self.config
-        location = (config.agent or config.model or "") if self.on_foundry else host_of(config.url or "")
-        parts = urlsplit(config.url or "")
+        location, parts = self.protocol.location(config), urlsplit(config.url or "")
         # Without defaults, so that a key added by a later release leaves the digest as it was.
         settings = config.model_dump(exclude=OPERATIONAL, exclude_defaults=True)
         return TargetInfo(
             name=self.name,
             protocol=config.protocol,
             location=redactor.text(location),
-            url=None if self.on_foundry else redactor.text(f"{parts.scheme}://{location}{parts.path}"),
+            url=redactor.text(f"{parts.scheme}://{location}{parts.path}") if config.url else None,
             model=redactor.value(config.model),
             digest=digest_of(redactor.value(settings))[:16],
             latency_source="foundry" if self.in_cloud else "client",
+            calls_agent=self.protocol.calls_agent,
         )

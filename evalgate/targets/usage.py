@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from evalgate.filemodel import Price
-from evalgate.model import Usage
-from evalgate.values import total
+from evalgate.base.records import Usage, total
+from evalgate.config.file_model import Price
 
 _MOST_TOKENS = 2**53
 

@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from evalgate.templates import Columns, Template, TemplateError
+from evalgate.config.columns import Columns
+from evalgate.config.templates import Template, TemplateError
 from tests.core.suites import one, suite
 
 AWKWARD = 'She said "hi"\r\nC:\\new {{name}} {% raw %} ${HOME} \u2028 😀 '

@@ -4,8 +4,8 @@ import subprocess
 
 import pytest
 
+from evalgate.base.git import head_commit
 from evalgate.demo.agent import serving
-from evalgate.git import head_commit
 from tests.core.suites import suite
 
 

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from evalgate.run.judge import address
-from evalgate.suite.schema import JudgeConfig
+from evalgate.targets.config import JudgeConfig
+from evalgate.targets.model_client import address
 from tests.core.suites import numbered, one, suite
 from tests.fakes.agent import completion
 from tests.fakes.server import Response

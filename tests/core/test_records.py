@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from evalgate.model import digest_of
-from evalgate.run.store import OUTPUTS
+from evalgate.base.digests import digest_of
+from evalgate.store.folder import OUTPUTS
 from tests.core.suites import numbered, suite
 from tests.fakes.agent import completion
 from tests.fakes.server import Response

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from evalgate.console import inert
-from evalgate.redact import Redactor
+from evalgate.base.console import inert
+from evalgate.base.redaction import Redactor
 from tests.core.suites import numbered, one, suite
 from tests.fakes.agent import completion
 from tests.fakes.server import Response

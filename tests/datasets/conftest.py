@@ -1,8 +1,8 @@
 import pytest
 
-from evalgate.errors import UsageError
-from evalgate.suite.datasets.config import DatasetConfig
-from evalgate.suite.datasets.read import read_dataset
+from evalgate.base.errors import UsageError
+from evalgate.datasets.config import DatasetConfig
+from evalgate.datasets.read import read_dataset
 
 
 @pytest.fixture

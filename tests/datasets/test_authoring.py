@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from ruamel.yaml import YAML
 
-from evalgate.errors import UsageError
-from evalgate.filemodel import typed
-from evalgate.suite.yaml_source import parse_yaml
+from evalgate.base.errors import UsageError
+from evalgate.config.file_model import typed
+from evalgate.config.yaml_source import parse_yaml
 
 CONFIG = """\
 target:

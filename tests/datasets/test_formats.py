@@ -8,11 +8,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from evalgate import limits
-from evalgate.errors import UsageError
-from evalgate.suite.files import decode
-from evalgate.templates import column_key
-from evalgate.values import as_text
+from evalgate.base import limits
+from evalgate.base.errors import UsageError
+from evalgate.base.json_values import as_text
+from evalgate.config.columns import column_key
+from evalgate.config.files import decode
 from tests.datasets.sheets import workbook
 
 ROWS = [

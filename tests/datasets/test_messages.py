@@ -2,7 +2,7 @@
 
 import pytest
 
-from evalgate.suite.datasets.prompts import prompt_of
+from evalgate.datasets.prompts import prompt_of
 
 
 def said(role, content):

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from evalgate import limits
-from evalgate.suite.datasets.cell_formats import displayed
+from evalgate.base import limits
+from evalgate.datasets.cell_formats import displayed
 from tests.datasets.sheets import with_sheet_xml, workbook
 
 MOMENT = datetime(2024, 3, 4, 15, 6, 7, 250_000)

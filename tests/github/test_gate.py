@@ -13,10 +13,10 @@ from hypothesis import strategies as st
 
 from evalgate.action.inputs import OWN_INPUTS, Inputs, read_inputs
 from evalgate.action.log import ActionConsole
-from evalgate.options import FLAGS
-from evalgate.publish.github.artifacts import Artifacts
-from evalgate.publish.github.blobs import BLOCK_BYTES, Blobs
-from evalgate.redact import Redactor
+from evalgate.base.redaction import Redactor
+from evalgate.config.options import FLAGS
+from evalgate.github.artifacts import Artifacts
+from evalgate.github.blobs import BLOCK_BYTES, Blobs
 from tests.fakes.github import BASE, HEAD, MERGE, READ_ONLY, TOKEN, sha
 from tests.fakes.runner import ACTION
 from tests.fakes.server import Response, Server

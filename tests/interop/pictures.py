@@ -6,11 +6,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from evalgate import pipeline
+from evalgate.base.records import Origin
 from evalgate.demo.agent import CONFIG, serving
-from evalgate.model import Origin
 from evalgate.report.comment import render_comment
 from evalgate.report.html.page import render_html
-from evalgate.run.store import Store
+from evalgate.store.folder import Store
 from tests.interop.browser import chromium
 from tests.interop.parts import ROOT
 from tests.project import Project

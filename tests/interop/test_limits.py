@@ -8,7 +8,7 @@ import zipfile
 
 import pytest
 
-from evalgate import limits
+from evalgate.base import limits
 from tests.core.suites import numbered, one, suite
 from tests.fakes.server import Response
 

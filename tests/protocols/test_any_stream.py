@@ -1,4 +1,4 @@
-"""What holds for every protocol, however its bytes arrive. Tens of thousands of replies, so the wire is in memory."""
+"""What holds for every protocol, however its bytes arrive. Tens of thousands of replies, so all is in memory."""
 
 import asyncio
 import json
@@ -10,21 +10,23 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from evalgate.errors import TryFailed
-from evalgate.model import Turn, canonical_json
+from evalgate.base.digests import canonical_json
+from evalgate.base.errors import TryFailed
+from evalgate.base.records import Turn
+from evalgate.net.messages import Reply
 from evalgate.targets import protocols
-from evalgate.targets.chat import Chat
 from evalgate.targets.config import TargetConfig
-from evalgate.targets.transport import Endpoint, Reply
+from evalgate.targets.http_agent import HttpSession
 from tests.protocols.samples import PIECES, REPLY, SAMPLES, as_lines
 
 every_protocol = pytest.mark.parametrize("sample", SAMPLES.values(), ids=SAMPLES)
-ENDPOINT = Endpoint("http://agent.invalid", {}, None)
 STREAM = "text/event-stream"
 
 
 class Recording(httpx.AsyncByteStream):
-    """A wire that answers every message with the same chunks."""
+    """A client that answers every message with the same chunks."""
+
+    url = httpx.URL("http://agent.invalid")
 
     def __init__(self, chunks, media_type):
         self.chunks = chunks
@@ -35,7 +37,7 @@ class Recording(httpx.AsyncByteStream):
             yield chunk
 
     @asynccontextmanager
-    async def exchange(self, endpoint, request):
+    async def exchange(self, request, limit, cookies):
         if request.method == "GET":
             raise TryFailed("http_status", "HTTP 404")
         json.dumps(request.body)
@@ -47,9 +49,9 @@ def outcomes(sample, recordings, media_type=STREAM, *, turns=1):
     config = TargetConfig.model_validate(sample.target | {"price": {"input_per_mtok": 1, "output_per_mtok": 2}})
 
     async def hear(chunks):
-        chat = Chat(protocols.dialect_of(config.protocol)(config, {}, None), ENDPOINT, Recording(chunks, media_type))
+        session = HttpSession(protocols.named(config.protocol)(config, {}, None), Recording(chunks, media_type), None)
         try:
-            heard = [await chat.send("hi", {}) for _ in range(turns)]
+            heard = [await session.send("hi", {}) for _ in range(turns)]
         except TryFailed as failure:
             return failure.fault
         return heard[-1].model_copy(update={"latency_s": None, "session": None})

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from evalgate.publish import mlflow
+from evalgate.mlflow import reporter as mlflow
 from tests.fakes.server import Reset, Response, Server, sse
 from tests.protocols.samples import item_done, message_item
 

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from evalgate.gate import findings, samples
+from evalgate.gate.deltas import paired_interval, student_975
 from evalgate.gate.exact import Table, anytime_sign_p, binomial_tail, fisher_p, sign_p, stratified_p
-from evalgate.gate.shifts import paired_interval, student_975
 
 side = st.integers(1, 70).flatmap(lambda trials: st.tuples(st.integers(0, trials), st.just(trials)))
 tables = st.builds(lambda before, here: Table(*before, *here), side, side)

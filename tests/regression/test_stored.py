@@ -3,15 +3,14 @@ import io
 import pytest
 
 from evalgate import pipeline
-from evalgate.console import Console
+from evalgate.base.console import Console
+from evalgate.base.records import Origin
+from evalgate.base.redaction import Redactor
+from evalgate.config.options import Options
+from evalgate.config.settings import Settings
 from evalgate.gate.verdict import decide
-from evalgate.model import Origin
-from evalgate.options import Options
-from evalgate.redact import Redactor
-from evalgate.run.baseline import LONGEST_TREND, trend_of, why_no_baseline
-from evalgate.run.store import Store
-from evalgate.settings import Settings
-from evalgate.suite.load import load_suite
+from evalgate.store.baseline import LONGEST_TREND, trend_of, why_no_baseline
+from evalgate.store.folder import Store
 from tests.regression.scene import changes, copied, scripted
 
 
@@ -22,7 +21,7 @@ def record(scene, commit="a" * 40, trend=(), **scripts):
     options = Options(config=folder / "evalgate.yml", out=folder / "base", url=(scene.base.url,))
     origin = Origin(commit=commit, branch="main", run_url="https://github.example/runs/7")
     settings = Settings(options, {}, Console(io.StringIO(), Redactor()), origin, trend=trend, on_base_branch=True)
-    return pipeline.run_suite(load_suite(settings), settings)
+    return pipeline.run_suite(pipeline.load(settings), settings)
 
 
 def test_a_recording_has_five_repeats_and_is_not_red_for_known_failures(scene):
@@ -203,7 +202,7 @@ def test_cloud_latency_is_never_compared_with_a_clients(scene):
     in_cloud = manifest.model_copy(
         update={"targets": (manifest.targets[0].model_copy(update={"latency_source": "foundry"}),)}
     )
-    names = [[shift.name for shift in decide(each, store.evidence).comparison.shifts] for each in (manifest, in_cloud)]
+    names = [[delta.name for delta in decide(each, store.evidence).comparison.deltas] for each in (manifest, in_cloud)]
     assert names == [["pass_rate", "equals", "latency_s"], ["pass_rate", "equals"]]
 
 

@@ -1,6 +1,6 @@
 """Output folders written through the real store, for runs too large to ask an agent for."""
 
-from evalgate.model import (
+from evalgate.base.records import (
     Attempt,
     BaselineInfo,
     CaseInfo,
@@ -19,7 +19,7 @@ from evalgate.model import (
     TrendPoint,
     Turn,
 )
-from evalgate.run.store import Store
+from evalgate.store.folder import Store
 
 HOSTILE = """<img src=x onerror="alert(1)">"'></details></svg><script>alert(2)</script>`<img src=y>`&amp;"""
 TARGET = TargetInfo(name="default", protocol="openai-chat", location="agent.example.com", digest="t")

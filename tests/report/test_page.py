@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from evalgate import pipeline
-from evalgate.model import Fault, Lineage, Link, Origin, Stop, ToolCall, TrendPoint, Usage
+from evalgate.base.records import Fault, Lineage, Link, Origin, Stop, ToolCall, TrendPoint, Usage
 from evalgate.report.html.page import render_html
 from tests.fakes.agent import Agent
 from tests.fakes.server import Response

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from evalgate import pipeline
-from evalgate.model import PlannedEval
+from evalgate.base.records import PlannedEval
 from evalgate.report.html.markup import line, size
 from evalgate.report.html.page import render_html
 from tests.report.dom import having, parsed, rows, text

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 from markupsafe import Markup, escape
 
+from evalgate.base.text import clip, counted
 from evalgate.gate.decision import CaseResult
 from evalgate.report.html.markup import WORDS, badge, line, prose, size
 from evalgate.report.html.replay import Detail, Replay, replay_of
-from evalgate.report.html.rows import TONES, Row, fairly, rows_of
+from evalgate.report.html.rows import TONES, CaseRow, fairly, rows_of
 from evalgate.report.report import Report, cause_of
-from evalgate.values import clip, counted
 
 MOST_BYTES = 8_500_000  # the rest of 10 MB is for the other sections
 MOST_TROUBLED_REPLAYS = 1500
@@ -64,7 +64,7 @@ class Grid:
         self.targets = [target.name for target in report.manifest.targets]
         self._rows = rows_of(report)
         self._listed = self._rows.troubled + self._rows.others
-        self._kinds: dict[tuple[bool, tuple[str, ...]], list[Row]] = {}
+        self._kinds: dict[tuple[bool, tuple[str, ...]], list[CaseRow]] = {}
         for row in self._listed:
             self._kinds.setdefault((row.cases[0].eval.critical, row.marks), []).append(row)
 
@@ -114,7 +114,7 @@ class Grid:
         names = size(escape("".join(map(_name, self._listed))))
         return names + sum((each + len(_tags(*kind))) * len(rows) for kind, rows in self._kinds.items())
 
-    def _add_replays(self, rows: Sequence[Row], most: int, room: int) -> int:
+    def _add_replays(self, rows: Sequence[CaseRow], most: int, room: int) -> int:
         """Shares the room among the rows, and returns what is left of it."""
         chosen = list(islice(filter(_ran, fairly(rows)), most))
         for index, row in enumerate(chosen):
@@ -127,7 +127,7 @@ class Grid:
                 room -= size(drawn)
         return room
 
-    def _fitted(self, row: Row, share: int) -> str:
+    def _fitted(self, row: CaseRow, share: int) -> str:
         """The fullest replay that fits its share, or else the briefest."""
         others = max(len(self._report.evidence.tries(case.key)) for case in row.cases) - 1
         for detail in _DETAILS:
@@ -138,7 +138,7 @@ class Grid:
                 break
         return drawn
 
-    def _line(self, row: Row, tags: Markup) -> Line:
+    def _line(self, row: CaseRow, tags: Markup) -> Line:
         cases = {case.target: case for case in row.cases}
         cells = Markup("".join([self._cell(target, cases.get(target)) for target in self.targets]))
         replay = self._replays.get(row.id, Markup())
@@ -162,17 +162,17 @@ class Grid:
                 return line(f"{miss.check} failed", room)
             expected = line(f"Expected {miss.expected}" if miss.expected else f"{miss.check} failed", room // 2)
             return expected + line(f", got {miss.got[:room]}", room - size(expected))
-        if case.id in self._replays and case.telling:
-            attempt = report.read(case.telling.id)
+        if case.id in self._replays and case.representative_try:
+            attempt = report.read(case.representative_try.id)
             return line(attempt.skip_reason or (attempt.turns[0].message if attempt.turns else ""), room // 3)
         return Markup()
 
 
-def _name(row: Row) -> str:
+def _name(row: CaseRow) -> str:
     return clip(row.id, 200)
 
 
-def _ran(row: Row) -> bool:
+def _ran(row: CaseRow) -> bool:
     return any(case.planned for case in row.cases)
 
 

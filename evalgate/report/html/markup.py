@@ -5,8 +5,8 @@ from collections.abc import Iterable
 
 from markupsafe import Markup, escape
 
-from evalgate.model import Disposition
-from evalgate.values import clip
+from evalgate.base.records import Disposition
+from evalgate.base.text import clip
 
 # The word on a badge. In lower case it is the class that colours it, and that the filters pick.
 WORDS: dict[Disposition, str] = {

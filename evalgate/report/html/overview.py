@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 
 from markupsafe import Markup
 
-from evalgate.model import GateRules, Manifest, Origin
+from evalgate.base.records import GateRules, Manifest, Origin
+from evalgate.base.text import clip, counted
 from evalgate.report import figures
 from evalgate.report.changes import repeats, summary
 from evalgate.report.comment_view import totals
 from evalgate.report.html.markup import code, labelled, link, moment, prose
 from evalgate.report.report import Report
-from evalgate.values import clip, counted
 
 MOST_MESSAGES = 50
 _PRIVATE = "This run is private: prompts, replies, tool arguments and judges' reasons were not recorded."

@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 from markupsafe import Markup
 
-from evalgate.gate.decision import CaseResult, Decision, Shift
+from evalgate.base.records import Side, TrendPoint
+from evalgate.base.text import clip, counted
+from evalgate.gate.decision import CaseResult, Decision, Delta
 from evalgate.gate.evidence import Try
 from evalgate.gate.metrics import trend_point
-from evalgate.model import Side, TrendPoint
 from evalgate.report import figures
 from evalgate.report.report import Report
-from evalgate.values import clip, counted
 
 MOST_SCORES = 12
 MOST_TREND_POINTS = 60
@@ -48,24 +48,24 @@ class Plot(NamedTuple):
 def run_plots(report: Report) -> list[Plot]:
     """Scores, latency and cost, each against the baseline if there is one. Tokens stand in for an unknown cost."""
     decision, comparison = report.decision, report.decision.comparison
-    shifts = {shift.name: shift for shift in comparison.shifts} if comparison else {}
+    deltas = {delta.name: delta for delta in comparison.deltas} if comparison else {}
     trials: dict[Side, list[Try]] = {
         "baseline": _graded(comparison.baseline_cases.values()) if comparison else [],
         "head": _graded(decision.cases),
     }
-    latency, cost = (_spread(figure, trials, shifts.get(figure)) for figure in ("latency_s", "cost_usd"))
-    return [plot for plot in (_scores(decision, shifts), latency, cost or _spread("tokens", trials, None)) if plot]
+    latency, cost = (_spread(figure, trials, deltas.get(figure)) for figure in ("latency_s", "cost_usd"))
+    return [plot for plot in (_scores(decision, deltas), latency, cost or _spread("tokens", trials, None)) if plot]
 
 
-def _scores(decision: Decision, shifts: Mapping[str, Shift]) -> Plot | None:
+def _scores(decision: Decision, deltas: Mapping[str, Delta]) -> Plot | None:
     if decision.counts.pass_rate is None:
         return None
     means = [("pass_rate", decision.counts.pass_rate), *decision.metrics.scores.items()]
-    rate = "pass rate of one trial" if decision.reliability and "pass_rate" in shifts else "pass rate"
+    rate = "pass rate of one trial" if decision.reliability and "pass_rate" in deltas else "pass rate"
     shapes, phrases, y = [], [], 12
     for name, mean in means[: 1 + MOST_SCORES]:
-        shift, show = shifts.get(name), figures.percent if name == "pass_rate" else figures.number
-        values = {"head": shift.head, "baseline": shift.baseline} if shift else {"head": mean}
+        delta, show = deltas.get(name), figures.percent if name == "pass_rate" else figures.number
+        values = {"head": delta.head, "baseline": delta.baseline} if delta else {"head": mean}
         highest = max(values.values())
         label = rate if name == "pass_rate" else clip(name, 24)
         shown = " → ".join(map(show, reversed(values.values())))
@@ -79,7 +79,7 @@ def _scores(decision: Decision, shifts: Mapping[str, Shift]) -> Plot | None:
                 _BAR.format(side, 0, bar_y, _along(value, scale) * 100, 5),
             ]
         y += 23 + 7 * len(values)
-    caption = "Means over the cases that both sides graded" if shifts else "Means over the graded trials"
+    caption = "Means over the cases that both sides graded" if deltas else "Means over the graded trials"
     more = f"; {len(means) - len(phrases):,} more are in results.json" * (len(means) > len(phrases))
     return Plot("Scores", caption + more, "; ".join(phrases), y - 16, Markup().join(shapes))
 
@@ -100,7 +100,7 @@ def _graded(cases: Iterable[CaseResult]) -> list[Try]:
     return [entry for case in cases for entry in case.planned if entry.graded]
 
 
-def _spread(figure: str, trials: Mapping[Side, list[Try]], shift: Shift | None) -> Plot | None:
+def _spread(figure: str, trials: Mapping[Side, list[Try]], delta: Delta | None) -> Plot | None:
     """A histogram of one figure of the graded trials."""
     title, show = _SPREADS[figure]
     sides: dict[Side, list[float]] = {}
@@ -120,7 +120,7 @@ def _spread(figure: str, trials: Mapping[Side, list[Try]], shift: Shift | None) 
             height = max(2, round(share / tallest * (_FLOOR - _TOP)))
             shapes.append(_BAR.format(side, index * width + 0.5 + place * slot, _FLOOR - height, slot, height))
     shapes += _axis("0", show(end / 2), show(end))
-    means = f"Mean {show(shift.baseline)} → {show(shift.head)}" if shift else None
+    means = f"Mean {show(delta.baseline)} → {show(delta.head)}" if delta else None
     span = f"{counted(len(sides['head']), 'trial')}, from {show(min(sides['head']))} to {show(max(sides['head']))}"
     return Plot(title, means or span, span, _HEIGHT, Markup().join(shapes))
 

@@ -6,14 +6,15 @@ from typing import NamedTuple
 
 from markupsafe import Markup
 
+from evalgate.base.json_values import as_text
+from evalgate.base.records import Attempt, CheckResult, Fault, Side, Turn
+from evalgate.base.text import clip
 from evalgate.gate.decision import CaseResult
 from evalgate.gate.evidence import Try
-from evalgate.model import Attempt, CheckResult, Fault, Side, Turn
 from evalgate.report import figures
 from evalgate.report.changes import standing
 from evalgate.report.html.markup import WORDS, aside, badge, code, excerpt, labelled, moment, prose
 from evalgate.report.report import NOT_RUN, WITHHELD, Report
-from evalgate.values import as_text, clip
 
 _SIDES: dict[Side, str] = {"head": "This run", "baseline": "Baseline"}
 
@@ -58,12 +59,12 @@ class Replay(NamedTuple):
 def replay_of(report: Report, case: CaseResult, detail: Detail) -> Replay:
     comparison = report.decision.comparison
     before = comparison.baseline_cases.get(case.key) if comparison else None
-    telling = {"head": case.telling, "baseline": before.telling if before else None}
+    shown = {"head": case.representative_try, "baseline": before.representative_try if before else None}
     tries = {side: found for side in _SIDES if (found := report.evidence.tries(case.key, side))}
     sides = [
         [
             _try_view(report, report.read(entry.id), detail.characters, shown=not place)
-            for place, entry in enumerate(_telling_first(found, telling[side])[: 1 + detail.other_tries])
+            for place, entry in enumerate(_representative_first(found, shown[side])[: 1 + detail.other_tries])
         ]
         for side, found in tries.items()
     ]
@@ -81,8 +82,8 @@ def replay_of(report: Report, case: CaseResult, detail: Detail) -> Replay:
     return Replay(_joined(heading), sides, " ".join(filter(None, remarks)), rerun)
 
 
-def _telling_first(tries: Sequence[Try], telling: Try | None) -> list[Try]:
-    first = telling or tries[-1]
+def _representative_first(tries: Sequence[Try], representative: Try | None) -> list[Try]:
+    first = representative or tries[-1]
     return [first, *(entry for entry in tries if entry.id != first.id)]
 
 

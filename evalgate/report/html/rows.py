@@ -17,15 +17,15 @@ _PLAIN = ("pass",)
 _Item = TypeVar("_Item")
 
 
-class Row(NamedTuple):
+class CaseRow(NamedTuple):
     id: str
     cases: list[CaseResult]  # one for each target, the weightiest first
     marks: tuple[str, ...]  # the filters under which it shows
 
 
 class Rows(NamedTuple):
-    troubled: list[Row]
-    others: list[Row]
+    troubled: list[CaseRow]
+    others: list[CaseRow]
     unlisted: int
     counts: Counter[str]  # of the cases that bear each mark, listed or not
 
@@ -56,9 +56,9 @@ def rows_of(report: Report) -> Rows:
     return Rows(rows[: len(troubled)], others, unlisted, counts)
 
 
-def fairly(rows: Sequence[Row]) -> Iterator[Row]:
+def fairly(rows: Sequence[CaseRow]) -> Iterator[CaseRow]:
     """One of each eval and kind of result in turn, so that a large eval does not crowd out the others."""
-    kinds: dict[object, list[Row]] = {}
+    kinds: dict[object, list[CaseRow]] = {}
     for row in rows:
         kinds.setdefault((row.cases[0].eval.id, row.marks), []).append(row)
     return _in_turns(list(kinds.values()))
@@ -68,13 +68,13 @@ def _in_turns(groups: Sequence[Iterable[_Item]]) -> Iterator[_Item]:
     return filter(None, chain.from_iterable(zip_longest(*groups)))
 
 
-def _row(cases: list[CaseResult]) -> Row:
+def _row(cases: list[CaseResult]) -> CaseRow:
     if len(cases) == 1:
-        return Row(cases[0].id, cases, _marks(cases[0]))
+        return CaseRow(cases[0].id, cases, _marks(cases[0]))
     cases.sort(
         key=lambda case: (case.disposition not in _FAILURES, case.excused, case.disposition != "behavior_failure")
     )
-    return Row(cases[0].id, cases, tuple(dict.fromkeys(chain.from_iterable(map(_marks, cases)))))
+    return CaseRow(cases[0].id, cases, tuple(dict.fromkeys(chain.from_iterable(map(_marks, cases)))))
 
 
 def _marks(case: CaseResult) -> tuple[str, ...]:

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeVar
 
+from evalgate.base.records import Lineage, TargetInfo
+from evalgate.base.text import clip
 from evalgate.gate.decision import CaseResult, EvalResult, SuiteChange, ThresholdResult
-from evalgate.model import Lineage, TargetInfo
 from evalgate.report import figures
-from evalgate.report.changes import ShiftRow, shift_rows
+from evalgate.report.changes import DeltaRow, delta_rows
 from evalgate.report.html.markup import aside, badge, code, prose
 from evalgate.report.report import Report
-from evalgate.values import clip
 
 MOST_ROWS = 300
 _Item = TypeVar("_Item")
@@ -47,7 +47,7 @@ def baseline_tables(report: Report) -> list[Table]:
     if comparison is None:
         return []
     return [
-        *_table("Against the baseline", shift_rows(comparison), _shift),
+        *_table("Against the baseline", delta_rows(comparison), _delta),
         *_table("All cases taken together", comparison.suites, _suite_change),
         *_table("Cases that only the baseline has", comparison.removed, lambda case: {"Case": code(case)}),
     ]
@@ -84,7 +84,7 @@ def _outage(outage: tuple[str, list[CaseResult]]) -> _Cells:
     return {"Cause": prose(cause, 300), "Cases": f"{len(cases):,}"}
 
 
-def _shift(row: ShiftRow) -> _Cells:
+def _delta(row: DeltaRow) -> _Cells:
     return {
         "Figure": clip(row.name, 60),
         "Cases": f"{row.cases:,}",

@@ -7,13 +7,14 @@ from uuid import uuid4
 
 import httpx
 
-from evalgate.errors import TryFailed
+from evalgate.base.errors import TryFailed
+from evalgate.base.json_values import as_text
+from evalgate.config.columns import Columns
+from evalgate.net.events import Event
+from evalgate.net.messages import Request
 from evalgate.targets.config import TargetConfig
-from evalgate.targets.dialect import Dialect, Draft, agent_error, list_of, text_of
-from evalgate.targets.events import Event
-from evalgate.targets.transport import Request
-from evalgate.templates import Columns
-from evalgate.values import as_text
+from evalgate.targets.draft import Draft, list_of, text_of
+from evalgate.targets.http_protocol import HttpProtocol, agent_error
 
 _CARD = "/.well-known/agent-card.json"
 _OTHER_VERSION = (-32601, -32009)  # no such method; version not supported
@@ -21,8 +22,8 @@ _WRAPPERS = ("task", "message", "statusUpdate", "artifactUpdate")
 _FAILED = ("failed", "rejected", "canceled", "cancelled", "auth-required")
 
 
-class A2A(Dialect):
-    keys = frozenset({"stream"})
+class A2A(HttpProtocol):
+    keys = HttpProtocol.keys | {"stream"}
     end_event = "a message, or a task's final state"
 
     def __init__(self, config: TargetConfig, row: Columns, system: str | None) -> None:
@@ -145,4 +146,4 @@ def _text_in(holder: Any) -> str:
     return "".join(as_text(part["data"]) if "data" in part else text_of(part.get("text")) for part in parts)
 
 
-DIALECT = A2A
+PROTOCOL = A2A

@@ -4,19 +4,20 @@ from collections.abc import Sequence
 from typing import Any
 from uuid import uuid4
 
-from evalgate.errors import TryFailed
+from evalgate.base.errors import TryFailed
+from evalgate.base.json_values import as_text
+from evalgate.config.columns import Columns
+from evalgate.net.messages import Request
 from evalgate.targets.config import TargetConfig
-from evalgate.targets.dialect import Draft, DraftCall, EventDialect, agent_error, list_of, text_of
-from evalgate.targets.transport import Request
+from evalgate.targets.draft import Draft, DraftCall, list_of, text_of
+from evalgate.targets.http_protocol import EventProtocol, HttpProtocol, agent_error
 from evalgate.targets.usage import sum_usage, usage_from
-from evalgate.templates import Columns
-from evalgate.values import as_text
 
 
-class AGUI(EventDialect):
+class AGUI(EventProtocol):
     """Sends messages back under the ids that they came with: a server that stores threads tells new ones by that."""
 
-    keys = frozenset({"system", "approve"})
+    keys = HttpProtocol.keys | {"system", "approve"}
     end_event = "RUN_FINISHED"
 
     def __init__(self, config: TargetConfig, row: Columns, system: str | None) -> None:
@@ -140,4 +141,4 @@ class AGUI(EventDialect):
         draft.text = ["\n\n".join(draft.messages())]
 
 
-DIALECT = AGUI
+PROTOCOL = AGUI

@@ -4,21 +4,22 @@ from collections.abc import Sequence
 from typing import Any
 from uuid import uuid4
 
-from evalgate import jsonpath
+from evalgate.config import jsonpath
+from evalgate.config.columns import Columns
+from evalgate.net.messages import Request
 from evalgate.targets.config import TargetConfig
-from evalgate.targets.dialect import Draft, DraftCall, EventDialect, agent_error, list_of, text_of
-from evalgate.targets.transport import Request
+from evalgate.targets.draft import Draft, DraftCall, list_of, text_of
+from evalgate.targets.http_protocol import EventProtocol, HttpProtocol, agent_error
 from evalgate.targets.usage import usage_from
-from evalgate.templates import Columns
 
 _STEP = {"type": "step-start"}
 # A finished part, the pieces of a text, or a call, whose result may come in a later reply.
 _Part = dict[str, Any] | list[str] | DraftCall
 
 
-class AISDK(EventDialect):
+class AISDK(EventProtocol):
     path = "/api/chat"
-    keys = frozenset({"system", "approve", "usage"})
+    keys = HttpProtocol.keys | {"system", "approve", "usage"}
     end_event = "finish"
 
     def __init__(self, config: TargetConfig, row: Columns, system: str | None) -> None:
@@ -133,4 +134,4 @@ class AISDK(EventDialect):
         return call | {"state": "output-available", "output": part.result}
 
 
-DIALECT = AISDK
+PROTOCOL = AISDK

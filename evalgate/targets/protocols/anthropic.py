@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
-from evalgate.model import Usage
+from evalgate.base.json_values import as_text, parse_json
+from evalgate.base.records import Usage
+from evalgate.config.columns import Columns
+from evalgate.net.messages import Request
 from evalgate.targets.config import TargetConfig
-from evalgate.targets.dialect import Draft, DraftCall, EventDialect, agent_error, list_of, text_of
-from evalgate.targets.transport import Request
+from evalgate.targets.draft import Draft, DraftCall, list_of, text_of
+from evalgate.targets.http_protocol import EventProtocol, HttpProtocol, agent_error
 from evalgate.targets.usage import tokens
-from evalgate.templates import Columns
-from evalgate.values import as_text, parse_json
 
 _VERSION = {"anthropic-version": "2023-06-01"}
 _MAX_TOKENS = 4096  # the API has no default; `body` replaces this one
@@ -17,11 +18,11 @@ _EARLY_STOPS = ("max_tokens", "model_context_window_exceeded", "pause_turn", "re
 _STREAMED_FIELDS = ("text", "thinking", "signature", "partial_json")
 
 
-class Anthropic(EventDialect):
+class Anthropic(EventProtocol):
     """Keeps each block as it came: after a tool call, the API wants its signed thinking back."""
 
     path = "/v1/messages"
-    keys = frozenset({"stream", "system"})
+    keys = HttpProtocol.keys | {"stream", "system"}
     end_event = "message_stop"
 
     def __init__(self, config: TargetConfig, row: Columns, system: str | None) -> None:
@@ -113,4 +114,4 @@ def _usage(counts: dict[str, Any]) -> Usage:
     )
 
 
-DIALECT = Anthropic
+PROTOCOL = Anthropic

@@ -2,18 +2,19 @@
 
 from typing import Any
 
+from evalgate.net.messages import Request
 from evalgate.targets.config import TargetConfig
-from evalgate.targets.dialect import Draft, DraftCall, EventDialect, agent_error, list_of
+from evalgate.targets.draft import Draft, DraftCall, list_of
+from evalgate.targets.http_protocol import EventProtocol, HttpProtocol, agent_error
 from evalgate.targets.protocols.openai_responses import read_item
-from evalgate.targets.transport import Request
 
 # A deployed app's proxy names the user. An app with no proxy before it serves nobody without this.
 _CALLER = {"x-forwarded-user": "evalgate"}
 
 
-class AppKit(EventDialect):
+class AppKit(EventProtocol):
     path = "/api/agents/chat"
-    keys = frozenset({"agent", "approve"})
+    keys = HttpProtocol.keys | {"agent", "approve"}
     end_event = "response.completed"
     concurrency = 4  # it refuses a user's sixth stream, and may count one that has just ended
 
@@ -63,4 +64,4 @@ class AppKit(EventDialect):
             call.answered = True  # the app runs every tool itself
 
 
-DIALECT = AppKit
+PROTOCOL = AppKit

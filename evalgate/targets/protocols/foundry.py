@@ -1,23 +1,53 @@
 """A Foundry agent or model deployment, called turn by turn. Its address and token come from `foundry/`."""
 
-from typing import Any
+import re
+from dataclasses import dataclass
+from typing import Any, Self
 
-from evalgate.errors import TryFailed
-from evalgate.foundry.config import AgentName
+from evalgate.base.errors import TryFailed
+from evalgate.config.columns import Columns
 from evalgate.targets.config import TargetConfig
-from evalgate.targets.dialect import Draft
+from evalgate.targets.draft import Draft
 from evalgate.targets.protocols.openai_responses import OpenAIResponses
-from evalgate.templates import Columns
+
+
+@dataclass(frozen=True)
+class AgentName:
+    name: str
+    version: str | None = None
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        """Raises ValueError unless this is `name` or `name:version`."""
+        match = re.fullmatch(r"(\w[\w.-]*)(?::(\w[\w.-]*))?", text.strip(), re.ASCII)
+        if not match:
+            raise ValueError(f"`{text}` does not name an agent. Write `name:version`, such as `support:3`")
+        return cls(match[1], None if match[2] == "latest" else match[2])
+
+    def __str__(self) -> str:
+        return f"{self.name}:{self.version}" if self.version else self.name
+
+    @property
+    def fields(self) -> dict[str, str]:
+        return {"name": self.name} | ({"version": self.version} if self.version else {})
+
+    def is_other_version(self, reported: object) -> bool:
+        return bool(self.version and reported) and str(reported) != self.version
 
 
 class FoundryResponses(OpenAIResponses):
     keys = OpenAIResponses.keys | {"agent", "execution"}
+    addressed_by = "agent"
 
     def __init__(self, config: TargetConfig, row: Columns, system: str | None) -> None:
         super().__init__(config, row, system)
         self._agent = AgentName.parse(config.agent) if config.agent else None
         if self._agent and self.system:  # an agent has instructions of its own, and takes no others
             self._input.append({"type": "message", "role": "developer", "content": self.system})
+
+    @classmethod
+    def location(cls, config: TargetConfig) -> str:
+        return config.agent or config.model or ""
 
     @classmethod
     def validate(cls, config: TargetConfig) -> None:
@@ -28,7 +58,7 @@ class FoundryResponses(OpenAIResponses):
             raise ValueError('nothing says what to test. Set `agent: "name:version"` or `model`, or pass `--agent`')
         if config.agent:
             AgentName.parse(config.agent)
-        for key in sorted(config.model_fields_set & {"url", "path", "api_key"}):
+        if key := min(config.model_fields_set & {"url", "path", "api_key"}, default=None):
             raise ValueError(f"a Foundry target takes no `{key}`: it signs in at `foundry.endpoint`. Remove it")
         if config.execution == "cloud" and (config.headers or config.stream):
             key = "headers" if config.headers else "stream"
@@ -48,4 +78,4 @@ class FoundryResponses(OpenAIResponses):
             raise TryFailed("bad_reply", f"another version than {self._agent} answered; {advice}", str(answered))
 
 
-DIALECT = FoundryResponses
+PROTOCOL = FoundryResponses

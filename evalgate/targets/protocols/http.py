@@ -4,15 +4,17 @@ import json
 from functools import lru_cache
 from typing import Any
 
-from evalgate import jsonpath
-from evalgate.errors import TryFailed, suggest
+from evalgate.base.errors import TryFailed, suggest
+from evalgate.base.json_values import as_text, parse_json
+from evalgate.config import jsonpath
+from evalgate.config.columns import Columns
+from evalgate.config.templates import Template, TemplateError
+from evalgate.net.events import Event
+from evalgate.net.messages import Request
 from evalgate.targets.config import TargetConfig
-from evalgate.targets.dialect import Dialect, Draft, DraftCall, agent_error
-from evalgate.targets.events import Event
-from evalgate.targets.transport import Request
+from evalgate.targets.draft import Draft, reported_call
+from evalgate.targets.http_protocol import HttpProtocol, agent_error
 from evalgate.targets.usage import usage_from
-from evalgate.templates import Columns, Template, TemplateError
-from evalgate.values import as_text, parse_json
 
 _NAMES = ("message", "messages", "session")
 _KEEP_ALIVES = ("ping", "heartbeat", "keepalive", "keep-alive")
@@ -28,8 +30,8 @@ def _body(config: TargetConfig) -> Template:
     return _compiled(json.dumps(_DEFAULT_BODY if config.body is None else config.body))
 
 
-class Http(Dialect):
-    keys = frozenset({"method", "reply", "tool_calls", "session", "context", "usage", "done"})
+class Http(HttpProtocol):
+    keys = HttpProtocol.keys | {"method", "reply", "tool_calls", "session", "context", "usage", "done"}
 
     def __init__(self, config: TargetConfig, row: Columns, system: str | None) -> None:
         super().__init__(config, row, system)
@@ -37,7 +39,7 @@ class Http(Dialect):
 
     @classmethod
     def validate(cls, config: TargetConfig) -> None:
-        for name in sorted(_body(config).names.difference(_NAMES)):
+        if name := min(_body(config).names.difference(_NAMES), default=None):
             raise ValueError(f"`body` cannot see `{name}`; a column is `row.{name}`. {suggest(name, (*_NAMES, 'row'))}")
         if config.method == "GET" and not isinstance(config.body, dict | None):
             raise ValueError("with GET, `body` becomes the query, so it must be a mapping")
@@ -89,7 +91,7 @@ class Http(Dialect):
         draft.text += map(as_text, self._found(config.reply, document))
         for found in self._found(config.tool_calls, document):
             for call in found if isinstance(found, list) else [found]:
-                parsed = _tool_call(call)
+                parsed = reported_call(call)
                 draft.calls[parsed.id or len(draft.calls)] = parsed
         if sessions := self._found(config.session, document):
             self.session = as_text(sessions[-1])
@@ -153,18 +155,4 @@ def _marks_end(done: str, document: Any) -> bool:
     )
 
 
-def _tool_call(call: Any) -> DraftCall:
-    if isinstance(call, str):
-        return DraftCall(call, arguments={}, answered=True)
-    function = call.get("function") or call
-    name = function.get("tool") or function.get("toolName") or function.get("tool_name") or function["name"]
-    arguments: Any = next(
-        (function[key] for key in ("arguments", "args", "input", "parameters") if key in function), {}
-    )
-    call_id = call.get("id") or call.get("tool_call_id")
-    return DraftCall(
-        name, call_id and as_text(call_id), arguments, call.get("result", call.get("output")), answered=True
-    )
-
-
-DIALECT = Http
+PROTOCOL = Http

@@ -4,17 +4,18 @@ from collections.abc import Sequence
 from typing import Any
 from urllib.parse import urlsplit
 
+from evalgate.base.json_values import as_text
+from evalgate.config.columns import Columns
+from evalgate.net.events import Event
+from evalgate.net.messages import Request
 from evalgate.targets.config import TargetConfig
-from evalgate.targets.dialect import Dialect, Draft, DraftCall, agent_error, list_of, text_of
-from evalgate.targets.events import Event
-from evalgate.targets.transport import Request
+from evalgate.targets.draft import Draft, DraftCall, list_of, text_of
+from evalgate.targets.http_protocol import HttpProtocol, agent_error
 from evalgate.targets.usage import usage_from
-from evalgate.templates import Columns
-from evalgate.values import as_text
 
 
-class OpenAIChat(Dialect):
-    keys = frozenset({"stream", "system"})
+class OpenAIChat(HttpProtocol):
+    keys = HttpProtocol.keys | {"stream", "system"}
     end_event = "finish_reason or [DONE]"
 
     def __init__(self, config: TargetConfig, row: Columns, system: str | None) -> None:
@@ -106,4 +107,4 @@ class OpenAIChat(Dialect):
         self._messages.append(self._last_reply)
 
 
-DIALECT = OpenAIChat
+PROTOCOL = OpenAIChat

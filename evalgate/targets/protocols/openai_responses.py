@@ -4,22 +4,23 @@ from collections.abc import Sequence
 from typing import Any
 from urllib.parse import urlsplit
 
-from evalgate.errors import TryFailed
+from evalgate.base.errors import TryFailed
+from evalgate.base.json_values import as_text
+from evalgate.config.columns import Columns
+from evalgate.net.messages import Request
 from evalgate.targets.config import TargetConfig
-from evalgate.targets.dialect import Draft, DraftCall, EventDialect, agent_error, list_of, text_of
-from evalgate.targets.transport import Request
+from evalgate.targets.draft import Draft, DraftCall, list_of, text_of
+from evalgate.targets.http_protocol import EventProtocol, HttpProtocol, agent_error
 from evalgate.targets.usage import usage_from
-from evalgate.templates import Columns
-from evalgate.values import as_text
 
 _APPROVAL = "mcp_approval_request"
 _ENDS = ("response.completed", "response.failed", "response.incomplete", "response.cancelled")
 
 
-class OpenAIResponses(EventDialect):
+class OpenAIResponses(EventProtocol):
     """Continues by `previous_response_id`, and sends again whatever the server does not hold."""
 
-    keys = frozenset({"stream", "system", "approve"})
+    keys = HttpProtocol.keys | {"stream", "system", "approve"}
     end_event = "response.completed"
 
     def __init__(self, config: TargetConfig, row: Columns, system: str | None) -> None:
@@ -139,4 +140,4 @@ def _approval_item(call: DraftCall) -> dict[str, Any]:
     return {"type": "mcp_approval_response", "approval_request_id": call.id, "approve": call.approval == "approved"}
 
 
-DIALECT = OpenAIResponses
+PROTOCOL = OpenAIResponses

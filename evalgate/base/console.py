@@ -1,0 +1,42 @@
+"""The log. Every line passes through here, so that it is redacted and can command no runner or terminal."""
+
+import os
+import re
+from typing import TextIO
+
+from evalgate.base.redaction import Redactor
+
+_LINE_BREAK = re.compile(r"\r\n?|\n")
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_COMMAND_START = re.compile(r"^(\s*):(?=:)")
+
+
+def inert(line: str) -> str:
+    """One line with no escape sequence, and neither form of a workflow command."""
+    line = _CONTROL.sub("\ufffd", line).replace("##[", "## [")
+    return _COMMAND_START.sub(r"\1: ", line)
+
+
+class Console:
+    def __init__(self, stream: TextIO, redactor: Redactor) -> None:
+        self.stream = stream
+        self.redactor = redactor
+
+    def say(self, text: str = "", colour: str | None = None) -> None:
+        """`colour` is an ANSI code, used on a terminal only."""
+        safe = "\n".join(map(inert, _LINE_BREAK.split(self.redactor.text(text))))
+        shown = f"\x1b[1;{colour}m{safe}\x1b[0m" if colour and self.stream.isatty() else safe
+        try:
+            print(shown, file=self.stream, flush=True)
+        except OSError:  # a reader that left, as `head` does, or a full disk: neither changes the verdict
+            os.dup2(os.open(os.devnull, os.O_WRONLY), self.stream.fileno())
+
+    def warn(self, text: str) -> None:
+        self.say(f"warning: {text}")
+
+    def error(self, text: str) -> None:
+        self.say(f"error: {text}")
+
+    def hide(self, secret: str) -> None:
+        """Register a token that evalgate came to hold."""
+        self.redactor.add(secret)

@@ -1,0 +1,15 @@
+"""The stated limits (docs/limits.md). Each lies above what users really bring."""
+
+MIB = 1024 * 1024
+DATASET_BYTES = 100 * MIB
+DATASET_ROWS = 200_000
+SHEET_CELLS = 10_000_000  # empty ones included
+TABLE_SECONDS = 300.0  # to read a Unity Catalog table
+YAML_BYTES = 5 * MIB
+YAML_VALUES = 1_000_000  # after aliases are expanded
+REPEATS = 1000
+TRIALS = 10_000  # of one case, extra ones included
+NESTING = 64
+REPLY_BYTES = 32 * MIB  # after decompression
+RENDERED_CHARACTERS = 10_000_000
+EXPRESSION_SECONDS = 2.0  # of processor time, for one regex, template, JSONPath or JSON Schema

@@ -1,0 +1,90 @@
+"""An assertion as users write it: one check, with its modifiers beside it."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+from pydantic import Field, create_model, field_validator, model_validator
+
+from evalgate.checks.bounds import check_bounds
+from evalgate.checks.catalog import CHECK_TYPES
+from evalgate.checks.check import CheckType
+from evalgate.checks.text import compile_regex
+from evalgate.config.file_model import FileModel, Name, Share, Typed
+from evalgate.config.jsonpath import JsonPath
+
+_ALWAYS = {"soft", "negate", "name", "scope"}
+
+
+def _modifiers_of(check_type: CheckType) -> set[str]:
+    return _ALWAYS | check_type.modifiers | ({"at_least", "at_most"} if check_type.scale else set())
+
+
+if TYPE_CHECKING:
+    _CheckKeys = FileModel
+else:
+    _CheckKeys = create_model(
+        "CheckKeys",
+        __base__=FileModel,
+        **{name: (each.written_as, Field(None, description=each.help)) for name, each in CHECK_TYPES.items()},
+    )
+
+
+class Assertion(_CheckKeys):
+    soft: bool = Field(False, description="Report a miss, but fail the gate only under `strict`.")
+    negate: bool = Field(False, alias="not", description="Pass where the check would fail.")
+    name: Name | None = Field(None, description="The score's name, for thresholds and reports.")
+    scope: Literal["turn", "conversation"] = Field("turn", description="What the check looks at.")
+    at_least: float | None = Field(None, description="The lowest score or count that passes.")
+    at_most: float | None = Field(None, description="The highest score or count that passes.")
+    ignore_case: bool = False
+    extract: Name | None = Field(None, description="Check the first group of this regex's last match.")
+    json_path: JsonPath | None = Field(None, description="Check this part of a JSON reply.")
+    tolerance: float | None = Field(None, ge=0, description="How far off `number` may be.")
+    arguments: Typed[dict[str, Any] | str | None] = Field(
+        None, alias="with", description="Arguments that the call must include, or an evaluator's parameters."
+    )
+    choices: dict[str, Share] | None = Field(None, min_length=2, description="A score for each of the judge's choices.")
+    inputs: Typed[dict[str, Any] | None] = Field(None, description="A Foundry evaluator's inputs.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _bare_name(cls, value: Any) -> Any:
+        return {"succeeded": True} if value == "succeeded" else value
+
+    @field_validator("extract")
+    @classmethod
+    def _compiles(cls, pattern: str | None) -> str | None:
+        if pattern:
+            compile_regex(pattern)
+        return pattern
+
+    @model_validator(mode="after")
+    def _one_check(self) -> Self:
+        kinds = [kind for kind in CHECK_TYPES if kind in self.model_fields_set]
+        if not kinds:
+            raise ValueError(f"this assertion names no check. Add one of {', '.join(CHECK_TYPES)}")
+        if len(kinds) > 1:
+            raise ValueError(f"`{kinds[0]}` and `{kinds[1]}` share one assertion. Start each with its own `-`")
+        if stray := min(self.model_fields_set - {self.kind} - _modifiers_of(self.type), default=None):
+            takers = ", ".join(kind for kind, check_type in CHECK_TYPES.items() if stray in _modifiers_of(check_type))
+            key = Assertion.model_fields[stray].alias or stray
+            raise ValueError(f"`{key}` means nothing for `{self.kind}`. Remove it; it goes with {takers}")
+        check_bounds(self.kind, self.type.scale, self.at_least, self.at_most, soft=self.soft)
+        return self
+
+    @cached_property
+    def kind(self) -> str:
+        return next(kind for kind in CHECK_TYPES if kind in self.model_fields_set)
+
+    @cached_property
+    def type(self) -> CheckType:
+        return CHECK_TYPES[self.kind]
+
+    @property
+    def bounded(self) -> bool:
+        return self.at_least is not None or self.at_most is not None
+
+    @property
+    def score_name(self) -> str:
+        written, named = getattr(self, self.kind), self.type.score_name
+        return self.name or (named(written) if named and written else self.kind)

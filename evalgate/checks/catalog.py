@@ -1,0 +1,27 @@
+"""Every type of check, by the key that names it."""
+
+from collections.abc import Mapping
+
+from evalgate.base.records import CheckResult
+from evalgate.checks import budgets, judged, structure, text, tools
+from evalgate.checks.check import CheckType, GraderName
+
+_EVALUATOR = CheckType(
+    "foundry",
+    "A Foundry evaluator, built-in or custom, by name.",
+    lambda check: f"to pass {check.expected}",
+    grader="evaluator",
+    modifiers=frozenset({"arguments", "inputs"}),
+    scale="own",
+    columns=("expected", "ground_truth", "context", "tool_definitions", "expected_actions"),
+    score_name=lambda evaluator: evaluator.removeprefix("builtin."),
+)
+CHECK_TYPES: Mapping[str, CheckType] = {
+    check_type.name: check_type
+    for check_type in (*text.TYPES, *structure.TYPES, *tools.TYPES, *budgets.TYPES, *judged.TYPES, _EVALUATOR)
+}
+
+
+def grader_of(result: CheckResult) -> GraderName:
+    """A Python eval's own function has no type here."""
+    return CHECK_TYPES[result.kind].grader if result.kind in CHECK_TYPES else "local"

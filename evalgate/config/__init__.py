@@ -1,0 +1,1 @@
+"""How settings are written and read: options, YAML, variables and templates."""

@@ -1,0 +1,61 @@
+"""A dataset's row, as templates and evals see it."""
+
+from collections.abc import Collection, Iterator, Mapping
+from functools import lru_cache
+from typing import Any
+
+from evalgate.base.digests import digest_of
+from evalgate.base.json_values import as_text, is_blank
+
+WHOLE_ROW = "*"  # among the names of columns, it stands for all
+
+
+@lru_cache(maxsize=1024)
+def column_key(name: str) -> str:
+    """`Expected Answer ` in a spreadsheet is `expected_answer` in a template."""
+    return "_".join(name.replace("-", " ").casefold().split())
+
+
+class Columns(Mapping[str, Any]):
+    """A row whose columns answer to their own names, and to other spacing and letter case."""
+
+    __slots__ = ("_values",)
+
+    def __init__(self, values: Mapping[str, Any]) -> None:
+        self._values = values
+
+    def _spelling(self, name: object) -> str | None:
+        if isinstance(name, str) and name in self._values:
+            return name
+        wanted = column_key(str(name))
+        for column in self._values:
+            if column_key(column) == wanted:
+                return column
+        return None
+
+    def __getitem__(self, name: str) -> Any:
+        return self._values[self._spelling(name) or name]
+
+    # Mapping's own versions raise and catch a KeyError, for each row of a large dataset.
+    def __contains__(self, name: object) -> bool:
+        return self._spelling(name) is not None
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return self._values.get(self._spelling(name) or name, default)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._values)
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+
+def row_digest(row: Columns, columns: Collection[str]) -> str:
+    """Of these columns, with scalars as text and under plain names, so that it is the same in every format."""
+    return digest_of(
+        {
+            column_key(name): value if isinstance(value, str | dict | list) else as_text(value)
+            for name in (row if WHOLE_ROW in columns else columns)
+            if not is_blank(value := row.get(name))
+        }
+    )

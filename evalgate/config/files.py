@@ -1,0 +1,44 @@
+"""Reads the files that users write."""
+
+import difflib
+from contextlib import suppress
+from pathlib import Path
+
+from evalgate.base import limits
+from evalgate.base.errors import UsageError
+
+
+def read_bytes(path: Path, limit: int) -> bytes:
+    try:
+        with path.open("rb") as file:
+            data = file.read(limit + 1)
+    except (OSError, ValueError) as error:
+        cause = getattr(error, "strerror", error)
+        raise UsageError(f"{path}: cannot be read: {cause}. {_advice(path)}") from None
+    if len(data) > limit:
+        raise UsageError(f"{path}: is above the limit of {limit // limits.MIB} MiB. Split it into several files.")
+    return data
+
+
+def _advice(path: Path) -> str:
+    if "\\" in path.name:
+        return "Write the path with `/`."
+    with suppress(OSError, ValueError):
+        # Such as `FAQ.csv`, which a laptop finds under either spelling and a runner does not.
+        names = {each.name.lower(): each.name for each in path.parent.iterdir() if each.name != path.name}
+        for nearest in difflib.get_close_matches(path.name.lower(), names, n=1, cutoff=0.75):
+            return f"Did you mean `{names[nearest]}`?"
+    return "Paths in a config are relative to that file."
+
+
+def decode(data: bytes, path: Path) -> str:
+    import charset_normalizer
+
+    # Eval data looks odd on purpose, and judged by its looks, UTF-8 full of emoji is taken for Windows-1252.
+    # With an empty sample nothing is judged: the first encoding that fits all the bytes is taken.
+    match = charset_normalizer.from_bytes(
+        data, cp_isolation=["utf_8", "utf_16", "cp1252"], steps=1, chunk_size=0, preemptive_behaviour=False
+    ).best()
+    if match is None:
+        raise UsageError(f"{path}: is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
+    return str(match)

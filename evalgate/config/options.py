@@ -1,0 +1,146 @@
+"""The options of a run, declared once for the command line and the action's inputs."""
+
+import math
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any, Literal
+
+from evalgate.base import limits
+from evalgate.base.errors import UsageError
+from evalgate.base.records import Selection, Shard
+
+DEFAULT_CONFIG = Path("evalgate.yml")
+DEFAULT_OUT = Path("evalgate-results")
+
+
+@dataclass(frozen=True)
+class Flag:
+    help: str
+    metavar: str | None
+    parse: Callable[[str], object]
+    shape: Literal["one", "many", "switch"]
+
+
+def _whole_number(least: int) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if not re.fullmatch(r"[0-9]{1,9}", text) or int(text) < least:
+            raise ValueError(f"a whole number of at least {least}" + (", or nothing would run" if least else ""))
+        return int(text)
+
+    return parse
+
+
+def _positive(text: str) -> float:
+    try:
+        number = float(text)
+    except ValueError:
+        number = math.nan
+    if not 0 < number < math.inf:
+        raise ValueError("a number above 0")
+    return number
+
+
+def parse_boolean(text: str) -> bool:
+    if text.lower() not in ("true", "false"):
+        raise ValueError("true or false")
+    return text.lower() == "true"
+
+
+def _suite_name(text: str) -> str:
+    # The name becomes part of a folder, an artifact, a status and a comment's marker.
+    if not re.fullmatch(r"\w[\w .-]{0,59}", text):
+        raise ValueError("at most 60 letters, digits, spaces, dots, hyphens and underscores")
+    return text
+
+
+def _shard(text: str) -> Shard:
+    match = re.fullmatch(r"([0-9]{1,4}) */ *([0-9]{1,4})", text)
+    if not match or not 1 <= int(match[1]) <= int(match[2]):
+        raise ValueError("I/N with I from 1 to N, such as 2/4")
+    return Shard(index=int(match[1]), count=int(match[2]))
+
+
+def _one(metavar: str, help: str, parse: Callable[[str], object] = str) -> Any:
+    return field(default=None, metadata={"flag": Flag(help, metavar, parse, "one")})
+
+
+def _many(metavar: str, help: str) -> Any:
+    return field(default=(), metadata={"flag": Flag(help, metavar, str, "many")})
+
+
+def _switch(help: str) -> Any:
+    return field(default=None, metadata={"flag": Flag(help, None, parse_boolean, "switch")})
+
+
+@dataclass(frozen=True)
+class Options:
+    """What the user asked for. None is unset, which leaves the choice to the config file."""
+
+    config: Path | None = _one("FILE", "The config file. Default: evalgate.yml.", Path)
+    out: Path | None = _one("DIR", "The output folder. Default: evalgate-results[/NAME].", Path)
+    name: str | None = _one("NAME", "The suite's name, where a repository has several.", _suite_name)
+    url: tuple[str, ...] = _many("URL", "The agent's URL. With several HTTP targets: TARGET=URL.")
+    filter: str | None = _one("TEXT", "Run only the cases whose id is, or else contains, this text.")
+    tag: tuple[str, ...] = _many("TAG", "Run only the cases with any of these tags.")
+    strict: bool | None = _switch("Let soft assertions fail the gate too.")
+    concurrency: int | None = _one("N", "Cases in flight at once. Default: 8.", _whole_number(1))
+    timeout: float | None = _one("SECONDS", "The limit for one whole try. Default: 120.", _positive)
+    retries: int | None = _one("N", "Retries of an infrastructure failure. Default: 2.", _whole_number(0))
+    repeats: int | None = _one("N", "Trials of each case. Default: 1.", _whole_number(1))
+    deadline: float | None = _one("SECONDS", "The limit for the whole run. Default: 3600.", _positive)
+    max_calls: int | None = _one("N", "Stop as inconclusive after this many calls.", _whole_number(1))
+    max_cost: float | None = _one("USD", "Stop as inconclusive once this much is spent.", _positive)
+    agent: str | None = _one("NAME:VERSION", "The Foundry agent to test.")
+    foundry_endpoint: str | None = _one("URL", "The Foundry project's endpoint.")
+    judge_deployment: str | None = _one("NAME", "The Foundry model deployment that judges.")
+    baseline_url: tuple[str, ...] = _many("URL", "Compare with the agent that is live at this URL.")
+    baseline_agent: str | None = _one("NAME:VERSION", "Compare with this Foundry agent.")
+    baseline: Path | None = _one("DIR", "Compare with an earlier run's output folder.", Path)
+    shard: Shard | None = _one("I/N", "Run this share of the cases, for a later merge.", _shard)
+    resume: bool | None = _switch("Keep the records in the output folder and run only what is missing.")
+
+    @property
+    def config_path(self) -> Path:
+        return self.config or DEFAULT_CONFIG
+
+    @property
+    def out_path(self) -> Path:
+        return self.out or DEFAULT_OUT / (self.name or "")
+
+    @property
+    def selection(self) -> Selection:
+        return Selection(filter=self.filter, tags=tuple(sorted(set(self.tag))))
+
+
+FLAGS: Mapping[str, Flag] = {item.name.replace("_", "-"): item.metadata["flag"] for item in fields(Options)}
+
+
+def parse_options(given: Mapping[str, Sequence[str]], label: str) -> Options:
+    """Build Options from each flag's texts. `label` words a name in errors: "--{}" or "input `{}`"."""
+    values: dict[str, Any] = {}
+    problems = []
+    for name, texts in given.items():
+        flag = FLAGS[name]
+        try:
+            parsed = tuple(flag.parse(text.strip()) for text in texts)
+        except ValueError as wanted:
+            problems.append(f"{label.format(name)} is `{texts[-1]}`, but must be {wanted}.")
+            continue
+        if parsed:
+            values[name.replace("-", "_")] = parsed if flag.shape == "many" else parsed[-1]
+    baselines = [label.format(name) for name in FLAGS if name.startswith("baseline") and given.get(name)]
+    if len(baselines) > 1:
+        problems.append(f"{' and '.join(baselines)} each name a baseline. Keep one.")
+    options = Options(**values)
+    if options.resume and options.baseline and options.baseline.resolve() == options.out_path.resolve():
+        problems.append(
+            f"{label.format('baseline')} names the output folder, so a resumed run would be compared with itself. "
+            f"Name the earlier run's folder, such as {options.out_path / 'previous' / '1'}."
+        )
+    if options.repeats and options.repeats > limits.REPEATS:
+        problems.append(f"{label.format('repeats')} is above the limit of {limits.REPEATS:,}. Lower it.")
+    if problems:
+        raise UsageError(*problems)
+    return options

@@ -1,0 +1,24 @@
+"""All that a front (the command line or the action) hands to a run. Nothing below reads `os.environ`."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from evalgate.base.cancellation import Cancellation
+from evalgate.base.console import Console
+from evalgate.base.records import Origin, TrendPoint
+from evalgate.config.options import Options
+
+
+@dataclass(frozen=True)
+class Settings:
+    options: Options
+    environ: Mapping[str, str]
+    console: Console
+    origin: Origin = field(default_factory=Origin)
+    cancellation: Cancellation = field(default_factory=Cancellation)
+    notes: tuple[str, ...] = ()  # what the front wants a reviewer to read, such as why there is no baseline
+    trend: tuple[TrendPoint, ...] = ()  # of the base branch, for a new baseline to carry forward
+    in_container: bool = False  # so localhost is not the runner
+    discovering: bool = False  # the front finds the URL, and the config's must not stand in for it
+    # A whole run of a base-branch commit: in regression mode it becomes the baseline.
+    on_base_branch: bool = False

@@ -1,0 +1,95 @@
+"""`${VAR}` in the config's connection settings, and which of their values are secrets."""
+
+import json
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import reduce
+from operator import getitem
+from typing import Any
+from urllib.parse import parse_qsl, quote, urlsplit
+
+from evalgate.base.redaction import Redactor
+from evalgate.config.yaml_source import Document, Location
+
+SECTIONS = ("target", "targets", "judge", "foundry", "server", "mlflow")
+
+_VARIABLE = re.compile(r"\$\$\{|\$\{(?:([A-Za-z_][A-Za-z0-9_]*)(?::-([^}]*))?\})?")
+_SECRET_NAME = re.compile(r"auth|key|token|secret|passw|cookie|bypass|^sig$|^code$", re.IGNORECASE)
+
+
+def hide_secrets_in(url: str, redactor: Redactor) -> None:
+    """For a URL that was not put together from variables, so only its parts' names tell."""
+    redactor.add_credentials_in(url)
+    for name, value in parse_qsl(urlsplit(url).query.replace("+", "%2B")):
+        if _SECRET_NAME.search(name) or len(value) >= 20:
+            redactor.add(value)
+
+
+@dataclass
+class Expansion:
+    document: Document
+    environ: Mapping[str, str]
+    redactor: Redactor
+    problems: list[str] = field(default_factory=list)
+    secrets_at: list[Location] = field(default_factory=list)
+
+    def expand(self, value: Any, location: Location) -> Any:
+        if isinstance(value, dict):
+            return {key: self.expand(item, (*location, key)) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self.expand(item, (*location, index)) for index, item in enumerate(value)]
+        if not isinstance(value, str):
+            return value
+        expanded = _VARIABLE.sub(lambda match: self._substitute(match, location), value)
+        named_as_secret = "headers" in location and _SECRET_NAME.search(str(location[-1]))
+        if named_as_secret or location[-1] in ("api_key", "token"):
+            self._hide(expanded, location)
+        if value and not expanded and not {"headers", "body", "env"}.intersection(location):
+            return None  # `${OPTIONAL:-}`
+        if location[-1] == "url":
+            with suppress(ValueError):  # validation names a URL that is none
+                hide_secrets_in(expanded, self.redactor)
+        return type(value)(expanded)
+
+    def _substitute(self, match: re.Match[str], location: Location) -> str:
+        name, default = match.groups()
+        if match[0] == "$${":
+            return "${"
+        value = self.environ.get(name or "", "")
+        if not value.strip():
+            if default is None:
+                self.problems.append(f"{self.document.where(location)}: {_unset(name, match.string)}")
+            return match[0] if default is None else default
+        before, after = match.string[: match.start()], match.string[match.end() :]
+        in_url = location[-1] in ("url", "path", "endpoint")
+        in_query = in_url and "?" in before
+        if in_query or (in_url and "@" in after.partition("/")[0]):
+            self._hide(value, location)
+            return value.strip() if before.endswith(("?", "&")) else quote(value.strip(), safe="%")
+        if "headers" in location or "body" in location or ("env" in location and _SECRET_NAME.search(name)):
+            self._hide(value, location)
+        # A variable's value must not become part of a template.
+        return (
+            f"{{{{ {json.dumps(value)} }}}}" if re.search(r"\{[{%]", value) and self._is_template(location) else value
+        )
+
+    def _is_template(self, location: Location) -> bool:
+        if "body" not in location:
+            return False
+        block = reduce(getitem, location[: location.index("body")], self.document.value)
+        return isinstance(block, dict) and block.get("protocol") == "http"
+
+    def _hide(self, secret: str, location: Location) -> None:
+        self.redactor.add(secret)
+        self.secrets_at.append(location)
+
+
+def _unset(name: str | None, text: str) -> str:
+    if name is None and "${{" in text:
+        return "`${{ }}` works only in a workflow. Pass the value under the step's `env:`, and write `${NAME}` here."
+    if name is None:
+        return "`${` starts no variable here. Write `${NAME}`, or `$${` for the characters themselves."
+    advice = f"Set it (in a workflow, under the step's `env:`), or write `${{{name}:-default}}`"
+    return f"`${{{name}}}` is unset or empty. {advice}."

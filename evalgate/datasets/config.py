@@ -1,0 +1,42 @@
+"""An eval's `dataset:` as users write it: a file's name, or a mapping."""
+
+import re
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from evalgate.config.file_model import Count, FileModel, Name
+
+
+def _a_table(name: str) -> str:
+    """The name goes into SQL as it is."""
+    if not re.fullmatch(r"\w+\.\w+\.\w+", name, re.ASCII):
+        raise ValueError(f"`{name}` is not a table's name. Write catalog.schema.table, in letters, digits and `_`")
+    return name
+
+
+class DatasetConfig(FileModel):
+    path: Name | None = Field(None, description="A JSONL, JSON, CSV, TSV, YAML or .xlsx file.")
+    sheet: Name | None = Field(None, description="The sheet of a workbook. Default: the first.")
+    table: Annotated[str, AfterValidator(_a_table)] | None = Field(
+        None, description="A Unity Catalog table: catalog.schema.table."
+    )
+    warehouse: Name | None = Field(None, description="The SQL warehouse's id. Default: DATABRICKS_WAREHOUSE_ID.")
+    limit: Count | None = Field(None, description="Take only this many rows.")
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if (self.path is None) == (self.table is None):
+            raise ValueError("a dataset needs either `path` or `table`. Give one of them")
+        if self.table and self.sheet:
+            raise ValueError("`sheet` goes with an .xlsx `path`, not with `table`. Remove it")
+        if self.path and self.warehouse:
+            raise ValueError("`warehouse` goes with `table`, not with `path`. Remove it")
+        return self
+
+
+def _bare_path(value: Any) -> Any:
+    return {"path": value} if isinstance(value, str) else value
+
+
+DatasetField = Annotated[DatasetConfig, BeforeValidator(_bare_path, json_schema_input_type=DatasetConfig | str)]

@@ -1,0 +1,103 @@
+"""Finds what a row asks the agent: a text, or the user's part of a conversation."""
+
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from typing import Any
+
+from evalgate.base.json_values import as_text, is_blank
+from evalgate.config.columns import Columns, column_key
+from evalgate.datasets.rows import Prompt, Row, RowProblems
+
+# The last three are MLflow's, OpenAI's and Foundry's.
+INPUT_COLUMNS = ("input", "query", "question", "inputs", "messages", "conversation")
+
+_USER = ("user", "human")
+_SYSTEM = ("system", "developer")
+_AGENT = ("assistant", "ai", "model", "tool", "function")
+_TEXT_PARTS = ("text", "input_text", "output_text")
+_RECORDED = "recorded replies and tool calls are not sent. The user's messages are, and the agent answers each itself."
+_BESIDE = "the keys beside the list of messages are not sent. An `http` target's `body` can read them from `row`."
+
+
+def prompt_of(value: Any) -> Prompt:
+    """Raises ValueError for a value that cannot be sent."""
+    if isinstance(value, list | tuple):
+        return _conversation(value)
+    if isinstance(value, Mapping):
+        return _conversation([value]) if "role" in value and "content" in value else _unwrapped(value)
+    if value is None:
+        raise ValueError("the message to send is empty. Fill it in, or remove the row")
+    return Prompt((as_text(value),))
+
+
+def warn_of_unsent(rows: Iterable[Row], problems: RowProblems) -> None:
+    for row in rows:
+        for column, value in row.values.items():
+            if isinstance(value, list | dict) and column_key(column) in INPUT_COLUMNS:
+                with suppress(ValueError):  # a mistake only if an eval sends this column, and named then
+                    for remark in prompt_of(value).left_out:
+                        problems.warn(row.number, f"in column `{column}`, {remark}")
+
+
+def _unwrapped(value: Mapping[str, Any]) -> Prompt:
+    """MLflow's `inputs` are the arguments of a function, so their names are the user's own."""
+    filled = Columns({key: item for key, item in value.items() if not is_blank(item)})
+    for key in ("messages", "input"):
+        if isinstance(filled.get(key), list):
+            return _conversation(filled[key], (_BESIDE,) if len(filled) > 1 else ())
+    if len(filled) <= 1:
+        return prompt_of(next(iter(filled.values()), None))
+    likely = next((key for key in INPUT_COLUMNS if key in filled), next(iter(filled)))
+    raise ValueError(
+        f"the message is a mapping of {', '.join(f'`{key}`' for key in filled)}. "
+        f'Say what to send, as in `send: "{{{{ inputs.{likely} }}}}"`, or send all of it with `| tojson`'
+    )
+
+
+def _conversation(messages: list[Any] | tuple[Any, ...], left_out: tuple[str, ...] = ()) -> Prompt:
+    turns, system = [], []
+    for position, message in enumerate(messages, 1):
+        role = _role(message, position)
+        if role in _AGENT:
+            left_out = (*left_out, _RECORDED)
+        elif role in _USER:
+            turns.append(message if isinstance(message, str) else _text(message, position))
+            if is_blank(turns[-1]):
+                raise ValueError(f"message {position} is empty. Fill it in, or remove it")
+        elif turns:
+            raise ValueError(f"message {position} is a system message inside the conversation. Move it to the start")
+        else:
+            system.append(_text(message, position))
+    if not turns:
+        raise ValueError("the list holds no message with `role: user`, so there is nothing to send. Add one")
+    return Prompt(tuple(turns), "\n\n".join(filter(None, system)) or None, tuple(dict.fromkeys(left_out)))
+
+
+def _role(message: Any, position: int) -> str:
+    if isinstance(message, str):
+        return "user"
+    if not isinstance(message, Mapping):
+        raise ValueError(f"item {position} of the list is not a message. To send the list as JSON, add `| tojson`")
+    # The Responses API lists tool calls as items without a role, and LangChain calls the role `type`.
+    role = str(message.get("role") or message.get("type")).strip().lower()
+    if role.startswith("function_call") or role == "reasoning":
+        return "tool"
+    if role not in (*_USER, *_SYSTEM, *_AGENT):
+        raise ValueError(
+            f"item {position} of the list has no `role` of user, system, assistant or tool. "
+            "Give it one or, to send the list as JSON, add `| tojson`"
+        )
+    return role
+
+
+def _text(message: Mapping[str, Any], position: int) -> str:
+    content = message.get("content", message.get("parts"))
+    texts = []
+    for part in content if isinstance(content, list) else [content]:
+        if not isinstance(part, Mapping):
+            texts.append("" if part is None else as_text(part))
+        elif (part.get("type") or "text") in _TEXT_PARTS and isinstance(part.get("text"), str):
+            texts.append(part["text"])
+        else:
+            raise ValueError(f"message {position} holds an image or another part that is not text. Only text is sent")
+    return "\n".join(texts)

@@ -1,0 +1,199 @@
+"""A table in Databricks' Unity Catalog, read through a SQL warehouse."""
+
+import logging
+import queue
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+from evalgate.base import limits
+from evalgate.base.digests import canonical_json, digest_of
+from evalgate.base.errors import Inconclusive, UsageError
+from evalgate.base.json_values import is_blank, parse_json
+from evalgate.base.records import Lineage
+from evalgate.base.text import clip, counted
+from evalgate.config.settings import Settings
+from evalgate.datasets.config import DatasetConfig
+from evalgate.datasets.documents import DECODER
+from evalgate.datasets.prompts import warn_of_unsent
+from evalgate.datasets.rows import Dataset, Row, RowProblems
+
+if TYPE_CHECKING:
+    from databricks.sdk.service.sql import StatementResponse
+
+_COLUMNS = ("inputs", "expectations")
+_REQUEST_SECONDS = 60
+_RETRY_SECONDS = 15
+_CANCEL_SECONDS = 5
+_NO_SDK = (
+    "needs databricks-sdk. Install evalgate with that extra, from its folder as `pip install '.[databricks]'` "
+    "or as `pip install 'evalgate-action[databricks] @ git+URL'`."
+)
+_NO_CREDENTIALS = (
+    "there is no sign-in to Databricks. Set DATABRICKS_HOST, and either DATABRICKS_TOKEN or DATABRICKS_CLIENT_ID "
+    "(with DATABRICKS_CLIENT_SECRET, or in a job with `id-token: write`)"
+)
+
+
+class _Unreadable(Exception):
+    """Says why in our own words, which hold nothing of a row."""
+
+
+def read_table(config: DatasetConfig, settings: Settings) -> Dataset:
+    """Raises Inconclusive if the table is unreadable or empty."""
+    problems = RowProblems(f"table `{config.table}`")
+    warehouse = config.warehouse or settings.environ.get("DATABRICKS_WAREHOUSE_ID", "").strip()
+    if not warehouse:
+        raise problems.fatal("no SQL warehouse is named. Set `warehouse` beside `table`, or DATABRICKS_WAREHOUSE_ID.")
+    try:
+        import databricks.sdk  # noqa: F401
+    except ImportError:
+        raise problems.fatal(_NO_SDK) from None
+    try:
+        cells = _Query(config, warehouse, settings).within_deadline()
+    except Exception as error:  # the SDK passes on whatever its HTTP client and its parsers raise
+        cause = settings.console.redactor.text(_cause(error))
+        raise Inconclusive(f"{problems.source} cannot be read: {clip(cause, 600).rstrip('.')}.") from None
+    if not cells:
+        raise Inconclusive(f"{problems.source} has no rows, so nothing would run. Add some.")
+
+    rows = [_row(each, number, problems) for number, each in enumerate(cells, 1)]
+    warn_of_unsent(rows, problems)
+    try:
+        warnings = problems.conclude()
+    except UsageError as error:  # the table is not part of the commit, so its faults are not the author's
+        raise Inconclusive(*error.problems) from None
+    rows.sort(key=lambda row: canonical_json(row.values))  # a query has no order, and shards must agree on one
+    digest = digest_of([row.values for row in rows])
+    return Dataset(rows, Lineage(source=config.table or "", sha256=digest, rows=len(rows), mode="table"), warnings)
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, _Unreadable):
+        return str(error)
+    while isinstance(error, TimeoutError) and isinstance(error.__cause__, Exception):  # the SDK gave up retrying
+        error = error.__cause__
+    # After these marks the SDK lists its settings, or a whole reply, which may hold rows.
+    words = str(error).partition(". Config: ")[0].partition("This is likely a bug")[0]
+    return f"{type(error).__name__}: {' '.join(words.split()).rstrip('.')}. Check DATABRICKS_HOST and the sign-in"
+
+
+def _row(cells: Mapping[str, Any], number: int, problems: RowProblems) -> Row:
+    values = {column: cells.get(column) for column in _COLUMNS}
+    for column, cell in values.items():
+        if isinstance(cell, str) and cell.lstrip().startswith(("{", "[")):
+            try:
+                values[column] = parse_json(cell, DECODER)
+            except ValueError:
+                problems.refuse(number, f"`{column}` starts like JSON, but is not valid JSON. Correct it.")
+    if is_blank(values["inputs"]) or values["inputs"] in ({}, []):
+        problems.refuse(number, "`inputs` is empty. Fill it in, or remove the row.")
+    return Row(values, number)
+
+
+def _sign_in(settings: Settings) -> dict[str, Any]:
+    """One way, chosen here. Left to choose, the SDK would try every cloud's tools and metadata addresses."""
+    names = ("host", "token", "client_id", "client_secret")
+    host, token, client_id, secret = (settings.environ.get(f"DATABRICKS_{name.upper()}", "").strip() for name in names)
+    for each in filter(None, (token, secret)):
+        settings.console.hide(each)
+    if host and token:
+        return {"host": host, "auth_type": "pat", "token": token}
+    if host and client_id and secret:
+        return {"host": host, "auth_type": "oauth-m2m", "client_id": client_id, "client_secret": secret}
+    if host and client_id and settings.environ.get("ACTIONS_ID_TOKEN_REQUEST_URL"):
+        return {"host": host, "auth_type": "github-oidc", "client_id": client_id}
+    raise _Unreadable(_NO_CREDENTIALS)
+
+
+class _Query:
+    def __init__(self, config: DatasetConfig, warehouse: str, settings: Settings) -> None:
+        self._settings = settings
+        self._sign_in = _sign_in(settings)
+        self._warehouse = warehouse
+        most = min(config.limit or 0, limits.DATASET_ROWS + 1)
+        self._statement = f"SELECT {', '.join(_COLUMNS)} FROM {config.table}{f' LIMIT {most}' if most else ''}"
+        self._seconds = min(limits.TABLE_SECONDS, settings.options.deadline or limits.TABLE_SECONDS)
+        self._given_up = threading.Event()
+        self._too_slow = _Unreadable(f"no result came within {self._seconds:g} s. Check that the warehouse can start")
+
+    def within_deadline(self) -> list[dict[str, Any]]:
+        """On a thread that can be left behind, since the SDK sleeps as long as any `Retry-After` asks."""
+        outcome: queue.SimpleQueue[list[dict[str, Any]] | Exception] = queue.SimpleQueue()
+
+        def work() -> None:
+            try:
+                outcome.put(self._read())
+            except Exception as error:
+                outcome.put(error)
+
+        worker = threading.Thread(target=work, daemon=True)
+        worker.start()
+        try:
+            result = outcome.get(timeout=self._seconds)
+        except queue.Empty:
+            result = self._too_slow
+        finally:
+            self._given_up.set()
+            worker.join(min(_CANCEL_SECONDS, self._seconds))
+        if isinstance(result, Exception):
+            raise result
+        return result
+
+    def _read(self) -> list[dict[str, Any]]:
+        from databricks.sdk.core import ApiClient, Config
+        from databricks.sdk.service import sql
+
+        logging.getLogger("databricks.sdk").setLevel(logging.CRITICAL)  # it would write past the console
+        config = Config(**self._sign_in, http_timeout_seconds=_REQUEST_SECONDS, retry_timeout_seconds=_RETRY_SECONDS)
+        self._settings.console.hide(config.authenticate()["Authorization"].removeprefix("Bearer "))
+        self._api = sql.StatementExecutionAPI(ApiClient(config))  # type: ignore[no-untyped-call]
+        response = self._api.execute_statement(
+            self._statement,
+            self._warehouse,
+            disposition=sql.Disposition.INLINE,
+            format=sql.Format.JSON_ARRAY,
+            wait_timeout="0s",  # so that its id is known at once, and it can be cancelled
+        )
+        return self._rows(self._finished(response))
+
+    def _finished(self, response: "StatementResponse") -> "StatementResponse":
+        statement_id, pause = response.statement_id or "", 0.1
+        while (state := _state(response)) in ("PENDING", "RUNNING"):
+            if self._given_up.wait(pause):
+                with suppress(Exception):  # a courtesy: the warehouse is paid by the second
+                    self._api.cancel_execution(statement_id)
+                raise self._too_slow
+            response, pause = self._api.get_statement(statement_id), min(2 * pause, 5)
+        if state != "SUCCEEDED":
+            error = response.status and response.status.error
+            raise _Unreadable(f"the query ended as {state}{f': {error.message}' if error else ''}")
+        return response
+
+    def _rows(self, response: "StatementResponse") -> list[dict[str, Any]]:
+        manifest = response.manifest
+        if not manifest or manifest.total_row_count is None:
+            raise _Unreadable("the result does not say how many rows it has. Run again")
+        if manifest.truncated or manifest.total_row_count > limits.DATASET_ROWS:
+            raise _Unreadable(
+                f"the result is cut short, or above the limit of {limits.DATASET_ROWS:,} rows. Set `limit`"
+            )
+        names = [(column.name or "").lower() for column in (manifest.schema and manifest.schema.columns) or ()]
+        rows = [dict(zip(names, cells, strict=True)) for chunk in self._chunks(response) for cells in chunk]
+        if len(rows) != manifest.total_row_count:
+            raise _Unreadable(f"{counted(len(rows), 'row')} came of {manifest.total_row_count:,}. Run again")
+        return rows
+
+    def _chunks(self, response: "StatementResponse") -> Iterator[list[list[str]]]:
+        chunk, index = response.result, 0
+        while chunk and not self._given_up.is_set():
+            yield chunk.data_array or []
+            if chunk.next_chunk_index is None or chunk.next_chunk_index <= index:
+                return
+            index = chunk.next_chunk_index
+            chunk = self._api.get_statement_result_chunk_n(response.statement_id or "", index)
+
+
+def _state(response: "StatementResponse") -> str:
+    return response.status.state.value if response.status and response.status.state else "UNKNOWN"

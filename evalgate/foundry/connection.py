@@ -1,0 +1,48 @@
+"""Signs in to a project and opens it. Azure's libraries are slow to load, so each is loaded when first needed."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from evalgate.config.settings import Settings
+from evalgate.foundry.threads import in_thread
+from evalgate.suite.types import Suite
+
+if TYPE_CHECKING:
+    from evalgate.foundry.project import Project
+    from evalgate.foundry.sign_in import SignIn
+
+
+class Connection:
+    def __init__(self, suite: Suite, settings: Settings, deadline: float) -> None:
+        self._suite = suite
+        self._settings = settings
+        self._deadline = deadline
+        self._project: Project | None = None
+
+    @cached_property
+    def _sign_in(self) -> "SignIn":
+        from evalgate.foundry.sign_in import SignIn
+
+        return SignIn(self._settings)
+
+    async def sign_in(self) -> str:
+        return await in_thread(lambda: self._sign_in.get_token().token)
+
+    async def token(self) -> str:
+        return self._sign_in.current or await self.sign_in()
+
+    async def project(self) -> "Project":
+        self._project = self._project or await in_thread(self._open)
+        return self._project
+
+    def _open(self) -> "Project":
+        from evalgate.foundry.project import Project
+
+        config, console = self._suite.config, self._settings.console
+        return Project(
+            config.foundry.endpoint or "", self._sign_in, console, self._deadline, private=config.report.private
+        )
+
+    def close(self) -> None:
+        if self._project:
+            self._project.close()

@@ -1,0 +1,55 @@
+"""What a run is about: which commit, and which pull request."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from evalgate.github.payloads import Deployment, DeploymentStatus, Pull
+
+
+class Ignored(Exception):
+    """The event asks nothing of this step. It exits 0 with no verdict, and posts nothing."""
+
+
+@dataclass(frozen=True)
+class Preview:
+    """A deployment as it stands, whichever way its host reports it."""
+
+    environment: str
+    commit: str
+    state: str
+    url: str | None
+    log_url: str | None = None
+
+    @classmethod
+    def of(cls, deployment: Deployment, status: DeploymentStatus) -> Self:
+        log_url = status.log_url or status.target_url
+        return cls(deployment.environment, deployment.sha, status.state, status.environment_url or None, log_url)
+
+    @property
+    def failed(self) -> bool:
+        return self.state in ("failure", "error")
+
+    @property
+    def under_way(self) -> bool:
+        return not self.failed and self.state not in ("success", "inactive")
+
+
+@dataclass(frozen=True)
+class Subject:
+    commit: str  # the one under test, which gets the status
+    base_branch: str  # what it is compared with
+    branch: str | None = None
+    pulls: tuple[Pull, ...] = ()  # the pull requests whose head it is; each gets the comment
+    queued: int | None = None  # the pull request that a merge queue's commit stands for
+    on_base_branch: bool = False  # a commit of a base branch, not evaluated for any pull request
+    from_fork: bool = False
+    preview: Preview | None = None  # the deployment that the event itself reports
+
+    @classmethod
+    def of(cls, *pulls: Pull) -> Self:
+        first = pulls[0]
+        return cls(first.head.sha, first.base.ref, first.head.ref, pulls, from_fork=first.from_fork)
+
+    @property
+    def number(self) -> int | None:
+        return self.pulls[0].number if self.pulls else self.queued

@@ -1,0 +1,139 @@
+"""The one way to an agent, a judge or MLflow over HTTP. Library errors become TryFailed here."""
+
+import json
+import math
+import random
+import ssl
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
+from http.cookiejar import CookieJar
+
+import httpx
+
+from evalgate.base.errors import TryFailed
+from evalgate.base.time_limit import TimeLimit
+from evalgate.net import login_walls
+from evalgate.net.failures import STATUS_ADVICE, connection_failure, status_failure
+from evalgate.net.messages import Reply, Request
+from evalgate.net.retries import retry_after
+from evalgate.net.throttle import Throttle
+from evalgate.version import __version__
+
+_HEADERS = {"User-Agent": f"evalgate/{__version__}", "Accept": "*/*", "Accept-Encoding": "gzip"}
+_JSON = {"Content-Type": "application/json"}
+_MOST_REDIRECTS = 5
+_LIMITS = httpx.Limits(keepalive_expiry=4)  # many servers close a connection that is idle for five seconds
+
+
+@dataclass
+class HttpClient:
+    """For one service. It sets no time limit: that is the try's."""
+
+    address: str
+    headers: Mapping[str, str] = field(default_factory=dict)
+    throttle: Throttle = field(default_factory=lambda: Throttle(None, math.inf))
+    token: Callable[[], Awaitable[str]] | None = None  # asked for each request, since tokens expire
+    advice: Mapping[int, str] = field(default_factory=dict)  # by status, where the service calls for its own
+
+    def __post_init__(self) -> None:
+        self.url = httpx.URL(self.address)
+        # One for each request in flight: a pool that they all share costs ten times the processor time.
+        self._idle: list[httpx.AsyncClient] = []
+        self._keeps_alive = True
+
+    async def aclose(self) -> None:
+        while self._idle:
+            await self._idle.pop().aclose()
+
+    @asynccontextmanager
+    async def exchange(
+        self, request: Request, limit: TimeLimit, cookies: CookieJar | None = None
+    ) -> AsyncIterator[Reply]:
+        """Send a request, again for as long as it is throttled, and yield its successful reply."""
+        while True:
+            if not self.throttle.try_enter():
+                with limit.paused():
+                    await self.throttle.enter()
+            try:
+                async with self.open(request, cookies) as reply:
+                    if reply.response.status_code == httpx.codes.TOO_MANY_REQUESTS:
+                        await self._note_refusal(reply)
+                        continue
+                    self.throttle.accepted()
+                    if not reply.response.is_success:
+                        raise await status_failure(reply, self.advice)
+                    if reply.redirected and reply.media_type == "text/html":
+                        raise TryFailed("protected", login_walls.led_to_page(reply.response))
+                    yield reply
+                    return
+            finally:
+                self.throttle.leave()
+
+    @asynccontextmanager
+    async def open(self, request: Request, cookies: CookieJar | None = None) -> AsyncIterator[Reply]:
+        """Send a request past the throttle and yield its reply, whatever the status. Redirects stay on the origin."""
+        outgoing = await self._built(request, cookies)
+        reused = self._keeps_alive and bool(self._idle)
+        client = self._idle.pop() if reused else httpx.AsyncClient(verify=self._tls, timeout=None, limits=_LIMITS)
+        client.cookies = httpx.Cookies(cookies).jar
+        sent_at, response = time.perf_counter(), None
+        try:
+            response = await client.send(outgoing, stream=True)
+            for _ in range(_MOST_REDIRECTS):
+                following = response.next_request
+                if following is None or not _may_follow(response, following):
+                    break
+                await response.aclose()
+                response = await client.send(following, stream=True)
+            yield Reply(response, sent_at, redirected=response.request is not outgoing)
+        except (httpx.HTTPError, httpx.InvalidURL, ssl.SSLError) as error:
+            if reused and response is None and isinstance(error, httpx.RemoteProtocolError):
+                self._keeps_alive = False  # this server may leave stray bytes after every reply
+            raise connection_failure(error) from None
+        finally:
+            if response:
+                await response.aclose()
+            if self._keeps_alive:
+                self._idle.append(client)
+            else:
+                await client.aclose()
+
+    @cached_property
+    def _tls(self) -> ssl.SSLContext:
+        """Loading the root certificates is slow, so plain HTTP gets a context that trusts nobody."""
+        return httpx.create_ssl_context() if self.url.scheme == "https" else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+
+    async def _built(self, request: Request, cookies: CookieJar | None) -> httpx.Request:
+        content = None if request.body is None else json.dumps(request.body, default=str).encode()
+        layers = (_HEADERS, _JSON if content else {}, request.headers, self.headers)
+        headers = {name.lower(): (name, value) for layer in layers for name, value in layer.items()}
+        if self.token:
+            headers["authorization"] = ("Authorization", f"Bearer {await self.token()}")
+        url = self.url.join(request.path) if request.path else self.url
+        try:
+            url = url.copy_merge_params(request.query) if request.query else url
+        except (httpx.InvalidURL, UnicodeError) as error:
+            message = "the message does not fit in a URL; use POST"
+            raise TryFailed("eval_error", message, str(error), source="eval") from None
+        # Not `client.build_request`, which copies the client's headers, cookies and query for each call.
+        return httpx.Request(request.method, url, content=content, headers=list(headers.values()), cookies=cookies)
+
+    async def _note_refusal(self, reply: Reply) -> None:
+        body = await reply.text()
+        asked = retry_after(reply.response)
+        if "insufficient_quota" in body:  # OpenAI's 429 for an empty account, which no wait cures
+            hopeless: str | None = "says that the quota is used up"
+        else:
+            hopeless = self.throttle.refused(random.uniform(0.5, 1.5) if asked is None else max(asked, 0.05))
+        if hopeless:
+            advice = self.advice.get(429, STATUS_ADVICE[429])
+            raise TryFailed("throttled", f"HTTP 429 {hopeless}; {advice}", body or None)
+
+
+def _may_follow(response: httpx.Response, following: httpx.Request) -> bool:
+    same_request = following.method == response.request.method
+    stays = login_walls.same_origin(response.url, following.url)
+    return same_request and stays and not login_walls.login_wall(response, "")

@@ -1,0 +1,58 @@
+"""Words what went wrong with a request, as an infrastructure failure."""
+
+import errno
+import ssl
+from collections.abc import Mapping
+
+import httpx
+
+from evalgate.base.errors import TryFailed
+from evalgate.net import login_walls
+from evalgate.net.messages import Reply
+from evalgate.net.retries import retry_after
+
+_RETRYABLE_STATUS = {408, 409, 425}
+STATUS_ADVICE = {
+    401: "check the credentials",
+    403: "check the credentials",
+    404: "check `url` and `path`",
+    429: "lower `concurrency` or raise the quota",
+}
+
+
+class HttpFailure(TryFailed):
+    """An error status."""
+
+    def __init__(self, response: httpx.Response, body: str, advice: str | None = None) -> None:
+        self.status = response.status_code
+        self.retry_after_s = retry_after(response)
+        retryable = self.status in _RETRYABLE_STATUS or (self.status >= 500 and self.status != 501)
+        status = f"HTTP {self.status} {httpx.codes.get_reason_phrase(self.status)}".strip()
+        message = "; ".join(filter(None, [status, advice or STATUS_ADVICE.get(self.status)]))
+        super().__init__("http_status", message, body or None, retryable=retryable)
+
+
+async def status_failure(reply: Reply, advice: Mapping[int, str]) -> TryFailed:
+    body = await reply.text()
+    if wall := login_walls.login_wall(reply.response, body):
+        return TryFailed("protected", wall)
+    if goal := login_walls.redirect_of(reply.response):
+        where = f"{goal.scheme}://{goal.netloc.decode()}{goal.path}"
+        what_to_do = "If that is a login page, send credentials in `target.headers`; if it is the agent, use that URL"
+        return TryFailed("protected", f"redirects to {where}, and no request or header follows it there. {what_to_do}")
+    return HttpFailure(reply.response, body, advice.get(reply.response.status_code))
+
+
+def connection_failure(error: Exception) -> TryFailed:
+    cause: BaseException = error
+    while inner := cause.__cause__ or cause.__context__:
+        cause = inner.exceptions[0] if isinstance(inner, BaseExceptionGroup) else inner
+        if f"[Errno {errno.ECONNREFUSED}]" in str(cause):  # for a name with several addresses, only the text tells
+            return TryFailed("connection", "the connection was refused", retryable=True)
+        if isinstance(cause, ssl.SSLCertVerificationError):
+            advice = "for a private authority, set SSL_CERT_FILE"
+            return TryFailed("connection", f"its certificate is not trusted ({cause.verify_message}); {advice}")
+    stage = (
+        "could not connect" if isinstance(error, httpx.ConnectError) else "the connection broke before the reply ended"
+    )
+    return TryFailed("connection", stage, str(error) or type(error).__name__, retryable=True)

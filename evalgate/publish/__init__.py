@@ -1,1 +1,0 @@
-"""Where results go besides the output folder: GitHub and MLflow."""

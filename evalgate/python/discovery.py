@@ -1,0 +1,80 @@
+"""Finds the evals in Python beside a config, each with its folder's settings."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from evalgate.base.errors import TryFailed, UsageError
+from evalgate.config.error_messages import explain
+from evalgate.config.yaml_source import read_yaml
+from evalgate.python.loading import Loaded, load_file
+from evalgate.python.script import ScriptDriver
+from evalgate.suite.cases import script_cases
+from evalgate.suite.evals import EvalLoader, unloadable
+from evalgate.suite.schema import EvalSettings, FolderConfig
+from evalgate.suite.types import Eval
+
+PYTHON_EVALS = "evals/**/*.eval.py"
+
+
+def python_evals(loader: EvalLoader) -> list[Eval]:
+    evals = []
+    for path in _files(loader):
+        with loader.noting():
+            evals += _from_file(loader, path)
+    return evals
+
+
+def _files(loader: EvalLoader) -> list[Path]:
+    document, named = loader.document, loader.config.python
+    if document.imported:
+        return []
+    found: set[Path] = set()
+    for pattern in (PYTHON_EVALS,) if named is None else named:
+        try:
+            matched = [path for path in document.path.parent.glob(pattern) if path.is_file()]
+        except (NotImplementedError, ValueError):  # absolute or empty
+            matched = []
+        if named and not matched:
+            where = document.where(("python",))
+            loader.problems.append(f"{where}: `{pattern}` matches no file. Globs are relative to the config.")
+        found.update(matched)
+    return sorted(found)
+
+
+def _from_file(loader: EvalLoader, path: Path) -> list[Eval]:
+    root = loader.document.path.parent
+    file_id = path.relative_to(root).as_posix().removesuffix(".py").removesuffix(".eval")
+    folder = _folder_config(path, root)
+    try:
+        functions = load_file(path, root, loader.settings, private=loader.config.report.private)
+    except TryFailed as failure:
+        if loader.offline:
+            raise UsageError(f"{failure}: {failure.fault.detail}") from None
+        return [unloadable(loader.new_eval(file_id, path, 1, EvalSettings(), folder), failure.fault)]
+    return [_from_function(loader, f"{file_id}:{function.name}", path, function, folder) for function in functions]
+
+
+def _from_function(loader: EvalLoader, eval_id: str, path: Path, function: Loaded, folder: FolderConfig) -> Eval:
+    own = function.declared.settings
+    eval_ = loader.new_eval(eval_id, path, function.line, own, folder)
+    with loader.withholding(eval_, own):
+        eval_, dataset = loader.with_dataset(eval_, own)
+        if eval_.load_fault:
+            return eval_
+        driver = ScriptDriver(function.declared.script, path, function.line)
+        return replace(eval_, cases=script_cases(eval_id, function.digest, dataset), driver=driver, scripted=True)
+
+
+def _folder_config(path: Path, root: Path) -> FolderConfig:
+    """The folder configs between the suite's own and a file; the nearest wins."""
+    merged: dict[str, object] = {}
+    for folder in reversed(path.relative_to(root).parents[:-1]):
+        if (file := root / folder / "evalgate.yml").is_file():
+            document = read_yaml(file)
+            try:
+                merged |= FolderConfig.model_validate(document.value or {}).model_dump(exclude_unset=True)
+            except ValidationError as error:
+                raise UsageError(*explain(error, FolderConfig, document)) from None
+    return FolderConfig.model_validate(merged)

@@ -1,0 +1,83 @@
+"""An earlier run's output folder as the baseline of this one."""
+
+from pathlib import Path
+
+from evalgate.base.records import BaselineInfo, Manifest, Selection, TrendPoint
+from evalgate.base.redaction import Redactor
+from evalgate.gate.metrics import case_results, trend_point
+from evalgate.gate.verdict import decide
+from evalgate.store.folder import BASELINE, Store
+from evalgate.store.scrub import scrubbed
+
+LONGEST_TREND = 60
+
+
+class StoredBaseline:
+    def __init__(self, folder: Path) -> None:
+        """Raises UsageError unless the folder holds a run's unaltered records."""
+        self._earlier = Store.open(folder)
+
+    def named_in(self, manifest: Manifest) -> Manifest:
+        """The manifest with this baseline, or else with a note that says why it cannot be one."""
+        earlier = self._earlier.manifest
+        flaw = why_no_baseline(self._earlier, manifest.selection)
+        if flaw is None and earlier.gate.strict != manifest.gate.strict:
+            flaw = f"it was graded {'with' if earlier.gate.strict else 'without'} `strict`, and this run is not"
+        if flaw:
+            note = f"The stored run is no baseline: {flaw}."
+            return manifest.model_copy(update={"notes": (*manifest.notes, note)})
+        info = BaselineInfo(
+            kind="stored",
+            targets=earlier.targets,
+            origin=earlier.origin,
+            started_at=earlier.started_at,
+            evals=earlier.evals,
+        )
+        return manifest.model_copy(update={"baseline": info, "trend": trend_of(self._earlier)})
+
+    def copy_into(self, store: Store) -> None:
+        """Copy the planned trials of the cases that both runs define alike, unless they are there already."""
+        manifest, earlier = store.manifest, self._earlier
+        if manifest.baseline is None:
+            return
+        earlier.make_way_for(store)
+        digests = {
+            (case, target): digest
+            for each in manifest.evals
+            for case, digest in each.cases.items()
+            for target in each.targets
+        }
+        # Not the earlier run's extra trials: only failures got them, so they are no fair sample.
+        for case in case_results(earlier.manifest.evals, earlier.evidence):
+            if digests.get(case.key) != case.eval.cases[case.id]:
+                continue
+            copied = store.evidence.trials(case.key, "baseline")
+            for entry in case.planned:
+                if entry.trial not in copied:
+                    attempt = earlier.read(entry.id).model_copy(update={"side": "baseline"})
+                    store.append(scrubbed(attempt, Redactor(), private=manifest.private), BASELINE)
+
+
+def why_no_baseline(store: Store, selection: Selection | None = None) -> str | None:
+    """What makes a run partial or inconclusive. A selection of cases serves only a run of that `selection`."""
+    manifest = store.manifest
+    if manifest.shard:
+        return f"it is only shard {manifest.shard.index}/{manifest.shard.count}"
+    if manifest.selection.label and manifest.selection != selection:
+        return f"it ran only part of the suite ({manifest.selection.label})"
+    if manifest.stop or manifest.records_digest is None:
+        return "it did not finish"
+    decision = decide(manifest, store.evidence)
+    # A failure outranks an outage in the verdict, but a recording must not hide one behind it.
+    if decision.verdict == "inconclusive" or (manifest.records_baseline and not decision.complete):
+        return "it was inconclusive"
+    return None
+
+
+def trend_of(store: Store) -> tuple[TrendPoint, ...]:
+    """A run's trend with the run itself as the newest point."""
+    manifest = store.manifest
+    point = trend_point(manifest, list(case_results(manifest.evals, store.evidence)))
+    # A commit that was recorded again keeps only its newest point.
+    older = [each for each in manifest.trend if each.commit is None or each.commit != point.commit]
+    return (*older, point)[-LONGEST_TREND:]

@@ -1,0 +1,55 @@
+"""What may be written of a try. Redaction and privacy happen here, once, before the record exists."""
+
+from typing import TypeVar
+
+from evalgate.base.records import Attempt, CheckResult, Fault, Record, ToolCall, Turn
+from evalgate.base.redaction import Redactor
+from evalgate.base.text import clip
+
+LONGEST_DETAIL = 4000
+SAID = ("message", "reply", "context", "tool_calls")  # the parts of a turn that checks look at
+_R = TypeVar("_R", bound=Record)
+
+# With `report.private`, only these are kept. A field added later stays out until it is listed.
+_PUBLIC: dict[type[Record], tuple[str, ...]] = {
+    Turn: ("tool_calls", "usage", "cost_usd", "latency_s", "model", "trace_id"),
+    ToolCall: ("name", "approval"),
+    CheckResult: (
+        "kind", "name", "turn", "passed", "applicable", "pending", "carried_over", "soft", "score", "line", "usage",
+        "cost_usd",
+    ),
+    Fault: ("source", "category", "retryable", "message"),
+}  # fmt: skip
+_FREE_TEXT: dict[type[Record], tuple[str, ...]] = {
+    Turn: ("message", "reply", "context", "cut_short", "model", "session", "trace_id"),
+    ToolCall: ("name", "id", "arguments", "result"),
+    CheckResult: ("expected", "expected_arguments", "actual", "reason"),
+    Fault: ("message", "detail"),
+}
+
+
+def scrubbed(attempt: Attempt, redactor: Redactor, *, private: bool) -> Attempt:
+    if not (private or redactor or attempt.fault):
+        return attempt
+
+    def clean(record: _R) -> _R:
+        kind = type(record)
+        if private:
+            kept = {name: getattr(record, name) for name in _PUBLIC[kind]}
+            record = kind.model_validate({"message": ""} | kept)
+        changes = {name: redactor.value(getattr(record, name)) for name in _FREE_TEXT[kind]}
+        if isinstance(record, Turn):
+            changes["tool_calls"] = record.tool_calls and tuple(map(clean, record.tool_calls))
+            changes["redacted"] = record.redacted or any(changes[name] != getattr(record, name) for name in SAID)
+        if changes.get("detail"):  # only now, or the cut could leave half a secret
+            changes["detail"] = clip(changes["detail"], LONGEST_DETAIL)
+        return record.model_copy(update=changes)
+
+    return attempt.model_copy(
+        update={
+            "turns": tuple(map(clean, attempt.turns)),
+            "checks": tuple(map(clean, attempt.checks)),
+            "fault": attempt.fault and clean(attempt.fault),
+            "skip_reason": None if private else redactor.value(attempt.skip_reason),
+        }
+    )

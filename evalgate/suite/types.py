@@ -1,0 +1,106 @@
+"""A suite that is ready to run."""
+
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from evalgate.base.records import CheckResult, Fault, GateRules, Lineage
+from evalgate.checks.check import Check, GraderName
+from evalgate.suite.schema import Config
+from evalgate.targets.agent import CaseInputs
+from evalgate.targets.recording import RecordingSession
+from evalgate.targets.target import Target
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    message: str
+    checks: tuple[Check, ...]
+    tool_results: Mapping[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Case(CaseInputs):
+    id: str
+    digest: str
+    steps: tuple[Step, ...] = ()  # none for an eval in Python
+
+    def checks(self) -> Iterator[tuple[int, Check]]:
+        """Each check, with the number of its turn."""
+        return ((turn, check) for turn, step in enumerate(self.steps) for check in step.checks)
+
+
+# The driver seam. A driver decides what the user says next, and may have checks graded on the way.
+Grade = Callable[[Check, int], Awaitable[CheckResult]]
+Driver = Callable[[Case, RecordingSession, Grade], Awaitable[None]]
+
+
+async def send_steps(case: Case, session: RecordingSession, grade: Grade) -> None:
+    """The driver of an eval in YAML."""
+    for step in case.steps:
+        await session.send(step.message, step.tool_results)
+
+
+@dataclass(frozen=True)
+class Eval:
+    id: str
+    file: Path
+    line: int
+    cases: tuple[Case, ...]
+    targets: tuple[str, ...]
+    timeout: float
+    retries: int
+    repeats: int
+    concurrency: int
+    description: str | None = None
+    tags: tuple[str, ...] = ()
+    critical: bool = False
+    skip: str | None = None
+    dataset: Lineage | None = None
+    driver: Driver = send_steps
+    scripted: bool = False  # its messages and checks are known only as it runs
+    load_fault: Fault | None = None  # its one case stands for all that could not be loaded
+
+    @property
+    def where(self) -> str:
+        return f"{self.file}:{self.line}"
+
+    @cached_property
+    def distinct_checks(self) -> list[Check]:
+        """One check for each assertion that was written, however many rows it was filled in for."""
+        found = {id(check.spec): check for case in self.cases for step in case.steps for check in step.checks}
+        return list(found.values())
+
+
+@dataclass(frozen=True)
+class Suite:
+    path: Path
+    config: Config  # with flags and inputs applied
+    evals: tuple[Eval, ...]  # the selected ones
+    targets: Mapping[str, Target]
+    gate: GateRules
+    baseline_targets: Mapping[str, Target] = field(default_factory=dict)  # a live baseline's, by the same names
+    records_baseline: bool = False
+    imported: bool = False  # translated from another tool's file
+    comment_template: str | None = None
+    notes: tuple[str, ...] = ()  # for the log and the comment
+    advice: tuple[str, ...] = ()  # for the log alone
+
+    @property
+    def targets_without_url(self) -> list[str]:
+        return [
+            name
+            for name, target in self.targets.items()
+            if target.protocol.addressed_by == "url" and not target.config.url
+        ]
+
+    @property
+    def has_foundry_project(self) -> bool:
+        return bool(self.config.foundry.endpoint) or any(
+            each.config.protocol == "foundry" for each in self.targets.values()
+        )
+
+    def uses(self, grader: GraderName) -> bool:
+        return any(check.spec.type.grader == grader for each in self.evals for check in each.distinct_checks)

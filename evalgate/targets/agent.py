@@ -1,0 +1,95 @@
+"""The agent seam: open a session, send a message and get a turn, and say what a turn can report."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol
+
+from evalgate.base.records import Turn
+from evalgate.base.time_limit import TimeLimit
+from evalgate.config import jsonpath
+from evalgate.config.columns import Columns
+
+if TYPE_CHECKING:
+    from evalgate.targets.config import TargetConfig
+
+
+AddressKey = Literal["url", "agent"]  # the key, and the flag, that say which agent to test
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class CaseInputs:
+    """What a session may know of its case, beside the messages."""
+
+    row: Columns
+    system: str | None = None
+    checked_columns: Collection[str] = ()  # those that the case's checks read
+
+
+class Session(Protocol):
+    async def send(self, message: str, tool_results: Mapping[str, Any]) -> Turn:
+        """Raises TryFailed."""
+
+
+class Agent(ABC):
+    """One target, for the length of a run."""
+
+    calls_agent: ClassVar[bool] = True  # false: the answers already exist, and cost nothing
+    replays: ClassVar[bool] = False  # they are an earlier run's
+
+    @abstractmethod
+    def open_session(self, case: CaseInputs, limit: TimeLimit) -> Session:
+        """A conversation that shares nothing with any other."""
+
+    async def wait_until_ready(self, seconds_left: float, *, in_container: bool) -> None:  # noqa: B027 (optional)
+        """Raises Inconclusive if it will not take messages."""
+
+    async def aclose(self) -> None: ...  # noqa: B027 (optional)
+
+
+class AgentProtocol(ABC):
+    """What a value of `protocol:` stands for. All but `connect` is answered from the settings alone."""
+
+    keys: ClassVar[frozenset[str]] = frozenset()  # the target's keys that it takes
+    addressed_by: ClassVar[AddressKey | None] = None
+    calls_agent: ClassVar[bool] = True
+    concurrency: ClassVar[int | None] = None  # the default, where its servers are known to take few requests
+
+    @classmethod
+    @abstractmethod
+    def connect(cls, config: "TargetConfig", deadline: float) -> Agent: ...
+
+    @classmethod
+    @abstractmethod
+    def validate(cls, config: "TargetConfig") -> None:
+        """Raise ValueError for a target that cannot work."""
+
+    @classmethod
+    @abstractmethod
+    def location(cls, config: "TargetConfig") -> str:
+        """What outputs name as tested."""
+
+    @classmethod
+    @abstractmethod
+    def reports(cls, config: "TargetConfig") -> set[str]:
+        """Which of "tools" and "usage" its turns tell."""
+
+    @classmethod
+    def sends_system(cls, config: "TargetConfig") -> bool:
+        """Whether a dataset's system prompt reaches the agent."""
+        return "system" in cls.keys
+
+    @classmethod
+    def row_columns(cls, config: "TargetConfig") -> set[str]:
+        """The dataset columns that it sends."""
+        return set()
+
+    @classmethod
+    def check_path(cls, path: str) -> str:
+        """Raises ValueError unless `reply`, `tool_calls` or `context` can have this value."""
+        return jsonpath.checked(path)
+
+    @classmethod
+    def why_unanswerable(cls, config: "TargetConfig", cases: Sequence[CaseInputs], most_turns: int) -> str | None:
+        """What keeps it from answering one eval's cases."""
+        return None

@@ -1,0 +1,99 @@
+"""A turn as it arrives, piece by piece."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from evalgate.base.json_values import as_text, parse_json
+from evalgate.base.records import ToolCall, Usage
+from evalgate.net.messages import Request
+
+
+@dataclass
+class DraftCall:
+    name: str = ""
+    id: str | None = None
+    arguments: Any = ""  # JSON text, which may arrive in pieces, or the parsed value
+    result: Any = None
+    answered: bool = False  # by the server or by the eval; otherwise the model is waiting
+    approval: Literal["approved", "denied"] | None = None
+    approval_id: str | None = None
+
+    def settle(self, result: Any) -> None:
+        self.result, self.answered = result, True
+
+
+@dataclass
+class Draft:
+    """One reply as it arrives."""
+
+    text: list[str] = field(default_factory=list)
+    parts: dict[object, list[str]] = field(default_factory=dict)  # where a reply is several messages, by their keys
+    calls: dict[object, DraftCall] = field(default_factory=dict)  # by the protocol's own key
+    decided: dict[object, DraftCall] = field(default_factory=dict)  # the last round's approvals, awaiting results
+    usage: Usage | None = None
+    context: Any = None
+    cut_short: str | None = None
+    model: str | None = None
+    trace_id: str | None = None
+    complete: bool = False  # the protocol's end was seen
+    closed: bool = False  # nothing more will follow
+    asides: list[Request] = field(default_factory=list)  # to send at once, while the stream stays open
+    instead: Request | None = None  # the server did not understand; ask it this way
+
+    def say(self, piece: Any, key: object) -> None:
+        self.parts.setdefault(key, []).append(text_of(piece))
+
+    def messages(self) -> list[str]:
+        """The parts that hold any text."""
+        return [text for pieces in self.parts.values() if (text := "".join(pieces))]
+
+    def call(self, key: object) -> DraftCall:
+        return self.decided.get(key) or self.calls.setdefault(key, DraftCall())
+
+    def end(self) -> None:
+        self.complete = self.closed = True
+
+
+def text_of(value: Any) -> str:
+    """Text or null. Anything else must not pass for an empty reply."""
+    if value is not None and not isinstance(value, str):
+        raise TypeError(f"{as_text(value)} is not text")
+    return value or ""
+
+
+def list_of(value: Any) -> list[Any]:
+    """A list or null."""
+    if value is not None and not isinstance(value, list):
+        raise TypeError(f"{as_text(value)} is not a list")
+    return value or []
+
+
+def whole_characters(text: str) -> str:
+    """JavaScript servers can split an emoji between two events."""
+    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def finished_call(call: DraftCall) -> ToolCall:
+    arguments = call.arguments
+    if isinstance(arguments, str):
+        arguments = whole_characters(arguments)
+        with suppress(ValueError):  # arguments that are not JSON are the model's mistake, and stay text
+            arguments = parse_json(arguments or "{}")
+    approval = "pending" if call.approval and not call.answered else call.approval  # decided, but never sent
+    return ToolCall(name=call.name, id=call.id, arguments=arguments, result=call.result, approval=approval)
+
+
+def reported_call(call: Any) -> DraftCall:
+    """A call that the agent made by itself, in any of the usual shapes."""
+    if isinstance(call, str):
+        return DraftCall(call, arguments={}, answered=True)
+    function = call.get("function") or call
+    name = function.get("tool") or function.get("toolName") or function.get("tool_name") or function["name"]
+    arguments: Any = next(
+        (function[key] for key in ("arguments", "args", "input", "parameters") if key in function), {}
+    )
+    call_id = call.get("id") or call.get("tool_call_id")
+    return DraftCall(
+        name, call_id and as_text(call_id), arguments, call.get("result", call.get("output")), answered=True
+    )

@@ -1,0 +1,202 @@
+"""An agent behind a URL: sends each message in the target's protocol, and makes a Turn of the reply."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
+from contextlib import aclosing, contextmanager, suppress
+from dataclasses import dataclass, replace
+from http.cookiejar import CookieJar
+from typing import Any
+
+import httpx
+
+from evalgate.base.cpu_limit import TooSlow
+from evalgate.base.errors import TryFailed
+from evalgate.base.json_values import parse_json
+from evalgate.base.records import Turn
+from evalgate.base.time_limit import TimeLimit
+from evalgate.net.client import HttpClient
+from evalgate.net.events import Event, EventParser
+from evalgate.net.failures import HttpFailure
+from evalgate.net.messages import Reply, Request
+from evalgate.net.readiness import wait_until_ready
+from evalgate.targets.agent import Agent, CaseInputs, Session
+from evalgate.targets.config import TargetConfig
+from evalgate.targets.draft import Draft, finished_call, whole_characters
+from evalgate.targets.http_protocol import HttpProtocol
+from evalgate.targets.usage import cost_of, sum_usage
+
+_LINE_STREAMS = ("application/x-ndjson", "application/ndjson", "application/jsonl", "application/x-jsonlines")
+_WRONG_SHAPE = (LookupError, TypeError, AttributeError, ValueError, httpx.InvalidURL, TooSlow)
+MOST_TOOL_ROUNDS = 16
+_GRACE_S = 0.2
+
+
+@dataclass(frozen=True)
+class HttpAgent(Agent):
+    protocol: type[HttpProtocol]
+    config: TargetConfig
+    client: HttpClient
+
+    def open_session(self, case: CaseInputs, limit: TimeLimit) -> Session:
+        return HttpSession(self.protocol(self.config, case.row, case.system), self.client, limit)
+
+    async def wait_until_ready(self, seconds_left: float, *, in_container: bool) -> None:
+        if self.config.ready_timeout:
+            # Ending just before the deadline lets the message say what the preview answered.
+            seconds = min(self.config.ready_timeout, seconds_left - 0.5)
+            await wait_until_ready(self.client, seconds, in_container=in_container)
+
+    async def aclose(self) -> None:
+        await self.client.aclose()
+
+
+class HttpSession:
+    def __init__(self, protocol: HttpProtocol, client: HttpClient, limit: TimeLimit) -> None:
+        self._protocol = protocol
+        self._client = client
+        self._limit = limit
+        self._cookies = CookieJar()
+        self._introduced = False
+
+    async def send(self, message: str, tool_results: Mapping[str, Any]) -> Turn:
+        """One turn. While the model waits only for approvals and for tools that have a result here, it is answered."""
+        if not self._introduced:
+            await self._read_card()
+        drafts = [draft := Draft()]
+        latency_s = await self._exchange(self._protocol.ask(message), draft)
+        while waiting := [call for call in draft.calls.values() if not call.answered]:
+            if not all(call.approval or call.name in tool_results for call in waiting):
+                break
+            if len(drafts) > MOST_TOOL_ROUNDS:
+                draft.cut_short = f"it still called tools after {MOST_TOOL_ROUNDS} rounds"
+                break
+            for call in waiting:
+                call.settle(None if call.approval else tool_results[call.name])
+            drafts.append(draft := Draft(decided={key: call for key, call in draft.calls.items() if call.approval}))
+            latency_s += await self._exchange(self._protocol.answer(waiting), draft)
+        with self._reading(None):
+            return self._turn(message, drafts, latency_s)
+
+    async def _read_card(self) -> None:
+        url = self._client.url
+        for address in self._protocol.card_addresses(url):
+            try:
+                async with self._client.exchange(
+                    Request(method="GET", path=address), self._limit, self._cookies
+                ) as reply:
+                    body = await reply.text()
+            except TryFailed as failure:
+                if failure.fault.retryable:
+                    raise
+                continue  # if more than the card is amiss, the message itself will show it
+            if "json" in reply.media_type:
+                with self._reading(body):
+                    self._protocol.read_card(url, parse_json(body))
+                break
+        self._introduced = True
+
+    async def _exchange(self, request: Request, draft: Draft) -> float:
+        async with self._client.exchange(request, self._limit, self._cookies) as reply:
+            if reply.media_type == "text/event-stream" or reply.media_type in _LINE_STREAMS:
+                ended_at = await self._read_stream(reply, draft)
+            else:
+                ended_at = await self._read_whole(reply, draft)
+        if draft.instead:
+            request, draft.instead, draft.complete, draft.closed = draft.instead, None, False, False
+            return await self._exchange(request, draft)
+        with self._reading(None):
+            self._protocol.finish(draft)
+            if not all(isinstance(call.name, str) and call.name for call in draft.calls.values()):
+                raise ValueError("a tool call has no name")
+        return ended_at - reply.sent_at
+
+    async def _read_whole(self, reply: Reply, draft: Draft) -> float:
+        body = await reply.text()
+        ended_at = time.perf_counter()
+        if reply.media_type == "text/html" and body.lstrip()[:9].lower().startswith(("<!doctype", "<html")):
+            raise TryFailed("bad_reply", "a web page came back, not a reply; check `url` and `path`", body)
+        with self._reading(body):
+            self._protocol.read_body(draft, body)
+        return ended_at
+
+    async def _read_stream(self, reply: Reply, draft: Draft) -> float:
+        parser = EventParser(lines=reply.media_type in _LINE_STREAMS)
+        async with aclosing(reply.chunks()) as chunks:
+            async for chunk in chunks:
+                self._fold(draft, parser.feed(chunk))
+                if draft.closed:
+                    ended_at = time.perf_counter()
+                    await _drain(chunks)
+                    return ended_at
+                while draft.asides:
+                    await self._send_aside(draft.asides.pop(0))
+        try:
+            self._fold(draft, parser.close())
+        except TryFailed as failure:
+            if failure.fault.category != "bad_reply":
+                raise
+            draft.complete = False  # it was cut inside an event
+        if not draft.complete:
+            with self._reading(None):
+                raise self._protocol.unended(draft)
+        return time.perf_counter()
+
+    async def _send_aside(self, request: Request) -> None:
+        request = replace(request, query=dict(self._client.url.params))  # it may hold a credential
+        # Past the throttle: the open stream holds a place, and may hold the only one.
+        async with self._client.open(request, self._cookies) as reply:
+            body = await reply.text()
+        if not reply.response.is_success:
+            fault = HttpFailure(reply.response, body).fault
+            message = f"the answer to a request for approval got HTTP {reply.response.status_code}"
+            raise TryFailed("http_status", message, fault.detail, retryable=fault.retryable)
+
+    def _fold(self, draft: Draft, events: Iterable[Event]) -> None:
+        for event in events:
+            try:  # not `_reading`, which would cost more than most events do
+                self._protocol.read_event(draft, event)
+            except _WRONG_SHAPE:
+                raise self._wrong_shape(event.data) from None
+            if draft.closed:
+                return
+
+    @contextmanager
+    def _reading(self, received: str | None) -> Iterator[None]:
+        try:
+            yield
+        except _WRONG_SHAPE as error:
+            raise self._wrong_shape(received or str(error)) from None
+
+    def _wrong_shape(self, detail: str) -> TryFailed:
+        message = (
+            f"the reply is not what protocol `{self._protocol.config.protocol}` sends; check `protocol` and `path`"
+        )
+        return TryFailed("bad_reply", message, detail)
+
+    def _turn(self, message: str, drafts: Sequence[Draft], latency_s: float) -> Turn:
+        config = self._protocol.config
+        last = drafts[-1]
+        usage = last.usage if len(drafts) == 1 else sum_usage([draft.usage for draft in drafts])
+        calls = tuple(finished_call(call) for draft in drafts for call in draft.calls.values())
+        return Turn(
+            message=message,
+            reply=whole_characters("".join(last.text)),
+            tool_calls=calls if "tools" in self._protocol.reports(config) else None,
+            context=last.context,
+            cut_short=last.cut_short,
+            usage=usage,
+            cost_usd=cost_of(usage, config.price),
+            latency_s=round(latency_s, 4),
+            model=last.model,
+            session=self._protocol.session,
+            trace_id=last.trace_id,
+        )
+
+
+async def _drain(chunks: AsyncIterator[bytes]) -> None:
+    """Read to the end, so that the connection can serve again, but do not wait for a server that lingers."""
+    with suppress(TimeoutError, httpx.HTTPError):
+        async with asyncio.timeout(_GRACE_S):
+            async for _ in chunks:
+                pass

@@ -1,0 +1,149 @@
+"""What a protocol over HTTP is: a builder of requests, and a fold of what comes back into a draft of the turn."""
+
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import httpx
+
+from evalgate.base.errors import TryFailed
+from evalgate.base.json_values import as_text, parse_json
+from evalgate.config.columns import Columns
+from evalgate.net.client import HttpClient
+from evalgate.net.events import Event
+from evalgate.net.messages import Request
+from evalgate.net.throttle import Throttle
+from evalgate.net.urls import host_of, with_path
+from evalgate.targets.agent import AddressKey, Agent, AgentProtocol
+from evalgate.targets.draft import Draft, DraftCall, text_of
+
+if TYPE_CHECKING:
+    from evalgate.targets.config import TargetConfig
+
+
+class HttpProtocol(AgentProtocol):
+    """One conversation in one protocol.
+
+    Replies are read by plain indexing: a KeyError, TypeError or the like is reported as a reply of the
+    wrong shape.
+    """
+
+    path: ClassVar[str] = ""
+    keys = frozenset({"url", "path", "headers", "api_key", "model", "body", "price"})
+    addressed_by: ClassVar[AddressKey | None] = "url"
+    end_event: ClassVar[str] = ""
+
+    def __init__(self, config: "TargetConfig", row: Columns, system: str | None) -> None:
+        self.config = config
+        self.row = row
+        self.system = system or config.system
+        self.session: str | None = None
+
+    @classmethod
+    def connect(cls, config: "TargetConfig", deadline: float) -> Agent:
+        from evalgate.targets.http_agent import HttpAgent
+
+        url = with_path(config.url or "", cls.default_path(config.url or "") if config.path is None else config.path)
+        headers = (cls.key_headers(config.api_key) if config.api_key else {}) | config.headers
+        return HttpAgent(cls, config, HttpClient(url, headers, Throttle(config.concurrency, deadline)))
+
+    @classmethod
+    def location(cls, config: "TargetConfig") -> str:
+        return host_of(config.url or "")
+
+    @classmethod
+    def default_path(cls, url: str) -> str:
+        return cls.path
+
+    @classmethod
+    def key_headers(cls, api_key: str) -> dict[str, str]:
+        return {"Authorization": f"Bearer {api_key}"}
+
+    @classmethod
+    def validate(cls, config: "TargetConfig") -> None:
+        if not isinstance(config.body, dict | None):
+            raise ValueError("`body` holds fields to add to each request, so it must be a mapping")
+
+    @classmethod
+    def reports(cls, config: "TargetConfig") -> set[str]:
+        return {"tools", "usage"}
+
+    def card_addresses(self, url: httpx.URL) -> Sequence[str]:
+        """Where the agent may describe itself. The first card found is read before the first message."""
+        return ()
+
+    def read_card(self, url: httpx.URL, card: Any) -> None:
+        raise NotImplementedError
+
+    def decide(self, call: DraftCall, approval_id: str) -> bool:
+        """Answer a request for approval: no, unless the target's `approve` names the tool."""
+        approved = call.name in self.config.approve or "*" in self.config.approve
+        call.approval, call.approval_id = "approved" if approved else "denied", approval_id
+        return approved
+
+    def post(self, body: Mapping[str, Any], headers: Mapping[str, str] | None = None) -> Request:
+        """A request of the fields that are set, and those of the target's `body`."""
+        fields = {key: value for key, value in body.items() if value is not None}
+        return Request(fields | (self.config.body or {}), headers=headers or {})
+
+    @abstractmethod
+    def ask(self, message: str) -> Request: ...
+
+    def answer(self, calls: Sequence[DraftCall]) -> Request:
+        """The request that hands tool results and approvals to a waiting model."""
+        message = f"protocol `{self.config.protocol}` takes no tool results; remove `tool_results`"
+        raise TryFailed("eval_error", message, source="eval")
+
+    def read_body(self, draft: Draft, body: str) -> None:
+        """Fold a reply that is not a stream."""
+        self.read_document(draft, parse_json(body))
+
+    @abstractmethod
+    def read_document(self, draft: Draft, document: Any) -> None: ...
+
+    @abstractmethod
+    def read_event(self, draft: Draft, event: Event) -> None: ...
+
+    def finish(self, draft: Draft) -> None:
+        """Called with each whole reply, to keep what the next request needs."""
+
+    def unended(self, draft: Draft) -> TryFailed:
+        message = f"the stream closed before its end event ({self.end_event})"
+        return TryFailed("bad_reply", message, "".join(draft.text or draft.messages()) or None, retryable=True)
+
+
+class EventProtocol(HttpProtocol):
+    """For a protocol whose stream is JSON events that each name their `type`."""
+
+    def read_event(self, draft: Draft, event: Event) -> None:
+        if event.name == "error":
+            raise agent_error(event.data)
+        if event.data.strip() == "[DONE]":
+            draft.closed = draft.complete  # it follows the end event, and cannot stand for it
+        elif event.data.strip():
+            self._read_data(draft, event.json(), event.name)
+
+    def read_document(self, draft: Draft, document: Any) -> None:
+        """Where a protocol has no other form, a reply in JSON is the list of its events."""
+        for data in document if isinstance(document, list) else [document]:
+            self._read_data(draft, data, None)
+        if not draft.complete:
+            raise ValueError("it holds no end event")
+
+    def _read_data(self, draft: Draft, data: Any, name: str | None) -> None:
+        kind = text_of(data.get("type", name))
+        if kind == "error" or (not kind and data.get("error")):
+            raise agent_error(data.get("error") or data.get("errorText") or data)
+        self.fold(draft, kind, data)
+
+    @abstractmethod
+    def fold(self, draft: Draft, kind: str, data: Any) -> None:
+        """Take in one event. Kinds that it does not know are passed over, since protocols grow."""
+
+
+def agent_error(cause: Any) -> TryFailed:
+    """An error that the agent reported inside a 200."""
+    if isinstance(cause, dict) and isinstance(cause.get("message"), str) and not cause.get("data"):
+        code = cause.get("code") or cause.get("type")
+        cause = f"{cause['message']} ({code})" if code and code not in ("error", "RUN_ERROR") else cause["message"]
+    return TryFailed("error_event", "the agent reported an error", as_text(cause), retryable=True)

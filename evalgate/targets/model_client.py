@@ -1,0 +1,98 @@
+"""Asks a model through Chat Completions. Its failures are retried here, so that none costs a call to the agent."""
+
+import asyncio
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Generic, Self, TypeVar
+from urllib.parse import quote, urlsplit
+
+from evalgate.base.errors import TryFailed
+from evalgate.base.records import Turn
+from evalgate.base.time_limit import TimeLimit
+from evalgate.config.columns import Columns
+from evalgate.net.client import HttpClient
+from evalgate.net.failures import HttpFailure
+from evalgate.net.retries import backoff_s
+from evalgate.net.throttle import Throttle
+from evalgate.net.urls import with_path
+from evalgate.targets.config import JudgeConfig, TargetConfig
+from evalgate.targets.http_agent import HttpSession
+from evalgate.targets.protocols.openai_chat import OpenAIChat
+
+_T = TypeVar("_T")
+_AZURE_HOSTS = (".openai.azure.com", ".cognitiveservices.azure.com", ".services.ai.azure.com")
+
+
+def address(config: JudgeConfig) -> tuple[str, dict[str, str]]:
+    """The chat completions URL and headers of a judge that has a `url`."""
+    url = config.url or ""
+    parts = urlsplit(url)
+    by_deployment = "/openai/deployments/" in parts.path
+    on_azure = config.api_version or by_deployment or (parts.hostname or "").endswith(_AZURE_HOSTS)
+    path = "/chat/completions"
+    if config.api_version and not by_deployment and "/v1" not in parts.path:
+        path = f"/openai/deployments/{quote(config.model or '', safe='')}{path}"
+    elif not parts.path.strip("/"):
+        path = f"{'/openai' if on_azure else ''}/v1{path}"
+    if config.api_version:
+        path += f"?api-version={quote(config.api_version)}"
+    key = {"api-key": config.api_key or ""} if on_azure else OpenAIChat.key_headers(config.api_key or "")
+    return with_path(url, path), (key if config.api_key else {}) | config.headers
+
+
+@dataclass(frozen=True)
+class Question(Generic[_T]):
+    instructions: str
+    message: str
+    tool: Mapping[str, Any]  # the function that the model is to call, if its server allows
+    read: Callable[[Turn], _T]  # raises TryFailed for an answer of no use
+
+
+class ModelClient:
+    def __init__(self, config: JudgeConfig, client: HttpClient) -> None:
+        self.config = config
+        self._client = client
+        self._takes_tools = True
+
+    @classmethod
+    def at_url(cls, config: JudgeConfig, deadline: float) -> Self:
+        return cls(config, HttpClient(*address(config), Throttle(config.concurrency, deadline)))
+
+    async def aclose(self) -> None:
+        await self._client.aclose()
+
+    async def ask(self, question: Question[_T], calls: list[Turn], *, timeout: float, retries: int) -> _T:
+        """Raises TryFailed. Each call that was paid for is added to `calls`, whatever came of it."""
+        failures = 0
+        while True:
+            with_tool = self._takes_tools
+            try:
+                calls.append(await self._call(question, timeout, with_tool=with_tool))
+                return question.read(calls[-1])
+            except TryFailed as failure:
+                if with_tool and _refuses_tools(failure):
+                    self._takes_tools = False
+                    continue
+                failures += 1
+                if not failure.fault.retryable or failures > retries:
+                    raise
+                await asyncio.sleep(backoff_s(failures))
+
+    async def _call(self, question: Question[_T], timeout: float, *, with_tool: bool) -> Turn:
+        # No `temperature` and no `max_tokens`: reasoning models refuse both.
+        tools = {
+            "tools": [{"type": "function", "function": question.tool}],
+            "tool_choice": {"type": "function", "function": {"name": question.tool["name"]}},
+        }
+        body = (tools if with_tool else {}) | self.config.body
+        protocol = OpenAIChat(
+            TargetConfig.model_construct(model=self.config.model, body=body), Columns({}), question.instructions
+        )
+        async with TimeLimit(timeout) as limit:
+            return await HttpSession(protocol, self._client, limit).send(question.message, {})
+
+
+def _refuses_tools(failure: TryFailed) -> bool:
+    refused = isinstance(failure, HttpFailure) and failure.status in (400, 422)
+    return refused and bool(re.search(r"tool|function", failure.fault.detail or "", re.IGNORECASE))

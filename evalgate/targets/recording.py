@@ -1,0 +1,50 @@
+"""The session that a driver talks through. It writes each turn, and each failure, into the try's outcome."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from evalgate.base.errors import OverBudget, TryFailed
+from evalgate.base.outcome import Outcome
+from evalgate.base.records import Turn
+from evalgate.base.time_limit import TimeLimit
+from evalgate.targets.agent import Agent, CaseInputs, Session
+from evalgate.targets.target import Target
+
+
+@dataclass
+class RecordingSession:
+    agent: Agent
+    target: Target
+    case: CaseInputs
+    limit: TimeLimit
+    outcome: Outcome
+    before_turn: Callable[[], None]  # may raise OverBudget
+    id: str | None = None  # the agent's own, of the conversation that is open
+    over_budget: OverBudget | None = None
+    _session: Session | None = None
+
+    async def send(self, message: str, tool_results: Mapping[str, Any]) -> Turn:
+        """A failure is noted before it is raised, so that an eval which catches it cannot hide it."""
+        outcome = self.outcome
+        after_reset = self._session is None and bool(outcome.turns)
+        try:
+            self.before_turn()
+            self._session = self._session or self.agent.open_session(self.case, self.limit)
+            outcome.unanswered = message
+            turn = await self._session.send(message, tool_results)
+        except TryFailed as failure:
+            outcome.note(failure)
+            raise
+        except OverBudget as stop:
+            self.over_budget = stop
+            outcome.note(TryFailed("ungraded", str(stop), source="eval"))
+            raise
+        outcome.unanswered, self.id = None, turn.session
+        digest = self.target.inputs_digest(self.case, tool_results, after_reset=after_reset)
+        outcome.turns.append(turn.model_copy(update={"inputs_digest": digest}))
+        return turn
+
+    def reset(self) -> None:
+        """The next message starts a new conversation."""
+        self._session = self.id = None
