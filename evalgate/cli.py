@@ -1,4 +1,4 @@
-"""The command line. Each command imports what it needs, so that none pays for another's start-up."""
+"""The command line."""
 
 import argparse
 import io
@@ -8,8 +8,8 @@ import traceback
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from evalgate import pipeline
 from evalgate.base.console import Console
 from evalgate.base.errors import RunError
 from evalgate.base.git import head_commit
@@ -19,10 +19,10 @@ from evalgate.base.signals import cancelled_by_signals
 from evalgate.base.text import counted
 from evalgate.config.options import DEFAULT_OUT, FLAGS, Options, parse_options
 from evalgate.config.settings import Settings
+from evalgate.report.terminal import print_report
+from evalgate.starter.scaffold import write_starter
+from evalgate.store.folder import Store
 from evalgate.version import __version__
-
-if TYPE_CHECKING:
-    from evalgate.store.folder import Store
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -46,11 +46,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="evalgate",
-        description="Gate pull requests on AI-agent evals.",
-        epilog="Exit codes: 0 passed, 1 failed, 2 invalid, 3 inconclusive.",
-    )
+    about, codes = "Gate pull requests on AI-agent evals.", "Exit codes: 0 passed, 1 failed, 2 invalid, 3 inconclusive."
+    parser = argparse.ArgumentParser(prog="evalgate", description=about, epilog=codes)
     parser.add_argument("--version", action="version", version=f"evalgate {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     by_name = {}
@@ -87,8 +84,6 @@ def _run(given: argparse.Namespace, settings: Settings) -> int:
 
 
 def _evaluate(settings: Settings) -> int:
-    from evalgate import pipeline
-
     try:
         store = pipeline.run_suite(pipeline.load(settings), settings)
     except RunError as error:
@@ -100,10 +95,7 @@ def _evaluate(settings: Settings) -> int:
     return _show(store, settings.console)
 
 
-def _show(store: "Store", console: Console) -> int:
-    from evalgate import pipeline
-    from evalgate.report.terminal import print_report
-
+def _show(store: Store, console: Console) -> int:
     report = pipeline.draw(store)
     print_report(report, console, store.folder)
     return pipeline.exit_code(report)
@@ -111,12 +103,10 @@ def _show(store: "Store", console: Console) -> int:
 
 def _validate(given: argparse.Namespace, settings: Settings) -> int:
     """Find every mistake in the config and its datasets, with no call to any agent."""
-    from evalgate import pipeline
-
     suite = pipeline.load(_with(_options(given), settings), offline=True)
     for warning in (*suite.advice, *suite.notes):
         settings.console.warn(warning)
-    cases = sum(len(each.cases) for each in suite.evals)
+    cases = sum(len(eval_.cases) for eval_ in suite.evals)
     sizes = [counted(len(suite.evals), "eval"), counted(cases, "case"), counted(len(suite.targets), "target")]
     settings.console.say(f"{suite.path} is valid: {', '.join(sizes)}.")
     return 0
@@ -124,8 +114,6 @@ def _validate(given: argparse.Namespace, settings: Settings) -> int:
 
 def _merge(given: argparse.Namespace, settings: Settings) -> int:
     """Join the records of shards and decide once."""
-    from evalgate import pipeline
-
     try:
         store = pipeline.merge(given.folders, given.out)
     except RunError as error:
@@ -137,16 +125,12 @@ def _merge(given: argparse.Namespace, settings: Settings) -> int:
 
 def _report(given: argparse.Namespace, settings: Settings) -> int:
     """Draw every output again from a run's records."""
-    from evalgate.store.folder import Store
-
     _show(Store.open(given.folder), settings.console)
     return 0
 
 
 def _init(given: argparse.Namespace, settings: Settings) -> int:
     """Write a config and a workflow to start from."""
-    from evalgate.starter.scaffold import write_starter
-
     write_starter(Path(), settings.console)
     return 0
 

@@ -18,14 +18,14 @@ from evalgate.foundry.usage import on_foundry, uses_foundry
 from evalgate.gate.verdict import decide
 from evalgate.python.discovery import python_evals
 from evalgate.python.script import prints_through
+from evalgate.report.comment import check_template
 from evalgate.report.outputs import template_digests, write_outputs
 from evalgate.report.report import Report
-from evalgate.report.user_template import check_template
 from evalgate.run.context import RunContext
 from evalgate.run.engine import Engine, Producer, until_stopped
-from evalgate.run.graders import Grader, Graders
-from evalgate.run.judge import Judge
+from evalgate.run.graders import Grader, Graders, Judge
 from evalgate.run.plan import Job, bare_manifest, manifest_for
+from evalgate.run.server import running
 from evalgate.run.workers import Workers
 from evalgate.store.baseline import StoredBaseline
 from evalgate.store.folder import MANIFEST, Store
@@ -90,11 +90,9 @@ async def _carry_out(run: RunContext) -> None:
     suite, settings = run.suite, run.settings
     async with AsyncExitStack() as stack:
         await stack.enter_async_context(run.progress.showing())
-        if any(each.scripted for each in suite.evals):
+        if any(eval_.scripted for eval_ in suite.evals):
             stack.enter_context(prints_through(settings.console, private=run.store.manifest.private))
         if suite.config.server:
-            from evalgate.run.server import running
-
             await stack.enter_async_context(running(suite.config.server, suite, settings))
         foundry = None
         if uses_foundry(suite, settings):
@@ -117,7 +115,7 @@ def _agents(run: RunContext, foundry: "Foundry | None", stack: AsyncExitStack) -
             if foundry and on_foundry(target):
                 agents[side, name] = foundry.agent(target)
             else:
-                agents[side, name] = target.protocol.connect(target.config, run.deadline)
+                agents[side, name] = target.protocol.connect(run.deadline)
             stack.push_async_callback(agents[side, name].aclose)
     return lambda job: agents[job.side, job.target.name]
 

@@ -32,10 +32,9 @@ def publish_for_fork(step: Step) -> Store:
     step.amend_origin(run_url=step.workflow.run_url(run.id))
     step.open_feedback(subject, may_pass=trusted)
     step.inputs.require_valid()
-    step.note(
-        f"Reported by {'the fork' if run.from_fork else 'Dependabot'}'s own run, which could have forged it."
-        + ("" if trusted else " A pass sets no status: that takes a maintainer's rerun.")
-    )
+    whose = "the fork" if run.from_fork else "Dependabot"
+    limit = "" if trusted else " A pass sets no status: that takes a maintainer's rerun."
+    step.note(f"Reported by {whose}'s own run, which could have forged it.{limit}")
     theirs = Store.open(unpack_records("results", partial(_download, step, run), step.scratch / "fork"))
     store = Store.create(step.settings.options.out_path, _vouched_for(theirs.manifest, step))
     for name in RECORD_FILES:
@@ -47,10 +46,8 @@ def publish_for_fork(step: Step) -> Store:
 
 def _first_run(step: Step) -> WorkflowRun:
     if step.workflow.event != "workflow_run" or step.inputs.pr_number:
-        raise UsageError(
-            "`command: publish` takes its pull request from a `workflow_run` event. Give it a workflow with that "
-            "trigger, and no `pr-number`."
-        )
+        advice = "Give it a workflow with that trigger, and no `pr-number`."
+        raise UsageError(f"`command: publish` takes its pull request from a `workflow_run` event. {advice}")
     run = WorkflowRun.model_validate(step.workflow.payload["workflow_run"])
     read_only = run.from_fork or (run.actor is not None and run.actor.login == "dependabot[bot]")
     if run.event != "pull_request" or not read_only:
@@ -64,10 +61,8 @@ def _download(step: Step, run: WorkflowRun, file: IO[bytes]) -> None:
     listed = step.api.each(Artifact, f"actions/runs/{run.id}/artifacts", "actions: read", "artifacts")
     results = [each.id for each in listed if step.names.is_results(each.name) and not each.expired]
     if not results:
-        raise Inconclusive(
-            f"run {run.id} left no results for `{step.title}`. See its log, and give both steps the same `name`, "
-            "`tag` and `filter`"
-        )
+        advice = "See its log, and give both steps the same `name`, `tag` and `filter`"
+        raise Inconclusive(f"run {run.id} left no results for `{step.title}`. {advice}")
     download_from_other_run(step.api, step.blobs, max(results), file)
 
 
@@ -75,7 +70,7 @@ def _vouched_for(theirs: Manifest, step: Step) -> Manifest:
     options = step.settings.options
     if theirs.selection != options.selection or theirs.shard or theirs.records_baseline or not theirs.records_digest:
         raise UsageError(f"the run's results are not those of one finished run of `{step.title}`. Run it again.")
-    if sum(len(each.cases) * len(each.targets) * each.repeats for each in theirs.evals) > MOST_TRIALS:
+    if sum(len(planned.cases) * len(planned.targets) * planned.repeats for planned in theirs.evals) > MOST_TRIALS:
         raise UsageError(f"the run's results plan more than the limit of {MOST_TRIALS:,} trials.")
     baseline = theirs.baseline and theirs.baseline.model_copy(update={"origin": Origin()})
     return Manifest(

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 from evalgate.base.errors import UsageError
@@ -26,20 +26,8 @@ def _pr_number(text: str) -> int:
     return int(text.lstrip("#"))
 
 
-OWN_INPUTS: Mapping[str, Callable[[str], object]] = {
-    "command": _command,
-    "github-token": str,
-    "pr-number": _pr_number,
-    "comment": parse_boolean,
-    "environment": str,
-    "baseline-environment": str,
-    "preview-timeout": FLAGS["deadline"].parse,
-    "allow-base-checkout": parse_boolean,
-    "allow-fork-config": parse_boolean,
-    "trust-fork-results": parse_boolean,
-    "azure-client-id": str,
-    "azure-tenant-id": str,
-}
+def _input(parse: Callable[[str], object] = str, default: object = None) -> Any:
+    return field(default=default, metadata={"parse": parse})
 
 
 @dataclass(frozen=True)
@@ -47,23 +35,26 @@ class Inputs:
     options: Options
     url_is_empty: bool  # a deploy step gave nothing, which is not the same as `auto`
     mistakes: Mapping[str, str]  # by input
-    command: str = "run"
-    github_token: str | None = None
-    pr_number: int | None = None
-    comment: bool = True
-    environment: str | None = None
-    baseline_environment: str | None = None
-    preview_timeout: float | None = None
-    allow_base_checkout: bool = False
-    allow_fork_config: bool = False
-    trust_fork_results: bool = False
-    azure_client_id: str | None = None
-    azure_tenant_id: str | None = None
+    command: str = _input(_command, "run")
+    github_token: str | None = _input()
+    pr_number: int | None = _input(_pr_number)
+    comment: bool = _input(parse_boolean, True)
+    environment: str | None = _input()
+    baseline_environment: str | None = _input()
+    preview_timeout: float | None = _input(FLAGS["deadline"].parse)
+    allow_base_checkout: bool = _input(parse_boolean, False)
+    allow_fork_config: bool = _input(parse_boolean, False)
+    trust_fork_results: bool = _input(parse_boolean, False)
+    azure_client_id: str | None = _input()
+    azure_tenant_id: str | None = _input()
 
     def require_valid(self, *names: str) -> None:
         """Raises UsageError with all mistakes if any of these inputs, or with no names any at all, has one."""
         if self.mistakes.keys() & (names or self.mistakes):
             raise UsageError(*self.mistakes.values())
+
+
+OWN_INPUTS = {item.name.replace("_", "-"): item.metadata["parse"] for item in fields(Inputs) if item.metadata}
 
 
 def read_inputs(environ: Mapping[str, str]) -> Inputs:

@@ -34,7 +34,7 @@ class ActionConsole(Console):
 
     def annotate(self, level: str, text: str, **properties: str) -> None:
         listed = ",".join(f"{key}=" + _encoded(self._safe(value), "%\r\n:,") for key, value in properties.items())
-        print(f"::{level}{' ' * bool(listed)}{listed}::{_encoded(self._safe(text))}", file=self.stream, flush=True)
+        print(f"::{f'{level} {listed}'.strip()}::{_encoded(self._safe(text))}", file=self.stream, flush=True)
 
     def _safe(self, text: str) -> str:
         return "\n".join(map(inert, self.redactor.text(text).splitlines()))
@@ -61,11 +61,10 @@ def annotate_evals(report: Report, console: ActionConsole) -> None:
 
     level = "notice" if decision.verdict == "passed" else "error"
     for name, lines in list(by_eval.items())[:MOST_ANNOTATIONS]:
-        results = [each for each in decision.evals if each.eval.id == name]
+        results = [result for result in decision.evals if result.eval.id == name]
         passed, planned = (sum(getattr(each.counts, count) for each in results) for count in ("passed", "planned"))
         title = f"{name}: {passed:,} of {counted(planned, 'case')} passed"
-        console.annotate(
-            level, "\n".join(lines), title=title, file=results[0].eval.file, line=str(results[0].eval.line)
-        )
+        planned_eval = results[0].eval
+        console.annotate(level, "\n".join(lines), title=title, file=planned_eval.file, line=str(planned_eval.line))
     if not by_eval and decision.verdict in ("failed", "inconclusive"):
         console.annotate("error", "\n".join(decision.reasons), title=report.headline)

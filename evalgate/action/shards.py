@@ -49,10 +49,8 @@ def _why_elsewhere(leg: Manifest, commit: str) -> str:
 
 
 def _fetched(step: Step, artifacts: Artifacts) -> list[Path]:
-    return [
-        unpack_records(each.name, partial(artifacts.download, each), step.scratch / each.name)
-        for each in _newest_legs(step, artifacts.listed())
-    ]
+    legs = _newest_legs(step, artifacts.listed())
+    return [unpack_records(leg.name, partial(artifacts.download, leg), step.scratch / leg.name) for leg in legs]
 
 
 def _newest_legs(step: Step, listed: list[Listed]) -> list[Listed]:

@@ -96,9 +96,8 @@ class Step:
         """The store of a run that could not go on. It must be told even if `out` cannot be written."""
         settings = self.settings
         if not in_out:
-            settings = replace(
-                settings, options=replace(settings.options, out=Path(tempfile.mkdtemp(dir=self.scratch)))
-            )
+            elsewhere = Path(tempfile.mkdtemp(dir=self.scratch))
+            settings = replace(settings, options=replace(settings.options, out=elsewhere))
         try:
             store = pipeline.stopped(error, settings)
         except RunError:

@@ -58,15 +58,7 @@ class TryFailed(Exception):
         source: Literal["agent", "judge", "eval"] = "agent",
     ) -> None:
         super().__init__(message)
-        self.fault = Fault.model_validate(
-            {
-                "class": source,
-                "category": category,
-                "retryable": retryable,
-                "message": message,
-                "detail": detail,
-            }
-        )
+        self.fault = Fault(source=source, category=category, retryable=retryable, message=message, detail=detail)
 
 
 def suggest(typed: str, known: Iterable[str]) -> str:

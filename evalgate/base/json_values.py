@@ -1,44 +1,34 @@
-"""JSON values as datasets and agents give them, and their text form."""
+"""JSON values as datasets and agents give them: their text form, their equality and their digests."""
 
+import hashlib
 import json
 import math
-from typing import Any, NoReturn, Self
+from typing import Any, NoReturn
 
 from evalgate.base import limits
 
+# Stored ids rest on digests, so this spelling never changes.
+_CANONICAL = json.JSONEncoder(sort_keys=True, separators=(",", ":"), default=str)
 
-class SpelledInt(int):
-    """A number that is still `007` where text is wanted."""
 
-    spelling: str
+class Spelled:
+    """A number that is still `007` or `1.10` where text is wanted."""
 
-    @classmethod
-    def of(cls, value: int, spelling: str) -> Self:
-        number = cls(value)
-        number.spelling = spelling
-        return number
+    def __init__(self, spelling: str) -> None:
+        self.spelling = spelling
 
     def __str__(self) -> str:
         return self.spelling
 
 
-class SpelledFloat(float):
-    """A number that is still `1.10` where text is wanted."""
+class SpelledInt(Spelled, int): ...
 
-    spelling: str
 
-    @classmethod
-    def of(cls, spelling: str) -> Self:
-        number = cls(spelling)
-        number.spelling = spelling
-        return number
-
-    def __str__(self) -> str:
-        return self.spelling
+class SpelledFloat(Spelled, float): ...
 
 
 def as_text(value: object) -> str:
-    if isinstance(value, str | SpelledInt | SpelledFloat):
+    if isinstance(value, str | Spelled):
         return str(value)
     return json.dumps(value, ensure_ascii=False, default=str)
 
@@ -85,3 +75,12 @@ def same_json(left: object, right: object) -> bool:
     if isinstance(left, list) and isinstance(right, list):
         return len(left) == len(right) and all(map(same_json, left, right))
     return isinstance(left, bool) == isinstance(right, bool) and left == right
+
+
+def canonical_json(value: object) -> bytes:
+    """One spelling for each JSON value: sorted keys, no spaces, ASCII only."""
+    return _CANONICAL.encode(value).encode()
+
+
+def digest_of(value: object) -> str:
+    return hashlib.sha256(canonical_json(value)).hexdigest()

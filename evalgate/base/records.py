@@ -1,5 +1,6 @@
 """The stored records. Together they are the truth about a run; every output is drawn from them."""
 
+import math
 from collections.abc import Iterable
 from typing import Any, Literal
 
@@ -158,6 +159,12 @@ class Threshold(Record):
     metric: str
     comparator: Comparator
     bound: float
+
+    def is_met_by(self, value: float) -> bool:
+        # A mean of 0.1s must meet ">=0.1", whatever floating point makes of the sum.
+        if math.isclose(value, self.bound, rel_tol=1e-9):
+            return "=" in self.comparator
+        return self.comparator[0] == (">" if value > self.bound else "<")
 
 
 class GateRules(Record):

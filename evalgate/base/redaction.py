@@ -25,16 +25,9 @@ class Redactor:
         if len(secret) < SHORTEST_SECRET or secret in self._forms:
             return
         escaped = json.dumps(secret)[1:-1]
-        self._forms |= {
-            secret,
-            escaped,
-            escaped.replace("/", "\\/"),
-            unquote(secret),
-            quote(secret),
-            quote(secret, safe=""),
-            quote_plus(secret),
-            base64.b64encode(secret.encode(errors="replace")).decode().rstrip("="),
-        }
+        in_urls = unquote(secret), quote(secret), quote(secret, safe=""), quote_plus(secret)
+        in_base64 = base64.b64encode(secret.encode(errors="replace")).decode().rstrip("=")
+        self._forms |= {secret, escaped, escaped.replace("/", "\\/"), *in_urls, in_base64}
         # "Bearer abc" in one variable is echoed as "abc".
         if credential := re.fullmatch(r"(?:Bearer|Basic|Token) +(\S+)", secret, re.IGNORECASE):
             self.add(credential[1])

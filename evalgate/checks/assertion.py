@@ -5,9 +5,8 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 from pydantic import Field, create_model, field_validator, model_validator
 
-from evalgate.checks.bounds import check_bounds
 from evalgate.checks.catalog import CHECK_TYPES
-from evalgate.checks.check import CheckType
+from evalgate.checks.check import CheckType, Scale
 from evalgate.checks.text import compile_regex
 from evalgate.config.file_model import FileModel, Name, Share, Typed
 from evalgate.config.jsonpath import JsonPath
@@ -22,11 +21,8 @@ def _modifiers_of(check_type: CheckType) -> set[str]:
 if TYPE_CHECKING:
     _CheckKeys = FileModel
 else:
-    _CheckKeys = create_model(
-        "CheckKeys",
-        __base__=FileModel,
-        **{name: (each.written_as, Field(None, description=each.help)) for name, each in CHECK_TYPES.items()},
-    )
+    _keys = {name: (each.written_as, Field(None, description=each.help)) for name, each in CHECK_TYPES.items()}
+    _CheckKeys = create_model("CheckKeys", __base__=FileModel, **_keys)
 
 
 class Assertion(_CheckKeys):
@@ -88,3 +84,25 @@ class Assertion(_CheckKeys):
     def score_name(self) -> str:
         written, named = getattr(self, self.kind), self.type.score_name
         return self.name or (named(written) if named and written else self.kind)
+
+
+def within(measure: float, least: float | None, most: float | None) -> bool:
+    return (least is None or measure >= least) and (most is None or measure <= most)
+
+
+def bounds_in_words(least: float | None, most: float | None) -> list[str]:
+    return [f"{words} {bound:g}" for words, bound in (("at least", least), ("at most", most)) if bound is not None]
+
+
+def check_bounds(name: str, scale: Scale | None, least: float | None, most: float | None, *, soft: bool) -> None:
+    """Raises ValueError for bounds that nothing can meet, or that a gate cannot miss."""
+    if scale == "own" or (least, most) == (None, None):
+        return
+    if least is not None and most is not None and least > most:
+        raise ValueError(f"`at_least: {least:g}` is above `at_most: {most:g}`, so nothing can pass. Swap them")
+    on_shares = scale != "count"
+    gives = f"`{name}` gives {'a score from 0 to 1' if on_shares else 'a count'}"
+    if (most or 0) < 0 or (on_shares and (least or 0) > 1):
+        raise ValueError(f"{gives}, so nothing can pass this bound. Choose one on that scale")
+    if (least or 0) <= 0 and (most is None or (on_shares and most >= 1)) and not soft:
+        raise ValueError(f"{gives}, so this bound cannot fail. Tighten it, or add `soft: true`")

@@ -1,6 +1,7 @@
 """Checks on what a reply took: calls, time, tokens and money."""
 
 from collections.abc import Callable
+from operator import attrgetter
 from typing import Any
 
 from evalgate.base.records import Turn, total
@@ -39,9 +40,7 @@ def _tokens(turn: Turn) -> int | None:
     return turn.usage.total if turn.usage else None
 
 
-TYPES = (
-    _budget("max_tool_calls", "The most tool calls allowed.", "tool calls", "tools", _calls),
-    _budget("max_latency_s", "The most seconds allowed.", "s", None, lambda turn: turn.latency_s),
-    _budget("max_tokens", "The most tokens allowed, input and output together.", "tokens", "usage", _tokens),
-    _budget("max_cost_usd", "The highest cost, by the target's `price`.", "USD", "cost", lambda turn: turn.cost_usd),
-)
+max_tool_calls = _budget("max_tool_calls", "The most tool calls allowed.", "tool calls", "tools", _calls)
+max_latency_s = _budget("max_latency_s", "The most seconds allowed.", "s", None, lambda turn: turn.latency_s)
+max_tokens = _budget("max_tokens", "The most tokens allowed, input and output together.", "tokens", "usage", _tokens)
+max_cost_usd = _budget("max_cost_usd", "The highest cost, by `price`.", "USD", "cost", attrgetter("cost_usd"))

@@ -1,7 +1,5 @@
 """Every type of check, by the key that names it."""
 
-from collections.abc import Mapping
-
 from evalgate.base.records import CheckResult
 from evalgate.checks import budgets, judged, structure, text, tools
 from evalgate.checks.check import CheckType, GraderName
@@ -11,15 +9,13 @@ _EVALUATOR = CheckType(
     "A Foundry evaluator, built-in or custom, by name.",
     lambda check: f"to pass {check.expected}",
     grader="evaluator",
-    modifiers=frozenset({"arguments", "inputs"}),
+    modifiers={"arguments", "inputs"},
     scale="own",
     columns=("expected", "ground_truth", "context", "tool_definitions", "expected_actions"),
     score_name=lambda evaluator: evaluator.removeprefix("builtin."),
 )
-CHECK_TYPES: Mapping[str, CheckType] = {
-    check_type.name: check_type
-    for check_type in (*text.TYPES, *structure.TYPES, *tools.TYPES, *budgets.TYPES, *judged.TYPES, _EVALUATOR)
-}
+_DECLARED = (value for module in (text, structure, tools, budgets, judged) for value in vars(module).values())
+CHECK_TYPES = {value.name: value for value in (*_DECLARED, _EVALUATOR) if isinstance(value, CheckType)}
 
 
 def grader_of(result: CheckResult) -> GraderName:

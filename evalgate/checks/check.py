@@ -1,6 +1,6 @@
 """What a check is: its type, what it looks at, and what it finds."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -51,7 +51,6 @@ class Finding:
     actual: str | None = None
     reason: str | None = None
     usage: Usage | None = None
-    cost_usd: float | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,6 +87,9 @@ def quoted(*texts: str) -> str:
     return ", ".join(f'"{text}"' for text in texts)
 
 
+Test = Callable[[Check, Subject], Finding]
+
+
 @dataclass(frozen=True)
 class CheckType:
     """All that there is to know of one check. YAML, Python, validation and the editor's schema read it here."""
@@ -95,16 +97,21 @@ class CheckType:
     name: str
     help: str
     describe: Callable[[Check], str]  # completes "expected ..."
-    test: Callable[[Check, Subject], Finding] | None = None  # for the local grader
+    test: Test | None = None  # for the local grader
     rubric: "Callable[[Check], Rubric] | None" = None  # for the judge
     grader: GraderName = "local"
     written_as: Any = str | None  # the type of its value in YAML
     prepare: Callable[[Any], Any] = one_text  # validates the expected value; raises ValueError
-    modifiers: frozenset[str] = frozenset()  # beyond the bounds, and those that every check takes
+    modifiers: Set[str] = frozenset()  # beyond the bounds, and those that every check takes
     scale: Scale | None = None  # of what the bounds measure; null: it takes none
     needs: Need | None = None  # what the target must report
     columns: tuple[str, ...] = ()  # those that it reads without being told to
     score_name: Callable[[str], str] | None = None  # from its value; by default, the type's name
+
+
+def local_check(describe: Callable[[Check], str], **traits: Any) -> Callable[[Test], CheckType]:
+    """Declares a check that the function below it grades. It takes that function's name, and its docstring as help."""
+    return lambda test: CheckType(test.__name__, test.__doc__ or "", describe, test, **traits)
 
 
 def _not_a_bare_list(value: Any) -> Any:
@@ -115,3 +122,4 @@ def _not_a_bare_list(value: Any) -> Any:
 
 AnyJson = Annotated[Any, BeforeValidator(typed)]
 TextList = Annotated[list[str] | str | None, BeforeValidator(_not_a_bare_list)]
+TAKES_LIST: Mapping[str, Any] = {"written_as": TextList, "prepare": several_texts}

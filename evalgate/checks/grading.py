@@ -2,14 +2,12 @@
 
 from collections import deque
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 from evalgate.base.cpu_limit import TooSlow, bounded_time
 from evalgate.base.json_values import is_blank, parse_json
 from evalgate.base.records import CheckResult, Turn
-from evalgate.checks.assertion import Assertion
-from evalgate.checks.bounds import bounds_in_words, within
+from evalgate.checks.assertion import Assertion, bounds_in_words, within
 from evalgate.checks.check import Check, Finding, Subject, Transcript, Ungradable
 from evalgate.checks.text import compile_regex
 from evalgate.config import jsonpath
@@ -71,22 +69,15 @@ def pick(check: Check, turns: Sequence[Turn], turn: int) -> Subject:
 
 
 def conclude(check: Check, turn: int, finding: Finding, subject: Subject | None = None) -> CheckResult:
-    spec = check.spec
+    spec, holds, actual, reason = check.spec, finding.holds, finding.actual, finding.reason
     if spec.bounded and finding.measure is not None:
-        reason = finding.reason if finding.score is not None else f"measured {finding.measure:g}"
-        finding = replace(finding, holds=within(finding.measure, spec.at_least, spec.at_most), reason=reason)
-    passed = finding.holds != spec.negate
-    picked = subject and (spec.extract or spec.json_path or len(subject.turns) > 1)
-    return result(
-        check,
-        turn,
-        passed=passed,
-        score=float(passed) if finding.score is None else finding.score,
-        actual=subject.text if subject and picked and finding.actual is None else finding.actual,
-        reason=finding.reason,
-        usage=finding.usage,
-        cost_usd=finding.cost_usd,
-    )
+        holds = within(finding.measure, spec.at_least, spec.at_most)
+        reason = reason if finding.score is not None else f"measured {finding.measure:g}"
+    if subject and actual is None and (spec.extract or spec.json_path or len(subject.turns) > 1):
+        actual = subject.text
+    passed = holds != spec.negate
+    score = float(passed) if finding.score is None else finding.score
+    return result(check, turn, passed=passed, score=score, actual=actual, reason=reason, usage=finding.usage)
 
 
 def result(check: Check, turn: int, **outcome: Any) -> CheckResult:

@@ -34,6 +34,8 @@ Compare the facts in the answer with this reference answer, which is right: {}
 - correct: it answers what was asked and agrees with the reference. It may be shorter, longer or worded differently.
 - partly_correct: nothing in it conflicts with the reference, but part of what the user asked goes unanswered.
 - incorrect: it conflicts with the reference, or does not answer."""
+_MEETS = "Decide whether the answer meets this criterion: {}\n\nChoose yes only if it clearly does."
+_AS_ASKED = "Grade the answer as the test's author asks here: {}"
 
 
 @dataclass(frozen=True)
@@ -90,26 +92,8 @@ def _judged(name: str, help: str, phrase: str, task: str, scores: Mapping[str, f
     return CheckType(name, help, describe, rubric=rubric, grader="judge", modifiers=modifiers, scale="share")
 
 
-TYPES = (
-    _judged(
-        "factuality",
-        "A judge finds the reply consistent with this answer.",
-        "to agree with",
-        _COMPARE_FACTS,
-        _FACTUALITY,
-    ),
-    _judged(
-        "closed_qa",
-        "A judge finds that the reply meets this criterion.",
-        "to meet",
-        "Decide whether the answer meets this criterion: {}\n\nChoose yes only if it clearly does.",
-        _YES_OR_NO,
-    ),
-    _judged(
-        "judge",
-        "Your own question to the judge; see `choices`.",
-        "to satisfy the judge on",
-        "Grade the answer as the test's author asks here: {}",
-        None,
-    ),
+factuality = _judged(
+    "factuality", "A judge finds the reply consistent with this answer.", "to agree with", _COMPARE_FACTS, _FACTUALITY
 )
+closed_qa = _judged("closed_qa", "A judge finds that the reply meets this criterion.", "to meet", _MEETS, _YES_OR_NO)
+judge = _judged("judge", "Your own question to the judge; see `choices`.", "to satisfy the judge on", _AS_ASKED, None)

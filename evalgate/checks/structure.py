@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from evalgate.base.cpu_limit import bounded_time
 from evalgate.base.json_values import parse_json
-from evalgate.checks.check import PICKS, AnyJson, Check, CheckType, Finding, Subject
+from evalgate.checks.check import PICKS, AnyJson, Check, Finding, Subject, local_check
 
 if TYPE_CHECKING:
     from jsonschema.protocols import Validator
@@ -30,9 +30,8 @@ def _validator(schema_json: str) -> "Validator":
     except jsonschema.SchemaError as error:
         raise ValueError(f"the schema is not valid at {error.json_path}: {error.message}. Correct it") from None
     except referencing.exceptions.Unresolvable as error:
-        raise ValueError(
-            f"`$ref: {error.ref}` is not in the schema, and none is fetched. Put it under `$defs`"
-        ) from None
+        advice = "Put it under `$defs`"
+        raise ValueError(f"`$ref: {error.ref}` is not in the schema, and none is fetched. {advice}") from None
     return dialect(schema, registry=registry, format_checker=dialect.FORMAT_CHECKER)
 
 
@@ -51,7 +50,9 @@ def _a_schema(value: Any) -> str:
     return schema_json
 
 
-def _fits(check: Check, subject: Subject) -> Finding:
+@local_check(lambda check: "to be JSON that fits the schema", written_as=AnyJson, prepare=_a_schema, modifiers=PICKS)
+def json_schema(check: Check, subject: Subject) -> Finding:
+    """The reply is JSON that fits this schema, or schema file."""
     from jsonschema.exceptions import best_match
 
     try:
@@ -61,16 +62,3 @@ def _fits(check: Check, subject: Subject) -> Finding:
     with bounded_time():
         misfit = best_match(_validator(check.expected).iter_errors(document))
     return Finding(misfit is None, reason=None if misfit is None else f"at {misfit.json_path}: {misfit.message}")
-
-
-TYPES = (
-    CheckType(
-        "json_schema",
-        "The reply is JSON that fits this schema, or schema file.",
-        lambda check: "to be JSON that fits the schema",
-        _fits,
-        written_as=AnyJson,
-        prepare=_a_schema,
-        modifiers=PICKS,
-    ),
-)

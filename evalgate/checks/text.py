@@ -6,18 +6,7 @@ from typing import Any
 
 from evalgate.base.cpu_limit import bounded_time
 from evalgate.base.json_values import as_text, parse_json, same_json
-from evalgate.checks.check import (
-    PICKS,
-    AnyJson,
-    Check,
-    CheckType,
-    Finding,
-    Subject,
-    TextList,
-    one_text,
-    quoted,
-    several_texts,
-)
+from evalgate.checks.check import PICKS, TAKES_LIST, AnyJson, Check, Finding, Subject, local_check, one_text, quoted
 
 _NUMBER = re.compile(r"[-+]?(?:(?:[1-9][0-9]{0,2}(?:,[0-9]{3})+|[0-9]+)(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]{1,3})?")
 
@@ -38,7 +27,9 @@ def parse_number(value: Any) -> Decimal | None:
     return Decimal(text.replace(",", "")) if len(text) < 1000 and _NUMBER.fullmatch(text) else None
 
 
-def _contains(check: Check, subject: Subject) -> Finding:
+@local_check(lambda check: f"to contain {quoted(check.expected)}", modifiers=PICKS, scale="count")
+def contains(check: Check, subject: Subject) -> Finding:
+    """The reply holds this text."""
     times = folded(check, subject.text).count(folded(check, check.expected))
     return Finding(times > 0, times)
 
@@ -48,18 +39,28 @@ def _absent(check: Check, subject: Subject) -> list[str]:
     return [item for item in check.expected if folded(check, item) not in text]
 
 
-def _contains_any(check: Check, subject: Subject) -> Finding:
+@local_check(lambda check: f"to contain any of {quoted(*check.expected)}", modifiers=PICKS, scale="count", **TAKES_LIST)
+def contains_any(check: Check, subject: Subject) -> Finding:
+    """The reply holds one of these texts."""
     found = len(check.expected) - len(_absent(check, subject))
     return Finding(found > 0, found)
 
 
-def _contains_all(check: Check, subject: Subject) -> Finding:
+@local_check(lambda check: f"to contain all of {quoted(*check.expected)}", modifiers=PICKS, scale="share", **TAKES_LIST)
+def contains_all(check: Check, subject: Subject) -> Finding:
+    """The reply holds all of these texts."""
     absent = _absent(check, subject)
     share = (len(check.expected) - len(absent)) / len(check.expected)
     return Finding(not absent, share, reason=f"missing {quoted(*absent)}" if absent else None)
 
 
-def _equals(check: Check, subject: Subject) -> Finding:
+def _describe_equals(check: Check) -> str:
+    return f"to equal {quoted(as_text(check.expected))}"
+
+
+@local_check(_describe_equals, written_as=AnyJson, prepare=lambda value: value, modifiers=PICKS)
+def equals(check: Check, subject: Subject) -> Finding:
+    """The reply is this text (both trimmed) or JSON value."""
     expected, actual = check.expected, subject.value
     if isinstance(actual, str) and isinstance(expected, bool):  # `True` in a file and `true` in a reply
         return Finding(actual.strip().lower() == as_text(expected))
@@ -84,7 +85,9 @@ def _a_regex(value: Any) -> str:
     return compile_regex(one_text(value)).pattern
 
 
-def _matches(check: Check, subject: Subject) -> Finding:
+@local_check(lambda check: f"to match /{check.expected}/", prepare=_a_regex, modifiers=PICKS, scale="count")
+def matches(check: Check, subject: Subject) -> Finding:
+    """This regular expression is found in the reply."""
     pattern = compile_regex(check.expected, check.spec.ignore_case)
     with bounded_time():
         if not check.spec.bounded:
@@ -94,91 +97,30 @@ def _matches(check: Check, subject: Subject) -> Finding:
 
 
 def a_number(value: Any) -> Decimal:
-    number = parse_number(value)
-    if number is None:
+    parsed = parse_number(value)
+    if parsed is None:
         raise ValueError(f"`{as_text(value)}` is not a number. Write it like 1200.5 or 1,200.5")
-    return number
-
-
-def _number(check: Check, subject: Subject) -> Finding:
-    number = parse_number(subject.value)
-    if number is None:
-        hint = "" if check.spec.extract or check.spec.json_path else "; `extract` can pick one out of a sentence"
-        return Finding(False, reason=f"not a number{hint}")
-    return Finding(abs(number - check.expected) <= Decimal(str(check.spec.tolerance or 0)))
+    return parsed
 
 
 def _describe_number(check: Check) -> str:
     return f"to be the number {check.expected}" + (f" ± {check.spec.tolerance:g}" if check.spec.tolerance else "")
 
 
-def _succeeded(check: Check, subject: Subject) -> Finding:
+@local_check(_describe_number, written_as=AnyJson, prepare=a_number, modifiers=PICKS | {"tolerance"})
+def number(check: Check, subject: Subject) -> Finding:
+    """The reply is this number."""
+    found = parse_number(subject.value)
+    if found is None:
+        hint = "" if check.spec.extract or check.spec.json_path else "; `extract` can pick one out of a sentence"
+        return Finding(False, reason=f"not a number{hint}")
+    return Finding(abs(found - check.expected) <= Decimal(str(check.spec.tolerance or 0)))
+
+
+@local_check(
+    lambda check: "to finish its reply" if check.expected else "to be cut short", written_as=bool | None, prepare=bool
+)
+def succeeded(check: Check, subject: Subject) -> Finding:
+    """The turn ended, and the model was not cut short."""
     cause = next((turn.cut_short for turn in subject.turns if turn.cut_short), None)
     return Finding((cause is None) == check.expected, reason=cause and f"the model stopped early: {cause}")
-
-
-TYPES = (
-    CheckType(
-        "contains",
-        "The reply holds this text.",
-        lambda check: f"to contain {quoted(check.expected)}",
-        _contains,
-        modifiers=PICKS,
-        scale="count",
-    ),
-    CheckType(
-        "contains_any",
-        "The reply holds one of these texts.",
-        lambda check: f"to contain any of {quoted(*check.expected)}",
-        _contains_any,
-        written_as=TextList,
-        prepare=several_texts,
-        modifiers=PICKS,
-        scale="count",
-    ),
-    CheckType(
-        "contains_all",
-        "The reply holds all of these texts.",
-        lambda check: f"to contain all of {quoted(*check.expected)}",
-        _contains_all,
-        written_as=TextList,
-        prepare=several_texts,
-        modifiers=PICKS,
-        scale="share",
-    ),
-    CheckType(
-        "equals",
-        "The reply is this text (both trimmed) or JSON value.",
-        lambda check: f"to equal {quoted(as_text(check.expected))}",
-        _equals,
-        written_as=AnyJson,
-        prepare=lambda value: value,
-        modifiers=PICKS,
-    ),
-    CheckType(
-        "matches",
-        "This regular expression is found in the reply.",
-        lambda check: f"to match /{check.expected}/",
-        _matches,
-        prepare=_a_regex,
-        modifiers=PICKS,
-        scale="count",
-    ),
-    CheckType(
-        "number",
-        "The reply is this number.",
-        _describe_number,
-        _number,
-        written_as=AnyJson,
-        prepare=a_number,
-        modifiers=PICKS | {"tolerance"},
-    ),
-    CheckType(
-        "succeeded",
-        "The turn ended, and the model was not cut short.",
-        lambda check: "to finish its reply" if check.expected else "to be cut short",
-        _succeeded,
-        written_as=bool | None,
-        prepare=bool,
-    ),
-)

@@ -4,7 +4,7 @@ from typing import Any
 
 from evalgate.base.json_values import same_json
 from evalgate.base.records import ToolCall
-from evalgate.checks.check import Check, CheckType, Finding, Subject, TextList, Ungradable, several_texts
+from evalgate.checks.check import TAKES_LIST, Check, Finding, Subject, Ungradable, local_check
 from evalgate.checks.text import folded
 
 
@@ -17,9 +17,8 @@ def calls_in(subject: Subject) -> list[ToolCall]:
 def includes_arguments(actual: Any, wanted: Any) -> bool:
     """Objects match as subsets at any depth; lists match item by item."""
     if isinstance(wanted, dict):
-        return isinstance(actual, dict) and all(
-            key in actual and includes_arguments(actual[key], item) for key, item in wanted.items()
-        )
+        included = (key in actual and includes_arguments(actual[key], item) for key, item in wanted.items())
+        return isinstance(actual, dict) and all(included)
     if isinstance(wanted, list):
         return isinstance(actual, list) and len(actual) == len(wanted) and all(map(includes_arguments, actual, wanted))
     return same_json(actual, wanted)
@@ -30,18 +29,22 @@ def _signature(name: str, arguments: Any) -> str:
 
 
 def summarize(calls: list[ToolCall]) -> str:
-    shown = (
-        _signature(call.name, call.arguments) + (" (denied)" if call.approval == "denied" else "") for call in calls
-    )
+    denied = " (denied)"
+    shown = (_signature(call.name, call.arguments) + (denied if call.approval == "denied" else "") for call in calls)
     return ", ".join(shown) or "no tool call"
 
 
-def _called_tool(check: Check, subject: Subject) -> Finding:
+def _describe_call(check: Check) -> str:
+    return f"to call {_signature(check.expected, check.arguments) if check.arguments else check.expected}"
+
+
+@local_check(_describe_call, modifiers={"arguments", "ignore_case"}, scale="count", needs="tools")
+def called_tool(check: Check, subject: Subject) -> Finding:
+    """The agent called this tool."""
     calls = calls_in(subject)
     wanted = folded(check, check.arguments or {})
-    given = [
-        folded(check, call.arguments) for call in calls if folded(check, call.name) == folded(check, check.expected)
-    ]
+    name = folded(check, check.expected)
+    given = [folded(check, call.arguments) for call in calls if folded(check, call.name) == name]
     times = sum(not wanted or includes_arguments(arguments, wanted) for arguments in given)
     reason = None
     if given and not times:
@@ -51,34 +54,11 @@ def _called_tool(check: Check, subject: Subject) -> Finding:
     return Finding(times > 0, times, actual=summarize(calls), reason=reason)
 
 
-def _describe_call(check: Check) -> str:
-    return f"to call {_signature(check.expected, check.arguments) if check.arguments else check.expected}"
-
-
-def _tool_sequence(check: Check, subject: Subject) -> Finding:
+@local_check(
+    lambda check: f"to call {', then '.join(check.expected)}", modifiers={"ignore_case"}, needs="tools", **TAKES_LIST
+)
+def tool_sequence(check: Check, subject: Subject) -> Finding:
+    """The agent called these tools in this order."""
     calls = calls_in(subject)
     remaining = (folded(check, call.name) for call in calls)
     return Finding(all(folded(check, name) in remaining for name in check.expected), actual=summarize(calls))
-
-
-TYPES = (
-    CheckType(
-        "called_tool",
-        "The agent called this tool.",
-        _describe_call,
-        _called_tool,
-        modifiers=frozenset({"arguments", "ignore_case"}),
-        scale="count",
-        needs="tools",
-    ),
-    CheckType(
-        "tool_sequence",
-        "The agent called these tools in this order.",
-        lambda check: f"to call {', then '.join(check.expected)}",
-        _tool_sequence,
-        written_as=TextList,
-        prepare=several_texts,
-        modifiers=frozenset({"ignore_case"}),
-        needs="tools",
-    ),
-)

@@ -4,8 +4,7 @@ from collections.abc import Collection, Iterator, Mapping
 from functools import lru_cache
 from typing import Any
 
-from evalgate.base.digests import digest_of
-from evalgate.base.json_values import as_text, is_blank
+from evalgate.base.json_values import as_text, digest_of, is_blank
 
 WHOLE_ROW = "*"  # among the names of columns, it stands for all
 
@@ -52,10 +51,6 @@ class Columns(Mapping[str, Any]):
 
 def row_digest(row: Columns, columns: Collection[str]) -> str:
     """Of these columns, with scalars as text and under plain names, so that it is the same in every format."""
-    return digest_of(
-        {
-            column_key(name): value if isinstance(value, str | dict | list) else as_text(value)
-            for name in (row if WHOLE_ROW in columns else columns)
-            if not is_blank(value := row.get(name))
-        }
-    )
+    cells = ((column_key(name), row.get(name)) for name in (row if WHOLE_ROW in columns else columns))
+    filled = ((key, cell) for key, cell in cells if not is_blank(cell))
+    return digest_of({key: cell if isinstance(cell, str | dict | list) else as_text(cell) for key, cell in filled})

@@ -13,19 +13,13 @@ from evalgate.base.text import clip
 from evalgate.config.yaml_source import Document, Location
 
 _WANTED = {
-    "string_type": "text",
-    "dict_type": "a mapping of keys and values",
-    "model_type": "a mapping of keys and values",
-    "list_type": "a list, with `-` before each item",
-    "tuple_type": "a list, with `-` before each item",
-    "int_parsing": "a whole number",
-    "int_type": "a whole number",
-    "float_parsing": "a number",
-    "float_type": "a number",
+    **dict.fromkeys(("dict_type", "model_type"), "a mapping of keys and values"),
+    **dict.fromkeys(("list_type", "tuple_type"), "a list, with `-` before each item"),
+    **dict.fromkeys(("int_type", "int_parsing", "int_from_float"), "a whole number"),
+    **dict.fromkeys(("float_type", "float_parsing"), "a number"),
+    **dict.fromkeys(("bool_type", "bool_parsing"), "true or false"),
     "finite_number": "a finite number",
-    "int_from_float": "a whole number",
-    "bool_parsing": "true or false",
-    "bool_type": "true or false",
+    "string_type": "text",
     "string_too_short": "filled in",
 }
 # What other tools call our keys. A search by spelling finds nothing for these, or the wrong key.

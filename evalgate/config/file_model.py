@@ -26,14 +26,19 @@ def typed(value: Any) -> Any:
         return value
     text = "".join(value)
     if _INTEGER.fullmatch(text):
-        return SpelledInt.of(int(text), text)
-    return SpelledFloat.of(text) if _FLOAT.fullmatch(text) else _BOOLEANS.get(text, text)
+        return SpelledInt(text)
+    return SpelledFloat(text) if _FLOAT.fullmatch(text) else _BOOLEANS.get(text, text)
 
 
 def _listed(value: Any) -> Any:
     if isinstance(value, Plain):  # `tags: smoke, slow`
         return [item.strip() for item in value.split(",")]
     return [value] if isinstance(value, str) else value
+
+
+def short_for(key: str, written_as: Any) -> BeforeValidator:
+    """Lets a bare text stand for a mapping with this one key."""
+    return BeforeValidator(lambda value: {key: value} if isinstance(value, str) else value, written_as)
 
 
 class FileModel(BaseModel):

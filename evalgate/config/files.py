@@ -26,8 +26,8 @@ def _advice(path: Path) -> str:
     with suppress(OSError, ValueError):
         # Such as `FAQ.csv`, which a laptop finds under either spelling and a runner does not.
         names = {each.name.lower(): each.name for each in path.parent.iterdir() if each.name != path.name}
-        for nearest in difflib.get_close_matches(path.name.lower(), names, n=1, cutoff=0.75):
-            return f"Did you mean `{names[nearest]}`?"
+        if nearest := difflib.get_close_matches(path.name.lower(), names, n=1, cutoff=0.75):
+            return f"Did you mean `{names[nearest[0]]}`?"
     return "Paths in a config are relative to that file."
 
 

@@ -76,14 +76,11 @@ class _Text:
                 stored = nodes.Template([nodes.Assign(nodes.Name("result", "store"), outputs[0])]) if single else tree
                 self._template = _ENVIRONMENT.from_string(stored.set_environment(_ENVIRONMENT).set_lineno(1))  # type: ignore[arg-type]
         except (TemplateSyntaxError, RecursionError) as error:
-            raise TemplateError(
-                f"`{source}` is not a valid template: {error}. "
-                "Put literal braces between `{% raw %}` and `{% endraw %}`."
-            ) from None
+            advice = "Put literal braces between `{% raw %}` and `{% endraw %}`"
+            raise TemplateError(f"`{source}` is not a valid template: {error}. {advice}.") from None
         self._single = single
-        self.row_columns = [
-            name for node in tree.find_all((nodes.Getattr, nodes.Getitem)) if (name := _column_named(node))
-        ]
+        lookups = tree.find_all((nodes.Getattr, nodes.Getitem))
+        self.row_columns = [name for node in lookups if (name := _column_named(node))]
         if sum(node.name == "row" for node in tree.find_all(nodes.Name)) > len(self.row_columns):
             self.row_columns.append(WHOLE_ROW)
 

@@ -71,9 +71,8 @@ class Expansion:
         if "headers" in location or "body" in location or ("env" in location and _SECRET_NAME.search(name)):
             self._hide(value, location)
         # A variable's value must not become part of a template.
-        return (
-            f"{{{{ {json.dumps(value)} }}}}" if re.search(r"\{[{%]", value) and self._is_template(location) else value
-        )
+        would_render = re.search(r"\{[{%]", value) and self._is_template(location)
+        return f"{{{{ {json.dumps(value)} }}}}" if would_render else value
 
     def _is_template(self, location: Location) -> bool:
         if "body" not in location:

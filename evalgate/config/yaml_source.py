@@ -53,9 +53,8 @@ def parse_yaml(text: str, path: Path, *, quoting: bool = True) -> Document:
     except MarkedYAMLError as error:
         raise reader.error(*diagnose(error, reader.text_lines, quoting=quoting)) from None
     except ReaderError as error:
-        message = (
-            f"YAML forbids the control character U+{error.character:04X}. Remove it, or escape it in double quotes."
-        )
+        advice = "Remove it, or escape it in double quotes"
+        message = f"YAML forbids the control character U+{error.character:04X}. {advice}."
         raise reader.error(text.count("\n", 0, error.position), message) from None
     except (YAMLError, ValueError, OverflowError, AssertionError):
         raise UsageError(f"{path}: this is not valid YAML. Check its `%YAML` line and its `\\U` escapes.") from None
@@ -126,13 +125,13 @@ class _Reader:
         if node.style or self._line(line).startswith("!!str ", node.start_mark.column):
             return text
         if text:
-            self._review_plain(text, node.end_mark.line, node.end_mark.column)
+            self._warn_if_cut(text, node.end_mark.line, node.end_mark.column)
         return None if str(node.tag).endswith(":null") else Plain(text)
 
     def _line(self, number: int) -> str:
         return self.text_lines[number] if number < len(self.text_lines) else ""
 
-    def _review_plain(self, text: str, line: int, end: int) -> None:
+    def _warn_if_cut(self, text: str, line: int, end: int) -> None:
         if cut := _CUT_BY_COMMENT.match(self._line(line), end):
             whole = f"{text}{cut[0]}".strip()
             where = "is empty" if not text else f"ends at `{text}`" if self.quoting else "ends there"
@@ -157,7 +156,7 @@ class _Reader:
                 raise self.error(line, f"`{key}` was already set on line {first}. {advice}.")
             own[key] = self.value(value_node, (*location, key))
             if value_node.value == "" and not value_node.style:  # an empty value has no place of its own
-                self._review_plain("", line, key_node.end_mark.column + 1)
+                self._warn_if_cut("", line, key_node.end_mark.column + 1)
         for source in merges:  # last, so that a line is that of the value that wins
             if not isinstance(source, MappingNode):
                 raise self.error(node.start_mark.line, "`<<` merges mappings only. Point it at one.")

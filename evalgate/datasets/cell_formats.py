@@ -4,7 +4,7 @@ import calendar
 import re
 from datetime import date, datetime, time, timedelta
 from decimal import ROUND_HALF_UP, Context, Decimal
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from openpyxl.utils.escape import unescape
 
@@ -122,15 +122,12 @@ def _moment(value: date | time | timedelta, tokens: list[str]) -> str:
         moment = datetime.combine(date.min, value)
     else:
         moment = value if isinstance(value, datetime) else datetime.combine(value, time())
-    units = [
-        (index, code.lstrip("[")[0]) for index, code in enumerate(codes) if re.match(r"\[?[ymdhs]+(\]|\.|$)", code)
-    ]
+    is_unit = re.compile(r"\[?[ymdhs]+(\]|\.|$)").match
+    units = [(index, code.lstrip("[")[0]) for index, code in enumerate(codes) if is_unit(code)]
     order = "".join(unit for _, unit in units)
     minutes = {units[match.start()][0] for match in re.finditer("(?<=h)m|m(?=s)", order)}  # elsewhere `m` is the month
-    return "".join(
-        _field(moment, token, is_minute=index in minutes, half_days="am/pm" in codes)
-        for index, token in enumerate(tokens)
-    ).strip()
+    show = partial(_field, moment, half_days="am/pm" in codes)
+    return "".join(show(token, is_minute=index in minutes) for index, token in enumerate(tokens)).strip()
 
 
 def _field(moment: datetime, token: str, *, is_minute: bool, half_days: bool) -> str:
@@ -148,7 +145,6 @@ def _field(moment: datetime, token: str, *, is_minute: bool, half_days: bool) ->
         name = calendar.month_name[moment.month] if code[0] == "m" else calendar.day_name[moment.weekday()]
         return name[: {3: 3, 5: 1}.get(len(code))]
     hour = (moment.hour % 12 or 12) if half_days else moment.hour
-    number = {"m": moment.minute if is_minute else moment.month, "d": moment.day, "h": hour, "s": moment.second}[
-        code[0]
-    ]
+    numbers = {"m": moment.minute if is_minute else moment.month, "d": moment.day, "h": hour, "s": moment.second}
+    number = numbers[code[0]]
     return str(number).zfill(len(code)) + f".{moment.microsecond:06}"[: len(decimals) + 1 if decimals else 0]

@@ -1,11 +1,11 @@
 """An eval's `dataset:` as users write it: a file's name, or a mapping."""
 
 import re
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
-from evalgate.config.file_model import Count, FileModel, Name
+from evalgate.config.file_model import Count, FileModel, Name, short_for
 
 
 def _a_table(name: str) -> str:
@@ -35,8 +35,4 @@ class DatasetConfig(FileModel):
         return self
 
 
-def _bare_path(value: Any) -> Any:
-    return {"path": value} if isinstance(value, str) else value
-
-
-DatasetField = Annotated[DatasetConfig, BeforeValidator(_bare_path, json_schema_input_type=DatasetConfig | str)]
+DatasetField = Annotated[DatasetConfig, short_for("path", DatasetConfig | str)]

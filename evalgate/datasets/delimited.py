@@ -70,37 +70,29 @@ def _lines(text: str, delimiter: str, table: Sequence[Line], problems: RowProble
     # Spaces in a cell are data, unless the header shows that they were typed for the eye.
     spaced = first.count(f"{delimiter} ") >= max(1, header.width - 1)
     padded = f" {delimiter}" in first and spaced
-    reader = csv.reader(
-        io.StringIO("\n" * len(above) + rest), delimiter=delimiter, skipinitialspace=spaced, strict=True
-    )
+    from_header = io.StringIO("\n" * len(above) + rest)
+    reader = csv.reader(from_header, delimiter=delimiter, skipinitialspace=spaced, strict=True)
     # Some programs end each row, but not the header, with a delimiter.
-    most = max(len(header.cells), min((len(line.cells) for line in table[1:]), default=0) * (len(table) > 2))
+    most = max(len(header.cells), min(len(line.cells) for line in table[1:]) if len(table) > 2 else 0)
     number = header.number
     try:
         for line in _numbered(reader):
             number = reader.line_num + 1
             if line.width and (len(line.cells) > most or "".join(line.cells[len(header.cells) :]).strip()):
                 name = _DELIMITERS.get(delimiter, "delimiter")
-                problems.refuse(
-                    line.number,
-                    f"there are more cells than the {len(header.cells)} that row {header.number} names. "
-                    f"Put double quotes around a cell that holds a {name}.",
-                )
+                cause = f"there are more cells than the {len(header.cells)} that row {header.number} names"
+                problems.refuse(line.number, f"{cause}. Put double quotes around a cell that holds a {name}.")
                 continue
             yield Line(line.number, [cell.strip(" ") for cell in line.cells]) if padded else line
     except csv.Error:
-        raise problems.fatal(
-            "a cell starts with a double quote, but does not end with one. "
-            'Put quotes around the whole cell, and write each quote inside it twice: "She said ""hi""".',
-            number,
-        ) from None
+        advice = 'Put quotes around the whole cell, and write each quote inside it twice: "She said ""hi"""'
+        cause = "a cell starts with a double quote, but does not end with one"
+        raise problems.fatal(f"{cause}. {advice}.", number) from None
 
 
 def _warn_of_numbers(row: Row, problems: RowProblems) -> None:
     for column, cell in row.values.items():
         if _THOUSANDS_OR_DECIMALS.fullmatch(cell):
-            problems.warn(
-                row.number,
-                f"column `{column}` has a number like 1,200 or 1.200, and files with semicolons often have decimal "
-                "commas. The `number` check takes a comma for thousands and a point for decimals.",
-            )
+            found = f"column `{column}` has a number like 1,200 or 1.200"
+            rule = "The `number` check takes a comma for thousands and a point for decimals"
+            problems.warn(row.number, f"{found}, and files with semicolons often have decimal commas. {rule}.")

@@ -43,7 +43,7 @@ def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 def _finite(spelling: str) -> float | None:
     if spelling == "NaN":  # an empty cell that went through pandas
         return None
-    number = SpelledFloat.of(spelling)
+    number = SpelledFloat(spelling)
     if math.isinf(number):
         raise ValueError("it holds a number too large for JSON")
     return number
@@ -81,17 +81,11 @@ def _list_key(value: Any, problems: RowProblems) -> str | None:
     return next((key for key in _LIST_KEYS if isinstance(value.get(key), list)), None)
 
 
-def _by_columns(value: Any) -> bool:
-    """As pandas and Hugging Face's `to_dict` write a table."""
-    return (
-        isinstance(value, dict)
-        and bool(value)
-        and all(
-            (isinstance(column, list) and not any(isinstance(item, dict) for item in column))
-            or (isinstance(column, dict) and all(map(str.isdigit, column)))
-            for column in value.values()
-        )
-    )
+def _is_column(value: Any) -> bool:
+    """As pandas and Hugging Face's `to_dict` write one."""
+    if isinstance(value, list):
+        return not any(isinstance(item, dict) for item in value)
+    return isinstance(value, dict) and all(map(str.isdigit, value))
 
 
 def _row(value: Any, number: int, problems: RowProblems) -> Iterator[Row]:
@@ -121,7 +115,7 @@ class _Scanner:
                 value, end = self._value(at)
                 if not one_a_line and (key := _list_key(value, self._problems)):
                     yield from self._items(self._member(at, key))
-                elif not one_a_line and _by_columns(value):
+                elif not one_a_line and isinstance(value, dict) and value and all(map(_is_column, value.values())):
                     advice = 'Save a list of rows instead; in pandas, with `orient="records"`'
                     raise self._error(at, f"this holds whole columns, not rows. {advice}.")
                 else:
@@ -161,9 +155,8 @@ class _Scanner:
             cause = f"{error.msg.removesuffix(' at')} at line {error.lineno}, column {error.colno}"
             raise self._error(at, f"this is not valid JSON: {cause}. {hint}.") from None
         except RecursionError:
-            raise self._error(
-                at, f"this is nested deeper than the limit of {limits.NESTING} levels. Flatten it."
-            ) from None
+            cause = f"this is nested deeper than the limit of {limits.NESTING} levels"
+            raise self._error(at, f"{cause}. Flatten it.") from None
         except ValueError as error:
             raise self._error(at, f"this cannot be read: {str(error).partition(';')[0]}. Correct that.") from None
         return value, end

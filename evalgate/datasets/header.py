@@ -87,8 +87,6 @@ def _checked_names(header: Line, problems: RowProblems) -> list[str]:
         raise problems.fatal("is not text in UTF-8, UTF-16 with a byte order mark or Windows-1252. Save it as UTF-8.")
     keys = Counter(column_key(name) for name in names if name)
     if same := [str(index) for index, name in enumerate(names, 1) if keys[column_key(name)] > 1]:
-        raise problems.fatal(
-            f"columns {' and '.join(same[:10])} have the same name. Rename one or, if this is no header, add one.",
-            header.number,
-        )
+        advice = "Rename one or, if this is no header, add one"
+        raise problems.fatal(f"columns {' and '.join(same[:10])} have the same name. {advice}.", header.number)
     return names

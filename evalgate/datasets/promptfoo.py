@@ -13,25 +13,19 @@ from evalgate.config.columns import column_key
 from evalgate.datasets.prompts import INPUT_COLUMNS
 from evalgate.datasets.rows import Row, RowProblems
 
-_CHECKS = {
-    "equals": "equals",
-    "contains": "contains",
-    "icontains": "contains",
-    "contains-any": "contains_any",
-    "icontains-any": "contains_any",
-    "contains-all": "contains_all",
-    "icontains-all": "contains_all",
-    "regex": "matches",
-    "starts-with": "matches",
-    "is-json": "json_schema",
-    "latency": "max_latency_s",
-    "cost": "max_cost_usd",
-    "llm-rubric": "closed_qa",
-    "grade": "closed_qa",
-    "model-graded-closedqa": "closed_qa",
-    "factuality": "factuality",
-    "model-graded-factuality": "factuality",
+_OURS = {
+    "equals": ("equals",),
+    "contains": ("contains", "icontains"),
+    "contains_any": ("contains-any", "icontains-any"),
+    "contains_all": ("contains-all", "icontains-all"),
+    "matches": ("regex", "starts-with"),
+    "json_schema": ("is-json",),
+    "max_latency_s": ("latency",),
+    "max_cost_usd": ("cost",),
+    "closed_qa": ("llm-rubric", "grade", "model-graded-closedqa"),
+    "factuality": ("factuality", "model-graded-factuality"),
 }
+_CHECKS = {theirs: ours for ours, names in _OURS.items() for theirs in names}
 # The types that evalgate lacks. Left unknown, each would become an `equals`, as a cell without a type does.
 _LACKING = re.compile(
     r"javascript|fn|eval|python|ruby|webhook|file|package|similar|classifier|moderation|guardrails|pi|assert-set"
@@ -46,6 +40,12 @@ _UNSUPPORTED_COLUMNS = {
     "__prefix": "Rename it, and put it into the eval's `send`",
     "__suffix": "Rename it, and put it into the eval's `send`",
     "__provideroutput": "evalgate always asks the agent, so remove it",
+}
+_NEEDED = {
+    "latency": "a limit in milliseconds, as in `latency(1000)`",
+    "cost": "a limit in US dollars, as in `cost(0.01)`",
+    "is-json": "no value, or a valid JSON Schema written as JSON",
+    "regex": "a regular expression that Python can read",
 }
 _EVERY_CHECK = "a test's threshold is not applied: each of its assertions must pass."
 
@@ -64,7 +64,7 @@ def as_test(row: Row, problems: RowProblems) -> Row:
     values = row.values | (variables or {})
     test = _Test(values, row.number, problems)
     if variables is not None:
-        test.review(variables)
+        test.check_variables(variables)
     return Row(values, row.number, (*test.from_columns(), *test.from_list()))
 
 
@@ -105,12 +105,11 @@ class _Test:
             else:
                 yield from self._assertion(spec, f"assertion {position}")
 
-    def review(self, variables: dict[str, Any]) -> None:
+    def check_variables(self, variables: dict[str, Any]) -> None:
         for name, value in variables.items():
             if isinstance(value, list) and all(isinstance(item, str) for item in value):
-                self._refuse(
-                    f"`vars.{name}` is a list, which promptfoo expands to several tests. Write a row for each."
-                )
+                advice = "Write a row for each."
+                self._refuse(f"`vars.{name}` is a list, which promptfoo expands to several tests. {advice}")
             elif isinstance(value, str) and value.startswith("file://"):
                 self._refuse(f"`vars.{name}` names a file, and none is loaded. Put its text in the row.")
         if self._values.get("options"):
@@ -130,20 +129,16 @@ class _Test:
             nearest = difflib.get_close_matches(kind.lower(), _CHECKS, n=1, cutoff=0.75)
             if not bare_word and (nearest or threshold or (value and not value.startswith("//"))):
                 advice = f"Did you mean `{nearest[0]}`?" if nearest else "If that is meant, start it with `equals:`."
-                self._problems.warn(
-                    self._number,
-                    f"column `{column}` starts with no known assertion type, so the reply must equal it. {advice}",
-                )
+                doubt = f"column `{column}` starts with no known assertion type, so the reply must equal it"
+                self._problems.warn(self._number, f"{doubt}. {advice}")
         return {"type": "equals", "value": cell}
 
     def _assertion(self, spec: dict[str, Any], place: str) -> Iterator[Assertion]:
         kind = spec["type"].removeprefix("not-")
         text = as_text(spec.get("value"))
         if kind not in _CHECKS:
-            self._refuse(
-                f"{place} has the assertion type `{kind}`, which evalgate lacks. "
-                f"Use one of {', '.join(_CHECKS)}, or write an eval in Python."
-            )
+            advice = f"Use one of {', '.join(_CHECKS)}, or write an eval in Python."
+            self._refuse(f"{place} has the assertion type `{kind}`, which evalgate lacks. {advice}")
         elif text.startswith("file://") or any(name in self._values for name in _VARIABLE.findall(text)):
             self._refuse(f"{place} names a file or a `{{{{ variable }}}}`, but data is never rendered. Write it out.")
         else:
@@ -176,21 +171,10 @@ def _fields(kind: str, value: Any, threshold: Any) -> dict[str, Any]:
 
 def _items(text: str) -> list[str]:
     """Split at commas, but not at one that is quoted or escaped."""
-    items = (
-        re.sub(r'\\([,"])', r"\1", quoted.replace('""', '"') or bare.strip()) for quoted, bare in _ITEM.findall(text)
-    )
-    return list(filter(None, items))
+    items = (quoted.replace('""', '"') or bare.strip() for quoted, bare in _ITEM.findall(text))
+    return [re.sub(r'\\([,"])', r"\1", item) for item in items if item]
 
 
 def _needed(kind: str) -> str:
-    return {
-        "latency": "a limit in milliseconds, as in `latency(1000)`",
-        "cost": "a limit in US dollars, as in `cost(0.01)`",
-        "is-json": "no value, or a valid JSON Schema written as JSON",
-        "regex": "a regular expression that Python can read",
-    }.get(
-        kind,
-        "a value, and any threshold above 0 and at most 1"
-        if CHECK_TYPES[_CHECKS[kind]].grader == "judge"
-        else "a value",
-    )
+    judged = CHECK_TYPES[_CHECKS[kind]].grader == "judge"
+    return _NEEDED.get(kind, "a value, and any threshold above 0 and at most 1" if judged else "a value")

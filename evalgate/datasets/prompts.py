@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from evalgate.base.json_values import as_text, is_blank
+from evalgate.base.text import listed
 from evalgate.config.columns import Columns, column_key
 from evalgate.datasets.rows import Prompt, Row, RowProblems
 
@@ -48,10 +49,8 @@ def _unwrapped(value: Mapping[str, Any]) -> Prompt:
     if len(filled) <= 1:
         return prompt_of(next(iter(filled.values()), None))
     likely = next((key for key in INPUT_COLUMNS if key in filled), next(iter(filled)))
-    raise ValueError(
-        f"the message is a mapping of {', '.join(f'`{key}`' for key in filled)}. "
-        f'Say what to send, as in `send: "{{{{ inputs.{likely} }}}}"`, or send all of it with `| tojson`'
-    )
+    advice = f'Say what to send, as in `send: "{{{{ inputs.{likely} }}}}"`, or send all of it with `| tojson`'
+    raise ValueError(f"the message is a mapping of {listed(filled)}. {advice}")
 
 
 def _conversation(messages: list[Any] | tuple[Any, ...], left_out: tuple[str, ...] = ()) -> Prompt:
@@ -83,10 +82,8 @@ def _role(message: Any, position: int) -> str:
     if role.startswith("function_call") or role == "reasoning":
         return "tool"
     if role not in (*_USER, *_SYSTEM, *_AGENT):
-        raise ValueError(
-            f"item {position} of the list has no `role` of user, system, assistant or tool. "
-            "Give it one or, to send the list as JSON, add `| tojson`"
-        )
+        advice = "Give it one or, to send the list as JSON, add `| tojson`"
+        raise ValueError(f"item {position} of the list has no `role` of user, system, assistant or tool. {advice}")
     return role
 
 

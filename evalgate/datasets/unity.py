@@ -1,18 +1,18 @@
 """A table in Databricks' Unity Catalog, read through a SQL warehouse."""
 
 import logging
-import queue
 import threading
 from collections.abc import Iterator, Mapping
+from concurrent.futures import wait
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from evalgate.base import limits
-from evalgate.base.digests import canonical_json, digest_of
 from evalgate.base.errors import Inconclusive, UsageError
-from evalgate.base.json_values import is_blank, parse_json
+from evalgate.base.json_values import canonical_json, digest_of, is_blank, parse_json
 from evalgate.base.records import Lineage
 from evalgate.base.text import clip, counted
+from evalgate.base.threads import started
 from evalgate.config.settings import Settings
 from evalgate.datasets.config import DatasetConfig
 from evalgate.datasets.documents import DECODER
@@ -120,26 +120,14 @@ class _Query:
 
     def within_deadline(self) -> list[dict[str, Any]]:
         """On a thread that can be left behind, since the SDK sleeps as long as any `Retry-After` asks."""
-        outcome: queue.SimpleQueue[list[dict[str, Any]] | Exception] = queue.SimpleQueue()
-
-        def work() -> None:
-            try:
-                outcome.put(self._read())
-            except Exception as error:
-                outcome.put(error)
-
-        worker = threading.Thread(target=work, daemon=True)
-        worker.start()
+        reading = started(self._read)
         try:
-            result = outcome.get(timeout=self._seconds)
-        except queue.Empty:
-            result = self._too_slow
+            if wait([reading], self._seconds).done:
+                return reading.result()
+            raise self._too_slow
         finally:
             self._given_up.set()
-            worker.join(min(_CANCEL_SECONDS, self._seconds))
-        if isinstance(result, Exception):
-            raise result
-        return result
+            wait([reading], min(_CANCEL_SECONDS, self._seconds))
 
     def _read(self) -> list[dict[str, Any]]:
         from databricks.sdk.core import ApiClient, Config
@@ -176,9 +164,8 @@ class _Query:
         if not manifest or manifest.total_row_count is None:
             raise _Unreadable("the result does not say how many rows it has. Run again")
         if manifest.truncated or manifest.total_row_count > limits.DATASET_ROWS:
-            raise _Unreadable(
-                f"the result is cut short, or above the limit of {limits.DATASET_ROWS:,} rows. Set `limit`"
-            )
+            advice = "Set `limit`"
+            raise _Unreadable(f"the result is cut short, or above the limit of {limits.DATASET_ROWS:,} rows. {advice}")
         names = [(column.name or "").lower() for column in (manifest.schema and manifest.schema.columns) or ()]
         rows = [dict(zip(names, cells, strict=True)) for chunk in self._chunks(response) for cells in chunk]
         if len(rows) != manifest.total_row_count:

@@ -39,9 +39,8 @@ def sheet_lines(data: bytes, name: str | None, known: Collection[str], problems:
     except UsageError:
         raise
     except Exception as error:  # a broken workbook raises whatever its zip, XML and number parsers raise
-        raise problems.fatal(
-            f"is not an .xlsx workbook, or is damaged ({type(error).__name__}). Save it again as .xlsx, or as CSV."
-        ) from None
+        advice = "Save it again as .xlsx, or as CSV."
+        raise problems.fatal(f"is not an .xlsx workbook, or is damaged ({type(error).__name__}). {advice}") from None
     return iter(lines)
 
 
@@ -73,10 +72,8 @@ class _Sheet:
         for number, row in enumerate(self._values.rows, 1):
             cells_read += len(row)
             if cells_read > limits.SHEET_CELLS or number > _LAST_ROW:
-                raise self._problems.fatal(
-                    f"the sheet spans more than the limit of {limits.SHEET_CELLS:,} cells or {_LAST_ROW:,} rows. "
-                    "Delete its unused rows and columns."
-                )
+                most = f"the limit of {limits.SHEET_CELLS:,} cells or {_LAST_ROW:,} rows"
+                raise self._problems.fatal(f"the sheet spans more than {most}. Delete its unused rows and columns.")
             for column, (cell, written) in enumerate(zip(row, next(formulas, ()), strict=False), 1):
                 if written.data_type == "f" and cell.value is None and cell.data_type != "str":
                     advice = "Open the workbook in a spreadsheet program and save it."
@@ -90,10 +87,9 @@ class _Sheet:
         for other in self._values.parent.worksheets:
             rows = other.iter_rows(max_row=SAMPLE_LINES, values_only=True)
             if any(Line(0, [str(value) for value in row if value]).count_of(known) for row in rows):
-                raise self._problems.fatal(
-                    f"its first sheet, `{self._values.title}`, has none of the eval's columns, but `{other.title}` "
-                    f'has. Write `dataset: {{path: ..., sheet: "{other.title}"}}`.'
-                )
+                found = f"its first sheet, `{self._values.title}`, has none of the eval's columns"
+                advice = f'Write `dataset: {{path: ..., sheet: "{other.title}"}}`'
+                raise self._problems.fatal(f"{found}, but `{other.title}` has. {advice}.")
 
     def _text(self, cell: Any, number: int, column: int) -> str:
         if cell.value is None:

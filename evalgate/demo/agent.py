@@ -17,11 +17,7 @@ CONFIG = Path(__file__).parent / "evalgate.yml"
 def _completion(messages: list[dict[str, Any]], *, broken: bool) -> dict[str, Any]:
     answer = shop.answer([each["content"] for each in messages if each["role"] == "user"], broken=broken)
     calls = [
-        {
-            "id": f"call_{index}",
-            "type": "function",
-            "function": {"name": name, "arguments": json.dumps(arguments)},
-        }
+        {"id": f"call_{index}", "type": "function", "function": {"name": name, "arguments": json.dumps(arguments)}}
         for index, (name, arguments) in enumerate(answer.tool_calls)
     ]
     message = {"role": "assistant", "content": answer.text, "tool_calls": calls}

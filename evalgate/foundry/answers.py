@@ -10,8 +10,9 @@ from evalgate.base.json_values import as_text, parse_json
 from evalgate.base.records import ToolCall, Turn
 from evalgate.foundry.batches import Json
 from evalgate.foundry.catalog import is_number
-from evalgate.foundry.problems import problem_in
+from evalgate.foundry.problems import problem_of
 from evalgate.targets.config import TargetConfig
+from evalgate.targets.draft import DraftCall, finished_call
 from evalgate.targets.protocols.foundry import AgentName
 from evalgate.targets.usage import cost_of, usage_from
 
@@ -20,10 +21,7 @@ _TEXT_PARTS = ("text", "output_text", "refusal")
 
 def refuse_if_crashed(item: Json) -> None:
     """An agent that crashed leaves an empty answer, which evaluators may well have passed."""
-    sample = item.get("sample")
-    if problem := problem_in(sample.get("error") if isinstance(sample, dict) else None) or problem_in(
-        item.get("error")
-    ):
+    if problem := problem_of(item):
         message = "Foundry could not complete this row" + (f". {problem.advice}" if problem.advice else "")
         raise TryFailed("error_event", message, problem.quoted(private=False), retryable=True)
 
@@ -107,14 +105,9 @@ class _Output:
                 self.calls[key] = self.calls[key].model_copy(update={"result": result})
         elif kind == "function" or kind.endswith("_call"):
             call = entry.get("function") or entry
-            arguments = call.get("arguments", {})
-            if isinstance(arguments, str):
-                with suppress(ValueError):  # arguments that are not JSON are the model's mistake, and stay text
-                    arguments = parse_json(arguments or "{}")
             name = call.get("name") or kind.removesuffix("_call")
-            self.calls[key or len(self.calls)] = ToolCall(
-                name=name, id=key, arguments=arguments, result=call.get("output")
-            )
+            draft = DraftCall(name, key, call.get("arguments", {}), call.get("output"))
+            self.calls[key or len(self.calls)] = finished_call(draft)
 
 
 def _entries(value: Any) -> Iterator[Json]:

@@ -8,13 +8,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from evalgate.base.digests import digest_of
+from evalgate.base.json_values import digest_of
 from evalgate.base.limits import MIB
 from evalgate.checks.check import Check
-from evalgate.foundry.agents import AgentDefinition
 from evalgate.foundry.catalog import ITEM_REFERENCE, PREFIX, Evaluator, input_named
 from evalgate.foundry.inputs import Source
 from evalgate.run.plan import Job
+from evalgate.targets.protocols.foundry import AgentDefinition
 
 # The service's limits.
 ROW_BYTES = 2 * MIB
@@ -25,13 +25,7 @@ ROW_KEY = "evalgate_row"
 SYSTEM = "evalgate_system"
 
 Json = dict[str, Any]
-_JSON_TYPES = (
-    (bool, "boolean"),
-    (int | float, "number"),
-    (list | tuple, "array"),
-    (dict, "object"),
-    (object, "string"),
-)
+_JSON_TYPES = {bool: "boolean", int | float: "number", list | tuple: "array", dict: "object", object: "string"}
 # A run needs a criterion. This one asks no judge, and cannot fail in the portal.
 _PLACEHOLDER = {
     "type": "azure_ai_evaluator",
@@ -126,12 +120,8 @@ def eval_request(name: str, rows: Sequence[BatchRow], judge: str | None) -> Json
     for criterion in (each for row in rows for each in row.criteria):
         mappings[criterion.name] |= {key: source.reference for key, source in criterion.sources.items()}
     criteria = [_testing_criterion(each, mappings[each.name], judge) for each in rows[0].criteria]
-    source = {"item_schema": _item_schema(rows), "include_sample_schema": rows[0].in_cloud}
-    return {
-        "name": name,
-        "data_source_config": {"type": "custom", **source},
-        "testing_criteria": criteria or [_PLACEHOLDER],
-    }
+    config = {"type": "custom", "item_schema": _item_schema(rows), "include_sample_schema": rows[0].in_cloud}
+    return {"name": name, "data_source_config": config, "testing_criteria": criteria or [_PLACEHOLDER]}
 
 
 def _testing_criterion(criterion: Criterion, mapping: Mapping[str, str], judge: str | None) -> Json:
@@ -156,13 +146,11 @@ def _item_schema(rows: Sequence[BatchRow]) -> Json:
     for row in rows:
         present.update(row.item.keys())
         for column, value in row.item.items():
-            types[column].add(next(name for kind, name in _JSON_TYPES if isinstance(value, kind)))
+            types[column].add(next(name for kind, name in _JSON_TYPES.items() if isinstance(value, kind)))
     options = {column: [{"type": name} for name in sorted(names)] for column, names in types.items()}
-    return {
-        "type": "object",
-        "properties": {column: each[0] if len(each) == 1 else {"anyOf": each} for column, each in options.items()},
-        "required": [column for column, rows_with_it in present.items() if rows_with_it == len(rows)],
-    }
+    properties = {column: each[0] if len(each) == 1 else {"anyOf": each} for column, each in options.items()}
+    required = [column for column, rows_with_it in present.items() if rows_with_it == len(rows)]
+    return {"type": "object", "properties": properties, "required": required}
 
 
 def data_source(rows: Sequence[BatchRow], source: Json, agent: AgentDefinition | None) -> Json:
@@ -178,9 +166,8 @@ def data_source(rows: Sequence[BatchRow], source: Json, agent: AgentDefinition |
     ]
     messages: Json = {"type": "template", "template": template}
     if agent is None:
-        target = {"type": "azure_ai_model", "model": config.model} | (
-            {"sampling_params": config.body} if config.body else {}
-        )
+        sampling = {"sampling_params": config.body} if config.body else {}
+        target = {"type": "azure_ai_model", "model": config.model, **sampling}
     else:
         target = {"type": "azure_ai_agent", **agent.name.fields}
         if "invocations" in agent.protocols:

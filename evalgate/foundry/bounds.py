@@ -42,7 +42,7 @@ def parameter_mistakes(check: Check, evaluator: Evaluator) -> Iterator[str]:
 
 def threshold_flaw(threshold: Threshold, scale: Scale) -> str | None:
     comparator, bound = threshold.comparator, threshold.bound
-    at_low, at_high = (_holds(end, comparator, bound) for end in (scale.low, scale.high))
+    at_low, at_high = threshold.is_met_by(scale.low), threshold.is_met_by(scale.high)
     start = f"`{threshold.metric}` gives {scale}, so `{comparator}{bound:g}`"
     if at_low and at_high:
         return f"{start} cannot fail. Choose a bound on that scale"
@@ -51,7 +51,3 @@ def threshold_flaw(threshold: Threshold, scale: Scale) -> str | None:
     if scale.lower_is_better and comparator[0] == ">":
         return f'{start} passes only the worst answers. Write "<={bound:g}"'
     return None
-
-
-def _holds(value: float, comparator: str, bound: float) -> bool:
-    return "=" in comparator if value == bound else comparator[0] == (">" if value > bound else "<")

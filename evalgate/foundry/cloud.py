@@ -59,9 +59,8 @@ class CloudRuns(Producer):
             self._context.note(f"The baseline excuses nothing: {error}.")
             cause = "the baseline's run in Foundry gave no results"
         for row in waiting.values():
-            self._context.recorder.record_last(
-                row.job, Outcome(fault=TryFailed("bad_reply", cause, retryable=True).fault)
-            )
+            fault = TryFailed("bad_reply", cause, retryable=True).fault
+            self._context.recorder.record_last(row.job, Outcome(fault=fault))
 
     async def _grade(self, queue: Iterator[tuple[BatchRow, Json]], tally: Tally) -> None:
         for row, item in queue:

@@ -3,8 +3,8 @@
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from evalgate.base.threads import in_thread
 from evalgate.config.settings import Settings
-from evalgate.foundry.threads import in_thread
 from evalgate.suite.types import Suite
 
 if TYPE_CHECKING:
@@ -39,9 +39,8 @@ class Connection:
         from evalgate.foundry.project import Project
 
         config, console = self._suite.config, self._settings.console
-        return Project(
-            config.foundry.endpoint or "", self._sign_in, console, self._deadline, private=config.report.private
-        )
+        endpoint = config.foundry.endpoint or ""
+        return Project(endpoint, self._sign_in, console, self._deadline, private=config.report.private)
 
     def close(self) -> None:
         if self._project:

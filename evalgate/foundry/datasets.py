@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import PurePath
 from typing import TYPE_CHECKING
 
-from evalgate.base.digests import canonical_json
+from evalgate.base.json_values import canonical_json
 from evalgate.base.records import Lineage
 from evalgate.foundry.batches import BatchRow, Json
 from evalgate.foundry.problems import ServiceError

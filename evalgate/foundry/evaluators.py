@@ -5,8 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from evalgate.base.outcome import Outcome
-from evalgate.base.records import CheckResult, Turn
-from evalgate.base.redaction import Redactor
+from evalgate.base.records import CheckResult
 from evalgate.checks import grading
 from evalgate.checks.check import Check, Transcript, Ungradable
 from evalgate.foundry.batches import Batch, BatchRow, Criterion, batches_of
@@ -16,6 +15,7 @@ from evalgate.foundry.scoring import Scoring, Tally, fitting
 from evalgate.foundry.usage import on_foundry
 from evalgate.run.graders import Grader
 from evalgate.run.plan import Job
+from evalgate.store.scrub import scrubbed_part
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,8 @@ class Evaluators(Grader):
     def _rows(self, job: Job, outcome: Outcome) -> Iterator[BatchRow]:
         """One row for each turn that an evaluator looks at, and one for the whole conversation."""
         redactor = self.scoring.context.settings.console.redactor
-        transcript = job.transcript([_without_secrets(turn, redactor) for turn in outcome.turns])
+        # Foundry keeps what it scores, and shows it in the portal.
+        transcript = job.transcript([scrubbed_part(turn, redactor) for turn in outcome.turns])
         agent = self.scoring.agents.get(job.target.config.agent) if on_foundry(job.target) else None
         groups: dict[int | None, list[Criterion]] = defaultdict(list)
         for position, (turn, check) in enumerate(job.case.checks()):
@@ -76,13 +77,3 @@ class Evaluators(Grader):
 def _carried_over(outcome: Outcome) -> Outcome:
     checks = [check.model_copy(update={"carried_over": True}) for check in outcome.checks]
     return replace(outcome, checks=checks, regraded=True)
-
-
-def _without_secrets(turn: Turn, redactor: Redactor) -> Turn:
-    """Foundry keeps what it scores, and shows it in the portal."""
-    calls = turn.tool_calls and tuple(
-        call.model_copy(update={"arguments": redactor.value(call.arguments), "result": redactor.value(call.result)})
-        for call in turn.tool_calls
-    )
-    said = {"reply": redactor.text(turn.reply), "context": redactor.value(turn.context), "tool_calls": calls}
-    return turn.model_copy(update=said)

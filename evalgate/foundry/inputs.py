@@ -13,10 +13,7 @@ from evalgate.foundry.catalog import GROUNDED_IN_TOOLS, Evaluator
 from evalgate.run.plan import Job
 
 _LISTS = ("tool_definitions", "tool_calls", "expected_actions")
-_WHERE_FROM = {
-    "ground_truth": "a `ground_truth` or `expected` column",
-    "context": "a `context` column",
-}
+_WHERE_FROM = {"ground_truth": "a `ground_truth` or `expected` column", "context": "a `context` column"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,9 +65,8 @@ class EvaluatorInputs:
         for name in evaluator.required:
             if name not in sources:
                 column = _WHERE_FROM.get(name, f"a `{name}` column")
-                raise Ungradable(
-                    f"`{evaluator.name}` needs `{name}`. Fill in {column}, or set `inputs: {{{name}: ...}}`"
-                )
+                advice = f"Fill in {column}, or set `inputs: {{{name}: ...}}`"
+                raise Ungradable(f"`{evaluator.name}` needs `{name}`. {advice}")
         return sources
 
     def _standard(self, name: str, evaluator: Evaluator) -> Source | None:

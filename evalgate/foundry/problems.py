@@ -90,6 +90,12 @@ def problem_in(error: Any, status: int | None = None, retry_after_s: float | Non
     return Problem(" ".join(filter(None, messages)) or ("" if codes else as_text(error)), codes, status, retry_after_s)
 
 
+def problem_of(item: Mapping[str, Any]) -> Problem | None:
+    """Of a row, or of one evaluator's result on it."""
+    sample = item.get("sample")
+    return problem_in(sample.get("error") if isinstance(sample, dict) else None) or problem_in(item.get("error"))
+
+
 class ServiceError(Inconclusive):
     """Two lines: what went wrong, and what to do."""
 
@@ -102,6 +108,5 @@ class ServiceError(Inconclusive):
 
 def agent_not_found(agent: object, problem: Problem, *, private: bool) -> ServiceError:
     advice = "Check `agent` against the project's Agents page, and that `foundry.endpoint` names that project"
-    return ServiceError(
-        f"agent `{agent}` was not found in the Foundry project", problem, private=private, advice=advice
-    )
+    what = f"agent `{agent}` was not found in the Foundry project"
+    return ServiceError(what, problem, private=private, advice=advice)

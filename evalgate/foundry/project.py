@@ -21,11 +21,11 @@ from azure.core.exceptions import AzureError, HttpResponseError, ResourceExistsE
 from azure.storage.blob import ContainerClient
 
 from evalgate.base.console import Console
-from evalgate.foundry.problems import Problem, ServiceError, problem_in
+from evalgate.base.threads import in_thread
+from evalgate.foundry.problems import Problem, ServiceError, agent_not_found, problem_in
 from evalgate.foundry.sign_in import SignIn
-from evalgate.foundry.threads import in_thread
-from evalgate.net.retries import backoff_s, retry_after
-from evalgate.targets.protocols.foundry import AgentName
+from evalgate.net.failures import backoff_s, retry_after
+from evalgate.targets.protocols.foundry import AgentDefinition, AgentName
 
 PAGE_ROWS = 100
 _TRIES = 4
@@ -44,27 +44,39 @@ class Project:
         self._patience: Json = {"connection_timeout": _CONNECT_S, "read_timeout": _READ_S}
         self._options: Json = {"enforce_https": endpoint.startswith("https")}  # validation allows http on loopback only
         self._azure = AIProjectClient(endpoint, sign_in, retry_total=0, **self._patience)
-        self._openai = self._azure.get_openai_client(
-            api_key=lambda: sign_in.get_token().token,
-            max_retries=0,
-            timeout=httpx2.Timeout(_READ_S, connect=_CONNECT_S),
-        )
+        options: Json = {"max_retries": 0, "timeout": httpx2.Timeout(_READ_S, connect=_CONNECT_S)}
+        self._openai = self._azure.get_openai_client(api_key=lambda: sign_in.get_token().token, **options)
 
     def close(self) -> None:
         self._openai.close()
         self._azure.close()
 
-    async def agent(self, agent: AgentName) -> Json:
+    async def agent(self, name: AgentName) -> AgentDefinition:
         """One version: the one named, or else the latest."""
 
         def read() -> Json:
-            if agent.version:
-                return self._azure.agents.get_version(agent.name, agent.version, **self._options).as_dict()
-            return self._azure.agents.get(agent.name, **self._options).versions.latest.as_dict()
+            if name.version:
+                return self._azure.agents.get_version(name.name, name.version, **self._options).as_dict()
+            return self._azure.agents.get(name.name, **self._options).versions.latest.as_dict()
 
-        return await self._call(f"read agent `{agent}`", read)
+        try:
+            found = await self._call(f"read agent `{name}`", read)
+        except ServiceError as error:
+            if error.problem.status == 404:
+                raise agent_not_found(name, error.problem, private=self.private) from None
+            raise
+        definition = found.get("definition") or {}
+        protocols = definition.get("protocol_versions") or definition.get("container_protocol_versions") or ()
+        hosted = definition.get("kind") == "hosted"
+        return AgentDefinition(
+            AgentName(name.name, name.version or found.get("version")),
+            hosted=hosted,
+            headers=await self._feature_headers(name.name) if hosted else {},
+            protocols=frozenset(each.get("protocol") for each in protocols),
+            tools=tuple(tool for tool in definition.get("tools") or () if tool.get("type") == "function"),
+        )
 
-    async def feature_headers(self, agent: str) -> dict[str, str]:
+    async def _feature_headers(self, agent: str) -> dict[str, str]:
         """The preview flags that the SDK would send to a hosted agent's own endpoint."""
         with await in_thread(partial(self._azure.get_openai_client, agent_name=agent)) as client:
             return {name: str(value) for name, value in client.default_headers.items() if name.startswith("Foundry-")}

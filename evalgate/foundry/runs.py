@@ -7,15 +7,15 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING
 
-from evalgate.base.digests import digest_of
 from evalgate.base.errors import Inconclusive, writing
+from evalgate.base.json_values import digest_of
 from evalgate.base.records import Link, RemoteRun
 from evalgate.base.text import clip, counted
-from evalgate.foundry.agents import AgentDefinition
 from evalgate.foundry.batches import ROW_KEY, RUN_ROWS, Batch, BatchRow, Json, data_source, eval_request
 from evalgate.foundry.datasets import Datasets
 from evalgate.foundry.problems import Problem, ServiceError, agent_not_found, problem_in
 from evalgate.run.context import RunContext
+from evalgate.targets.protocols.foundry import AgentDefinition
 
 if TYPE_CHECKING:
     from evalgate.foundry.project import Project
@@ -76,9 +76,8 @@ class Runs:
             context.budget.spend_call(len(rows))
         name = self._title() + (" (baseline)" if all(row.job.side == "baseline" for row in rows) else "")
         source = await self._datasets.source_for(rows)
-        eval_id = await self._project.create_eval(
-            eval_request(name, rows, context.suite.config.foundry.judge_deployment)
-        )
+        request = eval_request(name, rows, context.suite.config.foundry.judge_deployment)
+        eval_id = await self._project.create_eval(request)
         self._note(key, RemoteRun(key=key, eval_id=eval_id))
         async with self._cancelling(key):
             await self._start(key, {"name": name, "metadata": self._metadata(rows), **data_source(rows, source, agent)})
@@ -102,9 +101,8 @@ class Runs:
             # The eval is this run's alone, so any run in it is the one whose reply was lost.
             if not await self._run_id(key, _LOOKS_S):
                 advice = "It was not sent again, since it may yet start and be billed. `--resume` looks once more"
-                raise ServiceError(
-                    "Foundry did not confirm the run", error.problem, private=self._project.private, advice=advice
-                ) from None
+                what = "Foundry did not confirm the run"
+                raise ServiceError(what, error.problem, private=self._project.private, advice=advice) from None
         else:
             self._note(key, remote.model_copy(update={"run_id": run_id}))
 
@@ -237,8 +235,5 @@ def _row_key(item: Json, sent: Sequence[BatchRow]) -> str:
     if not position.isdecimal() or int(position) >= len(sent):
         return ""
     row = sent[int(position)]
-    return (
-        row.key
-        if all(echo.get(name, row.item.get(name)) == row.item.get(name) for name in ("query", "case_id"))
-        else ""
-    )
+    agrees = all(echo.get(name, row.item.get(name)) == row.item.get(name) for name in ("query", "case_id"))
+    return row.key if agrees else ""

@@ -11,7 +11,7 @@ from evalgate.checks import grading
 from evalgate.checks.check import Finding, Ungradable
 from evalgate.foundry.batches import Criterion, Json
 from evalgate.foundry.catalog import is_number
-from evalgate.foundry.problems import Problem, problem_in
+from evalgate.foundry.problems import Problem, problem_of
 from evalgate.targets.usage import usage_from
 
 _SCORE_KEYS = ("score", "value", "result", "rating")
@@ -63,8 +63,7 @@ def _results(name: str, item: Json) -> list[Json]:
 
 
 def _failure(result: Json) -> Problem | None:
-    sample = result.get("sample")
-    problem = problem_in(sample.get("error") if isinstance(sample, dict) else None) or problem_in(result.get("error"))
+    problem = problem_of(result)
     if problem is None and result.get("status") in ("error", "errored"):
         return Problem(as_text(result.get("reason") or "it gave no reason"))
     return problem
@@ -99,9 +98,8 @@ def _holds(result: Json, criterion: Criterion, *, main: bool) -> bool | None:
     scale = criterion.evaluator.scale
     mark = scale.pass_mark if main else None
     if not main and criterion.evaluator.name == "rouge_score":
-        mark = criterion.parameters(None)[
-            f"{'recall' if 'recall' in str(result.get('metric')) else 'precision'}_threshold"
-        ]
+        metric = "recall" if "recall" in str(result.get("metric")) else "precision"
+        mark = criterion.parameters(None)[f"{metric}_threshold"]
     if mark is not None and (score := _score(result, criterion)) is not None:
         return scale.passes(score, mark)
     passed = result.get("passed")

@@ -6,14 +6,13 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from evalgate.base.digests import canonical_json
 from evalgate.base.errors import Inconclusive, TryFailed
+from evalgate.base.json_values import canonical_json
 from evalgate.base.limits import MIB
 from evalgate.base.outcome import Outcome
 from evalgate.base.records import CheckResult
 from evalgate.checks import grading
 from evalgate.checks.check import Ungradable
-from evalgate.foundry.agents import AgentDefinition
 from evalgate.foundry.answers import refuse_if_crashed
 from evalgate.foundry.batches import ROW_BYTES, Batch, BatchRow, Criterion, Json, criterion_name
 from evalgate.foundry.catalog import Evaluator, evaluator_of
@@ -22,6 +21,7 @@ from evalgate.foundry.problems import ROLE_ADVICE, Problem, ServiceError
 from evalgate.foundry.runs import Runs
 from evalgate.foundry.scores import NoScore, result_of
 from evalgate.run.context import RunContext
+from evalgate.targets.protocols.foundry import AgentDefinition
 
 if TYPE_CHECKING:
     from evalgate.foundry.project import Project

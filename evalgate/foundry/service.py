@@ -5,7 +5,6 @@ from typing import Self
 
 from evalgate.base.errors import UsageError
 from evalgate.foundry import validation
-from evalgate.foundry.agents import AgentDefinition, look_up
 from evalgate.foundry.catalog import Evaluator, custom, is_custom
 from evalgate.foundry.cloud import CloudRuns
 from evalgate.foundry.connection import Connection
@@ -23,7 +22,7 @@ from evalgate.targets.agent import Agent
 from evalgate.targets.config import JudgeConfig
 from evalgate.targets.http_agent import HttpAgent
 from evalgate.targets.model_client import ModelClient
-from evalgate.targets.protocols.foundry import AgentName, FoundryResponses
+from evalgate.targets.protocols.foundry import AgentDefinition, AgentName, FoundryResponses
 from evalgate.targets.target import Target
 
 # By status, for the calls that do not go through the SDK.
@@ -72,7 +71,7 @@ class Foundry:
             path = f"/agents/{agent.name.name}/endpoint/protocols/openai/responses?api-version=v1"
             headers = {**agent.headers, **headers}
         client = self._client(path, headers, target.config.concurrency)
-        return HttpAgent(FoundryResponses, target.changed(ready_timeout=0).config, client)
+        return HttpAgent(FoundryResponses(target.changed(ready_timeout=0).config), client)
 
     def judge_model(self) -> ModelClient | None:
         suite, options = self._context.suite, self._context.settings.options
@@ -90,9 +89,8 @@ class Foundry:
         return CloudRuns(await self._scoring(), graders)
 
     async def _scoring(self) -> Scoring:
-        self._shared = self._shared or Scoring(
-            self._context, await self._connection.project(), self._agents, self._customs
-        )
+        project = await self._connection.project()
+        self._shared = self._shared or Scoring(self._context, project, self._agents, self._customs)
         return self._shared
 
     def _client(self, path: str, headers: Mapping[str, str], concurrency: int | None) -> HttpClient:
@@ -105,7 +103,7 @@ class Foundry:
             return
         self._agents[config.agent] = AgentDefinition(name := AgentName.parse(config.agent))
         try:
-            self._agents[config.agent] = agent = await look_up(await self._connection.project(), name)
+            self._agents[config.agent] = agent = await (await self._connection.project()).agent(name)
         except ServiceError as error:
             if error.problem.status == 403 and name.version:  # reading agents is a right apart from calling them
                 return
@@ -118,7 +116,7 @@ class Foundry:
 
     async def _read_custom_evaluators(self) -> None:
         suite = self._context.suite
-        for each, check in validation.evaluator_checks(suite):
+        for eval_, check in validation.evaluator_checks(suite):
             if is_custom(name := check.expected) and name not in self._customs:
                 version = str((check.arguments or {}).get("evaluator_version", "latest"))
                 try:
@@ -126,10 +124,9 @@ class Foundry:
                 except ServiceError as error:
                     if error.problem.status != 404:
                         raise
-                    raise UsageError(
-                        f"{each.file}:{check.line}: `{name}` is no built-in evaluator, and the Foundry project has "
-                        "none of that name. Check it against the project's evaluator catalog."
-                    ) from None
+                    cause = f"`{name}` is no built-in evaluator, and the Foundry project has none of that name"
+                    advice = "Check it against the project's evaluator catalog"
+                    raise UsageError(f"{eval_.file}:{check.line}: {cause}. {advice}.") from None
                 self._customs[name] = custom(name, found.get("definition") or {})
         if self._customs:
             self._validate_with_customs()

@@ -19,7 +19,7 @@ from azure.identity import AzureCliCredential, ClientAssertionCredential, Client
 from evalgate.base.errors import Inconclusive
 from evalgate.config.settings import Settings
 from evalgate.foundry.problems import shortened
-from evalgate.net.retries import backoff_s
+from evalgate.net.failures import backoff_s
 
 SCOPE = "https://ai.azure.com/.default"
 AUDIENCE = "api://AzureADTokenExchange"
@@ -82,9 +82,7 @@ class SignIn:
             raise self._refusal(str(error)) from None
 
     def _credential(self) -> AzureCliCredential | ClientAssertionCredential | ClientSecretCredential:
-        tenant, client, secret = (
-            self._variable(f"AZURE_{name}") for name in ("TENANT_ID", "CLIENT_ID", "CLIENT_SECRET")
-        )
+        tenant, client, secret = map(self._variable, ("AZURE_TENANT_ID", "AZURE_CLIENT_ID", "AZURE_CLIENT_SECRET"))
         authority = self._variable("AZURE_AUTHORITY_HOST")
         options: dict[str, Any] = _PATIENCE | ({"authority": authority} if authority else {})
         if secret:
@@ -139,11 +137,7 @@ class SignIn:
     def _refusal(self, said: str) -> SignInFailed:
         if any(code in said for code in _SUBJECT_MISMATCH):
             subject = f"the subject `{self._claims['sub']}`" if "sub" in self._claims else "this job's subject"
-            return SignInFailed(
-                f"no federated credential of the app matches {subject}",
-                f"Under the app's Certificates & secrets, add one with that subject and the audience {AUDIENCE}",
-            )
-        ways = (
-            "Check AZURE_TENANT_ID, AZURE_CLIENT_ID and the secret or federated credential; on a laptop, run `az login`"
-        )
-        return SignInFailed(shortened(said.partition("Trace ID")[0]), ways)
+            advice = f"Under the app's Certificates & secrets, add one with that subject and the audience {AUDIENCE}"
+            return SignInFailed(f"no federated credential of the app matches {subject}", advice)
+        ways = "Check AZURE_TENANT_ID, AZURE_CLIENT_ID and the secret or federated credential"
+        return SignInFailed(shortened(said.partition("Trace ID")[0]), f"{ways}; on a laptop, run `az login`")

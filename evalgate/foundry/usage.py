@@ -11,7 +11,7 @@ def on_foundry(target: Target) -> bool:
 
 def judges_on_foundry(suite: Suite) -> bool:
     own_judge = suite.config.judge and suite.config.judge.url
-    may_judge = suite.uses("judge") or any(each.scripted for each in suite.evals)
+    may_judge = suite.uses("judge") or any(eval_.scripted for eval_ in suite.evals)
     return suite.has_foundry_project and not own_judge and may_judge
 
 

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from urllib.parse import urlsplit
 
-from evalgate.base.digests import canonical_json
 from evalgate.base.errors import UsageError, suggest
+from evalgate.base.json_values import canonical_json
 from evalgate.base.limits import MIB
 from evalgate.base.records import Turn
 from evalgate.checks.check import Check, Ungradable
@@ -42,8 +42,8 @@ def validated(suite: Suite, settings: Settings, document: Document) -> Suite:
     problems = [f"{document.where(('foundry', 'endpoint'))}: {each}." for each in _endpoint_mistakes(config.endpoint)]
     problems += _baseline_mistakes(suite)
     problems += _unknown_evaluators(suite)
-    for each in suite.evals:
-        problems += _beyond_the_cloud(each, suite)
+    for eval_ in suite.evals:
+        problems += _beyond_the_cloud(eval_, suite)
     problems += mistakes(suite, {})
     flaws = [*check_flaws(suite, {}), *(f"{document.where(at)}: {flaw}." for at, flaw in threshold_flaws(suite, {}))]
     # Another tool accepted these, and the file is to run as it is.
@@ -53,31 +53,31 @@ def validated(suite: Suite, settings: Settings, document: Document) -> Suite:
 
 
 def evaluator_checks(suite: Suite) -> Iterator[tuple[Eval, Check]]:
-    return ((each, check) for each in suite.evals for check in each.distinct_checks if check.spec.kind == "foundry")
+    return ((eval_, check) for eval_ in suite.evals for check in eval_.distinct_checks if check.spec.kind == "foundry")
 
 
 def mistakes(suite: Suite, customs: Mapping[str, Evaluator]) -> Iterator[str]:
     """A custom evaluator's needs are known only once `customs` has been read from the project."""
     has_judge = suite.config.foundry.judge_deployment
-    for each, check in evaluator_checks(suite):
-        where, evaluator = f"{each.file}:{check.line}", evaluator_of(check, customs)
+    for eval_, check in evaluator_checks(suite):
+        where, evaluator = f"{eval_.file}:{check.line}", evaluator_of(check, customs)
         yield from (f"{where}: {mistake}." for mistake in bounds.parameter_mistakes(check, evaluator))
         if evaluator.judge_key and not (has_judge or {"deployment_name", "model"} & set(check.arguments or ())):
             yield f"{suite.path}: a Foundry evaluator {_NO_JUDGE}."
-        for target in (suite.targets[name] for name in each.targets):
+        for target in (suite.targets[name] for name in eval_.targets):
             if evaluator.reads == "tools" and (cause := _without_tools(target)):
                 yield f"{where}: `{evaluator.name}` grades the agent's tool calls, but target `{target.name}` {cause}."
-    for each in suite.evals:
-        yield from _unmappable(each, suite, customs)
+    for eval_ in suite.evals:
+        yield from _unmappable(eval_, suite, customs)
     own_judge = suite.config.judge and suite.config.judge.model
     if judges_on_foundry(suite) and suite.uses("judge") and not (has_judge or own_judge):
         yield f"{suite.path}: the judge {_NO_JUDGE}."
 
 
 def check_flaws(suite: Suite, customs: Mapping[str, Evaluator]) -> Iterator[str]:
-    for each, check in evaluator_checks(suite):
+    for eval_, check in evaluator_checks(suite):
         for flaw in bounds.check_flaws(check, evaluator_of(check, customs)):
-            yield f"{each.file}:{check.line}: {flaw}."
+            yield f"{eval_.file}:{check.line}: {flaw}."
 
 
 def threshold_flaws(suite: Suite, customs: Mapping[str, Evaluator]) -> Iterator[tuple[tuple[str, ...], str]]:
@@ -93,9 +93,8 @@ def threshold_flaws(suite: Suite, customs: Mapping[str, Evaluator]) -> Iterator[
 
 def _completed(config: FoundryConfig, environ: Mapping[str, str]) -> FoundryConfig:
     def first_set(own: str | None, variables: tuple[str, ...]) -> str | None:
-        return next(
-            filter(None, (text.strip() for text in (own or "", *(environ.get(v, "") for v in variables)))), None
-        )
+        texts = (own or "", *(environ.get(name, "") for name in variables))
+        return next(filter(None, map(str.strip, texts)), None)
 
     endpoint = first_set(config.endpoint, _ENDPOINT_VARIABLES)
     judge = first_set(config.judge_deployment, _JUDGE_VARIABLES)
@@ -130,7 +129,7 @@ def _baseline_mistakes(suite: Suite) -> Iterator[str]:
 
 
 def _unknown_evaluators(suite: Suite) -> Iterator[str]:
-    for each, check in evaluator_checks(suite):
+    for eval_, check in evaluator_checks(suite):
         name = check.expected
         bare = name.removeprefix(PREFIX)
         # Any other name may be a custom evaluator's, but one that is a letter or two off is a slip.
@@ -138,15 +137,15 @@ def _unknown_evaluators(suite: Suite) -> Iterator[str]:
         slip = is_custom(name) and near and (near[0] not in name) and check.inputs is None
         if slip or (not is_custom(name) and bare not in BUILT_IN):
             own = " If it is your project's own, give it `inputs`." if slip else ""
-            yield f"{each.file}:{check.line}: there is no built-in evaluator `{name}`. {suggest(bare, BUILT_IN)}{own}"
+            yield f"{eval_.file}:{check.line}: there is no built-in evaluator `{name}`. {suggest(bare, BUILT_IN)}{own}"
 
 
-def _beyond_the_cloud(each: Eval, suite: Suite) -> Iterator[str]:
-    if each.skip or not any(suite.targets[name].in_cloud for name in each.targets):
+def _beyond_the_cloud(eval_: Eval, suite: Suite) -> Iterator[str]:
+    if eval_.skip or not any(suite.targets[name].in_cloud for name in eval_.targets):
         return
-    causes = (f"case `{case.id}` {cause}" for case in each.cases if (cause := _not_carried(case)))
-    if cause := f"eval `{each.id}` is in Python" if each.scripted else next(causes, None):
-        yield f"{each.where}: a cloud run sends one message a case, but {cause}. Use `execution: direct`."
+    causes = (f"case `{case.id}` {cause}" for case in eval_.cases if (cause := _not_carried(case)))
+    if cause := f"eval `{eval_.id}` is in Python" if eval_.scripted else next(causes, None):
+        yield f"{eval_.where}: a cloud run sends one message a case, but {cause}. Use `execution: direct`."
 
 
 def _not_carried(case: Case) -> str | None:
@@ -165,22 +164,20 @@ def _without_tools(target: Target) -> str | None:
     return unreported(target, "tools")
 
 
-def _unmappable(each: Eval, suite: Suite, customs: Mapping[str, Evaluator]) -> Iterator[str]:
+def _unmappable(eval_: Eval, suite: Suite, customs: Mapping[str, Evaluator]) -> Iterator[str]:
     cases: dict[tuple[int | None, str], list[str]] = defaultdict(list)
-    settled = {id(check.spec): check for check in each.distinct_checks}
-    for case in each.cases:
+    settled = {id(check.spec): check for check in eval_.distinct_checks}
+    for case in eval_.cases:
         for turn, check in (pair for pair in case.checks() if pair[1].spec.kind == "foundry"):
             other = settled[id(check.spec)]
             if (check.expected, check.arguments) != (other.expected, other.arguments):
                 cases[check.line, "an evaluator and its `with` cannot vary by row. Use `inputs`"].append(case.id)
-            causes = (
-                _cause(check, _expected(Job(each, case, suite.targets[name], 1), turn), customs)
-                for name in each.targets
-            )
+            jobs = (Job(eval_, case, suite.targets[name], 1) for name in eval_.targets)
+            causes = (_cause(check, _expected(job, turn), customs) for job in jobs)
             if cause := next(filter(None, causes), None):
                 cases[check.line, cause].append(case.id)
     for (line, cause), ids in cases.items():
-        yield f"{each.file}:{line}: case `{ids[0]}`{f' and {len(ids) - 1:,} more' if ids[1:] else ''}: {cause}."
+        yield f"{eval_.file}:{line}: case `{ids[0]}`{f' and {len(ids) - 1:,} more' if ids[1:] else ''}: {cause}."
 
 
 def _expected(job: Job, turn: int) -> EvaluatorInputs:

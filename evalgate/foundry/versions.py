@@ -8,7 +8,6 @@ from dataclasses import replace
 from evalgate.base.errors import Inconclusive
 from evalgate.base.records import Manifest, TargetInfo
 from evalgate.config.settings import Settings
-from evalgate.foundry.agents import look_up
 from evalgate.foundry.connection import Connection
 from evalgate.foundry.problems import ServiceError
 from evalgate.foundry.usage import on_foundry
@@ -30,9 +29,8 @@ def with_pinned_agents(suite: Suite, settings: Settings, earlier: Manifest | Non
     async def pin() -> Suite:
         head = await pinned(suite.targets, earlier.targets if earlier else ())
         try:
-            baseline = await pinned(
-                suite.baseline_targets, earlier.baseline.targets if earlier and earlier.baseline else ()
-            )
+            before = earlier.baseline.targets if earlier and earlier.baseline else ()
+            baseline = await pinned(suite.baseline_targets, before)
         except ServiceError:  # the run meets this again, and notes that the baseline excuses nothing
             return replace(suite, targets=head)
         return replace(suite, targets=head, baseline_targets=baseline)
@@ -55,4 +53,5 @@ async def _pinned(target: Target, began_with: str, connection: Connection) -> Ta
         return target
     if began_with.startswith(f"{name.name}:"):
         return target.changed(agent=began_with)
-    return target.changed(agent=str((await look_up(await connection.project(), name)).name))
+    latest = await (await connection.project()).agent(name)
+    return target.changed(agent=str(latest.name))

@@ -25,11 +25,8 @@ def tally(case: CaseResult, comparison: Comparison) -> str:
 
 def regressions(manifest: Manifest, cases: Sequence[CaseResult], comparison: Comparison) -> Iterator[str]:
     regressed = [case for case in cases if case.change == "regressed"]
-    suites = [
-        f"{_suite(manifest, suite)} got worse: {flips_in_words(suite)}"
-        for suite in comparison.suites
-        if suite.change == "regressed"
-    ]
+    fallen = (suite for suite in comparison.suites if suite.change == "regressed")
+    suites = [f"{_suite(manifest, suite)} got worse: {flips_in_words(suite)}" for suite in fallen]
     if len(regressed) > _MOST_NAMED:
         yield from suites
         yield f"{counted(len(regressed), 'case')} regressed"

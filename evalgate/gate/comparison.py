@@ -73,12 +73,7 @@ def _change(sample: Sample, called: bool) -> Change:
 def _removed(manifest: Manifest, baseline: BaselineInfo) -> tuple[str, ...]:
     if manifest.selection.label:  # the cases that were not selected are still there
         return ()
-    kept = {case for each in manifest.evals for case in each.cases}
-    unknown = {each.id for each in manifest.evals if each.unloadable}
-    return tuple(
-        case
-        for each in baseline.evals
-        if not (each.unloadable or any(each.id == name or each.id.startswith(f"{name}:") for name in unknown))
-        for case in each.cases
-        if case not in kept
-    )
+    kept = {case for planned in manifest.evals for case in planned.cases}
+    unknown = tuple(f"{planned.id}:" for planned in manifest.evals if planned.unloadable)
+    known = (planned for planned in baseline.evals if not (planned.unloadable or f"{planned.id}:".startswith(unknown)))
+    return tuple(case for planned in known for case in planned.cases if case not in kept)

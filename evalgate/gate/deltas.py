@@ -63,11 +63,7 @@ def paired_interval(differences: Sequence[float], swing: float) -> tuple[float, 
 def student_975(freedom: int) -> float:
     """The 97.5% point of Student's t, by its expansion around the normal: within 1% from 2 degrees of freedom."""
     z = 1.959963984540054  # that of the normal distribution
-    terms = (
-        z,
-        (z**3 + z) / 4,
-        (5 * z**5 + 16 * z**3 + 3 * z) / 96,
-        (3 * z**7 + 19 * z**5 + 17 * z**3 - 15 * z) / 384,
-        (79 * z**9 + 776 * z**7 + 1482 * z**5 - 1920 * z**3 - 945 * z) / 92160,
-    )
+    terms = [z, (z**3 + z) / 4, (5 * z**5 + 16 * z**3 + 3 * z) / 96]
+    terms.append((3 * z**7 + 19 * z**5 + 17 * z**3 - 15 * z) / 384)
+    terms.append((79 * z**9 + 776 * z**7 + 1482 * z**5 - 1920 * z**3 - 945 * z) / 92160)
     return math.fsum(term / freedom**power for power, term in enumerate(terms))

@@ -27,9 +27,7 @@ class Findings:
 
 def examine(manifest: Manifest, samples: Samples) -> Findings:
     suspects = {key: sample for key, sample in samples.items() if sample.suspect}
-    regressed = tuple(
-        key for key, sample in suspects.items() if case_fell(manifest, sample, len(suspects), len(samples))
-    )
+    regressed = tuple(key for key in suspects if case_fell(manifest, suspects[key], len(suspects), len(samples)))
     together = () if regressed else _fell_together(suspects, manifest.gate.false_alarm * POOLED_SHARE)
     explained = Counter((key[1], samples[key]) for key in (*regressed, *together))
     suites = tuple(
@@ -63,9 +61,8 @@ def by_target(samples: Samples) -> dict[str, Counter[Sample]]:
 
 def flips(alike: Counter[Sample], fresh: int | None = None) -> tuple[int, int]:
     """Losses and gains against a live baseline, over the planned pairs and so many fresh ones, or over all."""
-    return _added(
-        [(each.flips(None if fresh is None else each.repeats + fresh), cases) for each, cases in alike.items()]
-    )
+    counted = [(each.flips(None if fresh is None else each.repeats + fresh), cases) for each, cases in alike.items()]
+    return _added(counted)
 
 
 def _added(flipped: list[tuple[tuple[int, int], int]]) -> tuple[int, int]:

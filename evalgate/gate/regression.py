@@ -23,7 +23,7 @@ class Wanted(NamedTuple):
 
 
 def planned_cases(manifest: Manifest) -> int:
-    return sum(len(each.cases) * len(each.targets) for each in manifest.evals)
+    return sum(len(planned.cases) * len(planned.targets) for planned in manifest.evals)
 
 
 def budget_of(manifest: Manifest) -> int:

@@ -150,14 +150,14 @@ def samples_of(
     assert manifest.baseline
     live = manifest.baseline.kind == "live"
     covered = {target.name for target in manifest.baseline.targets}
-    stored = {each.id: each for each in manifest.baseline.evals}
+    stored = {planned.id: planned for planned in manifest.baseline.evals}
     before, here = evidence.outcomes["baseline"], evidence.outcomes["head"]
     samples = {}
-    for each in manifest.evals:
-        earlier, repeats = each if live else stored.get(each.id), each.repeats
-        for target in each.targets:
+    for planned in manifest.evals:
+        earlier, repeats = planned if live else stored.get(planned.id), planned.repeats
+        for target in planned.targets:
             digests = earlier.cases if earlier and target in earlier.targets else {}
-            for case, digest in each.cases.items():
+            for case, digest in planned.cases.items():
                 key = (case, target)
                 if only is not None and key not in only:
                     continue

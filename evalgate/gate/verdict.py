@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from evalgate.base.records import GateRules, Manifest, Threshold, Verdict
+from evalgate.base.records import GateRules, Manifest, Verdict
 from evalgate.base.text import counted
 from evalgate.gate import changes
 from evalgate.gate.comparison import compare
@@ -56,7 +56,7 @@ def decide(manifest: Manifest, evidence: Evidence) -> Decision:
 
 
 def _first_trials(manifest: Manifest, evidence: Evidence) -> list[CaseResult]:
-    return list(case_results((each.model_copy(update={"repeats": 1}) for each in manifest.evals), evidence))
+    return list(case_results((planned.model_copy(update={"repeats": 1}) for planned in manifest.evals), evidence))
 
 
 def _with_excuses(manifest: Manifest, cases: list[CaseResult], *, below_floor: bool) -> list[CaseResult]:
@@ -68,9 +68,8 @@ def _with_excuses(manifest: Manifest, cases: list[CaseResult], *, below_floor: b
     if below_floor:  # then every failure is a cause
         return [replace(case, excused=False) for case in cases]
     if manifest.records_baseline:
-        return [
-            replace(case, excused=case.disposition == "behavior_failure" and not case.eval.critical) for case in cases
-        ]
+        failed = "behavior_failure"
+        return [replace(case, excused=case.disposition == failed and not case.eval.critical) for case in cases]
     return cases
 
 
@@ -96,14 +95,7 @@ def _thresholds(rules: GateRules, cases: Sequence[CaseResult]) -> Iterator[Thres
             scored = {target: each.scores[name] for target, each in measured.items() if name in each.scores}
             values = scored or dict.fromkeys(list(targets)[:1])
         for target, value in values.items():
-            yield ThresholdResult(threshold, target, value, None if value is None else _holds(threshold, value))
-
-
-def _holds(threshold: Threshold, value: float) -> bool:
-    # A mean of 0.1s must meet ">=0.1", whatever floating point makes of the sum.
-    if math.isclose(value, threshold.bound, rel_tol=1e-9):
-        return "=" in threshold.comparator
-    return threshold.comparator[0] == (">" if value > threshold.bound else "<")
+            yield ThresholdResult(threshold, target, value, None if value is None else threshold.is_met_by(value))
 
 
 def _failed_cases(

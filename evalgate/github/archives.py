@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import IO
 
 from evalgate.base import limits
-from evalgate.base.digests import digest_of
 from evalgate.base.errors import UsageError, writing
+from evalgate.base.json_values import digest_of
 from evalgate.base.records import Selection, Shard
 from evalgate.github.api import Api
 from evalgate.github.blobs import MOST_BYTES, Blobs

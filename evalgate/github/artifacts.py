@@ -48,22 +48,19 @@ class Artifacts:
         """Returns the artifact's id. If its name is taken, it gets another unless it is to `replace` the namesake."""
         name, url = self._create(stem, suffix, mime_type, replace)
         size, digest = self._blobs.upload(url, file, mime_type)
+        uploaded = {"name": name, "size": str(size), "hash": f"sha256:{digest}"}
         try:
-            return int(
-                self._call("FinalizeArtifact", "artifact_id", name=name, size=str(size), hash=f"sha256:{digest}")
-            )
+            return int(self._call("FinalizeArtifact", "artifact_id", **uploaded))
         except GitHubError:
-            for artifact in self.listed(name_filter=name):  # it took effect, and only the reply was lost
-                return artifact.id
+            if found := self.listed(name_filter=name):  # it took effect, and only the reply was lost
+                return found[0].id
             raise
 
     def _create(self, stem: str, suffix: str, mime_type: str, replace: bool) -> tuple[str, str]:
-        name = stem + suffix
+        name, kind = stem + suffix, {"version": 7, "mime_type": mime_type}
         for _ in range(MOST_TRIES):
             try:
-                return name, self._call(
-                    "CreateArtifact", "signed_upload_url", name=name, version=7, mime_type=mime_type
-                )
+                return name, self._call("CreateArtifact", "signed_upload_url", name=name, **kind)
             except GitHubError as error:
                 if error.status != _NAME_TAKEN:
                     raise
@@ -81,10 +78,8 @@ class Artifacts:
 
     def listed(self, **only: str) -> list[Listed]:
         """Those of every job and attempt of this run."""
-        return [
-            Listed(int(each["database_id"]), each["name"], {_RUN: each[_RUN], _JOB: each[_JOB]})
-            for each in self._call("ListArtifacts", "artifacts", **only)
-        ]
+        found = self._call("ListArtifacts", "artifacts", **only)
+        return [Listed(int(each["database_id"]), each["name"], {_RUN: each[_RUN], _JOB: each[_JOB]}) for each in found]
 
     def download(self, artifact: Listed, file: IO[bytes]) -> None:
         fields = {"name": artifact.name, **artifact.owner}

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from functools import cached_property
 
-from evalgate.base.digests import digest_of
+from evalgate.base.json_values import digest_of
 from evalgate.github.api import Api
 from evalgate.github.failures import GitHubError, with_retries
 from evalgate.github.payloads import Comment

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from evalgate.base.errors import Inconclusive
 from evalgate.base.text import clip
-from evalgate.net.retries import backoff_s
+from evalgate.net.failures import backoff_s
 
 TIMEOUT_S = 15
 MOST_TRIES = 5

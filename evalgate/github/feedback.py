@@ -70,16 +70,11 @@ class Feedback:
         for action in self._failures.keys() - missing.keys():
             self._console.warn(f"could not {action}: {self._failures[action]}. The step summary has the results.")
         if missing:
-            advice = (
-                "A fork's run has a read-only token: add a `workflow_run` job with `command: publish`"
-                if self._subject.from_fork
-                else "Grant that under the job's `permissions:`"
-            )
+            for_fork = "A fork's run has a read-only token: add a `workflow_run` job with `command: publish`"
+            advice = for_fork if self._subject.from_fork else "Grant that under the job's `permissions:`"
             lacking = " and ".join(f"`{permission}`" for permission in missing.values())
-            self._console.warn(
-                f"could not {' or '.join(missing)}: the token lacks {lacking}. {advice}. "
-                "The step summary has the results."
-            )
+            cause = f"could not {' or '.join(missing)}: the token lacks {lacking}"
+            self._console.warn(f"{cause}. {advice}. The step summary has the results.")
 
     def _status(self, title: str) -> CommitStatus:
         return CommitStatus(self._api, self._subject.commit, self._console.redactor.text(title), self._marker)

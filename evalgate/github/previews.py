@@ -37,7 +37,8 @@ def failure_of(preview: Preview) -> Inconclusive:
 
 
 def _named(preview: Preview) -> str:
-    return f"the deployment of commit {preview.commit[:7]}" + f" to `{preview.environment}`" * bool(preview.environment)
+    where = f" to `{preview.environment}`" if preview.environment else ""
+    return f"the deployment of commit {preview.commit[:7]}{where}"
 
 
 def _listed(previews: Sequence[Preview]) -> str:
@@ -113,10 +114,8 @@ def _may_serve(preview: Preview) -> bool:
 
 def _ready(candidates: Sequence[Preview]) -> Preview | None:
     if len(candidates) > 1:
-        raise Inconclusive(
-            f"commit {candidates[0].commit[:7]} has several deployments: {_listed(candidates)}. "
-            "Name the one to evaluate with the input `environment`."
-        )
+        found = f"commit {candidates[0].commit[:7]} has several deployments: {_listed(candidates)}"
+        raise Inconclusive(f"{found}. Name the one to evaluate with the input `environment`.")
     if candidates and candidates[0].failed:
         raise failure_of(candidates[0])
     return next((each for each in candidates if each.state == "success"), None)
@@ -131,7 +130,7 @@ def _address(preview: Preview) -> str:
 
 def _why_not_found(subject: Subject, environment: str | None, seen: Sequence[Preview], seconds: float) -> str:
     waited = f"within {seconds:g} s"
-    for preview in sorted(in_environment(seen, environment), key=lambda each: not each.under_way):
+    if preview := max(in_environment(seen, environment), key=lambda each: each.under_way, default=None):
         if preview.under_way:
             return f"{_named(preview)} did not finish {waited}: it is {preview.state}. Raise `preview-timeout`."
         if preview.state == "inactive":
@@ -139,9 +138,7 @@ def _why_not_found(subject: Subject, environment: str | None, seen: Sequence[Pre
         return f"{_named(preview)} succeeded, but has no `environment_url`. Set that, or pass the input `url`."
     where = f" to `{environment}`" if environment else ""
     setting = "baseline-environment" if subject.on_base_branch else "environment"
-    advice = (
-        f"It is deployed to {_listed(seen)}: name one with the input `{setting}`"
-        if seen
-        else "Check that it gets deployed, raise `preview-timeout`, or pass the input `url`"
-    )
+    advice = "Check that it gets deployed, raise `preview-timeout`, or pass the input `url`"
+    if seen:
+        advice = f"It is deployed to {_listed(seen)}: name one with the input `{setting}`"
     return f"no deployment of commit {subject.commit[:7]}{where} appeared {waited}. {advice}."

@@ -6,16 +6,7 @@ from urllib.parse import quote
 
 from evalgate.github.api import Api
 from evalgate.github.failures import GitHubError
-from evalgate.github.payloads import (
-    Commit,
-    CommitId,
-    Comparison,
-    Deployment,
-    DeploymentStatus,
-    Payload,
-    Pull,
-    Status,
-)
+from evalgate.github.payloads import Commit, CommitId, Comparison, Deployment, DeploymentStatus, Payload, Pull, Status
 
 _CONTENTS, _DEPLOYMENTS, _PULLS = "contents: read", "deployments: read", "pull-requests: read"
 _NO_SUCH_COMMIT = (404, 422)
@@ -30,10 +21,8 @@ class Repository:
 
     def may_write(self, login: str) -> bool:
         # `maintain` is reported as `write`, and `triage` as `read`.
-        return self._api.field(f"collaborators/{quote(login)}/permission", "permission", _CONTENTS) in (
-            "admin",
-            "write",
-        )
+        permission = self._api.field(f"collaborators/{quote(login)}/permission", "permission", _CONTENTS)
+        return permission in ("admin", "write")
 
     def pull(self, number: int) -> Pull:
         return self._api.one(Pull, f"pulls/{number}", _PULLS)

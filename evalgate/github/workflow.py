@@ -41,9 +41,8 @@ class Workflow:
             )
         except (KeyError, OSError, ValueError) as error:
             found = f"{error.args[0]} is not set" if isinstance(error, KeyError) else error
-            raise UsageError(
-                f"this is not a step of a GitHub workflow: {found}. Elsewhere, use `evalgate run`."
-            ) from None
+            advice = "Elsewhere, use `evalgate run`."
+            raise UsageError(f"this is not a step of a GitHub workflow: {found}. {advice}") from None
 
     @property
     def branch(self) -> str | None:

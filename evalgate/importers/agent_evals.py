@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from evalgate.base.json_values import as_text
+from evalgate.base.text import listed
 from evalgate.config.settings import Settings
 from evalgate.config.yaml_source import Document
 from evalgate.foundry.catalog import BUILT_IN, ITEM_REFERENCE, PREFIX
-from evalgate.importers.translation import ASSERT, Translation, column, evaluator_name, listed
+from evalgate.importers.translation import ASSERT, Translation, column, evaluator_name
 
 _KEYS = ("name", "evaluators", "evaluator_parameters", "openai_graders", "data_mapping", "data")
 _OPERATIONAL = "builtin.operational_metrics"
@@ -19,9 +20,8 @@ _FROM_THE_AGENT = ("response", "tool_calls", "actions")
 def translate(document: Document, settings: Settings) -> Document:
     file = Translation(document)
     if not settings.options.agent:
-        raise file.refusal(
-            (), "a data file of ai-agent-evals names no agent. Pass `--agent NAME:VERSION`, or that input."
-        )
+        advice = "Pass `--agent NAME:VERSION`, or that input"
+        raise file.refusal((), f"a data file of ai-agent-evals names no agent. {advice}.")
     file.note_unread(_KEYS)
     mapping = {key: file.get(str, "data_mapping", key) for key in file.get(dict, "data_mapping")}
     if recorded := [key for key in mapping if key in _FROM_THE_AGENT]:
@@ -34,13 +34,13 @@ def translate(document: Document, settings: Settings) -> Document:
         raise file.refusal(("evaluators",), "`evaluators` names nothing that scores an answer. Add one.")
     file.stands_for(("evals",), ("data",))
     file.note(("evaluators",), "this file sets no gate, so every row must meet each evaluator's pass mark.")
-    each = {
+    eval_ = {
         "id": file.get(str, "name") or document.path.stem,
         "dataset": document.path.name,
         "send": column(mapping.get("query", "query")),
         "assert": assertions,
     }
-    return file.document({"target": {"protocol": "foundry", "execution": "cloud"}, "evals": [each]})
+    return file.document({"target": {"protocol": "foundry", "execution": "cloud"}, "evals": [eval_]})
 
 
 def _assertions(file: Translation, mapping: dict[str, str]) -> Iterator[tuple[int, dict[str, Any]]]:

@@ -19,14 +19,8 @@ _KEYS = (*KEYS, "version", "dataset", "dataset_sync", "response_source", "evalua
 _LATENCY = "avg_latency_seconds"
 _OWN_DEFAULTS = {"tool_call_accuracy": ">=0.7", "task_adherence": ">=0.5", _LATENCY: "<=30"}
 _COLUMNS = {"$prompt": "input", "$expected": "expected", "$context": "context", "$tool_definitions": "tool_definitions"}
-_AS_OURS = {
-    ("query", "$prompt"),
-    ("response", "$prediction"),
-    ("ground_truth", "$expected"),
-    ("context", "$context"),
-    ("tool_calls", "$tool_calls"),
-    ("tool_definitions", "$tool_definitions"),
-}
+_AS_OURS = {("query", "$prompt"), ("response", "$prediction"), ("ground_truth", "$expected")}
+_AS_OURS |= {(name, f"${name}") for name in ("context", "tool_calls", "tool_definitions")}
 
 
 def translate(document: Document, settings: Settings) -> Document:
@@ -46,15 +40,10 @@ def translate(document: Document, settings: Settings) -> Document:
     if _has(rows, "tool_calls"):
         file.note(("dataset",), "the column `tool_calls` is not read: tool evaluators grade the agent's own calls.")
     file.stands_for(("evals",), ("dataset",))
-    each = {"id": PurePath(dataset).stem, "dataset": dataset, "assert": assertions or ["succeeded"]}
-    return file.document(
-        {
-            "target": target,
-            "foundry": {"endpoint": endpoint, "dataset_sync": _dataset_sync(file)},
-            "evals": [each | _tool_results(file, rows, target)],
-            "gate": {"thresholds": _thresholds(file, names, target)},
-        }
-    )
+    eval_ = {"id": PurePath(dataset).stem, "dataset": dataset, "assert": assertions or ["succeeded"]}
+    foundry = {"endpoint": endpoint, "dataset_sync": _dataset_sync(file)}
+    evals, gate = [eval_ | _tool_results(file, rows, target)], {"thresholds": _thresholds(file, names, target)}
+    return file.document({"target": target, "foundry": foundry, "evals": evals, "gate": gate})
 
 
 def _dataset(file: Translation) -> str:
@@ -66,9 +55,8 @@ def _dataset(file: Translation) -> str:
     if not (dataset := file.get(str, "dataset")):
         raise file.refusal(("dataset",), "`dataset` is missing. Name a JSONL file.")
     if "://" in dataset:
-        raise file.refusal(
-            ("dataset",), "a dataset at a URL is not read. Download it in an earlier step, and name the file."
-        )
+        advice = "Download it in an earlier step, and name the file"
+        raise file.refusal(("dataset",), f"a dataset at a URL is not read. {advice}.")
     return dataset
 
 

@@ -4,8 +4,9 @@ import json
 import re
 from typing import Any
 
+from evalgate.base.text import listed
 from evalgate.config.settings import Settings
-from evalgate.importers.translation import Translation, listed
+from evalgate.importers.translation import Translation
 
 Json = dict[str, Any]
 _HTTP_KEYS = (

@@ -2,10 +2,11 @@
 
 import json
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from typing import Any, TypeVar
 
 from evalgate.base.errors import UsageError
+from evalgate.base.text import listed
 from evalgate.config.yaml_source import Document, Location
 
 _T = TypeVar("_T", str, list[Any], dict[str, Any])
@@ -56,7 +57,3 @@ def evaluator_name(written: str) -> str:
 def column(name: str) -> str:
     """The template for a column's value."""
     return f"{{{{ row[{json.dumps(name)}] }}}}"
-
-
-def listed(names: Iterable[str]) -> str:
-    return ", ".join(f"`{name}`" for name in names)

@@ -57,9 +57,8 @@ def metrics(cases: Sequence[CaseResult]) -> list[dict[str, Any]]:
     for target in targets if len(targets) > 1 else ():
         values.update(_figures(f"target/{_name(target)}", [case for case in cases if case.target == target]))
     at = now_ms()
-    return [
-        {"key": key, "value": value, "timestamp": at, "step": 0} for key, value in values.items() if value is not None
-    ]
+    measured = ((key, value) for key, value in values.items() if value is not None)
+    return [{"key": key, "value": value, "timestamp": at, "step": 0} for key, value in measured]
 
 
 def _figures(prefix: str, cases: Sequence[CaseResult]) -> Iterator[tuple[str, float | None]]:

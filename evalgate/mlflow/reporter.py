@@ -17,9 +17,8 @@ from evalgate.config.settings import Settings
 from evalgate.gate.decision import CaseResult
 from evalgate.mlflow import entities
 from evalgate.net.client import HttpClient
-from evalgate.net.failures import HttpFailure
+from evalgate.net.failures import HttpFailure, backoff_s
 from evalgate.net.messages import Request
-from evalgate.net.retries import backoff_s
 from evalgate.net.throttle import Throttle
 from evalgate.net.urls import checked_url, host_of, with_path
 from evalgate.report.report import Report
@@ -220,7 +219,7 @@ def _own_cases(report: Report) -> Sequence[CaseResult]:
     shard = report.manifest.shard
     if shard is None:
         return report.decision.cases
-    planned = (case_id for each in report.manifest.evals for case_id in each.cases)
+    planned = (case_id for planned in report.manifest.evals for case_id in planned.cases)
     own = {case_id for position, case_id in enumerate(planned) if shard.holds(position)}
     return [case for case in report.decision.cases if case.id in own]
 

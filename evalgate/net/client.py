@@ -16,9 +16,8 @@ import httpx
 from evalgate.base.errors import TryFailed
 from evalgate.base.time_limit import TimeLimit
 from evalgate.net import login_walls
-from evalgate.net.failures import STATUS_ADVICE, connection_failure, status_failure
+from evalgate.net.failures import STATUS_ADVICE, connection_failure, retry_after, status_failure
 from evalgate.net.messages import Reply, Request
-from evalgate.net.retries import retry_after
 from evalgate.net.throttle import Throttle
 from evalgate.version import __version__
 

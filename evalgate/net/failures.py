@@ -1,15 +1,17 @@
-"""Words what went wrong with a request, as an infrastructure failure."""
+"""Words what went wrong with a request as an infrastructure failure, and says when to try again."""
 
 import errno
+import random
 import ssl
+import time
 from collections.abc import Mapping
+from email.utils import parsedate_to_datetime
 
 import httpx
 
 from evalgate.base.errors import TryFailed
 from evalgate.net import login_walls
 from evalgate.net.messages import Reply
-from evalgate.net.retries import retry_after
 
 _RETRYABLE_STATUS = {408, 409, 425}
 STATUS_ADVICE = {
@@ -52,7 +54,20 @@ def connection_failure(error: Exception) -> TryFailed:
         if isinstance(cause, ssl.SSLCertVerificationError):
             advice = "for a private authority, set SSL_CERT_FILE"
             return TryFailed("connection", f"its certificate is not trusted ({cause.verify_message}); {advice}")
-    stage = (
-        "could not connect" if isinstance(error, httpx.ConnectError) else "the connection broke before the reply ended"
-    )
+    connected = not isinstance(error, httpx.ConnectError)
+    stage = "the connection broke before the reply ended" if connected else "could not connect"
     return TryFailed("connection", stage, str(error) or type(error).__name__, retryable=True)
+
+
+def retry_after(response: httpx.Response) -> float | None:
+    value = response.headers.get("retry-after", "").strip()
+    try:
+        seconds = float(value) if value[:1].isdigit() else parsedate_to_datetime(value).timestamp() - time.time()
+    except ValueError:
+        return None
+    return max(0.0, seconds)
+
+
+def backoff_s(failures: int) -> float:
+    """Full jitter: anywhere from nothing up to a bound that doubles."""
+    return random.uniform(0, min(8.0, 0.25 * 2 ** min(failures, 10)))

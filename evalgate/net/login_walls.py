@@ -12,21 +12,14 @@ _NO_DEPLOYMENT = re.compile(
     r"|Application not found|Container App is stopped or does not exist|Azure Static Web Apps - 404",
     re.IGNORECASE,
 )
+_VERCEL = "Create a Protection Bypass for Automation and send it as the header `x-vercel-protection-bypass`"
+_CLOUDFLARE = "Send a service token as the headers `CF-Access-Client-Id` and `CF-Access-Client-Secret`"
 _PROTECTIONS = {
-    "vercel": (
-        "Vercel's Deployment Protection",
-        "Create a Protection Bypass for Automation and send it as the header `x-vercel-protection-bypass`",
-    ),
-    "cloudflareaccess": (
-        "Cloudflare Access",
-        "Send a service token as the headers `CF-Access-Client-Id` and `CF-Access-Client-Secret`",
-    ),
+    "vercel": ("Vercel's Deployment Protection", _VERCEL),
+    "cloudflareaccess": ("Cloudflare Access", _CLOUDFLARE),
     "netlify": ("Netlify's password protection", "Exempt the agent's path from it"),
 }
-_ANY_PROTECTION = (
-    "a login wall",
-    "Send credentials that it accepts in `target.headers`, or lift the protection",
-)
+_ANY_PROTECTION = ("a login wall", "Send credentials that it accepts in `target.headers`, or lift the protection")
 
 
 def same_origin(one: httpx.URL, other: httpx.URL) -> bool:

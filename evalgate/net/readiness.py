@@ -28,11 +28,9 @@ async def wait_until_ready(client: HttpClient, seconds: float, *, in_container: 
         if not fault.retryable or time.monotonic() + pause >= started + seconds:
             own_container = in_container and client.url.host in LOOPBACK and fault.category == "connection"
             advice = "Check that it is deployed at this URL, or raise `target.ready_timeout`"
-            raise Inconclusive(
-                f"{host} did not accept requests within {time.monotonic() - started:.0f} s: "
-                f"{fault.message}{f' ({fault.detail})' if fault.detail else ''}. "
-                f"{_LOCALHOST_IN_CONTAINER if own_container else advice}"
-            )
+            waited = f"{host} did not accept requests within {time.monotonic() - started:.0f} s"
+            cause = f"{fault.message} ({fault.detail})" if fault.detail else fault.message
+            raise Inconclusive(f"{waited}: {cause}. {_LOCALHOST_IN_CONTAINER if own_container else advice}")
         await asyncio.sleep(pause)
         pause = min(2 * pause, 2.0)
 
@@ -48,7 +46,6 @@ async def _probe(client: HttpClient, seconds: float) -> Fault | None:
     if wall := login_walls.login_wall(response, body):
         return TryFailed("protected", wall).fault
     if login_walls.not_deployed(response, body):
-        return TryFailed(
-            "http_status", f"its host answers HTTP {response.status_code} in its place", retryable=True
-        ).fault
+        message = f"its host answers HTTP {response.status_code} in its place"
+        return TryFailed("http_status", message, retryable=True).fault
     return None

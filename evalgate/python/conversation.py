@@ -138,9 +138,8 @@ class Conversation:
         self._last_turn()
         case, turns = self._session.case, tuple(self._outcome.turns)
         on_last_turn = partial(grading.grade, transcript=Transcript(turns, case.row, case.system), turn=len(turns) - 1)
-        return self._kept(
-            graded(self._outcome.checks, make_check(kind, expected, self._line(), **modifiers), on_last_turn)
-        )
+        check = make_check(kind, expected, self._line(), **modifiers)
+        return self._kept(graded(self._outcome.checks, check, on_last_turn))
 
     def _judge(self, kind: str, expected: Any, **modifiers: Any) -> Coroutine[Any, Any, Handle]:
         self._last_turn()

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, Self
 
 from evalgate.base.records import CheckResult
-from evalgate.checks.bounds import bounds_in_words, check_bounds, within
+from evalgate.checks.assertion import bounds_in_words, check_bounds, within
 from evalgate.checks.check import Scale
 
 Regrade = Callable[[dict[str, Any]], CheckResult]  # grades the check with these modifiers added

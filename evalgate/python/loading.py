@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
 
-from evalgate.base.digests import digest_of
+from evalgate.base.json_values import digest_of
 from evalgate.config.settings import Settings
 from evalgate.python.declaration import Declared
 from evalgate.python.script import failure_in, prints_through

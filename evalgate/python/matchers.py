@@ -64,9 +64,8 @@ def matched(results: list[CheckResult], matcher: Matcher, value: Any, name: str 
     def grade(check: Check) -> CheckResult:
         return grading.conclude(check, turn, replace(grading.find(check, subject), actual=subject.text))
 
-    return graded(
-        results, make_check(matcher.kind, matcher.expected, line, name=name, ignore_case=matcher.ignore_case), grade
-    )
+    check = make_check(matcher.kind, matcher.expected, line, name=name, ignore_case=matcher.ignore_case)
+    return graded(results, check, grade)
 
 
 def satisfied(
@@ -102,6 +101,5 @@ def _finding(answer: object) -> Finding:
     score, detail = answer.get("score"), answer.get("detail")
     if score is not None and not math.isfinite(score):
         raise ValueError(f"a check gave the score {score}")
-    return Finding(
-        bool(answer["pass"]), score=None if score is None else float(score), reason=detail and as_text(detail)
-    )
+    reason = detail and as_text(detail)
+    return Finding(bool(answer["pass"]), score=None if score is None else float(score), reason=reason)

@@ -49,9 +49,8 @@ class ScriptDriver:
 
 
 def failure_in(file: Path, error: BaseException, verb: str, line: int = 1) -> TryFailed:
-    own = [
-        frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(file.absolute())
-    ]
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [frame.lineno for frame in frames if frame.filename == str(file.absolute())]
     at = own[-1] if own else getattr(error, "lineno", None) or line
     advice = "; use `t.check` for what the agent must do" if isinstance(error, AssertionError) else ""
     message = f"{file}:{at}: the eval {verb} {type(error).__name__}{advice}"

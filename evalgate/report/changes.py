@@ -54,7 +54,7 @@ def standing(report: Report, case: CaseResult) -> str | None:
     """What to say beside a failed case, such as "regressed: 5 of 5 on main, 0 of 12 here"."""
     comparison = report.decision.comparison
     if comparison is None:
-        return f"{'flaky, ' * case.flaky}passed {case.passes} of {case.trials}" if case.trials > 1 else None
+        return f"{'flaky, ' if case.flaky else ''}passed {case.passes} of {case.trials}" if case.trials > 1 else None
     kind = _MUST_PASS[case.must_pass] if case.must_pass and case.change != "regressed" else kind_of(report, case)
     return f"{kind}: {tally(case, comparison)}" if kind else tally(case, comparison)
 
@@ -165,11 +165,5 @@ def _delta_row(delta: Delta) -> DeltaRow:
         return size if size == step(0) else f"{'+' if value > 0 else '−'}{size}"
 
     interval = " to ".join(map(signed, delta.interval)) if delta.interval else "too few cases"
-    return DeltaRow(
-        name,
-        level(delta.baseline * scale),
-        level(delta.head * scale),
-        signed(delta.head - delta.baseline),
-        interval,
-        delta.cases,
-    )
+    before, here = level(delta.baseline * scale), level(delta.head * scale)
+    return DeltaRow(name, before, here, signed(delta.head - delta.baseline), interval, delta.cases)

@@ -1,15 +1,17 @@
 """`summary.md`: the text of the pull request's comment and of the step summary."""
 
-from dataclasses import replace
+from dataclasses import fields, replace
 from functools import lru_cache
 from pathlib import Path
 
-from jinja2 import Template
+from jinja2 import StrictUndefined, Template, TemplateSyntaxError, meta
 
 from evalgate.base.cpu_limit import bounded_time
-from evalgate.report.comment_view import comment_view
+from evalgate.base.errors import UsageError, suggest
+from evalgate.config.sandbox import Sandbox
+from evalgate.report import figures, markdown
+from evalgate.report.comment_view import CommentView, comment_view
 from evalgate.report.report import Report
-from evalgate.report.user_template import comment_environment
 
 TEMPLATE = Path(__file__).parent / "templates" / "comment.md.jinja"
 # GitHub takes 65,536 characters. Counting bytes is safe, and the rest is room for the hidden marker.
@@ -26,10 +28,8 @@ def render_comment(report: Report) -> str:
             return _fitted(report, own)
     except Exception as error:  # the run was paid for, so whatever a user's template raises costs only a note
         note = f"`report.template` could not be used, so this is the default comment: {error}"
-        return _fitted(
-            replace(report, manifest=report.manifest.model_copy(update={"notes": (note, *report.manifest.notes)})),
-            TEMPLATE.read_text("utf-8"),
-        )
+        noted = report.manifest.model_copy(update={"notes": (note, *report.manifest.notes)})
+        return _fitted(replace(report, manifest=noted), TEMPLATE.read_text("utf-8"))
 
 
 @lru_cache(maxsize=4)
@@ -45,3 +45,23 @@ def _fitted(report: Report, source: str) -> str:
         if len(text.encode(errors="replace")) <= MOST_BYTES:
             return text
     raise ValueError(f"its text is above the limit of {MOST_BYTES:,} bytes")
+
+
+def comment_environment() -> Sandbox:
+    environment = Sandbox(undefined=StrictUndefined, finalize=markdown.escaped, trim_blocks=True, lstrip_blocks=True)
+    environment.filters |= {"code": markdown.code, "block": markdown.block, "link": markdown.link}
+    environment.filters |= {"number": figures.number, "thousands": "{:,}".format}
+    return environment
+
+
+def check_template(source: str, path: Path) -> None:
+    """Refuse a template that cannot work before the agent is called, not after."""
+    environment = comment_environment()
+    try:
+        environment.from_string(source)
+    except TemplateSyntaxError as error:
+        raise UsageError(f"{path}:{error.lineno}: this is not a valid Jinja template: {error.message}") from None
+    known = [field.name for field in fields(CommentView)]
+    if unknown := sorted(meta.find_undeclared_variables(environment.parse(source)).difference(known)):
+        problem = "{}: a comment's template cannot see `{}`. {}"
+        raise UsageError(*(problem.format(path, name, suggest(name, known)) for name in unknown))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from evalgate.base.records import Link, TargetInfo, Verdict
-from evalgate.base.text import counted
+from evalgate.base.text import counted, joined
 from evalgate.gate.decision import CaseResult, Counts, EvalResult, ThresholdResult
 from evalgate.report import figures
 from evalgate.report.changes import DeltaRow, about_baseline, delta_rows, other_changes, repeats, standing, summary
@@ -87,16 +87,10 @@ def comment_view(report: Report, rows: int) -> CommentView:
     """The view with at most `rows` entries in each list."""
     manifest, decision = report.manifest, report.decision
     failed, excused = report.blocking(), report.excused()
-    soft = [
-        case
-        for case in decision.cases
-        if case.disposition == "passed" and case.representative_try and case.representative_try.soft_misses
-    ]
+    passed = (case for case in decision.cases if case.disposition == "passed")
+    soft = [case for case in passed if any(entry.soft_misses for entry in case.planned)]
     outages = report.outages()
-    evals = sorted(
-        decision.evals,
-        key=lambda each: (each.counts.behavior_failure == each.excused, not each.counts.infrastructure_failure),
-    )
+    evals = report.evals()
     ran = any(case.planned for case in decision.cases)
     shown_evals = evals[: rows // 2] if ran else []
     shown_soft = soft[: rows // 5]
@@ -108,7 +102,7 @@ def comment_view(report: Report, rows: int) -> CommentView:
         notes=manifest.notes[: rows // 5],
         counts=decision.counts,
         pass_rate=figures.percent(decision.counts.pass_rate),
-        evals=[_eval_row(report, each) for each in shown_evals],
+        evals=[_eval_row(report, planned) for planned in shown_evals],
         evals_left_out=len(evals) - len(shown_evals) if ran else 0,
         thresholds=decision.thresholds[:rows] if ran else (),
         failures=[_failure(report, case) for case in failed[:rows]],
@@ -163,17 +157,17 @@ def _group(kind: str, cases: Sequence[tuple[str, str]], rows: int) -> ChangeGrou
 
 def totals(report: Report) -> list[str]:
     """What the run took, in a few phrases."""
-    spent = report.evidence.spent["head"]
-    agent = [f"{spent.agent_tokens:,} tokens"] * bool(spent.agent_tokens)
-    agent += [figures.dollars(spent.agent_cost_usd)] * (spent.agent_cost_usd is not None)
-    judge = [f"{spent.judge_tokens:,} tokens"] * bool(spent.judge_tokens)
-    judge += [figures.dollars(spent.judge_cost_usd)] * (spent.judge_cost_usd is not None)
-    phrases = [f"{counted(spent.agent_calls, 'call')} in {figures.seconds(report.manifest.duration_s)}"]
-    baseline = report.manifest.baseline
-    if baseline and baseline.kind == "live" and (before := report.evidence.spent["baseline"]).agent_calls:
-        costs = [cost for cost in (before.agent_cost_usd, before.judge_cost_usd) if cost is not None]
-        live = [counted(before.agent_calls, "call"), *[figures.dollars(sum(costs))] * bool(costs)]
-    else:
-        live = []
-    spenders = (("agent", agent), ("judge", judge), ("baseline", live))
-    return phrases + [f"{who}: {', '.join(parts)}" for who, parts in spenders if parts]
+    spent, before, baseline = report.evidence.spent["head"], report.evidence.spent["baseline"], report.manifest.baseline
+    shares = {
+        "agent": _spending(spent.agent_tokens, "token", spent.agent_cost_usd),
+        "judge": _spending(spent.judge_tokens, "token", spent.judge_cost_usd),
+    }
+    if baseline and baseline.kind == "live" and before.agent_calls:
+        shares["baseline"] = _spending(before.agent_calls, "call", before.agent_cost_usd, before.judge_cost_usd)
+    took = f"{counted(spent.agent_calls, 'call')} in {figures.seconds(report.manifest.duration_s)}"
+    return [took, *(f"{who}: {share}" for who, share in shares.items() if share)]
+
+
+def _spending(number: int, noun: str, *costs: float | None) -> str:
+    known = [cost for cost in costs if cost is not None]
+    return joined(", ", counted(number, noun) if number else None, figures.dollars(sum(known)) if known else None)

@@ -28,6 +28,5 @@ def percent(value: float | None) -> str:
 def number(value: float | None) -> str:
     if value is None:
         return UNKNOWN
-    return (
-        f"{value:,.0f}" if abs(value) >= 100 else f"{value:.2f}" if abs(value) >= 0.01 or not value else f"{value:.2g}"
-    )
+    digits = ",.0f" if abs(value) >= 100 else ".2f" if abs(value) >= 0.01 or not value else ".2g"
+    return format(value, digits)

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from html import escape
 
-from evalgate.base.text import clip
+from evalgate.base.text import clip, joined
 from evalgate.gate.decision import CaseResult
 from evalgate.report.changes import standing
 from evalgate.report.report import Report, cause_of
@@ -54,8 +54,9 @@ def _outcome(report: Report, case: CaseResult) -> str:
             for miss in misses
         )
         tag = "skipped" if case.excused else "failure"
-        parts = ("excused" * case.excused, standing(report, case), f"{misses[0].check}: expected {misses[0].expected}")
-        return f'<{tag} message="{_xml("; ".join(filter(None, parts)), 300)}">{body}</{tag}>'
+        first = f"{misses[0].check}: expected {misses[0].expected}"
+        message = joined("; ", "excused" if case.excused else "", standing(report, case), first)
+        return f'<{tag} message="{_xml(message, 300)}">{body}</{tag}>'
     if case.disposition == "infrastructure_failure":
         return f'<error message="{_xml(cause_of(case))}">{_xml(report.detail(case) or "")}</error>'
     if case.disposition == "skipped" and case.representative_try:

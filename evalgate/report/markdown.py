@@ -47,11 +47,10 @@ def prose(text: object, length: int = 1000) -> Markdown:
     """One of our messages, which may quote anything. Its `code spans` stay code; all else is escaped."""
     parts = _CODE_SPAN.split(clip(_one_line(text), length))
     # A pipe in a span needs a backslash in a table, and would show that backslash anywhere else.
-    written = (
-        code(part, length) if index % 2 and "|" not in part else _plain(part) for index, part in enumerate(parts)
-    )
+    written = (code(part, length) if at % 2 and "|" not in part else _plain(part) for at, part in enumerate(parts))
     # Two spans that touch would read as one longer run of backticks.
-    return Markdown("".join(part or _BREAK * (0 < index < len(parts) - 1) for index, part in enumerate(written)))
+    inner = range(1, len(parts) - 1)
+    return Markdown("".join(part or (_BREAK if index in inner else "") for index, part in enumerate(written)))
 
 
 def _plain(text: str) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from evalgate.base.records import Attempt, CheckResult, Manifest, Verdict
 from evalgate.config.options import DEFAULT_CONFIG
-from evalgate.gate.decision import CaseResult, Decision
+from evalgate.gate.decision import CaseResult, Decision, EvalResult
 from evalgate.gate.evidence import Evidence
 
 WITHHELD = "(private)"
@@ -43,10 +43,8 @@ class Report:
     @property
     def title(self) -> str:
         """Also the name of the commit status. Only the whole suite may bear the bare name."""
-        return title_of(
-            self.manifest.name,
-            "baseline" if self.manifest.records_baseline else self.manifest.selection.label,
-        )
+        manifest = self.manifest
+        return title_of(manifest.name, "baseline" if manifest.records_baseline else manifest.selection.label)
 
     @property
     def headline(self) -> str:
@@ -66,6 +64,11 @@ class Report:
 
     def excused(self) -> list[CaseResult]:
         return [case for case in self.failures() if case.excused]
+
+    def evals(self) -> list[EvalResult]:
+        """First those with a failure that counts, and then those with an outage."""
+        by_outage = sorted(self.decision.evals, key=lambda result: not result.counts.infrastructure_failure)
+        return sorted(by_outage, key=lambda result: result.counts.behavior_failure == result.excused)
 
     def misses(self, case: CaseResult) -> list[Miss]:
         """The checks that failed in the try that best explains a case, gates first."""
@@ -109,12 +112,9 @@ class Report:
         if manifest.config != str(DEFAULT_CONFIG):
             words += ["--config", manifest.config]
         for target in manifest.targets:
-            value = target.url or (None if target.model else target.location)
-            if value:
-                words += [
-                    "--url" if target.url else "--agent",
-                    value if target.name == "default" else f"{target.name}={value}",
-                ]
+            if value := target.url or (None if target.model else target.location):
+                flag = "--url" if target.url else "--agent"
+                words += [flag, value if target.name == "default" else f"{target.name}={value}"]
         words += [f"--filter={case.id}"] if case.id.startswith("-") else ["--filter", case.id]
         return shlex.join([*words, "--strict"] if manifest.gate.strict else words)
 
@@ -128,6 +128,5 @@ def title_of(name: str | None, qualifier: str | None) -> str:
 
 
 def cause_of(case: CaseResult) -> str:
-    return (
-        case.representative_try.fault.message if case.representative_try and case.representative_try.fault else NOT_RUN
-    )
+    shown = case.representative_try
+    return shown.fault.message if shown and shown.fault else NOT_RUN

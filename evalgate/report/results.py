@@ -37,12 +37,12 @@ def render_results(report: Report) -> Iterator[str]:
         "links": [link.model_dump() for link in manifest.links],
         "evals": [
             {
-                "id": each.eval.id,
-                "target": each.target,
-                "counts": asdict(each.counts),
-                "metrics": asdict(each.metrics),
+                "id": result.eval.id,
+                "target": result.target,
+                "counts": asdict(result.counts),
+                "metrics": asdict(result.metrics),
             }
-            for each in decision.evals
+            for result in decision.evals
         ],
     }
     yield json.dumps(head, indent=2).removesuffix("\n}") + ',\n  "cases": ['

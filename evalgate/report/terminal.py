@@ -56,7 +56,7 @@ def _changes(report: Report) -> Iterator[str]:
     groups = changes.other_changes(report)
     for kind, cases in groups.items():
         named = [_line(f"{name} ({tally})" if tally else name) for name, tally in cases[:MOST_CHANGES]]
-        rest = [f"and {len(cases) - MOST_CHANGES:,} more in the report"] * (len(cases) > MOST_CHANGES)
+        rest = [f"and {len(cases) - MOST_CHANGES:,} more in the report"] if cases[MOST_CHANGES:] else []
         yield from (f"{kind}:", *(f"      {line}" for line in named + rest))
     if groups:
         yield ""
@@ -64,24 +64,13 @@ def _changes(report: Report) -> Iterator[str]:
 
 def _figures(report: Report) -> Iterator[str]:
     if deltas := changes.delta_rows(report.decision.comparison):
+        header = [f"Over {counted(deltas[0].cases, 'shared case')}", "Baseline", "Here", "Difference", "95% interval"]
         rows = ([_line(row.name, 60), row.baseline, row.here, row.difference, row.interval] for row in deltas)
-        yield from (
-            "",
-            *_aligned(
-                [
-                    [
-                        f"Over {counted(deltas[0].cases, 'shared case')}",
-                        "Baseline",
-                        "Here",
-                        "Difference",
-                        "95% interval",
-                    ],
-                    *rows,
-                ]
-            ),
-        )
-    repeats = changes.repeats(report)
-    if sentences := [*changes.about_baseline(report), *[f"With repeats, {repeats}"] * bool(repeats)]:
+        yield from ("", *_aligned([header, *rows]))
+    sentences = list(changes.about_baseline(report))
+    if repeats := changes.repeats(report):
+        sentences.append(f"With repeats, {repeats}")
+    if sentences:
         yield from ("", *sentences)
 
 
@@ -100,12 +89,12 @@ def _table(report: Report) -> Iterator[str]:
     several = len(report.manifest.targets) > 1
     evals = sorted(report.decision.evals, key=lambda each: each.counts.passed == each.counts.planned)
     rows = [["Eval", "Passed", "Failed", "Could not run", "Skipped", "Latency p50", "Scores"]]
-    for each in evals[:MOST_EVALS]:
-        passed, failed, *ungraded = map("{:,}".format, vars(each.counts).values())
-        failed += f" ({each.excused:,} excused)" if each.excused else ""
-        scores = ", ".join(f"{name} {figures.number(mean)}" for name, mean in each.metrics.scores.items())
-        name = _line(f"{each.eval.id} on {each.target}" if several else each.eval.id, 60)
-        rows.append([name, passed, failed, *ungraded, figures.seconds(each.metrics.latency_p50_s), scores])
+    for result in evals[:MOST_EVALS]:
+        passed, failed, *ungraded = map("{:,}".format, vars(result.counts).values())
+        failed += f" ({result.excused:,} excused)" if result.excused else ""
+        scores = ", ".join(f"{name} {figures.number(mean)}" for name, mean in result.metrics.scores.items())
+        name = _line(f"{result.eval.id} on {result.target}" if several else result.eval.id, 60)
+        rows.append([name, passed, failed, *ungraded, figures.seconds(result.metrics.latency_p50_s), scores])
     yield from _aligned(rows)
     if evals[MOST_EVALS:]:
         yield f"and {counted(len(evals) - MOST_EVALS, 'more eval')} in the report"

@@ -81,10 +81,8 @@ class Engine:
         by_key = {job.key: job for job in planned}
         targets = {"head": suite.targets, "baseline": suite.baseline_targets}
         batched = [name for name, producer in self.producers.items() if producer.batched]
-        return [
-            replace(by_key[key], target=targets[side][key[1]], side=side, trial=trial)
-            for key, side, trial in wanted_trials(store.manifest, store.evidence, by_key.keys(), batched)
-        ]
+        wanted = wanted_trials(store.manifest, store.evidence, by_key.keys(), batched)
+        return [replace(by_key[key], target=targets[side][key[1]], side=side, trial=n) for key, side, n in wanted]
 
     def _left_of(self, planned: Sequence[Job]) -> list[Job]:
         """What never ran goes first, so that cases which always fail cannot stop every resumed run early."""

@@ -58,7 +58,5 @@ class OutageWatch:
         failing.add(attempt.case.id)
         if len(failing) < self._enough:
             return None
-        return (
-            f"{service} failed on {counted(len(failing), 'case')} in a row, and was called no more. "
-            f"The last cause: {clip(cause, 300)}. Once it is back, `--resume` runs the rest"
-        )
+        advice = f"The last cause: {clip(cause, 300)}. Once it is back, `--resume` runs the rest"
+        return f"{service} failed on {counted(len(failing), 'case')} in a row, and was called no more. {advice}"

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from evalgate.base.digests import digest_of
+from evalgate.base.json_values import digest_of
 from evalgate.base.outcome import now
 from evalgate.base.records import BaselineInfo, Manifest, PlannedEval, Shard, Side, Turn
 from evalgate.checks.check import Transcript
@@ -33,16 +33,16 @@ class Job:
 
 
 def cases_in(suite: Suite, shard: Shard | None) -> Iterator[tuple[Eval, Case]]:
-    every = ((each, case) for each in suite.evals for case in each.cases)
+    every = ((eval_, case) for eval_ in suite.evals for case in eval_.cases)
     return (pair for position, pair in enumerate(every) if not shard or shard.holds(position))
 
 
 def planned_jobs(suite: Suite, shard: Shard | None) -> list[Job]:
     return [
-        Job(each, case, suite.targets[name], trial)
-        for each, case in cases_in(suite, shard)
-        for name in each.targets
-        for trial in range(1, each.repeats + 1)
+        Job(eval_, case, suite.targets[name], trial)
+        for eval_, case in cases_in(suite, shard)
+        for name in eval_.targets
+        for trial in range(1, eval_.repeats + 1)
     ]
 
 
@@ -67,34 +67,33 @@ def manifest_for(suite: Suite, settings: Settings) -> Manifest:
     evals = tuple(map(_planned, suite.evals))
     live = tuple(target.info(redactor) for target in suite.baseline_targets.values())
     # Not where an eval stands in its file: moving it changes nothing that was measured.
-    definitions = [[each.id, each.critical, each.targets, each.repeats, list(each.cases.items())] for each in evals]
-    return bare_manifest(settings).model_copy(
-        update={
-            "config": suite.path.as_posix(),
-            "records_baseline": suite.records_baseline,
-            "private": suite.config.report.private,
-            "suite_digest": digest_of([definitions, suite.gate.model_dump(exclude_defaults=True)]),
-            "evals": evals,
-            "targets": tuple(target.info(redactor) for target in suite.targets.values()),
-            "gate": suite.gate,
-            "baseline": BaselineInfo(kind="live", targets=live) if live else None,
-            "datasets": tuple(dict.fromkeys(each.dataset for each in suite.evals if each.dataset)),
-            "notes": tuple(map(redactor.text, (*settings.notes, *suite.notes))),
-            "comment_template": suite.comment_template,
-        }
-    )
+    definitions = [[e.id, e.critical, e.targets, e.repeats, list(e.cases.items())] for e in evals]
+    planned = {
+        "config": suite.path.as_posix(),
+        "records_baseline": suite.records_baseline,
+        "private": suite.config.report.private,
+        "suite_digest": digest_of([definitions, suite.gate.model_dump(exclude_defaults=True)]),
+        "evals": evals,
+        "targets": tuple(target.info(redactor) for target in suite.targets.values()),
+        "gate": suite.gate,
+        "baseline": BaselineInfo(kind="live", targets=live) if live else None,
+        "datasets": tuple(dict.fromkeys(eval_.dataset for eval_ in suite.evals if eval_.dataset)),
+        "notes": tuple(map(redactor.text, (*settings.notes, *suite.notes))),
+        "comment_template": suite.comment_template,
+    }
+    return bare_manifest(settings).model_copy(update=planned)
 
 
-def _planned(each: Eval) -> PlannedEval:
+def _planned(eval_: Eval) -> PlannedEval:
     return PlannedEval(
-        id=each.id,
-        description=each.description,
-        tags=each.tags,
-        critical=each.critical,
-        unloadable=each.load_fault is not None,
-        file=each.file.as_posix(),
-        line=each.line,
-        targets=each.targets,
-        repeats=each.repeats,
-        cases={case.id: case.digest for case in each.cases},
+        id=eval_.id,
+        description=eval_.description,
+        tags=eval_.tags,
+        critical=eval_.critical,
+        unloadable=eval_.load_fault is not None,
+        file=eval_.file.as_posix(),
+        line=eval_.line,
+        targets=eval_.targets,
+        repeats=eval_.repeats,
+        cases={case.id: case.digest for case in eval_.cases},
     )

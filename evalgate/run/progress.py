@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from operator import itemgetter
 
 from evalgate.base.console import Console
 
@@ -25,9 +26,7 @@ class Progress:
         self._done[disposition] += 1
 
     def _state(self) -> str:
-        passed, failed, errored = (
-            self._done[name] for name in ("passed", "behavior_failure", "infrastructure_failure")
-        )
+        passed, failed, errored = itemgetter("passed", "behavior_failure", "infrastructure_failure")(self._done)
         counts = f"{passed:,} passed, {failed:,} failed, {errored:,} could not run"
         return f"{counts}; waiting for {self.waiting_for}" if self.waiting_for else counts
 
@@ -57,11 +56,6 @@ class Progress:
         with columns.Progress(*shown, state, console=screen, transient=True, auto_refresh=False) as bar:
             task = bar.add_task("")
             while True:
-                bar.update(
-                    task,
-                    total=self._expected,
-                    completed=self._done.total(),
-                    description=self._state(),
-                    refresh=True,
-                )
+                done = self._done.total()
+                bar.update(task, total=self._expected, completed=done, description=self._state(), refresh=True)
                 await asyncio.sleep(0.1)

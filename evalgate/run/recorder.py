@@ -20,9 +20,8 @@ class Recorder:
         self._progress = progress
         manifest = store.manifest
         self._targets = {("head", target.name): target for target in manifest.targets}
-        self._targets |= (
-            {("baseline", each.name): each for each in manifest.baseline.targets} if manifest.baseline else {}
-        )
+        if manifest.baseline:
+            self._targets |= {("baseline", target.name): target for target in manifest.baseline.targets}
         self.pending: list[tuple[Job, Outcome]] = []  # stored as ungraded, until a batch grades them
 
     def record(self, job: Job, outcome: Outcome) -> Attempt:

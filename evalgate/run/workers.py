@@ -11,7 +11,7 @@ from evalgate.base.records import CheckResult, Side
 from evalgate.base.time_limit import TimeLimit
 from evalgate.checks.check import Check
 from evalgate.gate.regression import planned_cases
-from evalgate.net.retries import backoff_s
+from evalgate.net.failures import backoff_s
 from evalgate.run.context import RunContext
 from evalgate.run.engine import Producer
 from evalgate.run.graders import Graders
@@ -50,11 +50,10 @@ class Workers(Producer):
                 raise over_budget
 
     async def _probe(self, job: Job) -> None:
+        run = self._run
         self._probed.add((job.side, job.target.name))
         try:
-            await self._agent_for(job).wait_until_ready(
-                self._run.seconds_left, in_container=self._run.settings.in_container
-            )
+            await self._agent_for(job).wait_until_ready(run.seconds_left, in_container=run.settings.in_container)
         except Inconclusive as dead:
             self._give_up_on(job, str(dead))
 

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from evalgate.base.records import BaselineInfo, Manifest, Selection, TrendPoint
 from evalgate.base.redaction import Redactor
+from evalgate.gate.evidence import Evidence
 from evalgate.gate.metrics import case_results, trend_point
 from evalgate.gate.verdict import decide
 from evalgate.store.folder import BASELINE, Store
@@ -24,15 +25,9 @@ class StoredBaseline:
         if flaw is None and earlier.gate.strict != manifest.gate.strict:
             flaw = f"it was graded {'with' if earlier.gate.strict else 'without'} `strict`, and this run is not"
         if flaw:
-            note = f"The stored run is no baseline: {flaw}."
-            return manifest.model_copy(update={"notes": (*manifest.notes, note)})
-        info = BaselineInfo(
-            kind="stored",
-            targets=earlier.targets,
-            origin=earlier.origin,
-            started_at=earlier.started_at,
-            evals=earlier.evals,
-        )
+            return manifest.model_copy(update={"notes": (*manifest.notes, f"The stored run is no baseline: {flaw}.")})
+        kept = {name: getattr(earlier, name) for name in ("targets", "origin", "started_at", "evals")}
+        info = BaselineInfo(kind="stored", **kept)
         return manifest.model_copy(update={"baseline": info, "trend": trend_of(self._earlier)})
 
     def copy_into(self, store: Store) -> None:
@@ -41,12 +36,8 @@ class StoredBaseline:
         if manifest.baseline is None:
             return
         earlier.make_way_for(store)
-        digests = {
-            (case, target): digest
-            for each in manifest.evals
-            for case, digest in each.cases.items()
-            for target in each.targets
-        }
+        planned = case_results(manifest.evals, Evidence())
+        digests = {case.key: case.eval.cases[case.id] for case in planned}
         # Not the earlier run's extra trials: only failures got them, so they are no fair sample.
         for case in case_results(earlier.manifest.evals, earlier.evidence):
             if digests.get(case.key) != case.eval.cases[case.id]:

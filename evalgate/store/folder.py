@@ -9,8 +9,8 @@ from typing import Any, BinaryIO, Self, TypeVar
 
 from pydantic import ValidationError
 
-from evalgate.base.digests import canonical_json, digest_of
 from evalgate.base.errors import UsageError, cannot_write, writing
+from evalgate.base.json_values import canonical_json, digest_of
 from evalgate.base.records import Attempt, Manifest
 from evalgate.gate.evidence import Evidence
 from evalgate.store.migrations import completed_attempt
@@ -65,9 +65,8 @@ class Store:
                 if (folder / name).exists():
                     store._load(name)
         except OSError as error:
-            raise UsageError(
-                f"{error.filename}: cannot be read: {error.strerror}. Name a run's output folder."
-            ) from None
+            advice = "Name a run's output folder."
+            raise UsageError(f"{error.filename}: cannot be read: {error.strerror}. {advice}") from None
         if manifest.records_digest not in (None, store._records_digest()):
             raise UsageError(f"{folder / ATTEMPTS}: records were added or removed after the run ended. {_UNTOUCHED}")
         return store
@@ -88,9 +87,8 @@ class Store:
                     if attempt.id not in self._index:
                         self._note(attempt, name)
                     elif self._index[attempt.id][2] != attempt.digest:
-                        raise UsageError(
-                            f"{where}: two different records have the id {_named(attempt.model_dump())}. {_UNTOUCHED}"
-                        )
+                        named = _named(attempt.model_dump())
+                        raise UsageError(f"{where}: two different records have the id {named}. {_UNTOUCHED}")
                 self._sizes[name] += len(line)
 
     def _note(self, attempt: Attempt, name: str) -> None:

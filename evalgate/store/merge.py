@@ -1,15 +1,12 @@
 """Joins the records of a matrix's legs into one run. It calls no agent."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TypeVar
 
 from evalgate.base.errors import UsageError
 from evalgate.base.records import Manifest, Shard, Stop
 from evalgate.store.folder import BASELINE, Store
 from evalgate.store.resume import difference
-
-_T = TypeVar("_T")
 
 
 def merge_legs(folders: Sequence[Path], out: Path) -> Store:
@@ -24,27 +21,22 @@ def merge_legs(folders: Sequence[Path], out: Path) -> Store:
         if cause is None and leg.manifest.baseline != first.manifest.baseline:
             cause = "a run with another baseline"
         if cause:
-            raise UsageError(
-                f"{leg.folder}: cannot be merged with {first.folder}: its records are of {cause}. Run all legs again."
-            )
+            refusal = f"{leg.folder}: cannot be merged with {first.folder}"
+            raise UsageError(f"{refusal}: its records are of {cause}. Run all legs again.")
 
     manifests = [leg.manifest for leg in legs.values()]
     count = _shard(first).count
-    merged = first.manifest.model_copy(
-        update={
-            "shard": None,
-            "merged_shards": count,
-            "started_at": min(each.started_at for each in manifests),
-            "duration_s": max(each.duration_s or 0 for each in manifests),
-            "stop": _stop({index: leg.manifest for index, leg in legs.items()}, count),
-            "records_digest": None,
-            **{
-                name: _distinct(getattr(each, name) for each in manifests)
-                for name in ("notes", "links", "datasets", "remote_runs")
-            },
-        }
-    )
-    store = Store.create(out, merged)
+    whole: dict[str, object] = {
+        "shard": None,
+        "merged_shards": count,
+        "started_at": min(each.started_at for each in manifests),
+        "duration_s": max(each.duration_s or 0 for each in manifests),
+        "stop": _stop({index: leg.manifest for index, leg in legs.items()}, count),
+        "records_digest": None,
+    }
+    for name in ("notes", "links", "datasets", "remote_runs"):
+        whole[name] = tuple(dict.fromkeys(item for manifest in manifests for item in getattr(manifest, name)))
+    store = Store.create(out, first.manifest.model_copy(update=whole))
     for attempt in first.records(BASELINE):
         store.append(attempt, BASELINE)
     for leg in legs.values():
@@ -64,15 +56,12 @@ def _newest_of_each(stores: Sequence[Store]) -> dict[int, Store]:
     for store in stores:
         shard, other = _shard(store), _shard(stores[0])
         if shard.count != other.count:
-            raise UsageError(
-                f"{store.folder}: is one of {shard.count} shards, but {stores[0].folder} is one of {other.count}. "
-                "Give every leg the same N."
-            )
+            found = f"{store.folder}: is one of {shard.count} shards, but {stores[0].folder} is one of {other.count}"
+            raise UsageError(f"{found}. Give every leg the same N.")
         twin = by_attempt.setdefault((shard.index, store.manifest.origin.run_attempt or 0), store)
         if twin is not store:
-            raise UsageError(
-                f"shard {shard.index}/{shard.count} was given twice: {twin.folder} and {store.folder}. Keep one."
-            )
+            both = f"{twin.folder} and {store.folder}"
+            raise UsageError(f"shard {shard.index}/{shard.count} was given twice: {both}. Keep one.")
     return {index: store for (index, _), store in sorted(by_attempt.items())}
 
 
@@ -86,11 +75,5 @@ def _stop(legs: dict[int, Manifest], count: int) -> Stop | None:
             causes.setdefault("no records arrived; run the leg again", []).append(f"{index}/{count}")
         elif leg.stop or leg.records_digest is None:
             causes.setdefault(leg.stop.message if leg.stop else "killed before it ended", []).append(f"{index}/{count}")
-    message = "; ".join(
-        f"shard {', '.join(names)} is missing or unfinished: {cause}" for cause, names in causes.items()
-    )
-    return Stop(verdict="inconclusive", message=message) if causes else None
-
-
-def _distinct(groups: Iterable[Iterable[_T]]) -> tuple[_T, ...]:
-    return tuple(dict.fromkeys(item for group in groups for item in group))
+    gaps = (f"shard {', '.join(names)} is missing or unfinished: {cause}" for cause, names in causes.items())
+    return Stop(verdict="inconclusive", message="; ".join(gaps)) if causes else None

@@ -35,8 +35,7 @@ def resume(store: Store, manifest: Manifest) -> Store:
     if cause is None and earlier.baseline and earlier.baseline != manifest.baseline:
         cause = "a run with another baseline"
     if cause:
-        raise UsageError(
-            f"{store.folder}: cannot be resumed, since its records are of {cause}. Run without `--resume`."
-        )
+        advice = "Run without `--resume`."
+        raise UsageError(f"{store.folder}: cannot be resumed, since its records are of {cause}. {advice}")
     store.reopen(**{name: getattr(manifest, name) for name in ("origin", "baseline", "notes", "comment_template")})
     return store

@@ -1,5 +1,6 @@
 """What may be written of a try. Redaction and privacy happen here, once, before the record exists."""
 
+from functools import partial
 from typing import TypeVar
 
 from evalgate.base.records import Attempt, CheckResult, Fault, Record, ToolCall, Turn
@@ -31,25 +32,22 @@ _FREE_TEXT: dict[type[Record], tuple[str, ...]] = {
 def scrubbed(attempt: Attempt, redactor: Redactor, *, private: bool) -> Attempt:
     if not (private or redactor or attempt.fault):
         return attempt
+    clean = partial(scrubbed_part, redactor=redactor, private=private)
+    parts = {"turns": tuple(map(clean, attempt.turns)), "checks": tuple(map(clean, attempt.checks))}
+    skip_reason = None if private else redactor.value(attempt.skip_reason)
+    fault = attempt.fault and clean(attempt.fault)
+    return attempt.model_copy(update={**parts, "fault": fault, "skip_reason": skip_reason})
 
-    def clean(record: _R) -> _R:
-        kind = type(record)
-        if private:
-            kept = {name: getattr(record, name) for name in _PUBLIC[kind]}
-            record = kind.model_validate({"message": ""} | kept)
-        changes = {name: redactor.value(getattr(record, name)) for name in _FREE_TEXT[kind]}
-        if isinstance(record, Turn):
-            changes["tool_calls"] = record.tool_calls and tuple(map(clean, record.tool_calls))
-            changes["redacted"] = record.redacted or any(changes[name] != getattr(record, name) for name in SAID)
-        if changes.get("detail"):  # only now, or the cut could leave half a secret
-            changes["detail"] = clip(changes["detail"], LONGEST_DETAIL)
-        return record.model_copy(update=changes)
 
-    return attempt.model_copy(
-        update={
-            "turns": tuple(map(clean, attempt.turns)),
-            "checks": tuple(map(clean, attempt.checks)),
-            "fault": attempt.fault and clean(attempt.fault),
-            "skip_reason": None if private else redactor.value(attempt.skip_reason),
-        }
-    )
+def scrubbed_part(record: _R, redactor: Redactor, *, private: bool = False) -> _R:
+    kind = type(record)
+    if private:
+        record = kind.model_validate({"message": ""} | {name: getattr(record, name) for name in _PUBLIC[kind]})
+    changes = {name: redactor.value(getattr(record, name)) for name in _FREE_TEXT[kind]}
+    if isinstance(record, Turn):
+        calls = record.tool_calls
+        changes["tool_calls"] = calls and tuple(scrubbed_part(call, redactor, private=private) for call in calls)
+        changes["redacted"] = record.redacted or any(changes[name] != getattr(record, name) for name in SAID)
+    if changes.get("detail"):  # only now, or the cut could leave half a secret
+        changes["detail"] = clip(changes["detail"], LONGEST_DETAIL)
+    return record.model_copy(update=changes)

@@ -41,9 +41,8 @@ def server_for(file: ConfigFile, targets: Mapping[str, Target], settings: Settin
     if server is None or deployed or settings.discovering:
         return None
     if not (server.url or urls):
-        raise UsageError(
-            f"{file.document.where(('server',))}: nothing says where the app answers. Set the target's `url`."
-        )
+        advice = "Set the target's `url`."
+        raise UsageError(f"{file.document.where(('server',))}: nothing says where the app answers. {advice}")
     return server.model_copy(update={"url": server.url or urls[0]})
 
 
@@ -61,9 +60,8 @@ def live_baseline(targets: Mapping[str, Target], settings: Settings) -> dict[str
     urls = by_target(options.baseline_url, _addressed_by("url", targets), "baseline-url")
     given = options.baseline_agent.split(",") if options.baseline_agent else ()
     agents = by_target(given, _addressed_by("agent", targets), "baseline-agent")
-    return {name: at_url(targets[name], url, settings) for name, url in urls.items()} | {
-        name: targets[name].changed(agent=agent, model=None) for name, agent in agents.items()
-    }
+    by_url = {name: at_url(targets[name], url, settings) for name, url in urls.items()}
+    return by_url | {name: targets[name].changed(agent=agent, model=None) for name, agent in agents.items()}
 
 
 def at_discovered(suite: Suite, url: str, settings: Settings, side: Side = "head") -> Suite:

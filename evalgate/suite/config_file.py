@@ -15,16 +15,7 @@ from evalgate.suite.schema import Config, EvalConfig
 from evalgate.targets import protocols
 
 DEFAULT_TARGET = "default"
-_RUN_SETTINGS = (
-    "strict",
-    "concurrency",
-    "timeout",
-    "retries",
-    "repeats",
-    "deadline",
-    "max_calls",
-    "max_cost",
-)
+_RUN_SETTINGS = ("strict", "concurrency", "timeout", "retries", "repeats", "deadline", "max_calls", "max_cost")
 
 
 @dataclass(frozen=True)
@@ -48,9 +39,8 @@ def read_document(settings: Settings) -> Document:
         path = path.with_suffix(".yaml")
     document = read_yaml(path)
     if not isinstance(document.value, dict):
-        raise UsageError(
-            f"{path}: holds no `target:` and no `evals:`, so nothing would run. `evalgate init` writes a start."
-        )
+        advice = "`evalgate init` writes a start."
+        raise UsageError(f"{path}: holds no `target:` and no `evals:`, so nothing would run. {advice}")
     return document
 
 
@@ -84,11 +74,8 @@ def read_config(document: Document, settings: Settings) -> ConfigFile:
         problems += explain(error, Config, document)
         broken = {found["loc"][0] for found in error.errors()}
         config = Config.model_validate({key: value for key, value in raw.items() if key not in broken})
-    secrets = (
-        str(at[1]) if at[0] == "targets" else DEFAULT_TARGET
-        for at in expansion.secrets_at
-        if at[0] in ("target", "targets")
-    )
+    in_targets = (at for at in expansion.secrets_at if at[0] in ("target", "targets"))
+    secrets = (str(at[1]) if at[0] == "targets" else DEFAULT_TARGET for at in in_targets)
     return ConfigFile(document, config, evals, frozenset(secrets), tuple(problems), not broken)
 
 
@@ -135,21 +122,18 @@ def by_target(values: Sequence[str], targets: list[str], option: str) -> dict[st
     for value in values:
         name, equals, rest = value.strip().partition("=")
         if not targets:
-            raise UsageError(
-                f"`{option}` was given, but the config has no {wanted} target. Remove it, or check `protocol`."
-            )
+            advice = "Remove it, or check `protocol`."
+            raise UsageError(f"`{option}` was given, but the config has no {wanted} target. {advice}")
         if not equals or "://" in name:
             if len(targets) > 1:
                 example = f"{targets[0]}={option.rpartition('-')[2].upper()}"
-                raise UsageError(
-                    f"`{option}` must name one of several {wanted} targets ({', '.join(targets)}), as in `{example}`."
-                )
+                several = f"several {wanted} targets ({', '.join(targets)})"
+                raise UsageError(f"`{option}` must name one of {several}, as in `{example}`.")
             name, rest = targets[0], value
         if name.strip() not in targets:
             raise UsageError(f"`{option}` names `{name}`, which is no {wanted} target. {suggest(name, targets)}")
         if name.strip() in assigned or not rest.strip():
-            raise UsageError(
-                f"`{option}` gives target `{name}` {'two values' if rest.strip() else 'an empty value'}. Give it one."
-            )
+            found = "two values" if rest.strip() else "an empty value"
+            raise UsageError(f"`{option}` gives target `{name}` {found}. Give it one.")
         assigned[name.strip()] = rest.strip()
     return assigned

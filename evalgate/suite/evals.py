@@ -50,46 +50,46 @@ class EvalLoader:
     def _from_yaml(self, config: EvalConfig, index: int) -> Eval:
         location = ("evals", index)
         builder = CaseBuilder(config, self.document, location)
-        each = self.new_eval(config.id, self.document.path, self.document.line(location), config, FolderConfig())
-        targets = [self.targets[name] for name in each.targets if name in self.targets]
+        eval_ = self.new_eval(config.id, self.document.path, self.document.line(location), config, FolderConfig())
+        targets = [self.targets[name] for name in eval_.targets if name in self.targets]
         columns = {column for target in targets for column in target.row_columns}
         self.problems += builder.problems
-        with self.withholding(each, config):
-            each, dataset = self.with_dataset(each, config, builder.columns())
-            if each.load_fault:
-                return each
-            return replace(each, cases=builder.build(dataset, columns), skip=config.skip)
+        with self.withholding(eval_, config):
+            eval_, dataset = self.with_dataset(eval_, config, builder.columns())
+            if eval_.load_fault:
+                return eval_
+            return replace(eval_, cases=builder.build(dataset, columns), skip=config.skip)
 
     @contextmanager
-    def withholding(self, each: Eval, own: EvalSettings) -> Iterator[None]:
+    def withholding(self, eval_: Eval, own: EvalSettings) -> Iterator[None]:
         """A mistake in a dataset is told by quoting it, which a private run may not do."""
         try:
             yield
         except UsageError:
             if self.offline or not (own.dataset and self.config.report.private):
                 raise
-            raise UsageError(
-                f"{each.where}: eval `{each.id}` cannot use its dataset, and `report.private` keeps the cause out of "
-                "this run. `evalgate validate` shows it."
-            ) from None
+            problem = f"eval `{eval_.id}` cannot use its dataset, and `report.private` keeps the cause out of this run"
+            raise UsageError(f"{eval_.where}: {problem}. `evalgate validate` shows it.") from None
 
-    def with_dataset(self, each: Eval, own: EvalSettings, columns: Collection[str] = ()) -> tuple[Eval, Dataset | None]:
+    def with_dataset(
+        self, eval_: Eval, own: EvalSettings, columns: Collection[str] = ()
+    ) -> tuple[Eval, Dataset | None]:
         if own.dataset is None:
-            return each, None
+            return eval_, None
         if own.dataset.table is None:
-            dataset = read_dataset(own.dataset, each.file.parent, columns)
+            dataset = read_dataset(own.dataset, eval_.file.parent, columns)
         else:
             from evalgate.datasets.unity import read_table
 
             try:
                 if self.offline:
-                    self.notes.append(f"{each.where}: table `{own.dataset.table}` is read only by `evalgate run`.")
+                    self.notes.append(f"{eval_.where}: table `{own.dataset.table}` is read only by `evalgate run`.")
                     raise Inconclusive("not read")
                 dataset = read_table(own.dataset, self.settings)
             except Inconclusive as error:
-                return unloadable(each, TryFailed("eval_error", str(error), source="eval").fault), None
+                return unloadable(eval_, TryFailed("eval_error", str(error), source="eval").fault), None
         self.notes += dataset.warnings
-        return replace(each, dataset=dataset.lineage), dataset
+        return replace(eval_, dataset=dataset.lineage), dataset
 
     def new_eval(self, eval_id: str, file: Path, line: int, own: EvalSettings, folder: FolderConfig) -> Eval:
         """An eval's own setting outranks a flag, which outranks the folder's config and then the suite's."""
@@ -110,7 +110,7 @@ class EvalLoader:
         )
 
 
-def unloadable(each: Eval, fault: Fault) -> Eval:
+def unloadable(eval_: Eval, fault: Fault) -> Eval:
     """One case, on one target, that stands for all that could not be loaded."""
-    case = Case(each.id, "unloadable", row=Columns({}))
-    return replace(each, cases=(case,), targets=each.targets[:1], repeats=1, load_fault=fault)
+    case = Case(eval_.id, "unloadable", row=Columns({}))
+    return replace(eval_, cases=(case,), targets=eval_.targets[:1], repeats=1, load_fault=fault)

@@ -24,18 +24,18 @@ def unreported(target: Target, need: str | None) -> str | None:
     """Why a target cannot give the evidence that a check needs."""
     if need == "cost":
         return unreported(target, "usage") or (None if target.config.price else _UNREPORTED["cost"])
-    return _UNREPORTED[need] if need and need not in target.protocol.reports(target.config) else None
+    return _UNREPORTED[need] if need and need not in target.protocol.reports() else None
 
 
 def mistakes_in_evals(suite: Suite) -> Iterator[str]:
     yield from _repeated_ids(suite.evals)
-    for each in suite.evals:
-        for name in each.targets:
+    for eval_ in suite.evals:
+        for name in eval_.targets:
             if name not in suite.targets:
-                yield f"{each.where}: there is no target `{name}`. {suggest(name, suite.targets)}"
-            elif cause := _unanswerable(each, suite.targets[name]):
-                yield f"{each.where}: target `{name}` cannot answer eval `{each.id}`: {cause}."
-        yield from _missing_evidence(each, suite)
+                yield f"{eval_.where}: there is no target `{name}`. {suggest(name, suite.targets)}"
+            elif cause := _unanswerable(eval_, suite.targets[name]):
+                yield f"{eval_.where}: target `{name}` cannot answer eval `{eval_.id}`: {cause}."
+        yield from _missing_evidence(eval_, suite)
 
 
 def mistakes_in_whole(suite: Suite, document: Document) -> Iterator[str]:
@@ -48,51 +48,49 @@ def mistakes_in_whole(suite: Suite, document: Document) -> Iterator[str]:
 
 
 def cannot_fail(suite: Suite) -> bool:
-    gated = (not check.spec.soft or suite.gate.strict for each in suite.evals for check in each.distinct_checks)
-    return not (suite.gate.thresholds or any(each.scripted or each.load_fault for each in suite.evals) or any(gated))
+    gated = (not check.spec.soft or suite.gate.strict for eval_ in suite.evals for check in eval_.distinct_checks)
+    return not (suite.gate.thresholds or any(eval_.scripted or eval_.load_fault for eval_ in suite.evals) or any(gated))
 
 
 def _repeated_ids(evals: Sequence[Eval]) -> Iterator[str]:
     first: dict[str, Eval] = {}
-    for each in evals:
-        if first.setdefault(each.id, each) is not each:
-            yield f"{each.where}: the id `{each.id}` is also used at {first[each.id].where}. Give each eval its own."
-    for case_id, uses in Counter(case.id for each in first.values() for case in each.cases).items():
+    for eval_ in evals:
+        if first.setdefault(eval_.id, eval_) is not eval_:
+            yield f"{eval_.where}: the id `{eval_.id}` is also used at {first[eval_.id].where}. Give each eval its own."
+    for case_id, uses in Counter(case.id for eval_ in first.values() for case in eval_.cases).items():
         if uses > 1:
             yield f"{evals[0].file}: two cases have the id `{case_id}`. Rename the eval or the row."
 
 
-def _unanswerable(each: Eval, target: Target) -> str | None:
-    if each.load_fault or each.skip:
+def _unanswerable(eval_: Eval, target: Target) -> str | None:
+    if eval_.load_fault or eval_.skip:
         return None
-    return target.protocol.why_unanswerable(target.config, each.cases, max(len(case.steps) for case in each.cases))
+    return target.protocol.why_unanswerable(eval_.cases, max(len(case.steps) for case in eval_.cases))
 
 
-def _missing_evidence(each: Eval, suite: Suite) -> Iterator[str]:
+def _missing_evidence(eval_: Eval, suite: Suite) -> Iterator[str]:
     has_judge = bool(suite.config.judge and suite.config.judge.url) or suite.has_foundry_project
-    for check in each.distinct_checks:
+    for check in eval_.distinct_checks:
         kind = check.spec.kind
         if check.spec.type.grader == "judge" and not has_judge:
-            yield f"{each.file}:{check.line}: `{kind}` needs a judge. Add `judge: {{url: ..., model: ...}}`."
-        for name in each.targets:
+            yield f"{eval_.file}:{check.line}: `{kind}` needs a judge. Add `judge: {{url: ..., model: ...}}`."
+        for name in eval_.targets:
             if name in suite.targets and (cause := unreported(suite.targets[name], check.spec.type.needs)):
-                yield f"{each.file}:{check.line}: `{kind}` cannot be graded, since target `{name}` {cause}."
+                yield f"{eval_.file}:{check.line}: `{kind}` cannot be graded, since target `{name}` {cause}."
 
 
 def _threshold_mistake(threshold: Threshold, suite: Suite) -> str | None:
     metric = threshold.metric
     if metric in RUN_METRICS:
         causes = ((name, unreported(target, _METRIC_NEEDS.get(metric))) for name, target in suite.targets.items())
-        return next(
-            (f"`{metric}` cannot be measured, since target `{name}` {cause}." for name, cause in causes if cause),
-            None,
-        )
+        problems = (f"`{metric}` cannot be measured, since target `{name}` {why}." for name, why in causes if why)
+        return next(problems, None)
     if not can_produce(suite.evals, metric):
-        names = {check.spec.score_name for each in suite.evals for check in each.distinct_checks}
+        names = {check.spec.score_name for eval_ in suite.evals for check in eval_.distinct_checks}
         return f"no check produces a score named `{metric}`. {suggest(metric, [*sorted(names), *RUN_METRICS])}"
-    specs = (check.spec for each in suite.evals for check in each.distinct_checks)
+    specs = (check.spec for eval_ in suite.evals for check in eval_.distinct_checks)
     scales = {spec.type.scale for spec in specs if spec.score_name == metric}
-    on_shares = scales and "own" not in scales and not any(each.scripted for each in suite.evals)
+    on_shares = scales and "own" not in scales and not any(eval_.scripted for eval_ in suite.evals)
     if on_shares and not 0 <= threshold.bound <= 1:
         return f"`{metric}` is a mean of scores from 0 to 1, but its bound is {threshold.bound:g}. Write 90% as 0.9."
     return None
@@ -100,26 +98,25 @@ def _threshold_mistake(threshold: Threshold, suite: Suite) -> str | None:
 
 def can_produce(evals: Sequence[Eval], metric: str) -> bool:
     """Evals in Python name their scores only as they run."""
-    return metric in RUN_METRICS or any(
-        each.scripted or each.load_fault or any(check.spec.score_name == metric for check in each.distinct_checks)
-        for each in evals
-    )
+    names = {check.spec.score_name for eval_ in evals for check in eval_.distinct_checks}
+    return metric in (*RUN_METRICS, *names) or any(eval_.scripted or eval_.load_fault for eval_ in evals)
 
 
 def unsent_prompts(suite: Suite) -> Iterator[str]:
-    for each in suite.evals:
-        deaf = [name for name in each.targets if not suite.targets[name].sends_system]
-        if deaf and any(case.system for case in each.cases):
-            yield f"{each.where}: the rows' system prompts are not sent, since target `{deaf[0]}` has no place for one."
+    for eval_ in suite.evals:
+        deaf = [name for name in eval_.targets if not suite.targets[name].sends_system]
+        if deaf and any(case.system for case in eval_.cases):
+            cause = f"target `{deaf[0]}` has no place for one"
+            yield f"{eval_.where}: the rows' system prompts are not sent, since {cause}."
 
 
 def weak_evals(suite: Suite) -> Iterator[str]:
-    for each in suite.evals:
-        case = each.cases[0]
+    for eval_ in suite.evals:
+        case = eval_.cases[0]
         silence = Transcript([Turn(message=step.message, tool_calls=()) for step in case.steps], case.row)
         gates = [(turn, check) for turn, check in case.checks() if not check.spec.soft or suite.gate.strict]
         if gates and all(_passes_on(check, silence, turn) for turn, check in gates):
-            yield f"{each.where}: an empty reply would pass eval `{each.id}`. Add a check on what the reply must say."
+            yield f"{eval_.where}: an empty reply would pass eval `{eval_.id}`. Add a check on what the reply must say."
 
 
 def _passes_on(check: Check, transcript: Transcript, turn: int) -> bool:

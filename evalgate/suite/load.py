@@ -32,10 +32,8 @@ def load_suite(document: Document, settings: Settings, sources: Sequence[EvalSou
         raise
     suite = _selected(suite, settings.options.selection)
     if lint.cannot_fail(suite):
-        raise UsageError(
-            f"{suite.path}: every selected check is soft and no threshold is set, so the gate could not fail. "
-            "Make one check a gate, add `gate.thresholds`, or use `strict`."
-        )
+        problem = "every selected check is soft and no threshold is set, so the gate could not fail"
+        raise UsageError(f"{suite.path}: {problem}. Make one check a gate, add `gate.thresholds`, or use `strict`.")
     notes = (*suite.notes, *lint.unsent_prompts(suite))
     return replace(suite, notes=notes, advice=(*document.warnings, *lint.weak_evals(suite)))
 
@@ -72,11 +70,8 @@ def _whole_suite(file: ConfigFile, settings: Settings, sources: Sequence[EvalSou
 
 
 def _rules(config: Config) -> GateRules:
-    return GateRules(
-        **config.gate.model_dump(exclude={"thresholds"}),
-        thresholds=tuple(_thresholds(config)),
-        strict=config.strict,
-    )
+    rules = config.gate.model_dump(exclude={"thresholds"})
+    return GateRules(**rules, thresholds=tuple(_thresholds(config)), strict=config.strict)
 
 
 def _thresholds(config: Config) -> Iterator[Threshold]:
@@ -95,38 +90,31 @@ def _comment_template(config: Config, folder: Path) -> str | None:
 
 
 def _selected(suite: Suite, selection: Selection) -> Suite:
-    evals: Sequence[Eval] = suite.evals
-    if selection.tags:
-        evals = [each for each in evals if each.load_fault or set(each.tags) & set(selection.tags)]
-        if not evals:
-            known = sorted({tag for each in suite.evals for tag in each.tags})
-            raise UsageError(
-                f"no eval has the {selection.label}, so nothing would run. {suggest(selection.tags[0], known)}"
-            )
+    evals = _with_tags(suite.evals, selection) if selection.tags else suite.evals
     if text := selection.filter:
-        exact = any(case.id == text for each in evals for case in each.cases)
-        narrowed = (
-            replace(
-                each,
-                cases=tuple(
-                    case for case in each.cases if each.load_fault or (case.id == text if exact else text in case.id)
-                ),
-            )
-            for each in evals
-        )
-        if not (evals := [each for each in narrowed if each.cases]):
-            known = [each.id for each in suite.evals]
+        exact = any(case.id == text for eval_ in evals for case in eval_.cases)
+        evals = [narrowed for eval_ in evals if (narrowed := _filtered(eval_, text, exact=exact)).cases]
+        if not evals:
+            known = [eval_.id for eval_ in suite.evals]
             raise UsageError(f"no selected case's id contains `{text}`, so nothing would run. {suggest(text, known)}")
     # A part of the suite is not held to the thresholds of scores that only the rest produces.
     thresholds = tuple(each for each in suite.gate.thresholds if lint.can_produce(evals, each.metric))
-    return replace(
-        suite,
-        evals=tuple(evals),
-        targets=_used(suite.targets, evals),
-        baseline_targets=_used(suite.baseline_targets, evals),
-        gate=suite.gate.model_copy(update={"thresholds": thresholds}),
-    )
+    gate = suite.gate.model_copy(update={"thresholds": thresholds})
+    targets, baselines = _used(suite.targets, evals), _used(suite.baseline_targets, evals)
+    return replace(suite, evals=tuple(evals), targets=targets, baseline_targets=baselines, gate=gate)
+
+
+def _with_tags(evals: Sequence[Eval], selection: Selection) -> Sequence[Eval]:
+    if tagged := [eval_ for eval_ in evals if eval_.load_fault or set(eval_.tags) & set(selection.tags)]:
+        return tagged
+    known = sorted({tag for eval_ in evals for tag in eval_.tags})
+    raise UsageError(f"no eval has the {selection.label}, so nothing would run. {suggest(selection.tags[0], known)}")
+
+
+def _filtered(eval_: Eval, text: str, *, exact: bool) -> Eval:
+    cases = tuple(case for case in eval_.cases if (case.id == text if exact else text in case.id))
+    return eval_ if eval_.load_fault else replace(eval_, cases=cases)
 
 
 def _used(targets: Mapping[str, Target], evals: Sequence[Eval]) -> dict[str, Target]:
-    return {name: target for name, target in targets.items() if any(name in each.targets for each in evals)}
+    return {name: target for name, target in targets.items() if any(name in eval_.targets for eval_ in evals)}

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from evalgate.base import limits
 from evalgate.checks.assertion import Assertion
-from evalgate.config.file_model import Count, FileModel, Name, Seconds, Share, Texts, Typed
+from evalgate.config.file_model import Count, FileModel, Name, Seconds, Share, Texts, Typed, short_for
 from evalgate.datasets.config import DatasetField
 from evalgate.targets.config import ApiKey, JudgeConfig, TargetConfig, Url
 
@@ -38,6 +38,9 @@ def _an_id(text: str) -> str:
     if not text.strip() or not text.isprintable():
         raise ValueError("an id must be one line of text. Fill it in")
     return text.strip()
+
+
+Bound = Annotated[str, AfterValidator(_a_bound), BeforeValidator(_number_as_text, json_schema_input_type=str | float)]
 
 
 class TurnConfig(FileModel):
@@ -85,10 +88,7 @@ class GateConfig(FileModel):
     min_pass_rate: Share | None = Field(None, description="Default: every case must pass.")
     max_infrastructure_rate: Share = Field(0, description="The share of cases that may fail to run.")
     max_skip_rate: Share = 0.5
-    thresholds: dict[
-        str,
-        Annotated[str, AfterValidator(_a_bound), BeforeValidator(_number_as_text, json_schema_input_type=str | float)],
-    ] = Field(default_factory=dict, description='Bounds on mean scores and run metrics, such as ">=0.9".')
+    thresholds: dict[str, Bound] = Field({}, description='Bounds on mean scores and run metrics, such as ">=0.9".')
     false_alarm: float = Field(0.05, gt=0, le=0.5, description="The most often an unchanged agent is blocked.")
     max_extra_trials: int | None = Field(None, ge=0, description="The budget for trials that settle doubt.")
     on_doubt: Literal["pass", "inconclusive"] = "pass"
@@ -103,17 +103,11 @@ class DatasetSync(FileModel):
     version: Name | None = Field(None, description="Default: from the content's hash.")
 
 
-def _bare_mode(value: Any) -> Any:
-    return {"mode": value} if isinstance(value, str) else value
-
-
 class FoundryConfig(FileModel):
     endpoint: Name | None = Field(None, description="The project's endpoint.")
     judge_deployment: Name | None = Field(None, description="The model deployment that judges.")
     name: Name | None = Field(None, description="The run's name in the portal. Default: repository, PR and commit.")
-    dataset_sync: Annotated[DatasetSync, BeforeValidator(_bare_mode, json_schema_input_type=DatasetSync | SyncMode)] = (
-        Field(default_factory=DatasetSync)
-    )
+    dataset_sync: Annotated[DatasetSync, short_for("mode", DatasetSync | SyncMode)] = Field(default_factory=DatasetSync)
 
 
 class ServerConfig(FileModel):

@@ -90,17 +90,13 @@ class Suite:
 
     @property
     def targets_without_url(self) -> list[str]:
-        return [
-            name
-            for name, target in self.targets.items()
-            if target.protocol.addressed_by == "url" and not target.config.url
-        ]
+        at_urls = (target for target in self.targets.values() if target.protocol.addressed_by == "url")
+        return [target.name for target in at_urls if not target.config.url]
 
     @property
     def has_foundry_project(self) -> bool:
-        return bool(self.config.foundry.endpoint) or any(
-            each.config.protocol == "foundry" for each in self.targets.values()
-        )
+        protocols = (target.config.protocol for target in self.targets.values())
+        return bool(self.config.foundry.endpoint) or "foundry" in protocols
 
     def uses(self, grader: GraderName) -> bool:
-        return any(check.spec.type.grader == grader for each in self.evals for check in each.distinct_checks)
+        return any(check.spec.type.grader == grader for eval_ in self.evals for check in eval_.distinct_checks)

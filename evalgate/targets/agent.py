@@ -47,40 +47,36 @@ class Agent(ABC):
     async def aclose(self) -> None: ...  # noqa: B027 (optional)
 
 
+@dataclass
 class AgentProtocol(ABC):
     """What a value of `protocol:` stands for. All but `connect` is answered from the settings alone."""
 
+    config: "TargetConfig"
     keys: ClassVar[frozenset[str]] = frozenset()  # the target's keys that it takes
     addressed_by: ClassVar[AddressKey | None] = None
     calls_agent: ClassVar[bool] = True
     concurrency: ClassVar[int | None] = None  # the default, where its servers are known to take few requests
 
-    @classmethod
     @abstractmethod
-    def connect(cls, config: "TargetConfig", deadline: float) -> Agent: ...
+    def connect(self, deadline: float) -> Agent: ...
 
-    @classmethod
     @abstractmethod
-    def validate(cls, config: "TargetConfig") -> None:
+    def validate(self) -> None:
         """Raise ValueError for a target that cannot work."""
 
-    @classmethod
     @abstractmethod
-    def location(cls, config: "TargetConfig") -> str:
+    def location(self) -> str:
         """What outputs name as tested."""
 
-    @classmethod
     @abstractmethod
-    def reports(cls, config: "TargetConfig") -> set[str]:
+    def reports(self) -> set[str]:
         """Which of "tools" and "usage" its turns tell."""
 
-    @classmethod
-    def sends_system(cls, config: "TargetConfig") -> bool:
+    def sends_system(self) -> bool:
         """Whether a dataset's system prompt reaches the agent."""
-        return "system" in cls.keys
+        return "system" in self.keys
 
-    @classmethod
-    def row_columns(cls, config: "TargetConfig") -> set[str]:
+    def row_columns(self) -> set[str]:
         """The dataset columns that it sends."""
         return set()
 
@@ -89,7 +85,6 @@ class AgentProtocol(ABC):
         """Raises ValueError unless `reply`, `tool_calls` or `context` can have this value."""
         return jsonpath.checked(path)
 
-    @classmethod
-    def why_unanswerable(cls, config: "TargetConfig", cases: Sequence[CaseInputs], most_turns: int) -> str | None:
+    def why_unanswerable(self, cases: Sequence[CaseInputs], most_turns: int) -> str | None:
         """What keeps it from answering one eval's cases."""
         return None

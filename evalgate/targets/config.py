@@ -89,7 +89,7 @@ class TargetConfig(FileModel):
             takers = [name for name in protocols.NAMES if stray in protocols.named(name).keys]
             advice = f"Remove it, or set a protocol that takes it: {', '.join(f'`{name}`' for name in takers)}"
             raise ValueError(f"`{stray}` means nothing for protocol `{self.protocol}`. {advice}")
-        protocol.validate(self)
+        protocol(self).validate()
         return self
 
 

@@ -90,10 +90,7 @@ def reported_call(call: Any) -> DraftCall:
         return DraftCall(call, arguments={}, answered=True)
     function = call.get("function") or call
     name = function.get("tool") or function.get("toolName") or function.get("tool_name") or function["name"]
-    arguments: Any = next(
-        (function[key] for key in ("arguments", "args", "input", "parameters") if key in function), {}
-    )
+    given = (function[key] for key in ("arguments", "args", "input", "parameters") if key in function)
     call_id = call.get("id") or call.get("tool_call_id")
-    return DraftCall(
-        name, call_id and as_text(call_id), arguments, call.get("result", call.get("output")), answered=True
-    )
+    result = call.get("result", call.get("output"))
+    return DraftCall(name, call_id and as_text(call_id), next(given, {}), result, answered=True)

@@ -16,12 +16,10 @@ from evalgate.base.json_values import parse_json
 from evalgate.base.records import Turn
 from evalgate.base.time_limit import TimeLimit
 from evalgate.net.client import HttpClient
-from evalgate.net.events import Event, EventParser
 from evalgate.net.failures import HttpFailure
-from evalgate.net.messages import Reply, Request
+from evalgate.net.messages import Event, EventParser, Reply, Request
 from evalgate.net.readiness import wait_until_ready
 from evalgate.targets.agent import Agent, CaseInputs, Session
-from evalgate.targets.config import TargetConfig
 from evalgate.targets.draft import Draft, finished_call, whole_characters
 from evalgate.targets.http_protocol import HttpProtocol
 from evalgate.targets.usage import cost_of, sum_usage
@@ -34,18 +32,16 @@ _GRACE_S = 0.2
 
 @dataclass(frozen=True)
 class HttpAgent(Agent):
-    protocol: type[HttpProtocol]
-    config: TargetConfig
+    protocol: HttpProtocol
     client: HttpClient
 
     def open_session(self, case: CaseInputs, limit: TimeLimit) -> Session:
-        return HttpSession(self.protocol(self.config, case.row, case.system), self.client, limit)
+        return HttpSession(self.protocol.for_case(case.row, case.system), self.client, limit)
 
     async def wait_until_ready(self, seconds_left: float, *, in_container: bool) -> None:
-        if self.config.ready_timeout:
+        if patience := self.protocol.config.ready_timeout:
             # Ending just before the deadline lets the message say what the preview answered.
-            seconds = min(self.config.ready_timeout, seconds_left - 0.5)
-            await wait_until_ready(self.client, seconds, in_container=in_container)
+            await wait_until_ready(self.client, min(patience, seconds_left - 0.5), in_container=in_container)
 
     async def aclose(self) -> None:
         await self.client.aclose()
@@ -169,9 +165,8 @@ class HttpSession:
             raise self._wrong_shape(received or str(error)) from None
 
     def _wrong_shape(self, detail: str) -> TryFailed:
-        message = (
-            f"the reply is not what protocol `{self._protocol.config.protocol}` sends; check `protocol` and `path`"
-        )
+        name = self._protocol.config.protocol
+        message = f"the reply is not what protocol `{name}` sends; check `protocol` and `path`"
         return TryFailed("bad_reply", message, detail)
 
     def _turn(self, message: str, drafts: Sequence[Draft], latency_s: float) -> Turn:
@@ -182,7 +177,7 @@ class HttpSession:
         return Turn(
             message=message,
             reply=whole_characters("".join(last.text)),
-            tool_calls=calls if "tools" in self._protocol.reports(config) else None,
+            tool_calls=calls if "tools" in self._protocol.reports() else None,
             context=last.context,
             cut_short=last.cut_short,
             usage=usage,

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import httpx
 
@@ -10,62 +10,57 @@ from evalgate.base.errors import TryFailed
 from evalgate.base.json_values import as_text, parse_json
 from evalgate.config.columns import Columns
 from evalgate.net.client import HttpClient
-from evalgate.net.events import Event
-from evalgate.net.messages import Request
+from evalgate.net.messages import Event, Request
 from evalgate.net.throttle import Throttle
 from evalgate.net.urls import host_of, with_path
 from evalgate.targets.agent import AddressKey, Agent, AgentProtocol
 from evalgate.targets.draft import Draft, DraftCall, text_of
 
-if TYPE_CHECKING:
-    from evalgate.targets.config import TargetConfig
-
 
 class HttpProtocol(AgentProtocol):
-    """One conversation in one protocol.
-
-    Replies are read by plain indexing: a KeyError, TypeError or the like is reported as a reply of the
-    wrong shape.
-    """
+    """Replies are read by plain indexing: a KeyError, TypeError or the like is reported as a wrong shape."""
 
     path: ClassVar[str] = ""
     keys = frozenset({"url", "path", "headers", "api_key", "model", "body", "price"})
     addressed_by: ClassVar[AddressKey | None] = "url"
     end_event: ClassVar[str] = ""
+    row: Columns
+    system: str | None
+    session: str | None = None
 
-    def __init__(self, config: "TargetConfig", row: Columns, system: str | None) -> None:
-        self.config = config
-        self.row = row
-        self.system = system or config.system
-        self.session: str | None = None
+    def for_case(self, row: Columns, system: str | None) -> Self:
+        """A copy that holds one new conversation."""
+        conversation = type(self)(self.config)
+        conversation.row, conversation.system = row, system or self.config.system
+        conversation.begin()
+        return conversation
 
-    @classmethod
-    def connect(cls, config: "TargetConfig", deadline: float) -> Agent:
+    def begin(self) -> None:
+        """Sets up what a conversation keeps."""
+
+    def connect(self, deadline: float) -> Agent:
         from evalgate.targets.http_agent import HttpAgent
 
-        url = with_path(config.url or "", cls.default_path(config.url or "") if config.path is None else config.path)
-        headers = (cls.key_headers(config.api_key) if config.api_key else {}) | config.headers
-        return HttpAgent(cls, config, HttpClient(url, headers, Throttle(config.concurrency, deadline)))
+        config, base = self.config, self.config.url or ""
+        url = with_path(base, self.default_path(base) if config.path is None else config.path)
+        headers = (self.key_headers(config.api_key) if config.api_key else {}) | config.headers
+        return HttpAgent(self, HttpClient(url, headers, Throttle(config.concurrency, deadline)))
 
-    @classmethod
-    def location(cls, config: "TargetConfig") -> str:
-        return host_of(config.url or "")
+    def location(self) -> str:
+        return host_of(self.config.url or "")
 
-    @classmethod
-    def default_path(cls, url: str) -> str:
-        return cls.path
+    def default_path(self, url: str) -> str:
+        return self.path
 
     @classmethod
     def key_headers(cls, api_key: str) -> dict[str, str]:
         return {"Authorization": f"Bearer {api_key}"}
 
-    @classmethod
-    def validate(cls, config: "TargetConfig") -> None:
-        if not isinstance(config.body, dict | None):
+    def validate(self) -> None:
+        if not isinstance(self.config.body, dict | None):
             raise ValueError("`body` holds fields to add to each request, so it must be a mapping")
 
-    @classmethod
-    def reports(cls, config: "TargetConfig") -> set[str]:
+    def reports(self) -> set[str]:
         return {"tools", "usage"}
 
     def card_addresses(self, url: httpx.URL) -> Sequence[str]:

@@ -12,8 +12,7 @@ from evalgate.base.records import Turn
 from evalgate.base.time_limit import TimeLimit
 from evalgate.config.columns import Columns
 from evalgate.net.client import HttpClient
-from evalgate.net.failures import HttpFailure
-from evalgate.net.retries import backoff_s
+from evalgate.net.failures import HttpFailure, backoff_s
 from evalgate.net.throttle import Throttle
 from evalgate.net.urls import with_path
 from evalgate.targets.config import JudgeConfig, TargetConfig
@@ -86,11 +85,10 @@ class ModelClient:
             "tool_choice": {"type": "function", "function": {"name": question.tool["name"]}},
         }
         body = (tools if with_tool else {}) | self.config.body
-        protocol = OpenAIChat(
-            TargetConfig.model_construct(model=self.config.model, body=body), Columns({}), question.instructions
-        )
+        protocol = OpenAIChat(TargetConfig.model_construct(model=self.config.model, body=body))
+        conversation = protocol.for_case(Columns({}), question.instructions)
         async with TimeLimit(timeout) as limit:
-            return await HttpSession(protocol, self._client, limit).send(question.message, {})
+            return await HttpSession(conversation, self._client, limit).send(question.message, {})
 
 
 def _refuses_tools(failure: TryFailed) -> bool:

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 from urllib.parse import urlsplit
 
-from evalgate.base.digests import digest_of
+from evalgate.base.json_values import digest_of
 from evalgate.base.records import TargetInfo
 from evalgate.base.redaction import Redactor
 from evalgate.config.columns import row_digest
@@ -22,16 +22,16 @@ class Target:
     holds_secrets: bool = False
 
     @cached_property
-    def protocol(self) -> type[AgentProtocol]:
-        return protocols.named(self.config.protocol)
+    def protocol(self) -> AgentProtocol:
+        return protocols.named(self.config.protocol)(self.config)
 
     @cached_property
     def row_columns(self) -> set[str]:
-        return self.protocol.row_columns(self.config)
+        return self.protocol.row_columns()
 
     @cached_property
     def sends_system(self) -> bool:
-        return self.protocol.sends_system(self.config)
+        return self.protocol.sends_system()
 
     @property
     def in_cloud(self) -> bool:
@@ -49,7 +49,7 @@ class Target:
 
     def info(self, redactor: Redactor) -> TargetInfo:
         config = self.config
-        location, parts = self.protocol.location(config), urlsplit(config.url or "")
+        location, parts = self.protocol.location(), urlsplit(config.url or "")
         # Without defaults, so that a key added by a later release leaves the digest as it was.
         settings = config.model_dump(exclude=OPERATIONAL, exclude_defaults=True)
         return TargetInfo(

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from evalgate.base.digests import digest_of
+from evalgate.base.json_values import digest_of
 from evalgate.store.folder import OUTPUTS
 from tests.core.suites import numbered, suite
 from tests.fakes.agent import completion

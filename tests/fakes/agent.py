@@ -8,18 +8,11 @@ from tests.fakes.server import Response, Server
 def completion(text, *, tools=(), finish_reason="stop", usage=(10, 5)):
     """`tools` holds pairs of name and arguments."""
     calls = [
-        {
-            "id": f"call_{index}",
-            "type": "function",
-            "function": {"name": name, "arguments": json.dumps(arguments)},
-        }
+        {"id": f"call_{index}", "type": "function", "function": {"name": name, "arguments": json.dumps(arguments)}}
         for index, (name, arguments) in enumerate(tools)
     ]
     message = {"role": "assistant", "content": text, **({"tool_calls": calls} if calls else {})}
-    document = {
-        "model": "fake",
-        "choices": [{"index": 0, "message": message, "finish_reason": finish_reason}],
-    }
+    document = {"model": "fake", "choices": [{"index": 0, "message": message, "finish_reason": finish_reason}]}
     if usage:
         document["usage"] = {"prompt_tokens": usage[0], "completion_tokens": usage[1]}
     return Response(document)

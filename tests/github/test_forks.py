@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from evalgate.base.digests import digest_of
+from evalgate.base.json_values import digest_of
 from tests.fakes.github import BASE, EVERY_PERMISSION, FORK, HEAD, READ_ONLY, sha
 from tests.fakes.github_artifacts import zipped
 from tests.github.suites import wrong_sum

@@ -22,8 +22,5 @@ PHONE = {"width": 375, "height": 800}
 def chromium():
     path = shutil.which("chromium")
     assert path, "chromium is not on PATH; `make test-interop` installs it"
-    with (
-        sync_playwright() as playwright,
-        playwright.chromium.launch(executable_path=path, args=QUIET) as browser,
-    ):
+    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=path, args=QUIET) as browser:
         yield browser

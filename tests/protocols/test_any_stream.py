@@ -10,8 +10,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from evalgate.base.digests import canonical_json
 from evalgate.base.errors import TryFailed
+from evalgate.base.json_values import canonical_json
 from evalgate.base.records import Turn
 from evalgate.net.messages import Reply
 from evalgate.targets import protocols
@@ -49,7 +49,9 @@ def outcomes(sample, recordings, media_type=STREAM, *, turns=1):
     config = TargetConfig.model_validate(sample.target | {"price": {"input_per_mtok": 1, "output_per_mtok": 2}})
 
     async def hear(chunks):
-        session = HttpSession(protocols.named(config.protocol)(config, {}, None), Recording(chunks, media_type), None)
+        session = HttpSession(
+            protocols.named(config.protocol)(config).for_case({}, None), Recording(chunks, media_type), None
+        )
         try:
             heard = [await session.send("hi", {}) for _ in range(turns)]
         except TryFailed as failure:

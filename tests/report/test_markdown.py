@@ -44,8 +44,7 @@ def test_prose_stays_in_its_cell(text):
 
 
 @pytest.mark.parametrize(
-    ("frame", "tags"),
-    [("{}", {"p"}), ("### a: {}", {"h3"}), ("- {}", {"ul", "li"}), ("> {}", {"blockquote", "p"})],
+    ("frame", "tags"), [("{}", {"p"}), ("### a: {}", {"h3"}), ("- {}", {"ul", "li"}), ("> {}", {"blockquote", "p"})]
 )
 @given(text=hostile)
 @example(text="1. first")

@@ -1,7 +1,7 @@
 """The case × target grid within its size. Each row has a line; the room that is left goes to conversations."""
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import islice
+from itertools import islice, starmap
 from typing import NamedTuple
 
 from markupsafe import Markup, escape
@@ -22,30 +22,13 @@ _LONGEST_WHY_BYTES = 400
 _OTHER_REPLAYS_BYTES = 1_500_000
 _LEAST_REPLAY_BYTES = 8000
 _LEAST_TRY_BYTES = 800
-_DETAILS = (
-    Detail(100_000, 200),
-    Detail(10_000, 200),
-    Detail(2000, 50),
-    Detail(2000, 2),
-    Detail(2000, 0),
-    Detail(300, 0),
-)
+_DETAILS = tuple(starmap(Detail, [(100_000, 200), (10_000, 200), (2000, 50), (2000, 2), (2000, 0), (300, 0)]))
 _LONGEST_OPENED = 20_000  # a longer replay would push the other failures out of sight
 _MOST_COLUMNS = 6
 _GROUP = 100  # the browser lays out only the groups of lines that are in sight
-FILTERS = {
-    "fail": "Failed",
-    "infra": "Could not run",
-    "regressed": "Regressed",
-    "undecided": "Undecided",
-    "improved": "Improved",
-    "new": "New",
-    "excused": "Excused",
-    "flaky": "Flaky",
-    "soft": "Soft misses",
-    "pass": "Passed",
-    "skip": "Skipped",
-}
+_BY_OWN_NAME = {mark: mark.title() for mark in ("regressed", "undecided", "improved", "new", "excused", "flaky")}
+FILTERS = {"fail": "Failed", "infra": "Could not run", **_BY_OWN_NAME}
+FILTERS |= {"soft": "Soft misses", "pass": "Passed", "skip": "Skipped"}
 
 
 class Line(NamedTuple):
@@ -79,7 +62,7 @@ class Grid:
     def layout(self) -> str:
         """Targets get a column each while there is room for that."""
         targets = "one" if len(self.targets) == 1 else "columns" if len(self.targets) <= _MOST_COLUMNS else "chips"
-        return targets + " long" * (len(self._listed) > 3 * _GROUP)
+        return targets + (" long" if len(self._listed) > 3 * _GROUP else "")
 
     @property
     def filters(self) -> list[tuple[str, str, str]]:
@@ -91,8 +74,8 @@ class Grid:
     def left_out(self) -> Markup:
         unplayed = sum(row.id not in self._replays and _ran(row) for row in self._listed)
         parts = [
-            f"{counted(self._rows.unlisted, 'case')} that passed or skipped" * bool(self._rows.unlisted),
-            f"the conversations of {counted(unplayed, 'listed case')}" * bool(unplayed),
+            f"{counted(self._rows.unlisted, 'case')} that passed or skipped" if self._rows.unlisted else "",
+            f"the conversations of {counted(unplayed, 'listed case')}" if unplayed else "",
         ]
         if not any(parts):
             return Markup()
@@ -177,5 +160,5 @@ def _ran(row: CaseRow) -> bool:
 
 
 def _tags(critical: bool, marks: Sequence[str]) -> Markup:
-    tags = ["critical"] * critical + [mark for mark in marks if mark not in TONES.values()]
+    tags = (["critical"] if critical else []) + [mark for mark in marks if mark not in TONES.values()]
     return Markup("".join(f' <em class="{tag}">{tag}</em>' for tag in tags))

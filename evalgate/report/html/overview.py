@@ -17,12 +17,12 @@ _PRIVATE = "This run is private: prompts, replies, tool arguments and judges' re
 
 
 def messages(texts: Sequence[str]) -> list[Markup]:
-    more = [f"… and {len(texts) - MOST_MESSAGES:,} more"] * (len(texts) > MOST_MESSAGES)
+    more = [f"… and {len(texts) - MOST_MESSAGES:,} more"] if len(texts) > MOST_MESSAGES else []
     return [prose(text) for text in (*texts[:MOST_MESSAGES], *more)]
 
 
 def notes(report: Report) -> list[Markup]:
-    said = [summary(report), _PRIVATE * report.manifest.private, *report.manifest.notes]
+    said = [summary(report), _PRIVATE if report.manifest.private else "", *report.manifest.notes]
     return messages([text for text in said if text])
 
 
@@ -50,37 +50,32 @@ def _origin(origin: Origin) -> Iterator[str]:
         yield link(on_github and f"{home}/commit/{origin.commit}", code(origin.commit[:7]))
 
 
-def tiles(report: Report) -> list[tuple[str, str, str, str]]:
+def tiles(report: Report) -> Iterator[tuple[str, str, str, str]]:
     """Class, label, figure and remark."""
-    counts, metrics = report.decision.counts, report.decision.metrics
+    counts, metrics, excused = report.decision.counts, report.decision.metrics, len(report.excused())
     if not any(case.planned for case in report.decision.cases):
-        return []
-    shown = [("", "Pass rate", figures.percent(counts.pass_rate), f"{counts.graded:,} of {counts.planned:,} graded")]
-    excused = len(report.excused())
-    for tone, label, count, remark in (
-        ("pass", "Passed", counts.passed, ""),
-        (
-            "fail" * (counts.behavior_failure > excused),
-            "Failed",
-            counts.behavior_failure,
-            f"{excused:,} excused" * bool(excused),
-        ),
-        ("infra", "Could not run", counts.infrastructure_failure, ""),
-        *[("", "Skipped", counts.skipped, "")] * bool(counts.skipped),
-    ):
+        return
+
+    def tile(tone: str, label: str, count: int, remark: str = "") -> tuple[str, str, str, str]:
         share = f"{figures.percent(count / counts.planned)} of cases"
-        shown.append((tone * bool(count), label, f"{count:,}", remark or share))
+        return tone if count else "", label, f"{count:,}", remark or share
+
+    yield "", "Pass rate", figures.percent(counts.pass_rate), f"{counts.graded:,} of {counts.planned:,} graded"
+    yield tile("pass", "Passed", counts.passed)
+    tone = "fail" if counts.behavior_failure > excused else ""
+    yield tile(tone, "Failed", counts.behavior_failure, f"{excused:,} excused" if excused else "")
+    yield tile("infra", "Could not run", counts.infrastructure_failure)
+    if counts.skipped:
+        yield tile("", "Skipped", counts.skipped)
     if steady := report.decision.reliability:
-        shown.append(("", "Flaky", f"{steady.flaky:,}", f"{figures.percent(steady.flaky / counts.planned)} of cases"))
+        yield tile("", "Flaky", steady.flaky)
     if metrics.latency_p50_s is not None:
-        p50, p95 = figures.seconds(metrics.latency_p50_s), figures.seconds(metrics.latency_p95_s)
-        shown.append(("", "Latency p50", p50, f"p95 {p95}"))
+        yield "", "Latency p50", figures.seconds(metrics.latency_p50_s), f"p95 {figures.seconds(metrics.latency_p95_s)}"
     tokens = "" if metrics.total_tokens is None else f"{metrics.total_tokens:,.0f}"
     if metrics.total_cost_usd is not None:
-        shown.append(("", "Cost", figures.dollars(metrics.total_cost_usd), tokens and f"{tokens} tokens"))
+        yield "", "Cost", figures.dollars(metrics.total_cost_usd), tokens and f"{tokens} tokens"
     elif tokens:
-        shown.append(("", "Tokens", tokens, "in graded trials"))
-    return shown
+        yield "", "Tokens", tokens, "in graded trials"
 
 
 def run_facts(report: Report) -> Markup:

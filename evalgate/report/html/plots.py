@@ -74,13 +74,11 @@ def _scores(decision: Decision, deltas: Mapping[str, Delta]) -> Plot | None:
         scale = next((top for top in _SCALES if top >= highest), None) or _ceiling(highest)
         for place, (side, value) in enumerate(values.items()):
             bar_y = y + 6 + 7 * place
-            shapes += [
-                _BAR.format("track", 0, bar_y, 100, 5),
-                _BAR.format(side, 0, bar_y, _along(value, scale) * 100, 5),
-            ]
+            shapes.append(_BAR.format("track", 0, bar_y, 100, 5))
+            shapes.append(_BAR.format(side, 0, bar_y, _along(value, scale) * 100, 5))
         y += 23 + 7 * len(values)
     caption = "Means over the cases that both sides graded" if deltas else "Means over the graded trials"
-    more = f"; {len(means) - len(phrases):,} more are in results.json" * (len(means) > len(phrases))
+    more = f"; {len(means) - len(phrases):,} more are in results.json" if len(means) > len(phrases) else ""
     return Plot("Scores", caption + more, "; ".join(phrases), y - 16, Markup().join(shapes))
 
 
@@ -162,7 +160,6 @@ def _trend(points: Sequence[TrendPoint], figure: str) -> Plot:
         dots.append(_DOT.format(side, *spot, f"{point.started_at[:10]} {(point.commit or '')[:7]}: {show(value)}"))
         before = spot
     newest = [value for index, value in values.items() if index < last][-1]
-    caption = f"Last on the base branch: {show(newest)}" + (
-        f"; this run: {show(values[last])}" if last in values else ""
-    )
+    here = f"; this run: {show(values[last])}" if last in values else ""
+    caption = f"Last on the base branch: {show(newest)}{here}"
     return Plot(title, caption, ", ".join(map(show, values.values())), _HEIGHT, Markup().join(shapes + dots))

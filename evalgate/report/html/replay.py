@@ -2,13 +2,14 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from markupsafe import Markup
 
 from evalgate.base.json_values import as_text
 from evalgate.base.records import Attempt, CheckResult, Fault, Side, Turn
-from evalgate.base.text import clip
+from evalgate.base.text import clip, joined
 from evalgate.gate.decision import CaseResult
 from evalgate.gate.evidence import Try
 from evalgate.report import figures
@@ -16,6 +17,7 @@ from evalgate.report.changes import standing
 from evalgate.report.html.markup import WORDS, aside, badge, code, excerpt, labelled, moment, prose
 from evalgate.report.report import NOT_RUN, WITHHELD, Report
 
+_dotted = partial(joined, " · ")
 _SIDES: dict[Side, str] = {"head": "This run", "baseline": "Baseline"}
 
 
@@ -70,16 +72,14 @@ def replay_of(report: Report, case: CaseResult, detail: Detail) -> Replay:
     ]
     left_out = sum(map(len, tries.values())) - sum(map(len, sides))
     remarks = [
-        "This failure is excused: it does not count against the run." * case.excused,
-        f"{left_out:,} more of its tries are only in the records." * bool(left_out),
-        f"A planned trial was {NOT_RUN}." * (len(case.planned) < case.eval.repeats),
+        "This failure is excused: it does not count against the run." if case.excused else "",
+        f"{left_out:,} more of its tries are only in the records." if left_out else "",
+        f"A planned trial was {NOT_RUN}." if len(case.planned) < case.eval.repeats else "",
     ]
-    heading = [
-        f"On {case.target}" * (len(report.manifest.targets) > 1),
-        standing(report, case) if case.trials else None,
-    ]
+    target = f"On {case.target}" if len(report.manifest.targets) > 1 else ""
+    heading = _dotted(target, standing(report, case) if case.trials else None)
     rerun = "" if case.disposition == "passed" else code(report.rerun_command(case), 4000)
-    return Replay(_joined(heading), sides, " ".join(filter(None, remarks)), rerun)
+    return Replay(heading, sides, joined(" ", *remarks), rerun)
 
 
 def _representative_first(tries: Sequence[Try], representative: Try | None) -> list[Try]:
@@ -87,28 +87,22 @@ def _representative_first(tries: Sequence[Try], representative: Try | None) -> l
     return [first, *(entry for entry in tries if entry.id != first.id)]
 
 
-def _joined(parts: Sequence[str | None]) -> str:
-    return " · ".join(part for part in parts if part)
-
-
 def _try_view(report: Report, attempt: Attempt, length: int, *, shown: bool) -> TryView:
-    title = [
-        _SIDES[attempt.side] * bool(shown and report.manifest.baseline),
-        f"Trial {attempt.trial}, try {attempt.try_number}",
-        "graded again, with no new call" * attempt.regraded,
-    ]
+    side = _SIDES[attempt.side] if shown and report.manifest.baseline else ""
+    origin = "graded again, with no new call" if attempt.regraded else ""
+    title = _dotted(side, f"Trial {attempt.trial}, try {attempt.try_number}", origin)
     fault = attempt.fault
     return TryView(
-        title=Markup(f"{badge(WORDS[attempt.disposition])} {_joined(title)}"),
+        title=Markup(f"{badge(WORDS[attempt.disposition])} {title}"),
         shown=shown,
         turns=list(_turn_views(attempt, length, private=report.manifest.private)),
         notice=_fault_notice(fault, length) if fault else _other_notice(attempt),
-        record=_joined([f"record {attempt.id}", moment(attempt.started_at)]),
+        record=_dotted(f"record {attempt.id}", moment(attempt.started_at)),
     )
 
 
 def _fault_notice(fault: Fault, length: int) -> Markup:
-    kind = _joined([fault.source, fault.category, "can be retried" if fault.retryable else "cannot be retried"])
+    kind = _dotted(fault.source, fault.category, "can be retried" if fault.retryable else "cannot be retried")
     said = Markup("<samp>{}</samp>").format(excerpt(fault.detail, length)) if fault.detail else ""
     return prose(fault.message) + aside(kind) + said
 
@@ -142,7 +136,7 @@ def _folds(turn: Turn, length: int) -> Iterator[tuple[str, str, Markup]]:
     for call in turn.tool_calls or ():
         preview = "" if call.arguments is None else clip(as_text(call.arguments), 120)
         content = _labelled(length, Arguments=_pretty(call.arguments), Result=_pretty(call.result), Id=call.id)
-        yield _joined([clip(call.name, 120), call.approval]), preview, content
+        yield _dotted(clip(call.name, 120), call.approval), preview, content
     if turn.context is not None:
         yield "context", clip(as_text(turn.context), 120), _labelled(length, Context=_pretty(turn.context))
 
@@ -169,7 +163,7 @@ def _turn_facts(turn: Turn) -> str:
         turn.session and f"session {turn.session}",
         turn.trace_id and f"trace {turn.trace_id}",
     ]
-    return _joined([fact and clip(fact, 200) for fact in facts])
+    return _dotted(*(fact and clip(fact, 200) for fact in facts))
 
 
 def _check_view(check: CheckResult, length: int) -> CheckView:
@@ -187,5 +181,5 @@ def _check_view(check: CheckResult, length: int) -> CheckView:
         Got="(empty)" if check.actual == "" else check.actual,
         Reason=check.reason,
     )
-    outcomes = [outcome, "soft" * check.soft, f"score {figures.number(check.score)}" * scored]
-    return CheckView(tone, clip(check.name, 120), _joined(outcomes), facts)
+    outcomes = [outcome, "soft" if check.soft else "", f"score {figures.number(check.score)}" if scored else ""]
+    return CheckView(tone, clip(check.name, 120), _dotted(*outcomes), facts)

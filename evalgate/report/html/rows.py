@@ -40,7 +40,7 @@ def rows_of(report: Report) -> Rows:
     troubled = dict.fromkeys(case.id for case in weightiest if not _TROUBLE.isdisjoint(_marks(case)))
     notable = (case.id for case in marked if case.id not in troubled)
     sample = dict.fromkeys(islice(notable, MOST_OTHER_ROWS // 2))
-    for case_id in _in_turns([each.cases for each in evals]):
+    for case_id in _in_turns([planned.cases for planned in evals]):
         if len(sample) == MOST_OTHER_ROWS:
             break
         if case_id not in troubled:
@@ -52,7 +52,7 @@ def rows_of(report: Report) -> Rows:
             found.setdefault(case.id, []).append(case)
     rows = [_row(alike) for alike in found.values()]
     others = sorted(rows[len(troubled) :], key=lambda row: row.marks == _PLAIN)
-    unlisted = sum(len(each.cases) for each in evals) - len(rows)
+    unlisted = sum(len(planned.cases) for planned in evals) - len(rows)
     return Rows(rows[: len(troubled)], others, unlisted, counts)
 
 

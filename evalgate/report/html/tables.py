@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeVar
 
 from evalgate.base.records import Lineage, TargetInfo
-from evalgate.base.text import clip
+from evalgate.base.text import clip, joined
 from evalgate.gate.decision import CaseResult, EvalResult, SuiteChange, ThresholdResult
 from evalgate.report import figures
 from evalgate.report.changes import DeltaRow, delta_rows
@@ -30,8 +30,8 @@ def _table(title: str, items: Sequence[_Item], cells: Callable[[_Item], _Cells])
     rows = [cells(item) for item in items[:MOST_ROWS]]
     if not rows:
         return []
-    columns = [(name, "figure" * (name in _FIGURES)) for name in rows[0] if any(row[name] for row in rows)]
-    return [Table(title, columns, rows, f"The first {len(rows)} of {len(items):,}" * (len(items) > len(rows)))]
+    columns = [(name, "figure" if name in _FIGURES else "") for name in rows[0] if any(row[name] for row in rows)]
+    return [Table(title, columns, rows, f"The first {len(rows)} of {len(items):,}" if len(items) > len(rows) else "")]
 
 
 def gate_tables(report: Report) -> list[Table]:
@@ -55,10 +55,7 @@ def baseline_tables(report: Report) -> list[Table]:
 
 def suite_tables(report: Report) -> list[Table]:
     manifest = report.manifest
-    evals = sorted(
-        report.decision.evals,
-        key=lambda each: (each.counts.behavior_failure == each.excused, not each.counts.infrastructure_failure),
-    )
+    evals = report.evals()
     targets = [("", target) for target in manifest.targets]
     targets += [("baseline", target) for target in (manifest.baseline.targets if manifest.baseline else ())]
     return [
@@ -73,7 +70,7 @@ def _threshold(result: ThresholdResult, several_targets: bool) -> _Cells:
     return {
         "Result": badge("INFRA" if result.holds is None else "PASS" if result.holds else "FAIL"),
         "Metric": code(threshold.metric),
-        "Target": clip(result.target, 60) * several_targets,
+        "Target": clip(result.target, 60) if several_targets else "",
         "Must be": f"{threshold.comparator} {threshold.bound:g}",
         "Measured": "not measured" if result.value is None else f"{result.value:,.6g}",
     }
@@ -107,19 +104,20 @@ def _suite_change(suite: SuiteChange) -> _Cells:
 
 def _eval(result: EvalResult, several_targets: bool) -> _Cells:
     planned, counts, metrics = result.eval, result.counts, result.metrics
-    traits = ["critical"] * planned.critical + [f"{planned.repeats} trials a case"] * (planned.repeats > 1)
+    repeats = f"{planned.repeats} trials a case" if planned.repeats > 1 else ""
+    traits = joined(" · ", "critical" if planned.critical else "", repeats, *planned.tags)
     scores = (f"{name}\xa0{figures.number(mean)}" for name, mean in metrics.scores.items())
     return {
         "Eval": code(planned.id, 120) + aside(planned.description),
-        "Target": clip(result.target, 60) * several_targets,
+        "Target": clip(result.target, 60) if several_targets else "",
         "Passed": f"{counts.passed:,}",
-        "Failed": f"{counts.behavior_failure:,}" + aside(f"{result.excused:,} excused" * bool(result.excused)),
+        "Failed": f"{counts.behavior_failure:,}" + aside(f"{result.excused:,} excused" if result.excused else ""),
         "Could not run": f"{counts.infrastructure_failure:,}",
-        "Skipped": f"{counts.skipped:,}" * bool(counts.skipped),
+        "Skipped": f"{counts.skipped:,}" if counts.skipped else "",
         "Scores": clip(" · ".join(scores), 200),
         "Latency p50": figures.seconds(metrics.latency_p50_s),
         "Cost": "" if metrics.total_cost_usd is None else figures.dollars(metrics.total_cost_usd),
-        "Defined at": code(f"{planned.file}:{planned.line}", 120) + aside(" · ".join([*traits, *planned.tags]), 100),
+        "Defined at": code(f"{planned.file}:{planned.line}", 120) + aside(traits, 100),
     }
 
 
@@ -138,7 +136,8 @@ def _dataset(lineage: Lineage) -> _Cells:
 def _target(side: str, target: TargetInfo) -> _Cells:
     return {
         "Name": clip(target.name, 60) + aside(side),
-        "Tested": code(target.location) + aside("latency is Foundry's own" * (target.latency_source == "foundry")),
+        "Tested": code(target.location)
+        + aside("latency is Foundry's own" if target.latency_source == "foundry" else ""),
         "Protocol": target.protocol,
         "Model": clip(target.model or "", 120),
         "Configuration": code(target.digest[:12]),

@@ -9,10 +9,7 @@ import httpx
 
 from evalgate.base.errors import TryFailed
 from evalgate.base.json_values import as_text
-from evalgate.config.columns import Columns
-from evalgate.net.events import Event
-from evalgate.net.messages import Request
-from evalgate.targets.config import TargetConfig
+from evalgate.net.messages import Event, Request
 from evalgate.targets.draft import Draft, list_of, text_of
 from evalgate.targets.http_protocol import HttpProtocol, agent_error
 
@@ -26,8 +23,7 @@ class A2A(HttpProtocol):
     keys = HttpProtocol.keys | {"stream"}
     end_event = "a message, or a task's final state"
 
-    def __init__(self, config: TargetConfig, row: Columns, system: str | None) -> None:
-        super().__init__(config, row, system)
+    def begin(self) -> None:
         self._version_1: bool | None = None  # null: no card told, so 0.3 is tried first
         self._address: str | None = None
         self._text = ""
@@ -36,8 +32,7 @@ class A2A(HttpProtocol):
         self._artifacts: dict[object, str] = {}  # that it had by then
         self._remark = ""  # the latest status message
 
-    @classmethod
-    def reports(cls, config: TargetConfig) -> set[str]:
+    def reports(self) -> set[str]:
         return set()
 
     def card_addresses(self, url: httpx.URL) -> Sequence[str]:
@@ -144,6 +139,3 @@ def _text_in(holder: Any) -> str:
     """Data parts count as their JSON. Files are left out."""
     parts = list_of(holder["parts"])
     return "".join(as_text(part["data"]) if "data" in part else text_of(part.get("text")) for part in parts)
-
-
-PROTOCOL = A2A

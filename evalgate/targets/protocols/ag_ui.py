@@ -6,9 +6,7 @@ from uuid import uuid4
 
 from evalgate.base.errors import TryFailed
 from evalgate.base.json_values import as_text
-from evalgate.config.columns import Columns
 from evalgate.net.messages import Request
-from evalgate.targets.config import TargetConfig
 from evalgate.targets.draft import Draft, DraftCall, list_of, text_of
 from evalgate.targets.http_protocol import EventProtocol, HttpProtocol, agent_error
 from evalgate.targets.usage import sum_usage, usage_from
@@ -20,8 +18,7 @@ class AGUI(EventProtocol):
     keys = HttpProtocol.keys | {"system", "approve"}
     end_event = "RUN_FINISHED"
 
-    def __init__(self, config: TargetConfig, row: Columns, system: str | None) -> None:
-        super().__init__(config, row, system)
+    def begin(self) -> None:
         self.session = str(uuid4())
         self._messages: dict[object, dict[str, Any]] = {}  # by id
         self._calls: dict[object, dict[str, Any]] = {}  # those of this run, as the messages hold them
@@ -139,6 +136,3 @@ class AGUI(EventProtocol):
         for key, call in draft.calls.items():
             self._calls[key]["function"] = {"name": call.name, "arguments": call.arguments or "{}"}
         draft.text = ["\n\n".join(draft.messages())]
-
-
-PROTOCOL = AGUI

@@ -5,9 +5,7 @@ from typing import Any
 from uuid import uuid4
 
 from evalgate.config import jsonpath
-from evalgate.config.columns import Columns
 from evalgate.net.messages import Request
-from evalgate.targets.config import TargetConfig
 from evalgate.targets.draft import Draft, DraftCall, list_of, text_of
 from evalgate.targets.http_protocol import EventProtocol, HttpProtocol, agent_error
 from evalgate.targets.usage import usage_from
@@ -22,8 +20,7 @@ class AISDK(EventProtocol):
     keys = HttpProtocol.keys | {"system", "approve", "usage"}
     end_event = "finish"
 
-    def __init__(self, config: TargetConfig, row: Columns, system: str | None) -> None:
-        super().__init__(config, row, system)
+    def begin(self) -> None:
         self.session = str(uuid4())
         self._messages: list[dict[str, Any]] = []
         self._parts: list[_Part] = []  # of the last message
@@ -32,10 +29,9 @@ class AISDK(EventProtocol):
         if self.system:
             self._begin("system", [[self.system]])
 
-    @classmethod
-    def reports(cls, config: TargetConfig) -> set[str]:
+    def reports(self) -> set[str]:
         # The protocol has no place for usage, but many apps put it in a message's metadata.
-        return {"tools", "usage"} if config.usage else {"tools"}
+        return {"tools", "usage"} if self.config.usage else {"tools"}
 
     def ask(self, message: str) -> Request:
         self._begin("user", [[message]])
@@ -132,6 +128,3 @@ class AISDK(EventProtocol):
         if part.approval == "denied":
             return call | {"state": "output-denied", "approval": approval}
         return call | {"state": "output-available", "output": part.result}
-
-
-PROTOCOL = AISDK

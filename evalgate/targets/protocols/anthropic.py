@@ -5,9 +5,7 @@ from typing import Any
 
 from evalgate.base.json_values import as_text, parse_json
 from evalgate.base.records import Usage
-from evalgate.config.columns import Columns
 from evalgate.net.messages import Request
-from evalgate.targets.config import TargetConfig
 from evalgate.targets.draft import Draft, DraftCall, list_of, text_of
 from evalgate.targets.http_protocol import EventProtocol, HttpProtocol, agent_error
 from evalgate.targets.usage import tokens
@@ -25,8 +23,7 @@ class Anthropic(EventProtocol):
     keys = HttpProtocol.keys | {"stream", "system"}
     end_event = "message_stop"
 
-    def __init__(self, config: TargetConfig, row: Columns, system: str | None) -> None:
-        super().__init__(config, row, system)
+    def begin(self) -> None:
         self._messages: list[dict[str, Any]] = []
         self._blocks: dict[object, Any] = {}  # of the latest reply, by index
         self._pieces: dict[tuple[object, str], list[str]] = {}  # by index and field
@@ -107,11 +104,5 @@ def _usage(counts: dict[str, Any]) -> Usage:
     """Here `input_tokens` leaves out what was read from the cache or written to it."""
     fresh, cached = tokens(counts, "input_tokens"), tokens(counts, "cache_read_input_tokens")
     stored = tokens(counts, "cache_creation_input_tokens") or 0
-    return Usage(
-        input_tokens=None if fresh is None else fresh + (cached or 0) + stored,
-        cached_tokens=cached,
-        output_tokens=tokens(counts, "output_tokens"),
-    )
-
-
-PROTOCOL = Anthropic
+    read = None if fresh is None else fresh + (cached or 0) + stored
+    return Usage(input_tokens=read, cached_tokens=cached, output_tokens=tokens(counts, "output_tokens"))

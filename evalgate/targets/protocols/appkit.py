@@ -3,7 +3,6 @@
 from typing import Any
 
 from evalgate.net.messages import Request
-from evalgate.targets.config import TargetConfig
 from evalgate.targets.draft import Draft, DraftCall, list_of
 from evalgate.targets.http_protocol import EventProtocol, HttpProtocol, agent_error
 from evalgate.targets.protocols.openai_responses import read_item
@@ -18,8 +17,7 @@ class AppKit(EventProtocol):
     end_event = "response.completed"
     concurrency = 4  # it refuses a user's sixth stream, and may count one that has just ended
 
-    @classmethod
-    def reports(cls, config: TargetConfig) -> set[str]:
+    def reports(self) -> set[str]:
         return {"tools"}
 
     def ask(self, message: str) -> Request:
@@ -62,6 +60,3 @@ class AppKit(EventProtocol):
         draft.text = draft.messages()[-1:]  # as AppKit's own evals have it
         for call in draft.calls.values():
             call.answered = True  # the app runs every tool itself
-
-
-PROTOCOL = AppKit

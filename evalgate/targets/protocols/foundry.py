@@ -1,12 +1,11 @@
 """A Foundry agent or model deployment, called turn by turn. Its address and token come from `foundry/`."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 from evalgate.base.errors import TryFailed
-from evalgate.config.columns import Columns
-from evalgate.targets.config import TargetConfig
 from evalgate.targets.draft import Draft
 from evalgate.targets.protocols.openai_responses import OpenAIResponses
 
@@ -35,33 +34,40 @@ class AgentName:
         return bool(self.version and reported) and str(reported) != self.version
 
 
+@dataclass(frozen=True)
+class AgentDefinition:
+    name: AgentName
+    hosted: bool = False
+    headers: Mapping[str, str] = field(default_factory=dict)  # for a hosted agent's endpoint
+    protocols: frozenset[str] = frozenset()  # a hosted agent's
+    tools: tuple[Any, ...] = ()  # its functions, as evaluators read them
+
+
 class FoundryResponses(OpenAIResponses):
     keys = OpenAIResponses.keys | {"agent", "execution"}
     addressed_by = "agent"
 
-    def __init__(self, config: TargetConfig, row: Columns, system: str | None) -> None:
-        super().__init__(config, row, system)
-        self._agent = AgentName.parse(config.agent) if config.agent else None
+    def begin(self) -> None:
+        super().begin()
+        self._agent = AgentName.parse(self.config.agent) if self.config.agent else None
         if self._agent and self.system:  # an agent has instructions of its own, and takes no others
             self._input.append({"type": "message", "role": "developer", "content": self.system})
 
-    @classmethod
-    def location(cls, config: TargetConfig) -> str:
-        return config.agent or config.model or ""
+    def location(self) -> str:
+        return self.config.agent or self.config.model or ""
 
-    @classmethod
-    def validate(cls, config: TargetConfig) -> None:
-        super().validate(config)
-        if config.agent and config.model:
+    def validate(self) -> None:
+        super().validate()
+        if self.config.agent and self.config.model:
             raise ValueError("a Foundry target is an `agent` or a `model`, not both. Keep one")
-        if not (config.agent or config.model):
+        if not (self.config.agent or self.config.model):
             raise ValueError('nothing says what to test. Set `agent: "name:version"` or `model`, or pass `--agent`')
-        if config.agent:
-            AgentName.parse(config.agent)
-        if key := min(config.model_fields_set & {"url", "path", "api_key"}, default=None):
+        if self.config.agent:
+            AgentName.parse(self.config.agent)
+        if key := min(self.config.model_fields_set & {"url", "path", "api_key"}, default=None):
             raise ValueError(f"a Foundry target takes no `{key}`: it signs in at `foundry.endpoint`. Remove it")
-        if config.execution == "cloud" and (config.headers or config.stream):
-            key = "headers" if config.headers else "stream"
+        if self.config.execution == "cloud" and (self.config.headers or self.config.stream):
+            key = "headers" if self.config.headers else "stream"
             raise ValueError(f"in a cloud run Foundry calls the agent, without `{key}`. Use `execution: direct`")
 
     def own_fields(self) -> dict[str, Any]:
@@ -76,6 +82,3 @@ class FoundryResponses(OpenAIResponses):
         if self._agent and self._agent.is_other_version(answered):
             advice = "route its endpoint to that version, or use `execution: cloud`"
             raise TryFailed("bad_reply", f"another version than {self._agent} answered; {advice}", str(answered))
-
-
-PROTOCOL = FoundryResponses

@@ -7,10 +7,8 @@ from typing import Any
 from evalgate.base.errors import TryFailed, suggest
 from evalgate.base.json_values import as_text, parse_json
 from evalgate.config import jsonpath
-from evalgate.config.columns import Columns
 from evalgate.config.templates import Template, TemplateError
-from evalgate.net.events import Event
-from evalgate.net.messages import Request
+from evalgate.net.messages import Event, Request
 from evalgate.targets.config import TargetConfig
 from evalgate.targets.draft import Draft, reported_call
 from evalgate.targets.http_protocol import HttpProtocol, agent_error
@@ -33,30 +31,25 @@ def _body(config: TargetConfig) -> Template:
 class Http(HttpProtocol):
     keys = HttpProtocol.keys | {"method", "reply", "tool_calls", "session", "context", "usage", "done"}
 
-    def __init__(self, config: TargetConfig, row: Columns, system: str | None) -> None:
-        super().__init__(config, row, system)
-        self._messages = [{"role": "system", "content": system}] if system else []
+    def begin(self) -> None:
+        self._messages = [{"role": "system", "content": self.system}] if self.system else []
 
-    @classmethod
-    def validate(cls, config: TargetConfig) -> None:
-        if name := min(_body(config).names.difference(_NAMES), default=None):
+    def validate(self) -> None:
+        if name := min(_body(self.config).names.difference(_NAMES), default=None):
             raise ValueError(f"`body` cannot see `{name}`; a column is `row.{name}`. {suggest(name, (*_NAMES, 'row'))}")
-        if config.method == "GET" and not isinstance(config.body, dict | None):
+        if self.config.method == "GET" and not isinstance(self.config.body, dict | None):
             raise ValueError("with GET, `body` becomes the query, so it must be a mapping")
-        if config.done and config.done.startswith("$"):
-            jsonpath.find(config.done, None)
+        if self.config.done and self.config.done.startswith("$"):
+            jsonpath.find(self.config.done, None)
 
-    @classmethod
-    def reports(cls, config: TargetConfig) -> set[str]:
-        return {name for name, path in (("tools", config.tool_calls), ("usage", config.usage)) if path}
+    def reports(self) -> set[str]:
+        return {name for name, path in (("tools", self.config.tool_calls), ("usage", self.config.usage)) if path}
 
-    @classmethod
-    def sends_system(cls, config: TargetConfig) -> bool:
-        return "messages" in _body(config).names
+    def sends_system(self) -> bool:
+        return "messages" in _body(self.config).names
 
-    @classmethod
-    def row_columns(cls, config: TargetConfig) -> set[str]:
-        return _body(config).row_columns
+    def row_columns(self) -> set[str]:
+        return _body(self.config).row_columns
 
     def ask(self, message: str) -> Request:
         self._messages.append({"role": "user", "content": message})
@@ -66,9 +59,8 @@ class Http(HttpProtocol):
         except TemplateError as error:
             raise TryFailed("eval_error", "the target's `body` cannot be rendered", str(error), source="eval") from None
         if self.config.method == "GET":
-            return Request(
-                method="GET", query={key: as_text(value) for key, value in body.items() if value is not None}
-            )
+            query = {key: as_text(value) for key, value in body.items() if value is not None}
+            return Request(method="GET", query=query)
         return Request(body, self.config.method)
 
     def read_body(self, draft: Draft, body: str) -> None:
@@ -127,10 +119,8 @@ class Http(HttpProtocol):
         self._messages.append({"role": "assistant", "content": "".join(draft.text)})
 
     def unended(self, draft: Draft) -> TryFailed:
-        message = (
-            f"the stream closed before its end event ({self.config.done or '[DONE]'}); "
-            "if this agent ends a stream in another way, say how in `done`"
-        )
+        advice = "if this agent ends a stream in another way, say how in `done`"
+        message = f"the stream closed before its end event ({self.config.done or '[DONE]'}); {advice}"
         return TryFailed("bad_reply", message, "".join(draft.text) or None, retryable=True)
 
     def _found(self, path: str | None, document: Any) -> list[Any]:
@@ -150,9 +140,5 @@ def _json_or_none(text: str) -> Any:
 def _marks_end(done: str, document: Any) -> bool:
     if done.startswith("$"):
         return any(value is not None and value is not False for value in jsonpath.find(done, document))
-    return isinstance(document, dict) and (
-        done in (document.get("type"), document.get("event")) or document.get(done) is True
-    )
-
-
-PROTOCOL = Http
+    fields = document if isinstance(document, dict) else {}
+    return done in (fields.get("type"), fields.get("event")) or fields.get(done) is True

@@ -5,10 +5,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from evalgate.base.json_values import as_text
-from evalgate.config.columns import Columns
-from evalgate.net.events import Event
-from evalgate.net.messages import Request
-from evalgate.targets.config import TargetConfig
+from evalgate.net.messages import Event, Request
 from evalgate.targets.draft import Draft, DraftCall, list_of, text_of
 from evalgate.targets.http_protocol import HttpProtocol, agent_error
 from evalgate.targets.usage import usage_from
@@ -18,14 +15,12 @@ class OpenAIChat(HttpProtocol):
     keys = HttpProtocol.keys | {"stream", "system"}
     end_event = "finish_reason or [DONE]"
 
-    def __init__(self, config: TargetConfig, row: Columns, system: str | None) -> None:
-        super().__init__(config, row, system)
+    def begin(self) -> None:
         self._messages: list[dict[str, Any]] = [{"role": "system", "content": self.system}] if self.system else []
         self._last_reply: dict[str, Any] = {}
         self._open_calls: dict[object, DraftCall] = {}  # by index
 
-    @classmethod
-    def default_path(cls, url: str) -> str:
+    def default_path(self, url: str) -> str:
         # Azure's deployment URLs end so with no `/v1` before it.
         return "" if urlsplit(url).path.rstrip("/").endswith("/chat/completions") else "/v1/chat/completions"
 
@@ -36,11 +31,7 @@ class OpenAIChat(HttpProtocol):
     def answer(self, calls: Sequence[DraftCall]) -> Request:
         # The calls enter the history only here: servers refuse one that has no result after it.
         self._last_reply["tool_calls"] = [
-            {
-                "id": call.id,
-                "type": "function",
-                "function": {"name": call.name, "arguments": as_text(call.arguments)},
-            }
+            {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": as_text(call.arguments)}}
             for call in calls
         ]
         self._messages += [{"role": "tool", "tool_call_id": call.id, "content": as_text(call.result)} for call in calls]
@@ -105,6 +96,3 @@ class OpenAIChat(HttpProtocol):
     def finish(self, draft: Draft) -> None:
         self._last_reply = {"role": "assistant", "content": "".join(draft.text)}
         self._messages.append(self._last_reply)
-
-
-PROTOCOL = OpenAIChat

@@ -6,9 +6,7 @@ from urllib.parse import urlsplit
 
 from evalgate.base.errors import TryFailed
 from evalgate.base.json_values import as_text
-from evalgate.config.columns import Columns
 from evalgate.net.messages import Request
-from evalgate.targets.config import TargetConfig
 from evalgate.targets.draft import Draft, DraftCall, list_of, text_of
 from evalgate.targets.http_protocol import EventProtocol, HttpProtocol, agent_error
 from evalgate.targets.usage import usage_from
@@ -23,14 +21,12 @@ class OpenAIResponses(EventProtocol):
     keys = HttpProtocol.keys | {"stream", "system", "approve"}
     end_event = "response.completed"
 
-    def __init__(self, config: TargetConfig, row: Columns, system: str | None) -> None:
-        super().__init__(config, row, system)
+    def begin(self) -> None:
         self._input: list[dict[str, Any]] = []  # all that was said after the response that `session` names
         self._stored_id: str | None = None  # of the latest response
         self._approval_requests: dict[object, Any] = {}
 
-    @classmethod
-    def default_path(cls, url: str) -> str:
+    def default_path(self, url: str) -> str:
         return "" if urlsplit(url).path.rstrip("/").endswith(("/responses", "/invocations")) else "/v1/responses"
 
     def own_fields(self) -> dict[str, Any]:
@@ -138,6 +134,3 @@ def _output_item(call: DraftCall) -> dict[str, Any]:
 
 def _approval_item(call: DraftCall) -> dict[str, Any]:
     return {"type": "mcp_approval_response", "approval_request_id": call.id, "approve": call.approval == "approved"}
-
-
-PROTOCOL = OpenAIResponses

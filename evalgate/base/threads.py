@@ -1,4 +1,4 @@
-"""Azure's libraries block. Their calls run where neither the deadline nor the process's exit waits for them."""
+"""Azure's and Databricks' libraries block. Their calls run where neither the deadline nor the exit waits for them."""
 
 import asyncio
 import threading
@@ -9,8 +9,8 @@ from typing import TypeVar
 _T = TypeVar("_T")
 
 
-async def in_thread(work: Callable[[], _T]) -> _T:
-    """As `asyncio.to_thread`, whose threads are joined at exit."""
+def started(work: Callable[[], _T]) -> Future[_T]:
+    """Not in an executor, whose threads are joined at exit."""
     future: Future[_T] = Future()
     future.set_running_or_notify_cancel()
 
@@ -21,4 +21,8 @@ async def in_thread(work: Callable[[], _T]) -> _T:
             future.set_exception(error)
 
     threading.Thread(target=run, daemon=True).start()
-    return await asyncio.wrap_future(future)
+    return future
+
+
+async def in_thread(work: Callable[[], _T]) -> _T:
+    return await asyncio.wrap_future(started(work))
