@@ -19,6 +19,7 @@ lint: $(VENV)/dev.stamp
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 test-interop: $(VENV)/dev.stamp
 	tests/interop/install.sh

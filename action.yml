@@ -65,6 +65,8 @@ inputs:
     description: "I/N: run this share of the cases, for a later job with `command: merge`."
   resume:
     description: Keep the records in the output folder and run only what is missing.
+  regrade:
+    description: Grade the conversations stored in this folder again, and call no agent. It sets a status of its own.
 
   baseline-url:
     description: Compare with the agent that is live at this URL.

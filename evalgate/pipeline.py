@@ -25,6 +25,7 @@ from evalgate.run.context import RunContext
 from evalgate.run.engine import Engine, Producer, until_stopped
 from evalgate.run.graders import Grader, Graders, Judge
 from evalgate.run.plan import Job, bare_manifest, manifest_for
+from evalgate.run.regrade import StoredConversations
 from evalgate.run.server import running
 from evalgate.run.workers import Workers
 from evalgate.store.baseline import StoredBaseline
@@ -61,7 +62,8 @@ def load(settings: Settings, *, offline: bool = False) -> Suite:
 def run_suite(suite: Suite, settings: Settings) -> Store:
     """Run a suite into its output folder. Raises RunError only for what leaves no records to speak of."""
     started = time.monotonic()
-    if unplaced := suite.targets_without_url:
+    stored = StoredConversations(settings.options.regrade) if settings.options.regrade else None
+    if (unplaced := suite.targets_without_url) and not stored:
         raise UsageError(f"{suite.path}: target `{unplaced[0]}` has no URL. Set its `url`, or pass `--url`.")
     for warning in (*suite.advice, *suite.notes):
         settings.console.warn(warning)
@@ -69,11 +71,15 @@ def run_suite(suite: Suite, settings: Settings) -> Store:
     if uses_foundry(suite, settings):
         from evalgate.foundry.versions import with_pinned_agents
 
-        suite = with_pinned_agents(suite, settings, resuming.manifest if resuming else None)
-    store = _store_for(manifest_for(suite, settings), settings.options, resuming)
+        earlier = stored or resuming
+        suite = with_pinned_agents(suite, settings, earlier.manifest if earlier else None)
+    manifest = manifest_for(suite, settings)
+    store = _store_for(stored.named_in(manifest) if stored else manifest, settings.options, resuming)
+    if stored:
+        stored.make_way_for(store)
     try:
         run = RunContext(suite, settings, store, started)
-        stop = asyncio.run(until_stopped(partial(_carry_out, run), run))
+        stop = asyncio.run(until_stopped(partial(_carry_out, run, stored), run))
         _seal(store, stop=_redacted(stop, settings), duration_s=round(time.monotonic() - started, 2))
         if suite.config.mlflow and not (stop and stop.cancelled):
             from evalgate.mlflow.reporter import report_to_mlflow
@@ -85,7 +91,7 @@ def run_suite(suite: Suite, settings: Settings) -> Store:
     return store
 
 
-async def _carry_out(run: RunContext) -> None:
+async def _carry_out(run: RunContext, stored: StoredConversations | None) -> None:
     """Gives each seam its implementations, and runs the engine on them."""
     suite, settings = run.suite, run.settings
     async with AsyncExitStack() as stack:
@@ -100,8 +106,8 @@ async def _carry_out(run: RunContext) -> None:
 
             foundry = await stack.enter_async_context(Foundry(run))
         graders = await _graders(run, foundry, stack)
-        workers = Workers(run, graders, _agents(run, foundry, stack))
-        in_cloud = [name for name, target in suite.targets.items() if target.in_cloud]
+        workers = Workers(run, graders, stored.agent_for if stored else _agents(run, foundry, stack))
+        in_cloud = [name for name, target in suite.targets.items() if target.in_cloud and not stored]
         producers: dict[str, Producer] = dict.fromkeys(suite.targets, workers)
         if foundry and in_cloud:
             producers |= dict.fromkeys(in_cloud, await foundry.cloud_runs(graders))
@@ -145,8 +151,9 @@ def stopped(error: RunError, settings: Settings) -> Store:
     """The store of a run that could not start, so that no earlier run's verdict stands in for it."""
     options = settings.options
     manifest = bare_manifest(settings).model_copy(update={"stop": _redacted(error.stop, settings)})
-    # Records that the user means to resume stay where they are.
-    keeping = (options.resume or isinstance(error, CannotWrite)) and (options.out_path / MANIFEST).exists()
+    # Records that the user means to resume or regrade stay where they are.
+    needed = options.resume or (options.regrade and options.regrade.resolve() == options.out_path.resolve())
+    keeping = (needed or isinstance(error, CannotWrite)) and (options.out_path / MANIFEST).exists()
     store = Store.create(options.out_path / "refused" if keeping else options.out_path, manifest)
     _seal(store)
     return store

@@ -7,7 +7,18 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 from pydantic.json_schema import GenerateJsonSchema
 
-from evalgate.base.records import Attempt, Change, Disposition, Lineage, Link, Manifest, TargetInfo, Threshold, Verdict
+from evalgate.base.records import (
+    Attempt,
+    Change,
+    Disposition,
+    Lineage,
+    Link,
+    Manifest,
+    Regraded,
+    TargetInfo,
+    Threshold,
+    Verdict,
+)
 from evalgate.config.variables import SECTIONS
 from evalgate.gate.decision import Counts, Metrics, MustPass, Reliability
 from evalgate.suite.schema import Config
@@ -64,6 +75,7 @@ class Results(BaseModel):
     spent: dict[str, dict[str, Any]] = Field({}, description="Calls, tokens and cost, of the agent and of the judge.")
     name: str | None = None
     commit: str | None = None
+    regraded: Regraded | None = Field(None, description="The run whose stored answers were graded again.")
     targets: list[TargetInfo] = []
     datasets: list[Lineage] = []
     links: list[Link] = []

@@ -3,8 +3,14 @@ from contextlib import ExitStack
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.action.suites import SUITE
 from tests.fakes.agent import Agent
+from tests.fakes.foundry import Foundry
+from tests.fakes.github import GitHub
+from tests.fakes.runner import Runner
 from tests.fakes.server import Server
+from tests.foundry.team import Team
+from tests.gate.scene import Scene
 from tests.project import Project
 
 settings.register_profile(
@@ -37,3 +43,29 @@ def serve(closing):
 def agent(closing):
     """An agent that echoes, until a test sets its `reply`."""
     return closing(Agent())
+
+
+@pytest.fixture
+def github(closing):
+    return closing(GitHub())
+
+
+@pytest.fixture
+def runner(github, project):
+    project.config(SUITE)
+    return Runner(github, project.folder)
+
+
+@pytest.fixture
+def foundry(closing, tmp_path):
+    return closing(Foundry(tmp_path))
+
+
+@pytest.fixture
+def team(project, foundry):
+    return Team(project, foundry)
+
+
+@pytest.fixture
+def scene(project, closing):
+    return Scene(project, closing)

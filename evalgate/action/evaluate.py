@@ -25,12 +25,14 @@ def evaluate(step: Step) -> Store:
     step.open_feedback(subject)
     step.inputs.require_valid()
     discovering = step.inputs.url_is_empty or environment is not None
-    step.settings = replace(step.settings, discovering=discovering, on_base_branch=subject.on_base_branch)
+    on_base_branch = subject.on_base_branch and not step.regraded
+    step.settings = replace(step.settings, discovering=discovering, on_base_branch=on_base_branch)
     suite = pipeline.load(step.settings)
     step.records_baseline, step.private = suite.records_baseline, suite.config.report.private
     step.announce(step.title)
 
-    if subject.preview and subject.preview.failed:
+    calls_agent = not step.inputs.options.regrade
+    if calls_agent and subject.preview and subject.preview.failed:
         raise failure_of(subject.preview)
     previews = Previews(step.workflow, step.repository, step.console)
     # Before the wait for the preview, so that a missing permission is told at once.
@@ -38,7 +40,7 @@ def evaluate(step: Step) -> Store:
         _carry_trend_forward(step, subject)
     else:
         suite = _with_baseline(step, subject, suite, previews)
-    if suite.targets_without_url:
+    if calls_agent and suite.targets_without_url:
         seconds = to_appear = min(step.inputs.preview_timeout or PREVIEW_S, suite.config.deadline)
         if step.inputs.url_is_empty:
             step.console.say("The input `url` is empty, so the config's URL is not used.")
@@ -75,7 +77,7 @@ def _with_baseline(step: Step, subject: Subject, suite: Suite, previews: Preview
     options = step.settings.options
     if options.baseline or suite.baseline_targets:
         return suite
-    live_in = None if subject.on_base_branch else step.inputs.baseline_environment
+    live_in = None if subject.on_base_branch or options.regrade else step.inputs.baseline_environment
     if suite.gate.mode == "regression":
         try:
             if stored := _stored_baseline(step, subject):

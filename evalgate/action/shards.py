@@ -33,6 +33,7 @@ def merge_shards(step: Step) -> Store:
         step.feedback = None  # only a run of the commit itself may set its status
         raise UsageError(_why_elsewhere(legs[0], subject.commit))
     step.records_baseline = any(leg.records_baseline for leg in legs)
+    step.regraded = next(filter(None, (leg.regraded for leg in legs)), None)
     store = pipeline.merge(folders, out)
     store.amend(origin=step.settings.origin)
     step.private = store.manifest.private

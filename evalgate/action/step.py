@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -10,8 +11,9 @@ from evalgate import pipeline
 from evalgate.action.inputs import read_inputs
 from evalgate.action.log import ActionConsole
 from evalgate.base.cancellation import Cancellation
-from evalgate.base.errors import RunError
-from evalgate.base.records import Origin
+from evalgate.base.errors import RunError, UsageError
+from evalgate.base.records import Origin, Regraded
+from evalgate.config.options import Options
 from evalgate.config.settings import Settings
 from evalgate.github.api import Api
 from evalgate.github.archives import Names
@@ -24,7 +26,7 @@ from evalgate.github.run_marker import RunMarker
 from evalgate.github.subject import Subject
 from evalgate.github.workflow import Workflow
 from evalgate.report.report import title_of
-from evalgate.store.folder import Store
+from evalgate.store.folder import Store, read_manifest
 
 
 class Step:
@@ -56,6 +58,7 @@ class Step:
         )
         self.feedback: Feedback | None = None  # null for as long as the step has no right to post
         self.records_baseline = False
+        self.regraded = _regraded(inputs.options)
         self.private = True  # until a config says otherwise
 
     def find_subject(self) -> Subject:
@@ -80,7 +83,7 @@ class Step:
     @property
     def title(self) -> str:
         options = self.inputs.options
-        return title_of(options.name, "baseline" if self.records_baseline else options.selection.label)
+        return title_of(options.name, options.selection, self.regraded, baseline=self.records_baseline)
 
     def announce(self, title: str) -> None:
         if self.feedback is None or self.feedback.announced:
@@ -104,5 +107,14 @@ class Step:
             if not in_out:
                 raise
             return self.stopped(error, in_out=False)
-        store.amend(records_baseline=self.records_baseline)
+        store.amend(records_baseline=self.records_baseline, regraded=self.regraded)
         return store
+
+
+def _regraded(options: Options) -> Regraded | None:
+    """Known before anything is posted, since such a run must leave the required status alone."""
+    if options.regrade:
+        return Regraded(folder=options.regrade.as_posix())
+    with suppress(UsageError):
+        return read_manifest(options.out_path).regraded if options.resume else None
+    return None

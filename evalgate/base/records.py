@@ -264,6 +264,14 @@ class BaselineInfo(Record):
     evals: tuple[PlannedEval, ...] = ()  # a stored baseline's plan
 
 
+class Regraded(Record):
+    """The run whose stored conversations were graded again."""
+
+    folder: str
+    commit: str | None = None
+    started_at: str | None = None
+
+
 class Manifest(Record):
     format: Literal["evalgate/manifest/v1"] = Field("evalgate/manifest/v1", alias="schema")
     version: str
@@ -276,6 +284,7 @@ class Manifest(Record):
     shard: Shard | None = None
     merged_shards: int | None = None
     records_baseline: bool = False
+    regraded: Regraded | None = None  # it says nothing of the agent as it is now
     private: bool = False
     suite_digest: str = ""
     evals: tuple[PlannedEval, ...] = ()

@@ -100,6 +100,7 @@ class Options:
     baseline: Path | None = _one("DIR", "Compare with an earlier run's output folder.", Path)
     shard: Shard | None = _one("I/N", "Run this share of the cases, for a later merge.", _shard)
     resume: bool | None = _switch("Keep the records in the output folder and run only what is missing.")
+    regrade: Path | None = _one("DIR", "Grade the conversations stored there again, and call no agent.", Path)
 
     @property
     def config_path(self) -> Path:
@@ -139,6 +140,8 @@ def parse_options(given: Mapping[str, Sequence[str]], label: str) -> Options:
             f"{label.format('baseline')} names the output folder, so a resumed run would be compared with itself. "
             f"Name the earlier run's folder, such as {options.out_path / 'previous' / '1'}."
         )
+    if options.regrade and (options.baseline_url or options.baseline_agent):
+        problems.append(f"{label.format('regrade')} calls no agent, but {baselines[0]} would. Keep one.")
     if options.repeats and options.repeats > limits.REPEATS:
         problems.append(f"{label.format('repeats')} is above the limit of {limits.REPEATS:,}. Lower it.")
     if problems:

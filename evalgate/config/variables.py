@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import reduce
@@ -32,6 +32,7 @@ class Expansion:
     document: Document
     environ: Mapping[str, str]
     redactor: Redactor
+    unneeded: Collection[str] = ()  # the sections whose variables may be unset
     problems: list[str] = field(default_factory=list)
     secrets_at: list[Location] = field(default_factory=list)
 
@@ -59,7 +60,7 @@ class Expansion:
             return "${"
         value = self.environ.get(name or "", "")
         if not value.strip():
-            if default is None:
+            if default is None and location[0] not in self.unneeded:
                 self.problems.append(f"{self.document.where(location)}: {_unset(name, match.string)}")
             return match[0] if default is None else default
         before, after = match.string[: match.start()], match.string[match.end() :]

@@ -16,4 +16,5 @@ def judges_on_foundry(suite: Suite) -> bool:
 
 
 def uses_foundry(suite: Suite, settings: Settings) -> bool:
-    return any(map(on_foundry, suite.targets.values())) or suite.uses("evaluator") or judges_on_foundry(suite)
+    calls_it = not settings.options.regrade and any(map(on_foundry, suite.targets.values()))
+    return calls_it or suite.uses("evaluator") or judges_on_foundry(suite)

@@ -11,13 +11,14 @@ from evalgate.datasets.config import DatasetConfig
 from evalgate.datasets.read import read_dataset
 from evalgate.datasets.rows import Row
 from evalgate.foundry.catalog import BUILT_IN, PREFIX
-from evalgate.importers.agentops_target import KEYS, json_path, target_of
+from evalgate.importers.agentops_target import KEYS, json_path, recorded_target, target_of
 from evalgate.importers.translation import ASSERT, Translation, column, evaluator_name
 
 Json = dict[str, Any]
 _KEYS = (*KEYS, "version", "dataset", "dataset_sync", "response_source", "evaluators", "thresholds")
 _LATENCY = "avg_latency_seconds"
 _OWN_DEFAULTS = {"tool_call_accuracy": ">=0.7", "task_adherence": ">=0.5", _LATENCY: "<=30"}
+_CALLS_FROM = {"http": "`tool_calls_field`", "recorded": "the column `actual_tool_calls`"}
 _COLUMNS = {"$prompt": "input", "$expected": "expected", "$context": "context", "$tool_definitions": "tool_definitions"}
 _AS_OURS = {("query", "$prompt"), ("response", "$prediction"), ("ground_truth", "$expected")}
 _AS_OURS |= {(name, f"${name}") for name in ("context", "tool_calls", "tool_definitions")}
@@ -28,7 +29,8 @@ def translate(document: Document, settings: Settings) -> Document:
     dataset = _dataset(file)
     file.note_unread(_KEYS)
     rows = read_dataset(DatasetConfig(path=dataset), document.path.parent).rows
-    target, endpoint = target_of(file, settings)
+    recorded = file.get(str, "response_source") == "dataset"
+    target, endpoint = recorded_target(file, rows) if recorded else target_of(file, settings)
     assertions: list[Any] = []
     names = []
     for index, (name, inputs) in enumerate(_evaluators(file, rows, target)):
@@ -37,7 +39,7 @@ def translate(document: Document, settings: Settings) -> Document:
             listed = ("evaluators", index) if file.get(list, "evaluators") else ("dataset",)
             file.stands_for((*ASSERT, len(assertions)), listed)
             assertions.append({"foundry": name, "soft": True, "inputs": inputs or None})
-    if _has(rows, "tool_calls"):
+    if _has(rows, "tool_calls") and target.get("tool_calls") != "tool_calls":
         file.note(("dataset",), "the column `tool_calls` is not read: tool evaluators grade the agent's own calls.")
     file.stands_for(("evals",), ("dataset",))
     eval_ = {"id": PurePath(dataset).stem, "dataset": dataset, "assert": assertions or ["succeeded"]}
@@ -49,9 +51,8 @@ def translate(document: Document, settings: Settings) -> Document:
 def _dataset(file: Translation) -> str:
     if file.get(str, "version") != "1":
         raise file.refusal(("version",), "evalgate reads `version: 1` of agentops.yaml, and no other.")
-    if file.get(str, "response_source") not in ("", "agent"):
-        message = "with this `response_source` no agent is called, so the gate would say nothing of the pull request"
-        raise file.refusal(("response_source",), f"{message}. Remove it.")
+    if (source := file.get(str, "response_source")) not in ("", "agent", "dataset"):
+        raise file.refusal(("response_source",), f"`response_source` is `{source}`. Use `agent` or `dataset`.")
     if not (dataset := file.get(str, "dataset")):
         raise file.refusal(("dataset",), "`dataset` is missing. Name a JSONL file.")
     if "://" in dataset:
@@ -94,8 +95,8 @@ def _chosen(rows: Sequence[Row], target: Json) -> Iterator[str]:
 def _lacking(name: str, rows: Sequence[Row], target: Json) -> str | None:
     """What keeps an evaluator, which the user did not ask for by name, from scoring every row."""
     evaluator = BUILT_IN[name]
-    if evaluator.reads == "tools" and target["protocol"] == "http" and "tool_calls" not in target:
-        return "`tool_calls_field`"
+    if evaluator.reads == "tools" and target["protocol"] in _CALLS_FROM and "tool_calls" not in target:
+        return _CALLS_FROM[target["protocol"]]
     needed = {"ground_truth": "expected", "context": "context"}
     if target["protocol"] != "foundry":  # otherwise the agent's definition has them
         needed["tool_definitions"] = "tool_definitions"
@@ -130,9 +131,10 @@ def _thresholds(file: Translation, names: Sequence[str], target: Json) -> dict[s
         file.stands_for(("gate", "thresholds", metric), ("thresholds", metric))
         written = file.get(str, "thresholds", metric)
         bounds[metric] = {"true": "==1", "false": "==0"}.get(written.strip().lower(), written)
-    if _LATENCY in bounds and target.get("execution") == "cloud":
+    if _LATENCY in bounds and (target.get("execution") == "cloud" or target["protocol"] == "recorded"):
         whose = "the bound" if _LATENCY in file.get(dict, "thresholds") else "agentops' default bound"
         cause = "a cloud run does not measure it. Use `execution: local` to apply it"
+        cause = "no agent is called" if target["protocol"] == "recorded" else cause
         file.note(("thresholds", _LATENCY), f"{whose} `{_LATENCY} {bounds.pop(_LATENCY)}` is not applied: {cause}.")
     for name in (name for name in names if name not in bounds and name != _LATENCY):
         file.note(("evaluators",), f"`{name}` has no threshold, so it is scored but cannot fail the gate.")
@@ -153,7 +155,7 @@ def _dataset_sync(file: Translation) -> Json:
 
 def _tool_results(file: Translation, rows: Sequence[Row], target: Json) -> Json:
     """An agent that calls a function waits for its result, and says nothing until it has one."""
-    if target["protocol"] == "http" or target.get("execution") == "cloud":
+    if target["protocol"] in ("http", "recorded") or target.get("execution") == "cloud":
         return {}
     lists = (row.values.get(name) for row in rows for name in ("tool_definitions", "tool_calls"))
     tools = (tool for each in lists if isinstance(each, list) for tool in each if isinstance(tool, dict))

@@ -2,10 +2,12 @@
 
 import json
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from evalgate.base.text import listed
 from evalgate.config.settings import Settings
+from evalgate.datasets.rows import Row
 from evalgate.importers.translation import Translation
 
 Json = dict[str, Any]
@@ -35,6 +37,19 @@ def target_of(file: Translation, settings: Settings) -> tuple[Json, str | None]:
         file.note((unused[0],), f"for a Foundry agent, evalgate does not act on {listed(unused)}.")
     subject = {"model": agent.removeprefix("model:")} if agent.startswith("model:") else {"agent": agent}
     return {"protocol": "foundry", "execution": _execution(file), **subject}, endpoint
+
+
+def recorded_target(file: Translation, rows: Sequence[Row]) -> tuple[Json, str | None]:
+    """For `response_source: dataset`, from the columns that agentops reads."""
+    file.stands_for(("target",), ("response_source",))
+    file.stands_for(("foundry",), ("project_endpoint",))
+    columns = {column for row in rows for column in row.values}
+    reply = "prediction" if "prediction" in columns and "response" not in columns else "response"
+    target = {"protocol": "recorded", "reply": reply}
+    if calls := next((name for name in ("actual_tool_calls", "tool_calls") if name in columns), None):
+        target["tool_calls"] = calls
+    hosted = _FOUNDRY_AGENT.fullmatch(file.get(str, "agent").strip())
+    return target, file.get(str, "project_endpoint") or (hosted[1] if hosted else None)
 
 
 def _execution(file: Translation) -> str:

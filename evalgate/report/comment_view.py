@@ -99,7 +99,7 @@ def comment_view(report: Report, rows: int) -> CommentView:
         headline=report.headline,
         verdict=decision.verdict,
         reasons=decision.reasons[: max(1, rows // 2)],
-        notes=manifest.notes[: rows // 5],
+        notes=report.notes[: max(rows // 5, len(report.provenance))],
         counts=decision.counts,
         pass_rate=figures.percent(decision.counts.pass_rate),
         evals=[_eval_row(report, planned) for planned in shown_evals],

@@ -4,7 +4,8 @@ import shlex
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from evalgate.base.records import Attempt, CheckResult, Manifest, Verdict
+from evalgate.base.records import Attempt, CheckResult, Manifest, Regraded, Selection, Verdict
+from evalgate.base.text import joined, listed
 from evalgate.config.options import DEFAULT_CONFIG
 from evalgate.gate.decision import CaseResult, Decision, EvalResult
 from evalgate.gate.evidence import Evidence
@@ -44,11 +45,32 @@ class Report:
     def title(self) -> str:
         """Also the name of the commit status. Only the whole suite may bear the bare name."""
         manifest = self.manifest
-        return title_of(manifest.name, "baseline" if manifest.records_baseline else manifest.selection.label)
+        return title_of(manifest.name, manifest.selection, manifest.regraded, baseline=manifest.records_baseline)
 
     @property
     def headline(self) -> str:
-        return f"{self.title} {HEADLINES[self.decision.verdict]}"
+        targets = self.manifest.targets
+        uncalled = " (no agent was called)" if targets and not any(target.calls_agent for target in targets) else ""
+        return f"{self.title} {HEADLINES[self.decision.verdict]}{uncalled}"
+
+    @property
+    def provenance(self) -> list[str]:
+        """Where the answers came from, if not from an agent in this run."""
+        targets, mark = self.manifest.targets, self.manifest.regraded
+        recorded = [target.name for target in targets if not target.calls_agent]
+        notes = []
+        if mark and mark.started_at:
+            run = f"the run of {mark.started_at[:16].replace('T', ' at ')} UTC"
+            commit = f", at commit `{mark.commit[:7]}`" if mark.commit else ""
+            source = f"answers that were stored in `{mark.folder}` by {run}{commit}"
+            notes.append(f"This grades {source}. It says nothing of the agent as it is now.")
+        if 0 < len(recorded) < len(targets):
+            notes.append(f"No agent was called for {listed(recorded)}: those answers are the dataset's.")
+        return notes
+
+    @property
+    def notes(self) -> list[str]:
+        return [*self.provenance, *self.manifest.notes]
 
     def label(self, case: CaseResult) -> str:
         return f"{case.id} on {case.target}" if len(self.manifest.targets) > 1 else case.id
@@ -112,7 +134,7 @@ class Report:
         if manifest.config != str(DEFAULT_CONFIG):
             words += ["--config", manifest.config]
         for target in manifest.targets:
-            if value := target.url or (None if target.model else target.location):
+            if value := target.url or (target.location if target.calls_agent and not target.model else None):
                 flag = "--url" if target.url else "--agent"
                 words += [flag, value if target.name == "default" else f"{target.name}={value}"]
         words += [f"--filter={case.id}"] if case.id.startswith("-") else ["--filter", case.id]
@@ -123,7 +145,8 @@ def _weight(case: CaseResult) -> tuple[bool, ...]:
     return case.excused, case.change != "regressed", not case.eval.critical, case.change == "unchanged", case.flaky
 
 
-def title_of(name: str | None, qualifier: str | None) -> str:
+def title_of(name: str | None, selection: Selection, regraded: Regraded | None, *, baseline: bool) -> str:
+    qualifier = joined("; ", "regraded" if regraded else "", "baseline" if baseline else selection.label)
     return "evalgate" + (f"/{name}" if name else "") + (f" ({qualifier})" if qualifier else "")
 
 

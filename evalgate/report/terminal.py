@@ -26,6 +26,8 @@ def print_report(report: Report, console: Console, folder: Path) -> None:
     console.say(f"{report.headline}: {decision.reasons[0]}", colour=_COLOURS[decision.verdict])
     for reason in decision.reasons[1:]:
         console.say(f"  and {reason}")
+    for note in report.provenance:
+        console.say(note)
     console.say(f"Report: {folder / 'report.html'}")
 
 

@@ -68,11 +68,14 @@ def manifest_for(suite: Suite, settings: Settings) -> Manifest:
     live = tuple(target.info(redactor) for target in suite.baseline_targets.values())
     # Not where an eval stands in its file: moving it changes nothing that was measured.
     definitions = [[e.id, e.critical, e.targets, e.repeats, list(e.cases.items())] for e in evals]
+    # Recorded answers are part of no case, yet a run with other ones is another run.
+    recorded = (eval_ for eval_ in suite.evals if not all(suite.targets[n].protocol.calls_agent for n in eval_.targets))
+    answers = [eval_.dataset.sha256 for eval_ in recorded if eval_.dataset]
     planned = {
         "config": suite.path.as_posix(),
         "records_baseline": suite.records_baseline,
         "private": suite.config.report.private,
-        "suite_digest": digest_of([definitions, suite.gate.model_dump(exclude_defaults=True)]),
+        "suite_digest": digest_of([definitions, suite.gate.model_dump(exclude_defaults=True), *answers]),
         "evals": evals,
         "targets": tuple(target.info(redactor) for target in suite.targets.values()),
         "gate": suite.gate,

@@ -52,6 +52,8 @@ class StoredBaseline:
 def why_no_baseline(store: Store, selection: Selection | None = None) -> str | None:
     """What makes a run partial or inconclusive. A selection of cases serves only a run of that `selection`."""
     manifest = store.manifest
+    if manifest.regraded:
+        return "it only graded stored answers again"
     if manifest.shard:
         return f"it is only shard {manifest.shard.index}/{manifest.shard.count}"
     if manifest.selection.label and manifest.selection != selection:

@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO, Self, TypeVar
 
@@ -58,16 +59,12 @@ class Store:
     @classmethod
     def open(cls, folder: Path) -> Self:
         """Read a run back. Raises UsageError, naming the record, if anything was altered."""
-        try:
-            manifest = _verified(Manifest, (folder / MANIFEST).read_bytes(), str(folder / MANIFEST))
-            store = cls(folder, manifest)
+        store = cls(folder, read_manifest(folder))
+        with _reading():
             for name in RECORD_FILES:
                 if (folder / name).exists():
                     store._load(name)
-        except OSError as error:
-            advice = "Name a run's output folder."
-            raise UsageError(f"{error.filename}: cannot be read: {error.strerror}. {advice}") from None
-        if manifest.records_digest not in (None, store._records_digest()):
+        if store.manifest.records_digest not in (None, store._records_digest()):
             raise UsageError(f"{folder / ATTEMPTS}: records were added or removed after the run ended. {_UNTOUCHED}")
         return store
 
@@ -160,6 +157,19 @@ class Store:
 
     def _records_digest(self) -> str:
         return digest_of(sorted(digest for _, _, digest in self._index.values()))
+
+
+def read_manifest(folder: Path) -> Manifest:
+    with _reading():
+        return _verified(Manifest, (folder / MANIFEST).read_bytes(), str(folder / MANIFEST))
+
+
+@contextmanager
+def _reading() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise UsageError(f"{error.filename}: cannot be read: {error.strerror}. Name a run's output folder.") from None
 
 
 def _named(record: dict[str, Any]) -> str:

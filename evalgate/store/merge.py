@@ -33,6 +33,7 @@ def merge_legs(folders: Sequence[Path], out: Path) -> Store:
         "duration_s": max(each.duration_s or 0 for each in manifests),
         "stop": _stop({index: leg.manifest for index, leg in legs.items()}, count),
         "records_digest": None,
+        "regraded": next(filter(None, (each.regraded for each in manifests)), None),
     }
     for name in ("notes", "links", "datasets", "remote_runs"):
         whole[name] = tuple(dict.fromkeys(item for manifest in manifests for item in getattr(manifest, name)))

@@ -31,6 +31,8 @@ def resume(store: Store, manifest: Manifest) -> Store:
     cause = difference(earlier, manifest)
     if cause is None and earlier.shard != manifest.shard:
         cause = "another shard"
+    if cause is None and manifest.regraded and not earlier.regraded:
+        cause = "a run that was not regraded"
     # A stored baseline is copied in after the manifest is first written, so it may still be absent.
     if cause is None and earlier.baseline and earlier.baseline != manifest.baseline:
         cause = "a run with another baseline"

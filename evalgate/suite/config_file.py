@@ -52,8 +52,11 @@ def read_config(document: Document, settings: Settings) -> ConfigFile:
         problems.append(f"{document.where(('targets',))}: both `target` and `targets` are set. Keep one.")
     if "targets" not in raw:
         raw.setdefault("target", {})
+    if settings.options.regrade:
+        raw.pop("server", None)
     overrides = dict(_overrides(raw, settings))
-    expansion = Expansion(document, settings.environ, settings.console.redactor)
+    unneeded = ("target", "targets") if settings.options.regrade else ()
+    expansion = Expansion(document, settings.environ, settings.console.redactor, unneeded)
     for location in overrides:  # first out of the way, so that a variable in it need not be set
         raw = _with(raw, location, None)
     raw |= {key: expansion.expand(raw[key], (key,)) for key in SECTIONS if key in raw}

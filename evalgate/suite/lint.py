@@ -14,7 +14,7 @@ from evalgate.targets.target import Target
 
 _METRIC_NEEDS = {"total_tokens": "usage", "total_cost_usd": "cost"}
 _UNREPORTED = {
-    "tools": "does not report tool calls. For `http`, set its `tool_calls` path; otherwise remove the check",
+    "tools": "does not report tool calls. For `http` or `recorded`, set its `tool_calls`; otherwise remove the check",
     "usage": "does not report token usage. For `http`, set its `usage` path; otherwise remove the check",
     "cost": "has no `price`. Add `price: {input_per_mtok: ..., output_per_mtok: ...}` to it",
 }
@@ -104,7 +104,8 @@ def can_produce(evals: Sequence[Eval], metric: str) -> bool:
 
 def unsent_prompts(suite: Suite) -> Iterator[str]:
     for eval_ in suite.evals:
-        deaf = [name for name in eval_.targets if not suite.targets[name].sends_system]
+        targets = (suite.targets[name] for name in eval_.targets)
+        deaf = [target.name for target in targets if target.protocol.calls_agent and not target.sends_system]
         if deaf and any(case.system for case in eval_.cases):
             cause = f"target `{deaf[0]}` has no place for one"
             yield f"{eval_.where}: the rows' system prompts are not sent, since {cause}."

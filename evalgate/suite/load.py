@@ -41,7 +41,7 @@ def load_suite(document: Document, settings: Settings, sources: Sequence[EvalSou
 def _whole_suite(file: ConfigFile, settings: Settings, sources: Sequence[EvalSource], offline: bool) -> Suite:
     document, config, options = file.document, file.config, settings.options
     whole = options.selection.label is None
-    compared = options.baseline or options.baseline_url or options.baseline_agent
+    compared = options.baseline or options.baseline_url or options.baseline_agent or options.regrade
     records_baseline = settings.on_base_branch and config.gate.mode == "regression" and whole and not compared
     if records_baseline and "repeats" not in config.model_fields_set:
         config = config.model_copy(update={"repeats": BASELINE_REPEATS})

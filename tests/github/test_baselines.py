@@ -1,10 +1,10 @@
 import pytest
 
+from tests.action.suites import REGRESSION, wrong_sum
 from tests.fakes.agent import Agent
 from tests.fakes.github import BASE, FORK, HEAD, sha
 from tests.fakes.server import Response
-from tests.github.suites import REGRESSION, wrong_sum
-from tests.github.test_triggers import deployment_status, vercel
+from tests.github.test_events import deployment_status, vercel
 
 
 @pytest.fixture(autouse=True)

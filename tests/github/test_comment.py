@@ -2,8 +2,8 @@
 
 import pytest
 
+from tests.action.suites import wrong_sum
 from tests.fakes.github import BOT, HEAD, refusal, sha
-from tests.github.suites import wrong_sum
 
 PERSON = {"login": "someone", "type": "User"}
 

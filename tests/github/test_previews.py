@@ -1,9 +1,9 @@
 import pytest
 
+from tests.action.suites import SUITE
 from tests.fakes.agent import Agent
 from tests.fakes.github import BASE, HEAD
 from tests.fakes.server import Response
-from tests.github.suites import SUITE
 
 BRIEFLY = {"preview-timeout": 0.01}
 

@@ -6,9 +6,9 @@ from functools import cache
 
 import pytest
 
+from tests.action.suites import SUITE
 from tests.fakes.github import GitHub, sha
 from tests.fakes.runner import Event, Runner
-from tests.github.suites import SUITE
 from tests.interop.parts import installed
 
 MERGE, TIP, HEAD = map(sha, ("example merge", "example tip", "example head"))

@@ -5,9 +5,9 @@ import threading
 
 import pytest
 
+from tests.action.suites import REGRESSION, SUITE, wrong_sum
 from tests.fakes.github import FORK, HEAD, GitHub, refusal
 from tests.fakes.runner import Runner
-from tests.github.suites import REGRESSION, SUITE, wrong_sum
 
 SERVER_ERROR = refusal(502, "Bad Gateway", Retry_After=0)
 RATE_LIMIT = refusal(403, "You have exceeded a secondary rate limit", Retry_After=0)

@@ -20,3 +20,10 @@ def test_the_gate_gives_the_published_labels(project, model, correct):
     assert run.code == (0 if model == "175b_verification" else 1)
     passed = {each["turns"][0]["message"] for each in run.attempts if each["disposition"] == "passed"}
     assert passed == {row["question"] for row in gsm8k.rows() if row[model]["is_correct"]}
+
+
+@pytest.mark.parametrize(("model", "correct"), PUBLISHED.items())
+def test_recorded_answers_give_them_too(project, model, correct):
+    project.config(gsm8k.config() + f"    target: {{protocol: recorded, reply: {model}.solution}}\n")
+    counts = project.process("run").results["counts"]
+    assert (counts["passed"], counts["behavior_failure"]) == (correct, 1319 - correct)

@@ -8,7 +8,7 @@ import threading
 import time
 from collections import Counter
 
-from tests.core.suites import numbered, suite
+from tests.suites import numbered, suite
 
 CASES, CONCURRENCY, KILLS = 1200, 4, 20
 

@@ -9,8 +9,8 @@ import zipfile
 import pytest
 
 from evalgate.base import limits
-from tests.core.suites import numbered, one, suite
 from tests.fakes.server import Response
+from tests.suites import numbered, one, suite
 
 BACKTRACKING = "(a+)+$"
 NEARLY = "a" * 50 + "!"

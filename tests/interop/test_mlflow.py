@@ -10,7 +10,7 @@ from tests.fakes.server import Response, sse
 from tests.interop.parts import installed
 from tests.interop.servers import QUIET, running
 from tests.project import BASE_ENVIRONMENT
-from tests.protocols.samples import item_done, message_item
+from tests.targets.samples import item_done, message_item
 
 OFFLINE = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_MODEL_CATALOG_URI": ""}
 TURNS = [

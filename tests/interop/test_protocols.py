@@ -14,7 +14,7 @@ from tests.fakes.server import Response, sse
 from tests.interop.parts import installed
 from tests.interop.servers import running
 from tests.project import BASE_ENVIRONMENT
-from tests.protocols.samples import SAMPLES
+from tests.targets.samples import SAMPLES
 
 SCRIPTS = Path(__file__).parent / "agents"
 TARGETS = {

@@ -95,3 +95,9 @@ def test_answers_that_foundry_had_not_scored_are_scored_on_resume(shop):
     assert (run.code, run.results["cases"]) == (0, read("foundry", "results.json")["cases"])
     assert run.results["spent"] == read("foundry", "results.json")["spent"]
     assert not shop.foundry.calls("POST", "/responses")
+
+
+def test_a_stored_run_is_regraded(shop):
+    run = shop.evalgate("run", "--regrade", shop.stored("whole"))
+    assert (run.code, run.results["cases"]) == (0, read("whole", "results.json")["cases"])
+    assert {post.headers["Host"] for post in shop.proxy.posts} == {"judge.test"}

@@ -22,7 +22,7 @@ def messages(texts: Sequence[str]) -> list[Markup]:
 
 
 def notes(report: Report) -> list[Markup]:
-    said = [summary(report), _PRIVATE if report.manifest.private else "", *report.manifest.notes]
+    said = [summary(report), _PRIVATE if report.manifest.private else "", *report.notes]
     return messages([text for text in said if text])
 
 

@@ -1,0 +1,116 @@
+"""Answers that already exist, in the dataset's own columns. No agent is called."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from evalgate.base.errors import TryFailed
+from evalgate.base.json_values import as_text, is_blank, parse_json
+from evalgate.base.records import ToolCall, Turn
+from evalgate.base.text import listed
+from evalgate.base.time_limit import TimeLimit
+from evalgate.config import jsonpath
+from evalgate.config.columns import Columns, column_key
+from evalgate.targets.agent import Agent, AgentProtocol, CaseInputs, Session
+from evalgate.targets.config import TargetConfig
+from evalgate.targets.draft import finished_call, reported_call
+
+_USUAL_REPLY_COLUMNS = ("response", "reply", "output")
+_ONE_REPLY = "a row holds one reply, so it answers one message"
+_TOOL_NAMES = re.compile(r"[\w.-]+(\s*,\s*[\w.-]+)*")
+
+
+class Recorded(AgentProtocol, Agent):
+    keys = frozenset({"reply", "tool_calls", "context"})
+    calls_agent = False
+
+    def connect(self, deadline: float) -> Agent:
+        return self
+
+    def open_session(self, case: CaseInputs, limit: TimeLimit) -> Session:
+        return _Row(self.config, case)
+
+    def validate(self) -> None:
+        """Its columns are held against each dataset, by `why_unanswerable`."""
+
+    def location(self) -> str:
+        return "recorded answers"
+
+    def reports(self) -> set[str]:
+        return {"tools"} if self.config.tool_calls else set()
+
+    @classmethod
+    def check_path(cls, path: str) -> str:
+        return path  # a column may have any name
+
+    def why_unanswerable(self, cases: Sequence[CaseInputs], most_turns: int) -> str | None:
+        config, columns = self.config, dict.fromkeys(column for case in cases for column in case.row)
+        if not columns:
+            return "its answers are a dataset's, and the eval has none. Add `dataset`"
+        if most_turns > 1:
+            return f"{_ONE_REPLY}, but a case has {most_turns}. Give each turn a row of its own"
+        if not any(_reply_column(config, case) for case in cases):
+            usual = f"none of {listed(_USUAL_REPLY_COLUMNS)} is a column that no check reads"
+            return f"{usual} (found {listed(columns)}). Name the replies' column with `reply`"
+        if config.reply and column_key(config.reply) in map(column_key, cases[0].checked_columns):
+            return f"a check reads `{config.reply}`, so the replies would be held against themselves. Use two columns"
+        for key in sorted(self.keys):
+            if (name := getattr(config, key)) and not any(_cells(name, case.row) for case in cases):
+                return f"`{key}` names the column `{name}`, which no row has (found {listed(columns)}). Correct it"
+        return None
+
+
+@dataclass
+class _Row:
+    config: TargetConfig
+    case: CaseInputs
+    answered: bool = False
+
+    async def send(self, message: str, tool_results: Mapping[str, Any]) -> Turn:
+        if self.answered:
+            raise TryFailed("eval_error", _ONE_REPLY, source="eval")
+        self.answered = True
+        reply = self._cell(_reply_column(self.config, self.case))
+        if reply is None:
+            raise TryFailed("bad_reply", "the row holds no reply. Fill in its column, or remove the row")
+        # A check would find its text in a tool's result, too.
+        if isinstance(reply, list) and any(isinstance(item, dict) and "role" in item for item in reply):
+            advice = "Name the text with a path, such as `reply: response[-1].content`"
+            raise TryFailed("bad_reply", f"the row's reply is a list of messages. {advice}")
+        calls = _tool_calls(self._cell(self.config.tool_calls))
+        return Turn(message=message, reply=as_text(reply), tool_calls=calls, context=self._cell(self.config.context))
+
+    def _cell(self, name: str | None) -> Any:
+        filled = [cell for cell in _cells(name, self.case.row) if not is_blank(cell)] if name else []
+        return filled if len(filled) > 1 else next(iter(filled), None)
+
+
+def _reply_column(config: TargetConfig, case: CaseInputs) -> str | None:
+    checked = set(map(column_key, case.checked_columns))
+    free = (name for name in _USUAL_REPLY_COLUMNS if name in case.row and name not in checked)
+    return config.reply or next(free, None)
+
+
+def _cells(name: str, row: Columns) -> list[Any]:
+    """The column of this name, or else what the name finds in the row as a JSONPath."""
+    if name in row:
+        return [row[name]]
+    dotted = re.fullmatch(r"[^$.\[]+(\.[^.\[*]+)+", name)  # JSONPath takes no digit after a dot
+    try:
+        return jsonpath.find("".join(f"[{key!r}]" for key in name.split(".")) if dotted else name, dict(row))
+    except ValueError:
+        return []
+
+
+def _tool_calls(cell: Any) -> tuple[ToolCall, ...] | None:
+    """An empty cell does not say that no tool was called; `[]` does."""
+    if cell is None:
+        return None
+    try:
+        if isinstance(cell, str):
+            cell = re.split(r"\s*,\s*", cell.strip()) if _TOOL_NAMES.fullmatch(cell.strip()) else parse_json(cell)
+        return tuple(finished_call(reported_call(call)) for call in (cell if isinstance(cell, list) else [cell]))
+    except (LookupError, TypeError, AttributeError, ValueError):
+        message = "the row's tool calls cannot be read. Write their names, or a JSON list of `name` and `arguments`"
+        raise TryFailed("bad_reply", message, as_text(cell)) from None

@@ -1,0 +1,144 @@
+import json
+
+import pytest
+
+from evalgate.base.json_values import digest_of
+from tests.action.suites import wrong_sum
+from tests.fakes.github import BASE, EVERY_PERMISSION, FORK, HEAD, READ_ONLY, sha
+from tests.fakes.github_artifacts import zipped
+from tests.github.test_events import commented, deployment_status, vercel
+
+PUBLISH = {"command": "publish", "out": "published"}
+
+
+@pytest.fixture(autouse=True)
+def from_a_fork(github):
+    del github.branches["feature"]
+    github.open_pull(7, HEAD, branch="main", repository=FORK)
+
+
+def forks_own_run(runner, agent):
+    """Returns the event that its end causes."""
+    github = runner.github
+    github.permissions = READ_ONLY
+    result = runner.run({"url": agent.url})
+    assert "command: publish" in result.said("warning")[0]
+    github.permissions = EVERY_PERMISSION
+    return runner.event("workflow_run", {"workflow_run": github.runs[result.run_id] | {"pull_requests": []}})
+
+
+def forge(github, extra=(), **changes):
+    """As a fork can: any manifest, with a digest to match."""
+    artifact = github.artifacts[-1]
+    manifest = json.loads(artifact.files["manifest.json"]) | changes
+    del manifest["digest"]
+    signed = json.dumps(manifest | {"digest": digest_of(manifest)})
+    artifact.content = zipped(artifact.files | {"manifest.json": signed} | dict(extra))
+
+
+def test_a_forks_failure_is_published_as_its_own_report(runner, github, agent):
+    agent.reply = wrong_sum
+    result = runner.run(PUBLISH, forks_own_run(runner, agent))
+    assert (result.code, github.states(), len(agent.messages)) == (1, ["failure"], 2)
+    assert "Reported by the fork" in github.comment
+    assert result.outputs["report-url"] in github.comment
+
+
+def test_a_forks_pass_sets_no_status_unless_it_is_trusted(runner, github, agent):
+    event = forks_own_run(runner, agent)
+    assert runner.run(PUBLISH, event).code == 0
+    assert github.states() == []
+    assert "maintainer's rerun" in github.comment
+    runner.run(PUBLISH | {"trust-fork-results": True}, event)
+    assert github.states() == ["success"]
+
+
+def test_a_maintainers_rerun_passes_it_and_a_late_publication_does_not_undo_that(runner, github, agent):
+    agent.reply = wrong_sum
+    event = forks_own_run(runner, agent)
+    agent.reply = str
+    runner.run({"url": agent.url, "pr-number": 7, "allow-base-checkout": True}, runner.dispatch())
+    runner.run(PUBLISH, event)
+    assert github.states() == ["pending", "success"]
+    assert "Reported by" not in github.comment
+
+
+def test_nothing_but_measurements_is_taken_from_the_artifact(runner, github, agent, project):
+    github.open_pull(8, sha("another"))
+    event = forks_own_run(runner, agent)
+    forge(
+        github,
+        {"summary.md": "forged", "report.html": "forged", "../forged": "", "/forged": ""},
+        name="forged",
+        config="forged",
+        origin={"commit": sha("another"), "pull_request": 8, "run_url": "https://forged.test"},
+        links=[{"label": "forged", "url": "https://forged.test"}],
+        notes=["forged"],
+        report_url="https://forged.test",
+        comment_template="forged",
+    )
+    result = runner.run(PUBLISH | {"trust-fork-results": True}, event)
+    assert [(each["sha"], each["context"]) for each in github.statuses] == [(HEAD, "evalgate")]
+    assert github.comments[0]["number"] == 7
+    assert "forged" not in (github.comment + result.everything).replace("could have forged", "")
+    assert not list(project.folder.parent.rglob("forged"))
+
+
+@pytest.mark.parametrize(
+    ("spoil", "code"),
+    [
+        (lambda github: github.service.all.pop(), 3),
+        (lambda github: setattr(github.artifacts[-1], "content", b"not a zip"), 2),
+        (lambda github: forge(github, {"attempts.jsonl": ""}), 2),
+        (lambda github: forge(github, selection={"tags": ["smoke"]}), 2),
+        (lambda github: forge(github, records_baseline=True), 2),
+    ],
+)
+def test_results_that_are_missing_or_unsound_are_an_error(runner, github, agent, spoil, code):
+    event = forks_own_run(runner, agent)
+    spoil(github)
+    assert runner.run(PUBLISH | {"trust-fork-results": True}, event).code == code
+    assert github.states() == ["error"]
+
+
+def test_only_a_forks_newest_commit_is_published(runner, github, agent):
+    event = forks_own_run(runner, agent)
+    github.open_pull(7, sha("newer"), branch="main", repository=FORK)
+    own = runner.event("workflow_run", {"workflow_run": github.add_run("pull_request", HEAD, "feature")})
+    assert [runner.run(PUBLISH, each).code for each in (event, own, runner.pull_request())] == [0, 0, 2]
+    assert (github.statuses, github.comments) == ([], [])
+
+
+WITH_SECRETS = {
+    "pull_request_target": lambda runner, _: runner.event("pull_request_target", runner.pull_request().payload),
+    "issue_comment": lambda runner, _: commented(runner),
+    "deployment_status": lambda runner, url: deployment_status(runner, HEAD, url),
+    "repository_dispatch": lambda runner, url: vercel(runner, HEAD, url),
+}
+
+
+@pytest.mark.parametrize("trigger", WITH_SECRETS)
+def test_a_forks_config_meets_secrets_only_by_name(runner, github, agent, project, trigger):
+    project.write("evals/spy.eval.py", "open('imported', 'w')")
+    event = WITH_SECRETS[trigger](runner, agent.url)
+    runner.checkout(HEAD)
+    refused = runner.run({"url": agent.url, "allow-base-checkout": True}, event)
+    assert (refused.code, agent.requests, github.statuses) == (2, [], [])
+    assert "allow-fork-config" in refused.log
+    assert not (project.folder / "imported").exists()
+
+    (project.folder / "evals/spy.eval.py").unlink()
+    assert runner.run({"url": agent.url, "allow-fork-config": True}, event).code == 0
+    runner.checkout(BASE)
+    assert runner.run({"url": agent.url, "allow-base-checkout": True}, event).code == 0
+    assert github.states() == ["pending", "success"] * 2
+    assert len(github.comments) == 1
+
+
+@pytest.mark.parametrize("trigger", ["issue_comment", "repository_dispatch"])
+def test_a_forks_earlier_commit_is_still_the_forks(runner, github, agent, trigger):
+    event = WITH_SECRETS[trigger](runner, agent.url)
+    runner.checkout(HEAD)
+    github.open_pull(7, sha("newer"), branch="main", repository=FORK)
+    assert runner.run({"url": agent.url, "allow-base-checkout": True}, event).code == 2
+    assert agent.requests == []

@@ -1,0 +1,104 @@
+"""HTTP as servers really speak it, byte for byte."""
+
+import json
+import socketserver
+import threading
+import time
+
+import pytest
+
+from tests.fakes.agent import completion
+from tests.suites import numbered, suite
+
+BODY = json.dumps(completion("4").body).encode()
+SIZED = b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%s" % (len(BODY), BODY)
+
+IDLE = """
+    import asyncio
+    from evalgate import case, equals
+
+    @case
+    async def it(t):
+        for _ in range(3):
+            t.check(await t.send("4"), equals("4"))
+            await asyncio.sleep(0.3)
+"""
+
+
+@pytest.fixture
+def raw(project, closing):
+    """Runs three cases, one at a time, against a server that gives these bytes to each request."""
+
+    def run(answer, *, closes, later=b"", retries=1):
+        connections = []
+
+        class Handler(socketserver.StreamRequestHandler):
+            def handle(self):
+                connections.append(self)
+                while head := b"".join(iter(lambda: self.rfile.readline().removeprefix(b"\r\n"), b"")).lower():
+                    self.rfile.read(int(head.partition(b"content-length:")[2].split()[0]))
+                    self.wfile.write(answer)
+                    if later:
+                        time.sleep(0.02)
+                        self.wfile.write(later)
+                    if closes:
+                        return
+
+        server = closing(socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler))
+        threading.Thread(target=server.serve_forever, args=(0.005,), daemon=True).start()
+        server.url = f"http://127.0.0.1:{server.server_address[1]}"
+        rows = numbered(project, 3, **{"assert": [{"equals": "4"}]})
+        project.config(suite(server, rows, target={"ready_timeout": 0}, concurrency=1, retries=retries))
+        if later:  # an eval that idles between its turns
+            project.write("evals/idle.eval.py", IDLE)
+            project.config({"target": {"url": server.url, "ready_timeout": 0}, "retries": retries})
+        passed = project.run().results["counts"]["passed"]
+        server.shutdown()
+        return passed, len(connections)
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("answer", "closes", "connections"),
+    [
+        (SIZED, False, 1),
+        (b"HTTP/1.1 103 Early Hints\r\nLink: </a>\r\n\r\n" + SIZED, False, 1),
+        (SIZED + b"stray bytes", False, 3),
+        (SIZED.replace(b"OK\r\n", b"OK\r\nConnection: close\r\n"), True, 3),
+        (SIZED, True, 3),
+        (b"HTTP/1.0 200 OK\r\n\r\n" + BODY, True, 3),
+    ],
+)
+def test_a_connection_serves_again_only_if_it_is_clean(raw, answer, closes, connections):
+    assert raw(answer, closes=closes) == (3, connections)
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        b"",
+        b"SSH-2.0-OpenSSH\r\n\r\n",
+        b"HTTP/1.1 200 OK\r\nContent-Length: 9999\r\n\r\n" + BODY,
+        b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n%x\r\n%s\r\n" % (len(BODY), BODY),
+    ],
+)
+def test_a_reply_that_is_cut_or_not_http_never_passes(raw, answer):
+    assert raw(answer, closes=True) == (0, 6)
+
+
+def test_a_proxy_in_the_environment_is_used(project, agent):
+    project.config(suite(agent))
+    run = project.run("--url", "http://127.0.0.1:9", env={"HTTP_PROXY": agent.url})
+    assert (run.code, agent.posts[0].headers["Host"]) == (0, "127.0.0.1:9")
+
+
+@pytest.mark.parametrize(
+    ("later", "closes"), [(b"HTTP/1.1 408 Request Timeout\r\nConnection: close\r\n\r\n", True), (b"\r\n", False)]
+)
+def test_what_arrives_on_an_idle_connection_is_not_the_next_reply(raw, later, closes):
+    assert raw(SIZED, closes=closes, later=later, retries=0) == (1, 3)
+
+
+def test_a_line_break_behind_every_reply_costs_no_case(raw):
+    assert raw(SIZED + b"\r\n", closes=False)[0] == 3

@@ -1,8 +1,0 @@
-import pytest
-
-from tests.regression.scene import Scene
-
-
-@pytest.fixture
-def scene(project, closing):
-    return Scene(project, closing)
