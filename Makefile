@@ -2,11 +2,18 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test quick-tests lint test-interop lock
+.PHONY: demo fast test quick-tests lint test-interop lock
 
 # `make demo BROKEN=1` serves a broken agent, to show a red gate.
 demo: $(VENV)/runtime.stamp
 	@$(BIN)/evalgate demo $(if $(BROKEN),--broken)
+
+# What most changes can break, in seconds.
+FAST := $(addprefix tests/,checks suite python gate/test_verdict.py store/test_released.py run/test_regrade.py)
+fast: $(VENV)/dev.stamp
+	@$(BIN)/python -m compileall -q evalgate
+	$(BIN)/ruff check .
+	$(BIN)/pytest -q -x -n auto $(FAST)
 
 test: $(VENV)/dev.stamp
 	@$(MAKE) --no-print-directory -j2 lint quick-tests
@@ -19,7 +26,7 @@ lint: $(VENV)/dev.stamp
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/lint-imports --no-cache
+	$(BIN)/lint-imports --no-cache --no-logo
 
 test-interop: $(VENV)/dev.stamp
 	tests/interop/install.sh
