@@ -27,6 +27,16 @@ _MOST_REDIRECTS = 5
 _LIMITS = httpx.Limits(keepalive_expiry=4)  # many servers close a connection that is idle for five seconds
 
 
+class _Cookies(httpx.Cookies):
+    def extract_cookies(self, response: httpx.Response) -> None:
+        if "set-cookie" in response.headers:  # finding that there is none takes a twentieth of a request's time
+            super().extract_cookies(response)
+
+
+class _Client(httpx.AsyncClient):
+    cookies = _Cookies()  # a plain attribute: httpx's property would copy what it is given
+
+
 @dataclass
 class HttpClient:
     """For one service. It sets no time limit: that is the try's."""
@@ -40,7 +50,7 @@ class HttpClient:
     def __post_init__(self) -> None:
         self.url = httpx.URL(self.address)
         # One for each request in flight: a pool that they all share costs ten times the processor time.
-        self._idle: list[httpx.AsyncClient] = []
+        self._idle: list[_Client] = []
         self._keeps_alive = True
 
     async def aclose(self) -> None:
@@ -76,8 +86,8 @@ class HttpClient:
         """Send a request past the throttle and yield its reply, whatever the status. Redirects stay on the origin."""
         outgoing = await self._built(request, cookies)
         reused = self._keeps_alive and bool(self._idle)
-        client = self._idle.pop() if reused else httpx.AsyncClient(verify=self._tls, timeout=None, limits=_LIMITS)
-        client.cookies = httpx.Cookies(cookies).jar
+        client = self._idle.pop() if reused else _Client(verify=self._tls, timeout=None, limits=_LIMITS)
+        client.cookies = _Cookies(cookies)
         sent_at, response = time.perf_counter(), None
         try:
             response = await client.send(outgoing, stream=True)
