@@ -12,7 +12,17 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import Literal
 
-from evalgate.base.records import BaselineInfo, Disposition, GateRules, Manifest, PlannedEval, Shard, Side, TargetInfo
+from evalgate.base.records import (
+    RULES_VERSION,
+    BaselineInfo,
+    Disposition,
+    GateRules,
+    Manifest,
+    PlannedEval,
+    Shard,
+    Side,
+    TargetInfo,
+)
 from evalgate.gate.evidence import CaseKey, Evidence, Try
 from evalgate.gate.regression import wanted_trials
 from evalgate.gate.verdict import decide
@@ -60,6 +70,7 @@ class Scenario:
 class Tally:
     runs: int = 0
     red: int = 0
+    inconclusive: int = 0
     named: int = 0  # runs in which the first case is `regressed`
     calls: int = 0
     most_rounds: int = 0
@@ -74,6 +85,7 @@ def manifest_of(scenario: Scenario) -> Manifest:
     stored = (planned.model_copy(update={"repeats": STORED_REPEATS}),) if scenario.kind == "stored" else ()
     return Manifest(
         version="",
+        rules_version=RULES_VERSION,
         config="",
         started_at="",
         evals=(planned,),
@@ -138,6 +150,7 @@ def simulate(scenario: Scenario, runs: int, seed: int = 1) -> Tally:
         run.play()
         decision = decide(manifest, run.evidence)
         tally.red += decision.verdict == "failed"
+        tally.inconclusive += decision.verdict == "inconclusive"
         tally.named += decision.cases[0].change == "regressed"
         tally.calls += run.calls
         tally.most_rounds = max(tally.most_rounds, run.rounds)
@@ -164,7 +177,8 @@ TABLES: dict[str, dict[str, Scenario]] = {
 def _cells(scenario: Scenario, runs: int) -> str:
     tally = simulate(scenario, runs)
     named = f" (named {tally.named / runs:.1%})" if scenario.change.startswith("one") else ""
-    return f"{tally.red / runs:.1%}{named} | {tally.calls / runs / scenario.cases / scenario.targets:.2f}"
+    undecided = f" (exit 3: {tally.inconclusive / runs:.1%})" if tally.inconclusive else ""
+    return f"{tally.red / runs:.1%}{named}{undecided} | {tally.calls / runs / scenario.cases / scenario.targets:.2f}"
 
 
 def main() -> None:

@@ -8,11 +8,13 @@ def run() -> NoReturn:
     # Imports and cases are objects that live to the end. At the default threshold, looking them over
     # again and again takes a tenth of a short run.
     gc.set_threshold(50_000, 10, 10)
+    sys.modules["httpx._main"] = None  # type: ignore[assignment]  # its own command line, which loads click and rich
+    from evalgate.base.threads import leave
     from evalgate.cli import main
 
     code = main()
     gc.freeze()  # nor need they be collected on the way out
-    sys.exit(code)
+    leave(code)
 
 
 if __name__ == "__main__":

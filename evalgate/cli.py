@@ -6,12 +6,14 @@ import os
 import sys
 import traceback
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from evalgate import pipeline
 from evalgate.base.console import Console
-from evalgate.base.errors import RunError
+from evalgate.base.errors import Inconclusive, RunError, UsageError
+from evalgate.base.files import FolderInUse, claimed
 from evalgate.base.git import head_commit
 from evalgate.base.records import EXIT_CODES, Origin
 from evalgate.base.redaction import Redactor
@@ -28,11 +30,12 @@ from evalgate.version import __version__
 def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
-    given = _parser().parse_args(arguments)
     console = Console(sys.stdout, Redactor())
     try:
         with cancelled_by_signals() as cancellation, cancellation.calling(cancellation.interrupt):
-            return int(given.command(given, Settings(Options(), dict(os.environ), console, cancellation=cancellation)))
+            settings = Settings(Options(), dict(os.environ), console, cancellation=cancellation)
+            given = _parsed(list(sys.argv[1:] if arguments is None else arguments), settings)
+            return int(given.command(given, settings))
     except RunError as error:
         for problem in error.problems:
             console.error(problem)
@@ -43,6 +46,26 @@ def main(arguments: Sequence[str] | None = None) -> int:
         console.say("".join(traceback.format_tb(error.__traceback__)))
         console.error(f"evalgate itself failed ({type(error).__name__}). Please report it, with the lines above.")
     return EXIT_CODES["inconclusive"]
+
+
+def _parsed(words: list[str], settings: Settings) -> argparse.Namespace:
+    try:
+        return _parser().parse_args(words, argparse.Namespace(words=words))
+    except SystemExit as stop:
+        if stop.code and words[:1] == ["run"]:
+            _withdraw(UsageError("the command line has a mistake"), words, settings)
+        raise
+
+
+def _withdraw(refusal: UsageError, words: Sequence[str], settings: Settings) -> None:
+    """A `run` with a bad flag leaves no earlier verdict standing in its output folder."""
+    places = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    for flag, kind in (("--out", Path), ("--regrade", Path), ("--name", str)):
+        places.add_argument(flag, type=kind, nargs="?")
+    options = Options(**vars(places.parse_known_args(words)[0]), resume="--resume" in words)
+    if options.out_path.is_dir():
+        with suppress(FolderInUse), claimed(options.out_path):
+            pipeline.withdraw_verdict(refusal, _with(options, settings))
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -74,25 +97,39 @@ def _with(options: Options, settings: Settings) -> Settings:
     return replace(settings, options=options, origin=Origin(commit=commit))
 
 
-def _options(given: argparse.Namespace) -> Options:
-    return parse_options({name: getattr(given, name) or () for name in FLAGS}, "--{}")
+def _options(given: argparse.Namespace, settings: Settings) -> Options:
+    texts = {name: getattr(given, name) or [] for name in FLAGS}
+    options = parse_options(texts, "--{}")
+    for name in (name for name, flag in FLAGS.items() if flag.shape == "one" and len(set(texts[name])) > 1):
+        if "=" not in texts[name][-1]:
+            settings.console.warn(f"--{name} was given several times, and only the last counts.")
+    return options
 
 
 def _run(given: argparse.Namespace, settings: Settings) -> int:
     """Run the evals and decide."""
-    return _evaluate(_with(_options(given), settings))
+    try:
+        options = _options(given, settings)
+    except UsageError as refusal:
+        _withdraw(refusal, given.words, settings)
+        raise
+    return _evaluate(_with(options, settings))
 
 
 def _evaluate(settings: Settings) -> int:
-    try:
-        store = pipeline.run_suite(pipeline.load(settings), settings)
-    except RunError as error:
-        pipeline.record_refusal(error, settings)
-        raise
-    if pipeline.is_finished_leg(store):
-        settings.console.say(pipeline.describe_leg(store))
-        return 0
-    return _show(store, settings.console)
+    with claimed(settings.options.out_path):
+        try:
+            store = pipeline.run_suite(pipeline.load(settings), settings)
+        except RunError as error:
+            pipeline.record_refusal(error, settings)
+            raise
+        except BaseException:
+            pipeline.withdraw_verdict(Inconclusive("the run ended before it could start"), settings)
+            raise
+        if pipeline.is_finished_leg(store):
+            settings.console.say(pipeline.describe_leg(store))
+            return 0
+        return _show(store, settings.console)
 
 
 def _show(store: Store, console: Console) -> int:
@@ -103,7 +140,7 @@ def _show(store: Store, console: Console) -> int:
 
 def _validate(given: argparse.Namespace, settings: Settings) -> int:
     """Find every mistake in the config and its datasets, with no call to any agent."""
-    suite = pipeline.load(_with(_options(given), settings), offline=True)
+    suite = pipeline.load(_with(_options(given, settings), settings), offline=True)
     for warning in (*suite.advice, *suite.notes):
         settings.console.warn(warning)
     cases = sum(len(eval_.cases) for eval_ in suite.evals)
@@ -114,13 +151,14 @@ def _validate(given: argparse.Namespace, settings: Settings) -> int:
 
 def _merge(given: argparse.Namespace, settings: Settings) -> int:
     """Join the records of shards and decide once."""
-    try:
-        store = pipeline.merge(given.folders, given.out)
-    except RunError as error:
-        if given.out.resolve() not in map(Path.resolve, given.folders):
-            pipeline.record_refusal(error, _with(Options(out=given.out), settings))
-        raise
-    return _show(store, settings.console)
+    with claimed(given.out):
+        try:
+            store = pipeline.merge(given.folders, given.out)
+        except RunError as error:
+            if given.out.resolve() not in map(Path.resolve, given.folders):
+                pipeline.record_refusal(error, _with(Options(out=given.out), settings))
+            raise
+        return _show(store, settings.console)
 
 
 def _report(given: argparse.Namespace, settings: Settings) -> int:

@@ -3,12 +3,14 @@
 import asyncio
 import time
 from collections.abc import Callable, Sequence
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack, chdir, suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from evalgate.base.errors import CannotWrite, RunError, UsageError
+from evalgate.base.errors import CannotWrite, RunError, UsageError, writing
+from evalgate.base.git import has_changes
 from evalgate.base.records import EXIT_CODES, Manifest, Stop
 from evalgate.base.text import counted
 from evalgate.checks.check import GraderName
@@ -16,8 +18,10 @@ from evalgate.config.options import Options
 from evalgate.config.settings import Settings
 from evalgate.foundry.usage import on_foundry, uses_foundry
 from evalgate.gate.verdict import decide
+from evalgate.net.urls import is_loopback
 from evalgate.python.discovery import python_evals
-from evalgate.python.script import prints_through
+from evalgate.python.output import prints_through
+from evalgate.python.script import interrupting_blocked
 from evalgate.report.comment import check_template
 from evalgate.report.outputs import template_digests, write_outputs
 from evalgate.report.report import Report
@@ -29,9 +33,10 @@ from evalgate.run.regrade import StoredConversations
 from evalgate.run.server import running
 from evalgate.run.workers import Workers
 from evalgate.store.baseline import StoredBaseline
-from evalgate.store.folder import MANIFEST, Store
+from evalgate.store.folder import MANIFEST, Store, remove_outputs
 from evalgate.store.merge import merge_legs
 from evalgate.store.resume import resumable, resume
+from evalgate.suite.addresses import without_self_baselines
 from evalgate.suite.config_file import read_document
 from evalgate.suite.load import load_suite
 from evalgate.suite.types import Suite
@@ -61,25 +66,20 @@ def load(settings: Settings, *, offline: bool = False) -> Suite:
 
 def run_suite(suite: Suite, settings: Settings) -> Store:
     """Run a suite into its output folder. Raises RunError only for what leaves no records to speak of."""
-    started = time.monotonic()
-    stored = StoredConversations(settings.options.regrade) if settings.options.regrade else None
-    if (unplaced := suite.targets_without_url) and not stored:
-        raise UsageError(f"{suite.path}: target `{unplaced[0]}` has no URL. Set its `url`, or pass `--url`.")
+    started, options = time.monotonic(), settings.options
+    stored = StoredConversations(options.regrade) if options.regrade else None
+    resuming = resumable(options.out_path) if options.resume else None
+    suite = _settled(suite, settings, stored, resuming)
     for warning in (*suite.advice, *suite.notes):
         settings.console.warn(warning)
-    resuming = resumable(settings.options.out_path) if settings.options.resume else None
-    if uses_foundry(suite, settings):
-        from evalgate.foundry.versions import with_pinned_agents
-
-        earlier = stored or resuming
-        suite = with_pinned_agents(suite, settings, earlier.manifest if earlier else None)
     manifest = manifest_for(suite, settings)
-    store = _store_for(stored.named_in(manifest) if stored else manifest, settings.options, resuming)
+    store = _store_for(stored.named_in(manifest) if stored else manifest, options, resuming)
     if stored:
         stored.make_way_for(store)
     try:
         run = RunContext(suite, settings, store, started)
-        stop = asyncio.run(until_stopped(partial(_carry_out, run, stored), run))
+        with chdir(Path.cwd()):  # an eval may leave it
+            stop = asyncio.run(until_stopped(partial(_carry_out, run, stored), run))
         _seal(store, stop=_redacted(stop, settings), duration_s=round(time.monotonic() - started, 2))
         if suite.config.mlflow and not (stop and stop.cancelled):
             from evalgate.mlflow.reporter import report_to_mlflow
@@ -88,16 +88,36 @@ def run_suite(suite: Suite, settings: Settings) -> Store:
                 store.amend(links=(*store.manifest.links, link))
     except KeyboardInterrupt:  # cancelled while the engine was not there to hear it
         _seal(store, stop=Stop(verdict="inconclusive", message="the run was cancelled", cancelled=True))
+    except SystemExit:  # its code could be 0
+        _seal(store, stop=Stop(verdict="inconclusive", message="a task that an eval started called `sys.exit`"))
     return store
+
+
+def _settled(suite: Suite, settings: Settings, stored: StoredConversations | None, resuming: Store | None) -> Suite:
+    """The suite with all that depends on which deployments and which earlier records this run has."""
+    if stored:
+        suite = stored.fitted(suite)
+    elif unplaced := suite.targets_without_url:
+        raise UsageError(f"{suite.path}: target `{unplaced[0]}` has no URL. Set its `url`, or pass `--url`.")
+    if uses_foundry(suite, settings):
+        from evalgate.foundry.versions import with_pinned_agents
+
+        earlier = stored or resuming
+        suite = with_pinned_agents(suite, settings, earlier.manifest if earlier else None)
+    if resuming and has_changes(suite.path.parent):
+        note = "The work tree has uncommitted changes, so the answers that `--resume` keeps may be of other code."
+        suite = replace(suite, notes=(*suite.notes, note))
+    return without_self_baselines(suite)
 
 
 async def _carry_out(run: RunContext, stored: StoredConversations | None) -> None:
     """Gives each seam its implementations, and runs the engine on them."""
     suite, settings = run.suite, run.settings
     async with AsyncExitStack() as stack:
-        await stack.enter_async_context(run.progress.showing())
         if any(eval_.scripted for eval_ in suite.evals):
             stack.enter_context(prints_through(settings.console, private=run.store.manifest.private))
+            stack.enter_context(interrupting_blocked(lambda: run.seconds_left < 0 or bool(settings.cancellation.cause)))
+        await stack.enter_async_context(run.progress.showing())
         if suite.config.server:
             await stack.enter_async_context(running(suite.config.server, suite, settings))
         foundry = None
@@ -111,7 +131,7 @@ async def _carry_out(run: RunContext, stored: StoredConversations | None) -> Non
         producers: dict[str, Producer] = dict.fromkeys(suite.targets, workers)
         if foundry and in_cloud:
             producers |= dict.fromkeys(in_cloud, await foundry.cloud_runs(graders))
-        await Engine(run, graders, producers).carry_out()
+        await Engine(run, graders, producers, partial(Workers, run, graders)).carry_out()
 
 
 def _agents(run: RunContext, foundry: "Foundry | None", stack: AsyncExitStack) -> Callable[[Job], Agent]:
@@ -121,7 +141,8 @@ def _agents(run: RunContext, foundry: "Foundry | None", stack: AsyncExitStack) -
             if foundry and on_foundry(target):
                 agents[side, name] = foundry.agent(target)
             else:
-                agents[side, name] = target.protocol.connect(run.deadline)
+                started_here = run.suite.config.server is not None and is_loopback(target.config.url)
+                agents[side, name] = target.protocol.connect(run.deadline, direct=started_here)
             stack.push_async_callback(agents[side, name].aclose)
     return lambda job: agents[job.side, job.target.name]
 
@@ -151,9 +172,12 @@ def stopped(error: RunError, settings: Settings) -> Store:
     """The store of a run that could not start, so that no earlier run's verdict stands in for it."""
     options = settings.options
     manifest = bare_manifest(settings).model_copy(update={"stop": _redacted(error.stop, settings)})
-    # Records that the user means to resume or regrade stay where they are.
+    # Records that the user means to resume or regrade stay where they are, though their verdict does not.
     needed = options.resume or (options.regrade and options.regrade.resolve() == options.out_path.resolve())
     keeping = (needed or isinstance(error, CannotWrite)) and (options.out_path / MANIFEST).exists()
+    if keeping:
+        with writing(options.out_path):
+            remove_outputs(options.out_path)
     store = Store.create(options.out_path / "refused" if keeping else options.out_path, manifest)
     _seal(store)
     return store
@@ -163,6 +187,12 @@ def record_refusal(error: RunError, settings: Settings) -> None:
     """As `stopped` and `draw`, for a front that shows the error itself even if nothing can be written."""
     with suppress(RunError):
         draw(stopped(error, settings))
+
+
+def withdraw_verdict(error: RunError, settings: Settings) -> None:
+    """As `record_refusal`, but only where an earlier run's verdict would stand for this one."""
+    if (settings.options.out_path / "results.json").exists():
+        record_refusal(error, settings)
 
 
 def merge(folders: Sequence[Path], out: Path) -> Store:

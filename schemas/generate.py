@@ -11,6 +11,7 @@ from evalgate.base.records import (
     Attempt,
     Change,
     Disposition,
+    JudgeInfo,
     Lineage,
     Link,
     Manifest,
@@ -73,10 +74,12 @@ class Results(BaseModel):
     metrics: Metrics | None = None
     thresholds: list[ThresholdResult] = []
     spent: dict[str, dict[str, Any]] = Field({}, description="Calls, tokens and cost, of the agent and of the judge.")
+    retries: int = Field(0, description="Tries that followed one which could not run.")
     name: str | None = None
     commit: str | None = None
     regraded: Regraded | None = Field(None, description="The run whose stored answers were graded again.")
     targets: list[TargetInfo] = []
+    judges: dict[str, JudgeInfo] = {}
     datasets: list[Lineage] = []
     links: list[Link] = []
     evals: list[EvalResult] = []

@@ -93,6 +93,8 @@ def _text(environ: Mapping[str, str], name: str) -> str | None:
 
 
 def _items(name: str, text: str) -> list[str]:
+    if name == "filter":  # an id may hold a comma
+        return text.splitlines()
     if FLAGS[name].shape == "many":
         parts = _BETWEEN_URLS.split(text) if name.endswith("url") else re.split(r"[,\n]", text)
         return [part.strip().removesuffix(",") for part in parts if part.strip(" ,\r")]

@@ -6,6 +6,7 @@ import signal
 import sys
 import tempfile
 import traceback
+from contextlib import ExitStack
 from pathlib import Path
 
 from evalgate.action.evaluate import evaluate
@@ -17,6 +18,7 @@ from evalgate.action.shards import merge_shards
 from evalgate.action.step import Step
 from evalgate.base.cancellation import Cancellation, Cancelled
 from evalgate.base.errors import Inconclusive, RunError
+from evalgate.base.files import FolderInUse, claimed
 from evalgate.base.records import EXIT_CODES
 from evalgate.base.redaction import Redactor
 from evalgate.base.signals import CANCELLING, at_most, cancelled_by_signals
@@ -50,10 +52,11 @@ class _Action:
     def __init__(self, step: Step) -> None:
         self._step = step
         self._publication: Publication | None = None
+        self._claim = ExitStack()
 
     def run(self, cancellation: Cancellation) -> int:
         try:
-            with cancellation.calling(cancellation.interrupt):
+            with cancellation.calling(cancellation.interrupt), self._claim:
                 signal.pthread_sigmask(signal.SIG_UNBLOCK, CANCELLING)  # entrypoint.py held them back
                 return self._run()
         except Cancelled as cause:
@@ -65,13 +68,15 @@ class _Action:
     def _run(self) -> int:
         step = self._step
         try:
+            self._claim.enter_context(claimed(step.settings.options.out_path))
             return self._publish(_COMMANDS[step.inputs.command](step))
         except Ignored as reason:
             step.console.annotate("notice", f"Nothing to do: {reason}.")
             return 0
         except Exception as error:
-            # Records that could not be published stay as they are.
-            return self._publish(step.stopped(_explained(error, step), in_out=self._publication is None))
+            # Records that could not be published, and another run's, stay as they are.
+            in_out = self._publication is None and not isinstance(error, FolderInUse)
+            return self._publish(step.stopped(_explained(error, step), in_out=in_out))
 
     def _publish(self, store: Store) -> int:
         self._publication = Publication(self._step, store)

@@ -1,6 +1,7 @@
-"""Reads the checked-out commit without the git program, which the image does not have."""
+"""The checkout. Its commit is read without the git program, which the image does not have."""
 
 import re
+import subprocess
 from pathlib import Path
 
 
@@ -27,3 +28,12 @@ def _resolve(git: Path, ref: str) -> str:
         return (git / ref).read_text().strip()
     packed = (line.split(" ", 1) for line in (git / "packed-refs").read_text().splitlines())
     return next((line[0] for line in packed if line[1:] == [ref]), "")
+
+
+def has_changes(folder: Path) -> bool:
+    """Whether tracked files differ from the commit. False where there is no git program to tell."""
+    command = ["git", "-c", "core.fsmonitor=false", "--no-optional-locks", "status", "--porcelain", "-uno"]
+    try:
+        return bool(subprocess.run(command, cwd=folder, capture_output=True, timeout=10, check=True).stdout)
+    except (OSError, subprocess.SubprocessError):
+        return False

@@ -25,6 +25,8 @@ FaultCategory = Literal[
     "eval_error",  # the eval's own code or data could not be used
 ]
 
+# From 2 on, each target meets the rates by itself, a suite needs a passing case, and `not` turns a score round.
+RULES_VERSION = 2
 EXIT_CODES: dict[Verdict, int] = {"passed": 0, "failed": 1, "invalid": 2, "inconclusive": 3}
 
 
@@ -72,6 +74,10 @@ class Turn(Record):
     trace_id: str | None = None
     inputs_digest: str | None = None  # of what was sent beside the message; empty for nothing, null if unknown
     redacted: bool = False  # a secret was masked in it, so it is not what the checks saw
+    unanswered: bool = False  # the conversation broke off here; it holds the time and the calls that were seen
+    raw_reply: str | None = None  # as it came, if `strip_thinking` changed it
+    unmatched: tuple[str, ...] = ()  # the target's paths that found nothing in it, as "key: path"
+    warnings: tuple[str, ...] = ()  # for the reviewer, in our own words
 
 
 class CheckResult(Record):
@@ -85,10 +91,12 @@ class CheckResult(Record):
     pending: bool = False  # left for a batch, whose result the next try's record holds
     carried_over: bool = False  # from the try before, where its cost is counted
     soft: bool = False
+    negated: bool | None = None  # null in the first release, which did not turn the score round with `not`
     score: float | None = None
     expected: str = ""
     expected_arguments: Any = None  # apart from `expected`, since no comment may show their values
-    actual: str | None = None  # null: the turn's whole reply
+    actual: str | None = None  # null: the whole reply, or with `whole_conversation` all replies
+    whole_conversation: bool = False
     reason: str | None = None
     line: int | None = None
     usage: Usage | None = None  # the judge's, apart from the agent's
@@ -120,6 +128,15 @@ class TargetInfo(Record):
     model: str | None = None
     latency_source: Literal["client", "foundry"] = "client"
     calls_agent: bool = True  # false: its answers already exist
+    variables_digest: str | None = None  # of the masked values that are settings, not credentials; null if unknown
+
+
+class JudgeInfo(Record):
+    """A model that grades. Neither its credentials nor our own prompts are part of it."""
+
+    model: str | None = None
+    location: str = ""
+    digest: str  # of the model and its settings
 
 
 class Attempt(Record):
@@ -134,6 +151,8 @@ class Attempt(Record):
     trial: int = Field(1, ge=1, le=limits.TRIALS)
     try_number: int = Field(1, alias="try")
     regraded: bool = False  # its turns were stored before, and the agent was not called again
+    judges: dict[str, JudgeInfo] = Field(default_factory=dict)  # by grader, of those that had a part in it
+    reads_tools: bool = False  # its result rests on the tool calls that were reported
     started_at: str | None = None
     disposition: Disposition
     turns: tuple[Turn, ...] = ()
@@ -152,6 +171,7 @@ class PlannedEval(Record):
     line: int
     targets: tuple[str, ...]
     repeats: int = Field(ge=1, le=limits.REPEATS)
+    scores: tuple[str, ...] = ()  # the names of those that are known before it runs
     cases: dict[str, str]  # case id -> digest of its definition
 
 
@@ -191,14 +211,18 @@ class Origin(Record):
 
 
 class Selection(Record):
-    filter: str | None = None
+    filter: str | None = None  # several stand on a line each
     tags: tuple[str, ...] = ()
 
     @property
     def label(self) -> str | None:
         """Such as "tag smoke"; null for the whole suite."""
         parts = [f"tag {', '.join(self.tags)}"] if self.tags else []
-        return "; ".join([*parts, f"filter {self.filter}"] if self.filter else parts) or None
+        return "; ".join([*parts, f"filter {', '.join(self.filters)}"] if self.filter else parts) or None
+
+    @property
+    def filters(self) -> list[str]:
+        return self.filter.split("\n") if self.filter else []
 
 
 class Shard(Record):
@@ -289,8 +313,11 @@ class Manifest(Record):
     suite_digest: str = ""
     evals: tuple[PlannedEval, ...] = ()
     targets: tuple[TargetInfo, ...] = ()
+    judges: dict[str, JudgeInfo] = Field(default_factory=dict)  # by grader; the first release named none
     gate: GateRules = Field(default_factory=GateRules)
+    rules_version: int = 1  # a stored run keeps the rules that it ran under; see RULES_VERSION
     baseline: BaselineInfo | None = None
+    sent_to_baseline: tuple[str, ...] = ()  # the keys of this run's targets that a live baseline got too
     trend: tuple[TrendPoint, ...] = ()
     datasets: tuple[Lineage, ...] = ()
     remote_runs: tuple[RemoteRun, ...] = ()

@@ -3,12 +3,17 @@
 import base64
 import json
 import re
+from collections.abc import Iterator
+from functools import cache
+from itertools import groupby
 from typing import Any
-from urllib.parse import quote, quote_plus, unquote, urlsplit
+from urllib.parse import unquote, urlsplit
 
 MASK = "***"
 # A shorter value guards nothing, and hiding it would shred every reply that holds a "1" or an "en".
 SHORTEST_SECRET = 4
+_PIECE = 6
+_ENTITIES = {"&": "amp", "<": "lt", ">": "gt", '"': "quot", "'": "apos", "+": "plus", "/": "sol", "=": "equals"}
 
 
 class Redactor:
@@ -24,15 +29,12 @@ class Redactor:
         secret = secret.strip()
         if len(secret) < SHORTEST_SECRET or secret in self._forms:
             return
-        escaped = json.dumps(secret)[1:-1]
-        in_urls = unquote(secret), quote(secret), quote(secret, safe=""), quote_plus(secret)
-        in_base64 = base64.b64encode(secret.encode(errors="replace")).decode().rstrip("=")
-        self._forms |= {secret, escaped, escaped.replace("/", "\\/"), *in_urls, in_base64}
+        self._forms |= {secret, unquote(secret), *_in_base64(secret)}
         # "Bearer abc" in one variable is echoed as "abc".
         if credential := re.fullmatch(r"(?:Bearer|Basic|Token) +(\S+)", secret, re.IGNORECASE):
             self.add(credential[1])
         longest_first = sorted(self._forms, key=len, reverse=True)
-        self._pattern = re.compile("|".join(map(re.escape, longest_first)))
+        self._pattern = re.compile("|".join("".join(map(_spellings, form)) for form in longest_first))
 
     def add_credentials_in(self, url: str) -> None:
         parts = urlsplit(url)
@@ -42,6 +44,14 @@ class Redactor:
 
     def text(self, text: str) -> str:
         return self._pattern.sub(MASK, text) if self._pattern else text
+
+    def pieces(self, text: str) -> str:
+        """For a text that was cut out of one with a secret, and so may hold only a part of it."""
+        starts = range(len(text) - _PIECE + 1)
+        known = {form[at : at + _PIECE] for form in self._forms for at in range(len(form))}
+        hidden = {at + step for at in starts if text[at : at + _PIECE] in known for step in range(_PIECE)}
+        runs = groupby(enumerate(text), lambda pair: pair[0] in hidden)
+        return "".join(MASK if masked else "".join(character for _, character in run) for masked, run in runs)
 
     def value(self, value: Any) -> Any:
         """Redact the texts, keys and numbers of a JSON value."""
@@ -54,3 +64,29 @@ class Redactor:
         if isinstance(value, str):
             return self.text(value)
         return MASK if str(value) in self._forms else value
+
+
+@cache
+def _spellings(character: str) -> str:
+    """A pattern for one character, however JSON, a URL or HTML escapes it. Encoders differ in which ones they do."""
+    if character.isascii() and character.isalnum():
+        return character
+    units = character.encode("utf-16-be", "surrogatepass").hex(" ", 2).split()
+    escapes = [
+        "".join(rf"\\{{1,4}}u{unit}" for unit in units),
+        "".join(f"%(?:25)?{byte:02x}" for byte in character.encode(errors="replace")),
+        f"&(?:amp;)?(?:#0*{ord(character)}|#x0*{ord(character):x}|{_ENTITIES.get(character, '#')});",
+    ]
+    written = {json.dumps(character)[1:-1], f"\\{character}", "+" if character == " " else character, character}
+    return f"(?:(?i:{'|'.join(escapes)})|{'|'.join(map(re.escape, sorted(written, key=len, reverse=True)))})"
+
+
+def _in_base64(secret: str) -> Iterator[str]:
+    """Alone, and at each of the three offsets that it can have in a longer text, such as "Bearer KEY"."""
+    data = secret.encode(errors="replace")
+    for encode in (base64.b64encode, base64.urlsafe_b64encode):
+        yield encode(data).decode().rstrip("=")
+        for offset in range(3):
+            # Without the characters that its neighbours have a part in.
+            own = encode(bytes(offset) + data).decode()[(offset * 4 + 2) // 3 : (offset + len(data)) * 4 // 3]
+            yield from [own] if len(own) >= 8 else []

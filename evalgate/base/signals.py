@@ -9,6 +9,7 @@ from evalgate.base.cancellation import Cancellation
 
 # A cancelled job gets SIGINT, then SIGTERM 7.5 s later, and is then killed.
 CANCELLING = (signal.SIGINT, signal.SIGTERM)
+_HANG_UP = getattr(signal, "SIGHUP", None)  # not on Windows
 
 
 @contextmanager
@@ -18,7 +19,8 @@ def cancelled_by_signals() -> Iterator[Cancellation]:
     def cancel(number: int, _: object) -> None:
         cancellation.request(signal.Signals(number).name)
 
-    earlier = {number: signal.signal(number, cancel) for number in CANCELLING}
+    hang_up = [_HANG_UP] if _HANG_UP and signal.getsignal(_HANG_UP) != signal.SIG_IGN else []  # `nohup` ignores it
+    earlier = {number: signal.signal(number, cancel) for number in (*CANCELLING, *hang_up)}
     try:
         yield cancellation
     finally:

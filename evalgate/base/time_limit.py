@@ -46,6 +46,12 @@ class TimeLimit:
             self._restart()
 
     @property
+    def used_s(self) -> float:
+        """Pauses left out."""
+        ends_at = self._timeout.when()
+        return self._seconds - (ends_at - asyncio.get_running_loop().time() if ends_at else self._left_s)
+
+    @property
     def _can_move(self) -> bool:
         return self._entered and not self._timeout.expired()
 

@@ -28,8 +28,8 @@ def _budget(name: str, help: str, unit: str, needs: Need | None, spent: Callable
     def describe(check: Check) -> str:
         return f"to take at most {check.expected:,.6g} {unit}"
 
-    number_or_template = float | str | None
-    return CheckType(name, help, describe, test, written_as=number_or_template, prepare=_a_limit, needs=needs)
+    written_as = float | str | None  # a number, or a template
+    return CheckType(name, help, describe, test, written_as=written_as, prepare=_a_limit, needs=needs, lasts=False)
 
 
 def _calls(turn: Turn) -> int | None:

@@ -21,3 +21,7 @@ CHECK_TYPES = {value.name: value for value in (*_DECLARED, _EVALUATOR) if isinst
 def grader_of(result: CheckResult) -> GraderName:
     """A Python eval's own function has no type here."""
     return CHECK_TYPES[result.kind].grader if result.kind in CHECK_TYPES else "local"
+
+
+def reads_tools(result: CheckResult) -> bool:
+    return result.kind in CHECK_TYPES and CHECK_TYPES[result.kind].needs == "tools"

@@ -1,6 +1,6 @@
 """What a check is: its type, what it looks at, and what it finds."""
 
-from collections.abc import Callable, Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 GraderName = Literal["local", "judge", "evaluator"]
 Need = Literal["tools", "usage", "cost"]
 Scale = Literal["count", "share", "own"]
+PASS_MARK = 0.5  # of a score from 0 to 1
 PICKS = frozenset({"extract", "json_path", "ignore_case"})  # the modifiers of a check that reads the reply
 
 
@@ -30,6 +31,7 @@ class Check:
     arguments: dict[str, Any] | None = None
     inputs: dict[str, Any] | None = None
     line: int | None = None
+    loose: bool = False  # take look-alike characters, types and encodings for the same
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +41,7 @@ class Transcript:
     turns: Sequence[Turn]
     row: Columns
     system: str | None = None
+    broken_off: Sequence[Sequence[Turn]] = ()  # tries of the same trial that did not reach their end
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +54,7 @@ class Finding:
     actual: str | None = None
     reason: str | None = None
     usage: Usage | None = None
+    near: "Finding | None" = None  # what a loose reading finds, if that is more
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,6 +72,10 @@ class Subject:
 
 class Ungradable(Exception):
     """The evidence that a check needs is missing. Neither the check nor its `not` may pass."""
+
+
+class Missed(Exception):
+    """The reply does not have the part or the form that a check reads. The check fails, and so does its `not`."""
 
 
 def one_text(value: Any) -> str:
@@ -105,6 +113,9 @@ class CheckType:
     modifiers: Set[str] = frozenset()  # beyond the bounds, and those that every check takes
     scale: Scale | None = None  # of what the bounds measure; null: it takes none
     needs: Need | None = None  # what the target must report
+    lasts: bool | None = None  # the finding that no later turn can undo, if there is one
+    loosens: bool = False  # it compares, so a near miss must not pass for a miss
+    doubts: Callable[[Any], Iterable[str]] = lambda expected: ()  # warnings of a prepared value
     columns: tuple[str, ...] = ()  # those that it reads without being told to
     score_name: Callable[[str], str] | None = None  # from its value; by default, the type's name
 
@@ -123,3 +134,4 @@ def _not_a_bare_list(value: Any) -> Any:
 AnyJson = Annotated[Any, BeforeValidator(typed)]
 TextList = Annotated[list[str] | str | None, BeforeValidator(_not_a_bare_list)]
 TAKES_LIST: Mapping[str, Any] = {"written_as": TextList, "prepare": several_texts}
+SEARCHES: Mapping[str, Any] = {"modifiers": PICKS, "lasts": True, "loosens": True}  # a check that looks for text

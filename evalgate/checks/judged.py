@@ -51,18 +51,25 @@ class Rubric:
         return {"name": _TOOL, "description": "Record the grade.", "parameters": parameters}
 
     def read(self, answer: Turn) -> tuple[float, str]:
-        """The score and the reason. Raises TryFailed if the judge made no choice: prose is never searched for one."""
+        """The score and the reason. Raises TryFailed unless it made one choice: prose is never searched for one."""
         by_choice = {choice.casefold(): score for choice, score in self.scores.items()}
         verdicts = [call.arguments for call in answer.tool_calls or ()]
         if not verdicts:
             with suppress(ValueError):
                 final = answer.reply.rpartition("</think>")[2].strip()
                 verdicts.append(parse_json(re.sub(r"^```(?:json)?|```$", "", final)))
-        for verdict in verdicts:
-            if isinstance(verdict, dict) and (choice := as_text(verdict.get("choice")).strip()).casefold() in by_choice:
-                return by_choice[choice.casefold()], f"{choice}: {as_text(verdict.get('reason') or 'no reason given')}"
+        reasons = {as_text(each["choice"]).strip(): each.get("reason") for each in verdicts if _has_choice(each)}
+        choices = set(map(str.casefold, reasons))
+        if len(choices) == 1 and choices <= by_choice.keys():
+            choice, reason = next(iter(reasons.items()))
+            return by_choice[choice.casefold()], f"{choice}: {as_text(reason or 'no reason given')}"
         said = answer.reply or as_text([call.arguments for call in answer.tool_calls or ()])
-        raise TryFailed("ungraded", "it made no choice", said, retryable=True, source="judge")
+        cause = "it made several choices" if len(choices) > 1 else "it made no choice"
+        raise TryFailed("ungraded", cause, said, retryable=True, source="judge")
+
+
+def _has_choice(verdict: Any) -> bool:
+    return isinstance(verdict, dict) and "choice" in verdict
 
 
 def material(turns: Sequence[Turn], answer: str) -> str:

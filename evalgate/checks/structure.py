@@ -1,19 +1,30 @@
 """The `json_schema` check."""
 
+import difflib
 import json
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from evalgate.base.cpu_limit import bounded_time
 from evalgate.base.json_values import parse_json
 from evalgate.checks.check import PICKS, AnyJson, Check, Finding, Subject, local_check
+from evalgate.checks.text import refuse_wrapped_json
 
 if TYPE_CHECKING:
     from jsonschema.protocols import Validator
 
+_WRAPPED_UNDER = ("json_schema", "schema", "function", "parameters", "input_schema")
+_OF_A_WRAPPER = {"type", "name", "description", "strict"}
+# Keywords that a validator reads through another, and those that ask for nothing.
+_INDIRECT = {"then", "else", "minContains", "maxContains", "exclusiveMinimum", "exclusiveMaximum", "required"}
+_REMARKS = {"title", "description", "default", "examples", "example", "deprecated", "readOnly", "writeOnly", "id"}
+_REMARKS |= {"definitions", "$defs", "$schema", "$id", "$comment", "$anchor", "$dynamicAnchor", "$vocabulary"}
+
 
 @lru_cache(maxsize=256)
-def _validator(schema_json: str) -> "Validator":
+def _compiled(schema_json: str) -> tuple["Validator", list[str]]:
+    """Its validator, and what of the schema that will not check."""
     import jsonschema
     import referencing
     import referencing.exceptions
@@ -26,31 +37,60 @@ def _validator(schema_json: str) -> "Validator":
     try:
         dialect.check_schema(schema)
         root = referencing.Resource.from_contents(schema, referencing.jsonschema.DRAFT202012)
-        _resolve_references(root, registry.resolver_with_root(root))
+        parts = list(_parts(root, registry.resolver_with_root(root)))
     except jsonschema.SchemaError as error:
         raise ValueError(f"the schema is not valid at {error.json_path}: {error.message}. Correct it") from None
     except referencing.exceptions.Unresolvable as error:
         advice = "Put it under `$defs`"
         raise ValueError(f"`$ref: {error.ref}` is not in the schema, and none is fetched. {advice}") from None
-    return dialect(schema, registry=registry, format_checker=dialect.FORMAT_CHECKER)
+    unchecked = [doubt for part in parts for doubt in _unchecked(part, dialect)]
+    if unchecked and not schema.keys() & dialect.VALIDATORS.keys():
+        raise ValueError("the schema has no keyword that checks, so any JSON fits. Put its fields under `properties`")
+    return dialect(schema, registry=registry, format_checker=dialect.FORMAT_CHECKER), unchecked
 
 
-def _resolve_references(resource: Any, resolver: Any) -> None:
-    if isinstance(resource.contents, dict) and "$ref" in resource.contents:
-        resolver.lookup(resource.contents["$ref"])
+def _parts(resource: Any, resolver: Any) -> Iterator[dict[str, Any]]:
+    """The schema and each one inside it. Raises Unresolvable."""
+    if isinstance(resource.contents, dict):
+        if "$ref" in resource.contents:
+            resolver.lookup(resource.contents["$ref"])
+        yield resource.contents
     for child in resource.subresources():
-        _resolve_references(child, resolver.in_subresource(child))
+        yield from _parts(child, resolver.in_subresource(child))
+
+
+def _unchecked(part: dict[str, Any], dialect: Any) -> Iterator[str]:
+    """A validator passes over what it does not know. Raises ValueError for what looks like a slip."""
+    known = {keyword.lower(): keyword for keyword in (*dialect.VALIDATORS, *_INDIRECT)}
+    for key in sorted(part.keys() - {*known.values(), *_REMARKS}):
+        if key.startswith("x-"):
+            continue
+        if meant := difflib.get_close_matches(key.lower(), known, n=1, cutoff=0.8):
+            raise ValueError(f"`{key}` is no keyword, so it would check nothing. Did you mean `{known[meant[0]]}`?")
+        yield f"`{key}` is no keyword of this schema's draft, so it checks nothing"
+    if "format" in part and part["format"] not in dialect.FORMAT_CHECKER.checkers:
+        yield f"`format: {part['format']}` is not checked. Add a `pattern`"
 
 
 def _a_schema(value: Any) -> str:
     if not isinstance(value, dict):
         raise ValueError("it takes a schema or the name of a `.json` file. For any JSON at all, write `{}`")
+    # As OpenAI's `response_format` and the definitions of tools hold it.
+    inner = [key for key in value if key not in _OF_A_WRAPPER]
+    if len(inner) == 1 and inner[0] in _WRAPPED_UNDER and isinstance(value[inner[0]], dict):
+        return _a_schema(value[inner[0]])
     schema_json = json.dumps(value)
-    _validator(schema_json)
+    _compiled(schema_json)
     return schema_json
 
 
-@local_check(lambda check: "to be JSON that fits the schema", written_as=AnyJson, prepare=_a_schema, modifiers=PICKS)
+@local_check(
+    lambda check: "to be JSON that fits the schema",
+    written_as=AnyJson,
+    prepare=_a_schema,
+    modifiers=PICKS,
+    doubts=lambda schema_json: _compiled(schema_json)[1],
+)
 def json_schema(check: Check, subject: Subject) -> Finding:
     """The reply is JSON that fits this schema, or schema file."""
     from jsonschema.exceptions import best_match
@@ -58,7 +98,8 @@ def json_schema(check: Check, subject: Subject) -> Finding:
     try:
         document = subject.value if subject.is_json else parse_json(subject.value)
     except ValueError as error:
+        refuse_wrapped_json(subject.value)
         return Finding(False, reason=f"not JSON: {error}")
     with bounded_time():
-        misfit = best_match(_validator(check.expected).iter_errors(document))
+        misfit = best_match(_compiled(check.expected)[0].iter_errors(document))
     return Finding(misfit is None, reason=None if misfit is None else f"at {misfit.json_path}: {misfit.message}")

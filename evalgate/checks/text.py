@@ -1,33 +1,34 @@
 """Checks on the text of a reply."""
 
 import re
+from contextlib import suppress
 from decimal import Decimal
+from itertools import islice
 from typing import Any
 
 from evalgate.base.cpu_limit import bounded_time
 from evalgate.base.json_values import as_text, parse_json, same_json
-from evalgate.checks.check import PICKS, TAKES_LIST, AnyJson, Check, Finding, Subject, local_check, one_text, quoted
+from evalgate.checks.check import (
+    PICKS,
+    SEARCHES,
+    TAKES_LIST,
+    AnyJson,
+    Check,
+    Finding,
+    Missed,
+    Subject,
+    local_check,
+    one_text,
+    quoted,
+)
+from evalgate.checks.likeness import composed, folded, folded_json, parse_number, plain
 
-_NUMBER = re.compile(r"[-+]?(?:(?:[1-9][0-9]{0,2}(?:,[0-9]{3})+|[0-9]+)(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]{1,3})?")
+_A_NUMBER = r"(-?[0-9][0-9,]*(?:\.[0-9]+)?)"
+_IN_A_FENCE, _IN_PROSE = r"(?s)```(?:json)?(.*?)```", r"(?s)(\{.*\})"
+_IN_A_WORD = re.compile(r"(?<=\w)[^\w\0-\x7f](?=\w)")
 
 
-def folded(check: Check, value: Any) -> Any:
-    """A text, or the texts in a JSON value, as `ignore_case` compares them."""
-    if not check.spec.ignore_case:
-        return value
-    if isinstance(value, dict):
-        return {key: folded(check, item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [folded(check, item) for item in value]
-    return value.casefold() if isinstance(value, str) else value
-
-
-def parse_number(value: Any) -> Decimal | None:
-    text = as_text(value).strip().replace("\u2212", "-")
-    return Decimal(text.replace(",", "")) if len(text) < 1000 and _NUMBER.fullmatch(text) else None
-
-
-@local_check(lambda check: f"to contain {quoted(check.expected)}", modifiers=PICKS, scale="count")
+@local_check(lambda check: f"to contain {quoted(check.expected)}", scale="count", **SEARCHES)
 def contains(check: Check, subject: Subject) -> Finding:
     """The reply holds this text."""
     times = folded(check, subject.text).count(folded(check, check.expected))
@@ -39,14 +40,14 @@ def _absent(check: Check, subject: Subject) -> list[str]:
     return [item for item in check.expected if folded(check, item) not in text]
 
 
-@local_check(lambda check: f"to contain any of {quoted(*check.expected)}", modifiers=PICKS, scale="count", **TAKES_LIST)
+@local_check(lambda check: f"to contain any of {quoted(*check.expected)}", scale="count", **SEARCHES, **TAKES_LIST)
 def contains_any(check: Check, subject: Subject) -> Finding:
     """The reply holds one of these texts."""
     found = len(check.expected) - len(_absent(check, subject))
     return Finding(found > 0, found)
 
 
-@local_check(lambda check: f"to contain all of {quoted(*check.expected)}", modifiers=PICKS, scale="share", **TAKES_LIST)
+@local_check(lambda check: f"to contain all of {quoted(*check.expected)}", scale="share", **SEARCHES, **TAKES_LIST)
 def contains_all(check: Check, subject: Subject) -> Finding:
     """The reply holds all of these texts."""
     absent = _absent(check, subject)
@@ -58,7 +59,7 @@ def _describe_equals(check: Check) -> str:
     return f"to equal {quoted(as_text(check.expected))}"
 
 
-@local_check(_describe_equals, written_as=AnyJson, prepare=lambda value: value, modifiers=PICKS)
+@local_check(_describe_equals, written_as=AnyJson, prepare=lambda value: value, modifiers=PICKS, loosens=True)
 def equals(check: Check, subject: Subject) -> Finding:
     """The reply is this text (both trimmed) or JSON value."""
     expected, actual = check.expected, subject.value
@@ -70,8 +71,9 @@ def equals(check: Check, subject: Subject) -> Finding:
         actual = actual if subject.is_json else parse_json(actual)
         expected = parse_json(expected) if isinstance(expected, str) else expected
     except ValueError:
+        refuse_wrapped_json(subject.text)
         return Finding(False, reason="one side is JSON and the other is not")
-    return Finding(same_json(folded(check, actual), folded(check, expected)))
+    return Finding(same_json(folded_json(check, actual), folded_json(check, expected)))
 
 
 def compile_regex(pattern: str, ignore_case: bool = False) -> re.Pattern[str]:
@@ -85,14 +87,18 @@ def _a_regex(value: Any) -> str:
     return compile_regex(one_text(value)).pattern
 
 
-@local_check(lambda check: f"to match /{check.expected}/", prepare=_a_regex, modifiers=PICKS, scale="count")
+@local_check(lambda check: f"to match /{check.expected}/", prepare=_a_regex, scale="count", **SEARCHES)
 def matches(check: Check, subject: Subject) -> Finding:
     """This regular expression is found in the reply."""
-    pattern = compile_regex(check.expected, check.spec.ignore_case)
+    written, text = check.expected, subject.text
+    if check.loose:  # elsewhere in a pattern, a look-alike may be what is looked for
+        written, text = _IN_A_WORD.sub(lambda found: re.escape(plain(found[0])), written), plain(text)
+    # As they came, too: a pattern may name a combining mark.
+    readings = dict.fromkeys([(composed(written), composed(text)), (written, text)])
+    most = None if check.spec.bounded else 1
     with bounded_time():
-        if not check.spec.bounded:
-            return Finding(pattern.search(subject.text) is not None)
-        times = sum(1 for _ in pattern.finditer(subject.text))
+        found = (compile_regex(pattern, check.spec.ignore_case).finditer(reply) for pattern, reply in readings)
+        times = max(sum(1 for _ in islice(each, most)) for each in found)
     return Finding(times > 0, times)
 
 
@@ -112,15 +118,29 @@ def number(check: Check, subject: Subject) -> Finding:
     """The reply is this number."""
     found = parse_number(subject.value)
     if found is None:
-        hint = "" if check.spec.extract or check.spec.json_path else "; `extract` can pick one out of a sentence"
-        return Finding(False, reason=f"not a number{hint}")
+        picked = check.spec.extract or check.spec.json_path
+        raise Missed("not a number" + ("" if picked else f"; to pick the last one out, add extract: '{_A_NUMBER}'"))
     return Finding(abs(found - check.expected) <= Decimal(str(check.spec.tolerance or 0)))
 
 
 @local_check(
-    lambda check: "to finish its reply" if check.expected else "to be cut short", written_as=bool | None, prepare=bool
+    lambda check: "to finish its reply" if check.expected else "to be cut short",
+    written_as=bool | None,
+    prepare=bool,
+    lasts=False,
 )
 def succeeded(check: Check, subject: Subject) -> Finding:
     """The turn ended, and the model was not cut short."""
     cause = next((turn.cut_short for turn in subject.turns if turn.cut_short), None)
     return Finding((cause is None) == check.expected, reason=cause and f"the model stopped early: {cause}")
+
+
+def refuse_wrapped_json(text: str) -> None:
+    """Raises Missed for JSON in a fence or a sentence: it is there, so a ban must not pass for want of reading it."""
+    start, end, fences = text.find("{"), text.rfind("}"), text.split("```")
+    fenced = fences[1].removeprefix("json") if len(fences) > 2 else ""
+    for inner, pattern in ((fenced, _IN_A_FENCE), (text[start : end + 1] if start >= 0 else "", _IN_PROSE)):
+        with suppress(ValueError):
+            parse_json(inner)
+            if inner.strip() != text.strip():
+                raise Missed(f"its JSON stands inside other text; add extract: '{pattern}'")

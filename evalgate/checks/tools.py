@@ -1,11 +1,16 @@
 """Checks on tool calls. Their texts name argument keys, never values: those may be a customer's."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from evalgate.base.json_values import same_json
 from evalgate.base.records import ToolCall
 from evalgate.checks.check import TAKES_LIST, Check, Finding, Subject, Ungradable, local_check
-from evalgate.checks.text import folded
+from evalgate.checks.likeness import folded, folded_json
+
+_MOST_SHOWN = 8  # of a whole conversation's calls, which each of its checks would store again
+_TYPES = {bool: "true or false", int | float: "a number", str: "text", list: "a list", dict: "an object"}
+_ON_CALLS: Mapping[str, Any] = {"needs": "tools", "lasts": True, "loosens": True}
 
 
 def calls_in(subject: Subject) -> list[ToolCall]:
@@ -28,37 +33,52 @@ def _signature(name: str, arguments: Any) -> str:
     return f"{name}({', '.join(arguments) if isinstance(arguments, dict) else ''})"
 
 
-def summarize(calls: list[ToolCall]) -> str:
-    denied = " (denied)"
-    shown = (_signature(call.name, call.arguments) + (denied if call.approval == "denied" else "") for call in calls)
-    return ", ".join(shown) or "no tool call"
+def summarize(subject: Subject) -> str:
+    calls, denied = calls_in(subject), " (denied)"
+    shown = [_signature(call.name, call.arguments) + (denied if call.approval == "denied" else "") for call in calls]
+    more = f" and {len(shown) - _MOST_SHOWN:,} more" if len(subject.turns) > 1 and shown[_MOST_SHOWN:] else ""
+    return ", ".join(shown[:_MOST_SHOWN] if more else shown) + more or "no tool call"
 
 
 def _describe_call(check: Check) -> str:
     return f"to call {_signature(check.expected, check.arguments) if check.arguments else check.expected}"
 
 
-@local_check(_describe_call, modifiers={"arguments", "ignore_case"}, scale="count", needs="tools")
+@local_check(_describe_call, modifiers={"arguments", "ignore_case"}, scale="count", **_ON_CALLS)
 def called_tool(check: Check, subject: Subject) -> Finding:
     """The agent called this tool."""
-    calls = calls_in(subject)
-    wanted = folded(check, check.arguments or {})
-    name = folded(check, check.expected)
-    given = [folded(check, call.arguments) for call in calls if folded(check, call.name) == name]
-    times = sum(not wanted or includes_arguments(arguments, wanted) for arguments in given)
+    wanted, name = folded_json(check, check.arguments or {}), folded(check, check.expected)
+    sent = [call.arguments for call in calls_in(subject) if folded(check, call.name) == name]
+    given = [folded_json(check, arguments) for arguments in sent] if wanted else sent
+    # Arguments that cannot be read may be the very ones.
+    fits = [not wanted or includes_arguments(each, wanted) or (check.loose and isinstance(each, str)) for each in given]
     reason = None
-    if given and not times:
+    if check.loose and any(fits):
+        reason = _only_difference(sent[fits.index(True)], check.arguments or {})
+    elif given and not any(fits):
         differing = ([key for key in wanted if not includes_arguments(each, {key: wanted[key]})] for each in given)
         nearest = min(differing, key=len)
         reason = f"called with another value for: {', '.join(nearest)}"
-    return Finding(times > 0, times, actual=summarize(calls), reason=reason)
+    return Finding(any(fits), sum(fits), actual=summarize(subject), reason=reason)
+
+
+def _only_difference(sent: Any, wanted: dict[str, Any]) -> str:
+    if not isinstance(sent, dict):
+        return f"its arguments came as {_type_of(sent)}, not as a JSON object"
+    key = next((key for key in wanted if not includes_arguments(sent, {key: wanted[key]})), "")
+    got, meant = _type_of(sent.get(key)), _type_of(wanted.get(key))
+    how = f"type: {got} was sent, and {meant} expected" if got != meant else "type or encoding"
+    return f"{key} differs only in {how}"
+
+
+def _type_of(value: Any) -> str:
+    return next((name for kind, name in _TYPES.items() if isinstance(value, kind)), "null")
 
 
 @local_check(
-    lambda check: f"to call {', then '.join(check.expected)}", modifiers={"ignore_case"}, needs="tools", **TAKES_LIST
+    lambda check: f"to call {', then '.join(check.expected)}", modifiers={"ignore_case"}, **_ON_CALLS, **TAKES_LIST
 )
 def tool_sequence(check: Check, subject: Subject) -> Finding:
     """The agent called these tools in this order."""
-    calls = calls_in(subject)
-    remaining = (folded(check, call.name) for call in calls)
-    return Finding(all(folded(check, name) in remaining for name in check.expected), actual=summarize(calls))
+    remaining = (folded(check, call.name) for call in calls_in(subject))
+    return Finding(all(folded(check, name) in remaining for name in check.expected), actual=summarize(subject))

@@ -31,7 +31,7 @@ def _advice(path: Path) -> str:
     return "Paths in a config are relative to that file."
 
 
-def decode(data: bytes, path: Path) -> str:
+def decode(data: bytes, path: Path, warnings: list[str]) -> str:
     import charset_normalizer
 
     # Eval data looks odd on purpose, and judged by its looks, UTF-8 full of emoji is taken for Windows-1252.
@@ -41,4 +41,7 @@ def decode(data: bytes, path: Path) -> str:
     ).best()
     if match is None:
         raise UsageError(f"{path}: is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
+    if match.encoding == "cp1252":  # nearly any bytes fit it
+        advice = "If it is in another encoding, its text is garbled. Save it as UTF-8 (in Excel, as `CSV UTF-8`)"
+        warnings.append(f"{path}: is not UTF-8, so it is read as Windows-1252. {advice}.")
     return str(match)

@@ -82,7 +82,7 @@ class Options:
     out: Path | None = _one("DIR", "The output folder. Default: evalgate-results[/NAME].", Path)
     name: str | None = _one("NAME", "The suite's name, where a repository has several.", _suite_name)
     url: tuple[str, ...] = _many("URL", "The agent's URL. With several HTTP targets: TARGET=URL.")
-    filter: str | None = _one("TEXT", "Run only the cases whose id is, or else contains, this text.")
+    filter: tuple[str, ...] = _many("TEXT", "Run only the cases whose id is, or else contains, any of these texts.")
     tag: tuple[str, ...] = _many("TAG", "Run only the cases with any of these tags.")
     strict: bool | None = _switch("Let soft assertions fail the gate too.")
     concurrency: int | None = _one("N", "Cases in flight at once. Default: 8.", _whole_number(1))
@@ -112,7 +112,9 @@ class Options:
 
     @property
     def selection(self) -> Selection:
-        return Selection(filter=self.filter, tags=tuple(sorted(set(self.tag))))
+        return Selection(
+            filter="\n".join(sorted(set(filter(None, self.filter)))) or None, tags=tuple(sorted(set(self.tag)))
+        )
 
 
 FLAGS: Mapping[str, Flag] = {item.name.replace("_", "-"): item.metadata["flag"] for item in fields(Options)}
@@ -130,7 +132,8 @@ def parse_options(given: Mapping[str, Sequence[str]], label: str) -> Options:
             problems.append(f"{label.format(name)} is `{texts[-1]}`, but must be {wanted}.")
             continue
         if parsed:
-            values[name.replace("-", "_")] = parsed if flag.shape == "many" else parsed[-1]
+            last = ",".join(texts) if name.endswith("agent") and all("=" in text for text in texts) else parsed[-1]
+            values[name.replace("-", "_")] = parsed if flag.shape == "many" else last
     baselines = [label.format(name) for name in FLAGS if name.startswith("baseline") and given.get(name)]
     if len(baselines) > 1:
         problems.append(f"{' and '.join(baselines)} each name a baseline. Keep one.")

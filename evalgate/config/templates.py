@@ -58,6 +58,10 @@ def _column_named(node: nodes.Node) -> str | None:
     return str(node.arg.value) if isinstance(node.arg, nodes.Const) else None
 
 
+def is_template(value: object) -> bool:
+    return isinstance(value, str) and ("{{" in value or "{%" in value)
+
+
 class _Text:
     """One string that holds Jinja syntax."""
 
@@ -116,7 +120,7 @@ class Template:
             return {key: self._compile(item) for key, item in value.items()}
         if isinstance(value, list | tuple):
             return [self._compile(item) for item in value]
-        if isinstance(value, str) and ("{{" in value or "{%" in value):
+        if is_template(value):
             self._texts.append(_Text(value))
             return self._texts[-1]
         return value

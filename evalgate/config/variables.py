@@ -17,6 +17,15 @@ SECTIONS = ("target", "targets", "judge", "foundry", "server", "mlflow")
 
 _VARIABLE = re.compile(r"\$\$\{|\$\{(?:([A-Za-z_][A-Za-z0-9_]*)(?::-([^}]*))?\})?")
 _SECRET_NAME = re.compile(r"auth|key|token|secret|passw|cookie|bypass|^sig$|^code$", re.IGNORECASE)
+# Stricter than the above: `max_tokens` is masked, but a run with another value of it is another run.
+_CREDENTIAL_NAME = re.compile(
+    r"(?:key|token|secret|password|passwd|pass|cookie|credentials?|auth|authorization|signature)\b"
+    r"|\b(?:sig|pat|jwt)\b|^code$"
+)
+
+
+def names_a_credential(name: str) -> bool:
+    return bool(_CREDENTIAL_NAME.search(name.lower().replace("_", "-")))
 
 
 def hide_secrets_in(url: str, redactor: Redactor) -> None:
@@ -35,6 +44,11 @@ class Expansion:
     unneeded: Collection[str] = ()  # the sections whose variables may be unset
     problems: list[str] = field(default_factory=list)
     secrets_at: list[Location] = field(default_factory=list)
+    credentials: Redactor = field(default_factory=Redactor)  # they may be rotated within one run
+    _settings: list[tuple[Location, str]] = field(default_factory=list)  # the values of the other variables
+
+    def settings_under(self, section: Location) -> list[tuple[Location, str]]:
+        return [(at, value) for at, value in self._settings if at[: len(section)] == section]
 
     def expand(self, value: Any, location: Location) -> Any:
         if isinstance(value, dict):
@@ -44,15 +58,20 @@ class Expansion:
         if not isinstance(value, str):
             return value
         expanded = _VARIABLE.sub(lambda match: self._substitute(match, location), value)
+        unset = any(self._is_unset(*match.groups()) for match in _VARIABLE.finditer(value))
         named_as_secret = "headers" in location and _SECRET_NAME.search(str(location[-1]))
-        if named_as_secret or location[-1] in ("api_key", "token"):
+        # An unset variable stays as it was written, and the message about it must be able to name it.
+        if (named_as_secret or location[-1] in ("api_key", "token")) and not unset:
             self._hide(expanded, location)
         if value and not expanded and not {"headers", "body", "env"}.intersection(location):
             return None  # `${OPTIONAL:-}`
-        if location[-1] == "url":
+        if location[-1] == "url" and not unset:
             with suppress(ValueError):  # validation names a URL that is none
                 hide_secrets_in(expanded, self.redactor)
         return type(value)(expanded)
+
+    def _is_unset(self, name: str | None, default: str | None) -> bool:
+        return name is not None and default is None and not self.environ.get(name, "").strip()
 
     def _substitute(self, match: re.Match[str], location: Location) -> str:
         name, default = match.groups()
@@ -66,7 +85,14 @@ class Expansion:
         before, after = match.string[: match.start()], match.string[match.end() :]
         in_url = location[-1] in ("url", "path", "endpoint")
         in_query = in_url and "?" in before
-        if in_query or (in_url and "@" in after.partition("/")[0]):
+        signs_in = in_url and "@" in after.partition("/")[0]
+        follows_scheme = before.lower() in ("bearer ", "basic ", "token ")
+        key = re.split("[?&]", before)[-1].partition("=")[0] if in_query else str(location[-1])
+        if signs_in or follows_scheme or names_a_credential(name) or names_a_credential(key):
+            self.credentials.add(value)
+        elif in_query or {"headers", "body"}.intersection(location):
+            self._settings.append((location, value))
+        if in_query or signs_in:
             self._hide(value, location)
             return value.strip() if before.endswith(("?", "&")) else quote(value.strip(), safe="%")
         if "headers" in location or "body" in location or ("env" in location and _SECRET_NAME.search(name)):
@@ -76,9 +102,10 @@ class Expansion:
         return f"{{{{ {json.dumps(value)} }}}}" if would_render else value
 
     def _is_template(self, location: Location) -> bool:
-        if "body" not in location:
+        depth = 1 if location[0] == "target" else 2
+        if location[depth : depth + 1] not in (("path",), ("headers",), ("body",)):
             return False
-        block = reduce(getitem, location[: location.index("body")], self.document.value)
+        block = reduce(getitem, location[:depth], self.document.value)
         return isinstance(block, dict) and block.get("protocol") == "http"
 
     def _hide(self, secret: str, location: Location) -> None:

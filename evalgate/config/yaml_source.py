@@ -1,7 +1,7 @@
 """YAML 1.2 with line numbers, and with plain scalars kept as typed."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -41,7 +41,8 @@ class Document:
 
 
 def read_yaml(path: Path) -> Document:
-    return parse_yaml(decode(read_bytes(path, limits.YAML_BYTES), path), path)
+    notes: list[str] = []
+    return replace(parse_yaml(decode(read_bytes(path, limits.YAML_BYTES), path, notes), path), notes=notes)
 
 
 def parse_yaml(text: str, path: Path, *, quoting: bool = True) -> Document:

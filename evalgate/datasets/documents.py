@@ -10,6 +10,7 @@ from typing import Any
 from evalgate.base import limits
 from evalgate.base.errors import UsageError
 from evalgate.base.json_values import SpelledFloat, parse_json
+from evalgate.base.text import listed
 from evalgate.config.file_model import typed
 from evalgate.config.yaml_source import parse_yaml
 from evalgate.datasets.rows import Row, RowProblems
@@ -78,6 +79,11 @@ def _list_key(value: Any, problems: RowProblems) -> str | None:
         return None
     if value.get("defaultTest"):
         raise problems.fatal("promptfoo's `defaultTest` is not read. Move its checks under the eval's `assert`.")
+    if value.get("scenarios"):
+        raise problems.fatal("promptfoo's `scenarios` are not read, so their tests would not run. Use `tests`.")
+    unread = [key for key in value if key not in ("tests", "description", "$schema") and value[key]]
+    if unread and isinstance(value.get("tests"), list):
+        problems.remarks.append(f"{problems.source}: only its `tests` are read, and not {listed(unread[:10])}.")
     return next((key for key in _LIST_KEYS if isinstance(value.get(key), list)), None)
 
 

@@ -39,7 +39,7 @@ _VARIABLE = re.compile(r"\{\{\s*(\w+)")
 _UNSUPPORTED_COLUMNS = {
     "__prefix": "Rename it, and put it into the eval's `send`",
     "__suffix": "Rename it, and put it into the eval's `send`",
-    "__provideroutput": "evalgate always asks the agent, so remove it",
+    "__provideroutput": "Remove it, or rename it and grade it with `protocol: recorded`",
 }
 _NEEDED = {
     "latency": "a limit in milliseconds, as in `latency(1000)`",
@@ -47,6 +47,7 @@ _NEEDED = {
     "is-json": "no value, or a valid JSON Schema written as JSON",
     "regex": "a regular expression that Python can read",
 }
+_UNREAD = {"provider", "providers", "prompts", "assertScoringFunction"}
 _EVERY_CHECK = "a test's threshold is not applied: each of its assertions must pass."
 
 
@@ -63,8 +64,8 @@ def as_test(row: Row, problems: RowProblems) -> Row:
     variables = _variables(row.values)
     values = row.values | (variables or {})
     test = _Test(values, row.number, problems)
-    if variables is not None:
-        test.check_variables(variables)
+    if variables is not None or "assert" in values:
+        test.check_variables(variables or {})
     return Row(values, row.number, (*test.from_columns(), *test.from_list()))
 
 
@@ -114,6 +115,10 @@ class _Test:
                 self._refuse(f"`vars.{name}` names a file, and none is loaded. Put its text in the row.")
         if self._values.get("options"):
             self._refuse("a test's `options` are not supported. Remove them.")
+        if "providerOutput" in self._values:
+            self._refuse("`providerOutput` is not read. Remove it, or grade it with `protocol: recorded`.")
+        for key in sorted(_UNREAD & self._values.keys() - variables.keys()):
+            self._problems.warn(self._number, f"a test's `{key}` is not read.")
         if "threshold" in self._values and "threshold" not in variables:
             self._problems.warn(self._number, _EVERY_CHECK)
 
@@ -142,6 +147,8 @@ class _Test:
         elif text.startswith("file://") or any(name in self._values for name in _VARIABLE.findall(text)):
             self._refuse(f"{place} names a file or a `{{{{ variable }}}}`, but data is never rendered. Write it out.")
         else:
+            if name := next(iter(_VARIABLE.findall(text)), None):
+                self._problems.warn(self._number, f"{place} is read as typed: `{{{{ {name} }}}}` is not filled in.")
             try:
                 fields = _fields(kind, spec.get("value"), spec.get("threshold"))
                 modifiers = {"not": kind != spec["type"], "soft": spec.get("weight") == 0, "name": spec.get("metric")}

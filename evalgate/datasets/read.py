@@ -60,7 +60,7 @@ def _rows(data: bytes, path: Path, sheet: str | None, known: set[str], problems:
     if sheet is not None:
         raise problems.fatal("has no sheets, but `sheet` is set. Remove it, or name an .xlsx file.")
     # Inside cells too, so that a checkout on Windows sends the same messages under the same ids.
-    text = decode(data, path).replace("\r\n", "\n").replace("\r", "\n")
+    text = decode(data, path, problems.remarks).replace("\r\n", "\n").replace("\r", "\n")
     if text.startswith("```"):
         raise problems.fatal(MARKDOWN_FENCE, 1)
     if suffix in _JSON:

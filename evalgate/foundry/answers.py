@@ -13,6 +13,7 @@ from evalgate.foundry.catalog import is_number
 from evalgate.foundry.problems import problem_of
 from evalgate.targets.config import TargetConfig
 from evalgate.targets.draft import DraftCall, finished_call
+from evalgate.targets.endings import read_ending
 from evalgate.targets.protocols.foundry import AgentName
 from evalgate.targets.usage import cost_of, usage_from
 
@@ -49,11 +50,13 @@ def _turn(echo: Json, sample: Json, message: str, config: TargetConfig) -> Turn:
         raise TryFailed("bad_reply", "Foundry's row holds no answer", retryable=True)
     tells_calls = calls or not config.agent or any(place is not None for place in (*traces, *listed))
     usage, milliseconds = usage_from(sample.get("usage")), sample.get("latency_ms")
+    cut_short, warnings = read_ending(sample.get("finish_reason"))
     return Turn(
         message=message,
         reply=next(filter(None, texts), ""),
         tool_calls=calls if tells_calls else None,
-        cut_short=sample.get("finish_reason") if sample.get("finish_reason") in ("length", "content_filter") else None,
+        cut_short=cut_short,
+        warnings=warnings,
         usage=usage,
         cost_usd=cost_of(usage, config.price),
         latency_s=milliseconds / 1000 if milliseconds and is_number(milliseconds) else None,

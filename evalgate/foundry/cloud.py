@@ -70,7 +70,7 @@ class CloudRuns(Producer):
             except TryFailed as failure:
                 outcome.note(failure)
             else:
-                outcome.turns.append(turn.model_copy(update={"inputs_digest": job.target.inputs_digest(job.case, {})}))
+                outcome.turns.append(job.target.as_recorded(turn, job.case, {}, after_reset=False))
                 await self._graders.grade_case(job, outcome)
                 self._scoring.score(row, item, outcome, tally)
             self._context.recorder.record_last(job, outcome)

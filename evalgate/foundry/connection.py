@@ -3,8 +3,10 @@
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from evalgate.base.errors import Inconclusive
 from evalgate.base.threads import in_thread
 from evalgate.config.settings import Settings
+from evalgate.net.failures import BAD_SETTINGS, unusable_setting
 from evalgate.suite.types import Suite
 
 if TYPE_CHECKING:
@@ -40,7 +42,10 @@ class Connection:
 
         config, console = self._suite.config, self._settings.console
         endpoint = config.foundry.endpoint or ""
-        return Project(endpoint, self._sign_in, console, self._deadline, private=config.report.private)
+        try:
+            return Project(endpoint, self._sign_in, console, self._deadline, private=config.report.private)
+        except BAD_SETTINGS as error:
+            raise Inconclusive(unusable_setting(error)) from None
 
     def close(self) -> None:
         if self._project:

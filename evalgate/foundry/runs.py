@@ -181,7 +181,7 @@ class Runs:
     def _keep_raw(self, run_id: str, items: Sequence[Json], *, first: bool) -> None:
         if self._store.manifest.private:
             return
-        path = self._store.folder / RAW_FOLDER / f"{re.sub(r'[^A-Za-z0-9_-]', '_', run_id)[:100]}.jsonl"
+        path = self._store.path(RAW_FOLDER) / f"{re.sub(r'[^A-Za-z0-9_-]', '_', run_id)[:100]}.jsonl"
         with writing(path):
             path.parent.mkdir(exist_ok=True)
             with path.open("w" if first else "a") as file:

@@ -1,5 +1,6 @@
 """Turns an evaluator's result into a check's. Anything short of a score on the scale is no result."""
 
+import math
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
@@ -49,6 +50,8 @@ def result_of(criterion: Criterion, item: Json, *, averaged: bool) -> CheckResul
     if None in verdicts and not check.spec.bounded:
         raise Ungradable("the evaluator gave no verdict. Set `at_least` or `at_most`")
     finding = Finding(all(verdicts), score, score, reason=reason, usage=_usage(main))
+    if score is not None and check.spec.negate:  # turned round, on the same scale
+        score = scale.low + scale.high - score if math.isfinite(scale.high - scale.low) else -score
     # A missing score stays missing: a 0 or 1 in its place would mix two scales in the mean.
     return grading.conclude(check, turn, finding).model_copy(update={"score": score})
 

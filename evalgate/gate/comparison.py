@@ -8,7 +8,7 @@ from evalgate.gate.decision import CaseResult, Comparison
 from evalgate.gate.deltas import deltas_of
 from evalgate.gate.evidence import Evidence
 from evalgate.gate.exact import Table, fisher_p
-from evalgate.gate.findings import examine
+from evalgate.gate.findings import examine, unsettled
 from evalgate.gate.metrics import case_results
 from evalgate.gate.regression import budget_of, extra_trials
 from evalgate.gate.samples import Sample, samples_of
@@ -26,6 +26,7 @@ def compare(
     samples = samples_of(manifest, evidence)
     findings = examine(manifest, samples)
     regressed, together = set(findings.regressed), set(findings.fell_together)
+    doubtful = unsettled(manifest, samples)
     fallen = {suite.target for suite in findings.suites if suite.change == "regressed"}
     gating, live = manifest.gate.mode == "regression", baseline.kind == "live"
     called = not live or bool(evidence.outcomes["baseline"])
@@ -36,6 +37,8 @@ def compare(
         change = "regressed" if case.key in regressed else "undecided" if part_of_a_fall else _change(sample, called)
         must_pass = sample.must_pass if gating and sample.planned.trials_here else None
         blocks = must_pass or part_of_a_fall or change == "regressed" or case.eval.critical
+        if gating and sample.suspect and not blocks and case.key in doubtful:
+            return replace(case, change="undecided", unsettled=True)
         return replace(case, change=change, must_pass=must_pass, excused=gating and sample.suspect and not blocks)
 
     earlier = case_results(manifest.evals if live else baseline.evals, evidence, "baseline")

@@ -22,6 +22,8 @@ class CaseResult:
     change: Change | None = None
     must_pass: MustPass | None = None  # set only in regression mode
     excused: bool = False  # it failed, and regression mode does not hold that against the run
+    unsettled: bool = False  # it failed, and the trials that could excuse it went ungraded
+    cause: str | None = None  # why it counts as ungraded, where no try says so
 
     @property
     def key(self) -> CaseKey:
@@ -30,6 +32,11 @@ class CaseResult:
     @property
     def flaky(self) -> bool:
         return 0 < self.passes < self.trials
+
+    @property
+    def incomplete(self) -> bool:
+        """Whether a planned trial lacks any of its results, even if another one failed."""
+        return len(self.planned) < self.eval.repeats or any(entry.fault for entry in self.planned)
 
     @property
     def representative_try(self) -> Try | None:
@@ -155,3 +162,4 @@ class Decision:
     comparison: Comparison | None = None
     reliability: Reliability | None = None  # null without repeats
     complete: bool = True  # false: it would be inconclusive, had nothing failed
+    notes: tuple[str, ...] = ()  # what the replies give reason to doubt

@@ -24,6 +24,7 @@ class Try:
     latency_s: float | None  # of the whole conversation
     tokens: int | None
     cost_usd: float | None
+    reads_tools: bool = False
 
     @property
     def graded(self) -> bool:
@@ -46,6 +47,9 @@ class Evidence:
         self._tries: dict[Side, dict[CaseKey, list[Try]]] = {"head": {}, "baseline": {}}
         self.outcomes: dict[Side, dict[CaseKey, str]] = {"head": {}, "baseline": {}}
         self.spent: dict[Side, Spending] = {"head": Spending(), "baseline": Spending()}
+        self.retries = 0  # here, of tries that could not run
+        self.unmatched: dict[str, set[str]] = {}  # by target, the paths that found nothing in any reply here
+        self.warnings: set[tuple[str, str]] = set()  # each with its target
 
     def add(self, attempt: Attempt) -> Try:
         turns = attempt.turns
@@ -54,14 +58,17 @@ class Evidence:
             id=attempt.id,
             trial=attempt.trial,
             number=attempt.try_number,
-            disposition=attempt.disposition,
+            disposition=_disposition(attempt),
             fault=attempt.fault and attempt.fault.model_copy(update={"detail": None}),
             scores=tuple((check.name, check.score) for check in attempt.checks if check.score is not None),
             soft_misses=sum(check.soft and check.passed is False for check in attempt.checks),
             latency_s=total(turn.latency_s for turn in turns),
             tokens=None if tokens is None else int(tokens),
             cost_usd=total(turn.cost_usd for turn in turns),
+            reads_tools=attempt.reads_tools,
         )
+        if attempt.side == "head":
+            self._note_doubts(attempt)
         self.note((attempt.case.id, attempt.target.name), attempt.side, entry)
         self._count_spending(attempt)
         return entry
@@ -72,6 +79,14 @@ class Evidence:
         outcomes, index = self.outcomes[side], entry.trial - 1
         known = outcomes.get(key, "").ljust(index, MISSING)
         outcomes[key] = known[:index] + _LETTERS.get(entry.disposition, UNGRADED) + known[index + 1 :]
+
+    def _note_doubts(self, attempt: Attempt) -> None:
+        target = attempt.target.name
+        self.retries += attempt.try_number > 1 and not attempt.regraded
+        for turn in attempt.turns:
+            self.warnings.update((target, warning) for warning in turn.warnings)
+            if not turn.unanswered:
+                self.unmatched.setdefault(target, set(turn.unmatched)).intersection_update(turn.unmatched)
 
     def _count_spending(self, attempt: Attempt) -> None:
         spent = self.spent[attempt.side]
@@ -98,3 +113,11 @@ class Evidence:
     def trials(self, key: CaseKey, side: Side = "head") -> dict[int, Try]:
         """The deciding try of each trial, by trial number."""
         return {entry.trial: entry for entry in self.tries(key, side)}
+
+
+def _disposition(attempt: Attempt) -> Disposition:
+    """A baseline that ran out of time gave no answer, and so none that could excuse a wrong one."""
+    if attempt.side == "baseline" and attempt.turns and attempt.turns[-1].unanswered:
+        failed = {check.kind for check in attempt.checks if check.passed is False}
+        return "infrastructure_failure" if failed == {"max_latency_s"} else attempt.disposition
+    return attempt.disposition

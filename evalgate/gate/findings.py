@@ -7,7 +7,7 @@ from typing import Literal
 
 from evalgate.base.records import Manifest
 from evalgate.gate.decision import SuiteChange
-from evalgate.gate.evidence import CaseKey
+from evalgate.gate.evidence import UNGRADED, CaseKey
 from evalgate.gate.exact import Table, anytime_sign_p, binomial_tail, sign_p, stratified_p
 from evalgate.gate.samples import LAST_LOOK, Sample
 
@@ -86,3 +86,22 @@ def suite_change(manifest: Manifest, target: str, alike: Counter[Sample], others
         change = "undecided"
     first = _added([(sample.flips(1), cases) for sample, cases in alike.items()])
     return SuiteChange(target, change, *first, p_value, *in_all)
+
+
+def unsettled(manifest: Manifest, samples: Samples) -> set[CaseKey]:
+    """The suspects that might be confirmed, but for trials that went ungraded. Missing evidence excuses nothing."""
+    gaps = {key: sample for key, sample in samples.items() if sample.at_worst is not sample}
+    if not gaps:
+        return set()
+    worst = examine(manifest, {key: sample.at_worst for key, sample in samples.items()})
+    # An outage among the extra trials also uses up the budget of other suspects.
+    starved = any(sample.fresh for sample in gaps.values())
+    touched = samples if starved else gaps
+    cut_short = (key for key, sample in touched.items() if sample.suspect and sample.in_doubt)
+    found = {*worst.regressed, *worst.fell_together, *cut_short}
+    for suite in (suite for suite in worst.suites if suite.change == "regressed"):
+        own = {key: sample for key, sample in samples.items() if key[1] == suite.target}
+        trials = "".join(sample.before + sample.here[sample.repeats :] for sample in own.values())
+        if trials.count(UNGRADED) > manifest.gate.max_infrastructure_rate * len(trials):
+            found.update(key for key, sample in own.items() if sample.at_worst.did_worse)
+    return found

@@ -41,6 +41,13 @@ def count(cases: Iterable[CaseResult]) -> Counts:
     return Counts(**Counter[str](case.disposition for case in cases))
 
 
+def held_apart(manifest: Manifest, cases: Sequence[CaseResult]) -> dict[str, Sequence[CaseResult]]:
+    """The groups of cases that must each meet the rates, by the words that name them: " on `staging`"."""
+    if manifest.rules_version < 2 or len(manifest.targets) < 2:
+        return {"": cases}
+    return {f" on `{each.name}`": [case for case in cases if case.target == each.name] for each in manifest.targets}
+
+
 def mean(values: Sequence[float]) -> float:
     return math.fsum(values) / len(values)
 

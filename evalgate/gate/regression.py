@@ -1,5 +1,6 @@
 """Says which trials a comparison still needs: a live baseline's, and extra ones where there is doubt."""
 
+from collections import Counter
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
@@ -77,7 +78,8 @@ def _suite_round(manifest: Manifest, samples: Samples, left: int, batched: Colle
         return
     for target, alike in by_target(samples).items():
         done = min(sample.fresh for sample in alike)
-        if done >= _SUITE_ROUNDS or sign_p(*flips(alike, done)) > _SUITE_DOUBT:
+        at_worst = Counter(sample.at_worst for sample in alike.elements())
+        if done >= _SUITE_ROUNDS or sign_p(*flips(at_worst, done)) > _SUITE_DOUBT:
             continue
         if suite_change(manifest, target, alike, alike).change == "regressed":
             continue

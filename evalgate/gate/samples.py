@@ -6,7 +6,7 @@ from functools import cached_property, lru_cache
 
 from evalgate.base.records import Manifest
 from evalgate.gate.decision import MustPass
-from evalgate.gate.evidence import FAIL, MISSING, PASS, CaseKey, Evidence
+from evalgate.gate.evidence import FAIL, MISSING, PASS, UNGRADED, CaseKey, Evidence
 from evalgate.gate.exact import Table, fisher_p
 
 ENOUGH_REPEATS = 5  # a stored baseline with fewer is thin
@@ -127,17 +127,32 @@ class Sample:
         rate = passes_before / trials_before
         if self.live:
             return passes_before > 0 and passes <= (rate - _FALL) * trials + _SLACK_LIVE
-        at_worst = fisher_p(Table(passes_before, trials_before, 0, LAST_LOOK))
-        return at_worst <= _WORTHWHILE_P and passes <= max(0, rate - _FALL) * trials + rate * _SLACK_STORED
+        least_p = fisher_p(Table(passes_before, trials_before, 0, LAST_LOOK))
+        return least_p <= _WORTHWHILE_P and passes <= max(0, rate - _FALL) * trials + rate * _SLACK_STORED
+
+    @cached_property
+    def at_worst(self) -> "Sample":
+        """As if each ungraded trial had passed on the baseline and failed here. Itself, if none went ungraded."""
+        first = 0 if self.failed else self.repeats  # otherwise a planned one makes a case that could not run
+        before = self.before.replace(UNGRADED, PASS)
+        here = self.here[:first] + self.here[first:].replace(UNGRADED, FAIL)
+        whole = not self.compared or (before, here) == (self.before, self.here)
+        return self if whole else _sample(before, here, self.repeats, self.live, self.absent)
+
+    @cached_property
+    def in_doubt(self) -> bool:
+        """Whether further trials could still confirm that a suspect fell, with its ungraded ones at their worst."""
+        if self.must_pass or self.fresh >= LAST_LOOK:
+            return False
+        # A steady case can fail once on the baseline, too, and that must not hide its fall.
+        return self.at_worst.looks_fallen or (self.live and len(self.before) == 1)
 
     @cached_property
     def worth_more(self) -> bool:
         """Whether a suspect that is not yet confirmed should get more trials."""
-        mostly_ungraded = self.fresh >= min(LOOKS) and 2 * self._at(self.fresh).trials_here < self.fresh
-        if self.must_pass or self.fresh >= LAST_LOOK or mostly_ungraded:
-            return False
-        # A steady case can fail once on the baseline, too, and that must not hide its fall.
-        return self.looks_fallen or (self.live and len(self.before) == 1)
+        sides = (self.here, self.before) if self.live else (self.here,)
+        ungraded = max(side[self.repeats :].count(UNGRADED) for side in sides)
+        return self.in_doubt and not (self.fresh >= min(LOOKS) and 2 * ungraded > self.fresh)
 
 
 _sample = lru_cache(maxsize=4096)(Sample)

@@ -5,31 +5,37 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from evalgate.base.records import GateRules, Manifest, Verdict
+from evalgate.base.records import Manifest, Verdict
 from evalgate.base.text import counted
 from evalgate.gate import changes
 from evalgate.gate.comparison import compare
-from evalgate.gate.decision import CaseResult, Comparison, Counts, Decision, EvalResult, ThresholdResult
+from evalgate.gate.decision import CaseResult, Comparison, Counts, Decision, EvalResult
 from evalgate.gate.evidence import Evidence
-from evalgate.gate.metrics import RUN_METRICS, case_results, count, measure, reliability
+from evalgate.gate.gaps import gaps_in
+from evalgate.gate.metrics import case_results, count, held_apart, measure, reliability
+from evalgate.gate.thresholds import measured_thresholds, missed_thresholds
+
+MOST_WARNINGS = 5
 
 
 def decide(manifest: Manifest, evidence: Evidence) -> Decision:
-    rules = manifest.gate
-    cases, comparison = compare(manifest, evidence, list(case_results(manifest.evals, evidence)))
+    results = case_results(manifest.evals, evidence)
+    cases, comparison = compare(manifest, evidence, [_unless_blind(case, evidence) for case in results])
     counts = count(cases)
     # A recording's repeats would multiply its totals and lower its pass rate, against bounds meant for one trial.
     bounded = _first_trials(manifest, evidence) if manifest.records_baseline else cases
-    thresholds = tuple(_thresholds(rules, bounded))
-    below_floor = list(_below_floor(rules, count(bounded)))
+    thresholds = tuple(measured_thresholds(manifest, bounded))
+    below_floor = list(_below_floor(manifest, bounded))
     cases = _with_excuses(manifest, cases, below_floor=bool(below_floor))
     failures = [
         *_failed_cases(manifest, cases, counts, comparison),
         *below_floor,
         *_failed_critical(cases),
-        *_missed_thresholds(thresholds),
+        *missed_thresholds(thresholds),
     ]
-    gaps = list(_doubts(manifest, cases, counts, thresholds))
+    if not failures and (failures := list(_none_passed(manifest, cases, evidence))):
+        cases = _with_excuses(manifest, cases, below_floor=True)
+    gaps = list(gaps_in(manifest, cases, thresholds))
     doubts = gaps + list(_blocking_doubt(manifest, cases, comparison))
 
     verdict: Verdict
@@ -52,7 +58,26 @@ def decide(manifest: Manifest, evidence: Evidence) -> Decision:
         comparison=comparison,
         reliability=reliability(cases),
         complete=not gaps,
+        notes=tuple(_notes(manifest, evidence)),
     )
+
+
+def _unless_blind(case: CaseResult, evidence: Evidence) -> CaseResult:
+    """A ban on a tool proves nothing if the path to the calls is wrong."""
+    if case.eval.critical and case.disposition == "passed" and any(entry.reads_tools for entry in case.planned):
+        paths = [path for path in evidence.unmatched.get(case.target, ()) if path.startswith("tool_calls:")]
+        if paths:
+            cause = f"`{paths[0]}` matched in no reply, so its tool calls are unknown"
+            return replace(case, disposition="infrastructure_failure", cause=cause)
+    return case
+
+
+def _notes(manifest: Manifest, evidence: Evidence) -> Iterator[str]:
+    for target in (target.name for target in manifest.targets):
+        whose = f"Target `{target}`: " if len(manifest.targets) > 1 else ""
+        for path in sorted(evidence.unmatched.get(target, ())):
+            yield f"{whose}`{path}` matched in no reply. Check that path: checks that rest on it saw nothing."
+        yield from sorted(whose + warning for name, warning in evidence.warnings if name == target)[:MOST_WARNINGS]
 
 
 def _first_trials(manifest: Manifest, evidence: Evidence) -> list[CaseResult]:
@@ -66,7 +91,7 @@ def _with_excuses(manifest: Manifest, cases: list[CaseResult], *, below_floor: b
     if manifest.baseline is None and not manifest.records_baseline:
         return [replace(case, must_pass="no_baseline") for case in cases]
     if below_floor:  # then every failure is a cause
-        return [replace(case, excused=False) for case in cases]
+        return [replace(case, excused=False, unsettled=False) for case in cases]
     if manifest.records_baseline:
         failed = "behavior_failure"
         return [replace(case, excused=case.disposition == failed and not case.eval.critical) for case in cases]
@@ -79,23 +104,6 @@ def _by_eval(cases: Sequence[CaseResult]) -> Iterator[EvalResult]:
         groups[case.eval.id, case.target].append(case)
     for (_, target), group in groups.items():
         yield EvalResult(group[0].eval, target, count(group), measure(group), sum(case.excused for case in group))
-
-
-def _thresholds(rules: GateRules, cases: Sequence[CaseResult]) -> Iterator[ThresholdResult]:
-    """Each target must meet each threshold by itself: a good one does not carry a bad one."""
-    if not rules.thresholds:
-        return
-    targets = dict.fromkeys(case.target for case in cases)
-    measured = {target: measure(case for case in cases if case.target == target) for target in targets}
-    for threshold in rules.thresholds:
-        name = threshold.metric
-        if name in RUN_METRICS:
-            values = {target: getattr(metrics, name) for target, metrics in measured.items()}
-        else:
-            scored = {target: each.scores[name] for target, each in measured.items() if name in each.scores}
-            values = scored or dict.fromkeys(list(targets)[:1])
-        for target, value in values.items():
-            yield ThresholdResult(threshold, target, value, None if value is None else threshold.is_met_by(value))
 
 
 def _failed_cases(
@@ -113,57 +121,28 @@ def _share_failed(counts: Counts) -> str:
     return f"{counts.behavior_failure:,} of {counted(counts.planned, 'case')} failed"
 
 
-def _below_floor(rules: GateRules, counts: Counts) -> Iterator[str]:
-    if rules.min_pass_rate is not None and counts.pass_rate is not None and counts.pass_rate < rules.min_pass_rate:
-        rate = math.floor(counts.pass_rate * 1000) / 1000  # never rounded up to the minimum
-        floor = f"{rules.min_pass_rate * 100:g}%"
-        yield f"the pass rate of {rate:.1%} is below the minimum of {floor} ({_share_failed(counts)})"
+def _below_floor(manifest: Manifest, cases: Sequence[CaseResult]) -> Iterator[str]:
+    floor = manifest.gate.min_pass_rate
+    for where, own in held_apart(manifest, cases).items():
+        counts = count(own)
+        if floor and counts.pass_rate is not None and counts.pass_rate < floor:
+            rate = math.floor(counts.pass_rate * 1000) / 1000  # never rounded up to the minimum
+            shortfall = f"is below the minimum of {floor * 100:g}% ({_share_failed(counts)})"
+            yield f"the pass rate of {rate:.1%}{where} {shortfall}"
+
+
+def _none_passed(manifest: Manifest, cases: Sequence[CaseResult], evidence: Evidence) -> Iterator[str]:
+    """What breaks everything may break a baseline too. A flaky case passes here with half of its trials."""
+    whole = manifest.rules_version > 1 and not (manifest.selection.label or manifest.shard or manifest.stop)
+    for where, own in held_apart(manifest, cases).items() if whole else ():
+        passing = (case for case in own if case.passes and 2 * case.passes >= len(evidence.outcomes["head"][case.key]))
+        if not any(passing) and (counts := count(own)).behavior_failure:
+            yield f"no case passed{where} ({_share_failed(counts)}), which nothing excuses"
 
 
 def _failed_critical(cases: Sequence[CaseResult]) -> Iterator[str]:
     if critical := sum(case.eval.critical and case.disposition == "behavior_failure" for case in cases):
         yield f"{counted(critical, 'critical case')} failed"
-
-
-def _describe(result: ThresholdResult, results: Sequence[ThresholdResult]) -> str:
-    several = any(other.target != result.target for other in results)
-    return f"`{result.threshold.metric}`" + (f" on `{result.target}`" if several else "")
-
-
-def _missed_thresholds(results: Sequence[ThresholdResult]) -> Iterator[str]:
-    for result in results:
-        if result.holds is False:
-            wanted = f"{result.threshold.comparator} {result.threshold.bound:g}"
-            yield f"{_describe(result, results)} is {result.value:.6g}, but must be {wanted}"
-
-
-def _doubts(
-    manifest: Manifest, cases: Sequence[CaseResult], counts: Counts, thresholds: Sequence[ThresholdResult]
-) -> Iterator[str]:
-    rules = manifest.gate
-    if manifest.shard:
-        yield f"this is only shard {manifest.shard.index}/{manifest.shard.count}; the merge gives the verdict"
-    if manifest.stop:
-        yield manifest.stop.message
-        if not counts.graded:
-            return
-    elif manifest.records_digest is None:
-        yield "the run was killed before it ended; finish it with `--resume`"
-    graded = f"{counts.graded:,} of {counts.planned:,} graded"
-    if counts.infrastructure_failure and counts.infrastructure_failure / counts.planned > rules.max_infrastructure_rate:
-        yield f"{counted(counts.infrastructure_failure, 'case')} could not run ({graded})"
-    elif counts.skipped and counts.skipped / counts.planned > rules.max_skip_rate:
-        yield f"{counted(counts.skipped, 'case')} skipped, above the limit of {rules.max_skip_rate:.0%} ({graded})"
-    elif not counts.graded:
-        yield f"nothing was graded ({graded})"
-    ungraded = [case for case in cases if case.disposition in ("infrastructure_failure", "skipped")]
-    if critical := sum(case.eval.critical for case in ungraded):
-        yield f"{counted(critical, 'critical case')} went ungraded"
-    if unloadable := len({case.id for case in ungraded if case.eval.unloadable}):
-        yield f"{counted(unloadable, 'eval')} could not be loaded"
-    for result in thresholds:
-        if result.holds is None and counts.graded:
-            yield f"{_describe(result, thresholds)} has a threshold, but was not measured"
 
 
 def _blocking_doubt(manifest: Manifest, cases: Sequence[CaseResult], comparison: Comparison | None) -> Iterator[str]:

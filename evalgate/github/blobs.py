@@ -12,6 +12,7 @@ import httpx
 
 from evalgate.base import limits
 from evalgate.github.failures import GitHubError, rejected, unanswered, with_retries
+from evalgate.net.failures import BAD_SETTINGS, unusable_setting
 
 BLOCK_BYTES = 8 * limits.MIB
 MOST_BYTES = 4096 * limits.MIB  # of an artifact that is downloaded, and of each file in it
@@ -21,7 +22,10 @@ _VERSION = {"x-ms-version": "2026-04-06"}
 class Blobs:
     @cached_property
     def _client(self) -> httpx.Client:
-        return httpx.Client(timeout=30)
+        try:
+            return httpx.Client(timeout=30)
+        except BAD_SETTINGS as error:
+            raise GitHubError(unusable_setting(error)) from None
 
     @contextmanager
     def open(self, call: str, method: str, url: str, **options: Any) -> Iterator[httpx.Response]:

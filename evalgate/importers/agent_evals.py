@@ -7,6 +7,7 @@ from typing import Any
 from evalgate.base.json_values import as_text
 from evalgate.base.text import listed
 from evalgate.config.settings import Settings
+from evalgate.config.templates import is_template
 from evalgate.config.yaml_source import Document
 from evalgate.foundry.catalog import BUILT_IN, ITEM_REFERENCE, PREFIX
 from evalgate.importers.translation import ASSERT, Translation, column, evaluator_name
@@ -70,5 +71,4 @@ def _verbatim(value: Any) -> Any:
         return {key: _verbatim(item) for key, item in value.items()}
     if isinstance(value, list):
         return list(map(_verbatim, value))
-    is_template = isinstance(value, str) and ("{{" in value or "{%" in value)
-    return f"{{{{ {json.dumps(value, ensure_ascii=False)} }}}}" if is_template else value
+    return f"{{{{ {json.dumps(value, ensure_ascii=False)} }}}}" if is_template(value) else value

@@ -18,7 +18,7 @@ class Translation:
     def __init__(self, source: Document) -> None:
         self.source = source
         self._lines: dict[Location, int] = {}
-        self._notes: list[str] = []
+        self._notes = list(source.notes)
 
     def get(self, kind: type[_T], *location: str | int) -> _T:
         """A value of this kind, empty if it is absent."""

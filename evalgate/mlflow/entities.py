@@ -72,13 +72,12 @@ def _figures(prefix: str, cases: Sequence[CaseResult]) -> Iterator[tuple[str, fl
 def trace(attempt: Attempt, index: int, experiment: str, run_id: str) -> dict[str, Any]:
     """For a turn that has no trace of the agent's own."""
     turn = attempt.turns[index]
-    unanswered = turn.latency_s is None and attempt.fault is not None
     return {
         "trace_id": f"tr-{uuid4().hex}",
         "trace_location": {"type": "MLFLOW_EXPERIMENT", "mlflow_experiment": {"experiment_id": experiment}},
         "request_time": attempt.started_at or datetime.now(UTC).isoformat(),
         "execution_duration": f"{turn.latency_s or 0:.3f}s",
-        "state": "ERROR" if unanswered else "OK",
+        "state": "ERROR" if turn.unanswered else "OK",
         "request_preview": _text(turn.message, 1000),
         "response_preview": _text(turn.reply, 1000),
         "trace_metadata": {"mlflow.sourceRun": run_id, "mlflow.trace.session": _text(attempt.id, 250)},

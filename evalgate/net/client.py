@@ -10,13 +10,21 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from http.cookiejar import CookieJar
+from typing import Any
 
 import httpx
 
 from evalgate.base.errors import TryFailed
 from evalgate.base.time_limit import TimeLimit
 from evalgate.net import login_walls
-from evalgate.net.failures import STATUS_ADVICE, connection_failure, retry_after, status_failure
+from evalgate.net.failures import (
+    BAD_SETTINGS,
+    STATUS_ADVICE,
+    connection_failure,
+    retry_after,
+    status_failure,
+    unusable_setting,
+)
 from evalgate.net.messages import Reply, Request
 from evalgate.net.throttle import Throttle
 from evalgate.version import __version__
@@ -34,7 +42,7 @@ class _Cookies(httpx.Cookies):
 
 
 class _Client(httpx.AsyncClient):
-    cookies = _Cookies()  # a plain attribute: httpx's property would copy what it is given
+    cookies: Any = None  # a plain attribute: httpx's property would copy what it is given
 
 
 @dataclass
@@ -46,6 +54,7 @@ class HttpClient:
     throttle: Throttle = field(default_factory=lambda: Throttle(None, math.inf))
     token: Callable[[], Awaitable[str]] | None = None  # asked for each request, since tokens expire
     advice: Mapping[int, str] = field(default_factory=dict)  # by status, where the service calls for its own
+    direct: bool = False  # past any proxy
 
     def __post_init__(self) -> None:
         self.url = httpx.URL(self.address)
@@ -86,7 +95,7 @@ class HttpClient:
         """Send a request past the throttle and yield its reply, whatever the status. Redirects stay on the origin."""
         outgoing = await self._built(request, cookies)
         reused = self._keeps_alive and bool(self._idle)
-        client = self._idle.pop() if reused else _Client(verify=self._tls, timeout=None, limits=_LIMITS)
+        client = self._idle.pop() if reused else self._new_client()
         client.cookies = _Cookies(cookies)
         sent_at, response = time.perf_counter(), None
         try:
@@ -105,10 +114,18 @@ class HttpClient:
         finally:
             if response:
                 await response.aclose()
+                # Its stream points back at it, and the cycle would hold each turn's whole history for long.
+                response.stream = httpx.ByteStream(b"")
             if self._keeps_alive:
                 self._idle.append(client)
             else:
                 await client.aclose()
+
+    def _new_client(self) -> _Client:
+        try:
+            return _Client(verify=self._tls, timeout=None, limits=_LIMITS, trust_env=not self.direct)
+        except BAD_SETTINGS as error:
+            raise TryFailed("connection", unusable_setting(error)) from None
 
     @cached_property
     def _tls(self) -> ssl.SSLContext:

@@ -6,6 +6,7 @@ import ssl
 import time
 from collections.abc import Mapping
 from email.utils import parsedate_to_datetime
+from urllib.request import getproxies
 
 import httpx
 
@@ -13,6 +14,7 @@ from evalgate.base.errors import TryFailed
 from evalgate.net import login_walls
 from evalgate.net.messages import Reply
 
+BAD_SETTINGS = (OSError, ValueError, httpx.InvalidURL)  # what httpx raises for the environment's variables
 _RETRYABLE_STATUS = {408, 409, 425}
 STATUS_ADVICE = {
     401: "check the credentials",
@@ -71,3 +73,11 @@ def retry_after(response: httpx.Response) -> float | None:
 def backoff_s(failures: int) -> float:
     """Full jitter: anywhere from nothing up to a bound that doubles."""
     return random.uniform(0, min(8.0, 0.25 * 2 ** min(failures, 10)))
+
+
+def unusable_setting(error: Exception) -> str:
+    """For an HTTP client that could not be made. The error's own text may hold a proxy's password."""
+    if isinstance(error, OSError):
+        return "the certificates that SSL_CERT_FILE or SSL_CERT_DIR names cannot be read; correct or unset it"
+    names = " or ".join(f"{scheme.upper()}_PROXY" for scheme in sorted(getproxies()))
+    return f"the value of {names} cannot be used; a proxy is an http, https or socks5 URL"

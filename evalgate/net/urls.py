@@ -34,3 +34,7 @@ def with_path(url: str, path: str) -> str:
 
 def host_of(url: str) -> str:
     return urlsplit(url).netloc.rpartition("@")[2]
+
+
+def is_loopback(url: str | None) -> bool:
+    return urlsplit(url or "").hostname in LOOPBACK

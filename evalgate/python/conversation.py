@@ -80,7 +80,7 @@ class Conversation:
     @property
     def tool_calls(self) -> Sequence[ToolCall]:
         """Of the last turn, each with `name`, `arguments` and `result`."""
-        calls = self._last_turn().tool_calls
+        calls, self._outcome.reads_tools = self._last_turn().tool_calls, True
         if calls is None:
             raise ValueError("this target does not report tool calls")
         return calls
@@ -137,7 +137,8 @@ class Conversation:
     def _assert(self, kind: str, expected: Any, **modifiers: Any) -> Handle:
         self._last_turn()
         case, turns = self._session.case, tuple(self._outcome.turns)
-        on_last_turn = partial(grading.grade, transcript=Transcript(turns, case.row, case.system), turn=len(turns) - 1)
+        transcript = Transcript(turns, case.row, case.system, self._outcome.broken_off)
+        on_last_turn = partial(grading.grade, transcript=transcript, turn=len(turns) - 1)
         check = make_check(kind, expected, self._line(), **modifiers)
         return self._kept(graded(self._outcome.checks, check, on_last_turn))
 

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass
 from os import PathLike, fspath
 from typing import Any, overload
@@ -14,10 +15,14 @@ from evalgate.suite.schema import EvalSettings
 Script = Callable[[Conversation], Awaitable[None]]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Declared:
     script: Script
     settings: EvalSettings
+
+
+# While a file loads: every eval that is declared, whether or not a name keeps it.
+DECLARED: ContextVar[list[Declared]] = ContextVar("DECLARED")
 
 
 @overload
@@ -43,9 +48,11 @@ def case(script: Script | None = None, /, **given: Any) -> Declared | Callable[[
         if not inspect.iscoroutinefunction(script):
             raise TypeError("@case takes an `async def` with one parameter, the Conversation")
         try:
-            return Declared(script, EvalSettings.model_validate({"description": inspect.getdoc(script)} | given))
+            declared = Declared(script, EvalSettings.model_validate({"description": inspect.getdoc(script)} | given))
         except ValidationError as error:
             found = error.errors()[0]
             raise ValueError(f"@case({found['loc'][0]}=...): {found['msg']}") from None
+        DECLARED.get([]).append(declared)
+        return declared
 
     return declare if script is None else declare(script)

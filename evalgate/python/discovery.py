@@ -9,7 +9,6 @@ from evalgate.base.errors import TryFailed, UsageError
 from evalgate.config.error_messages import explain
 from evalgate.config.yaml_source import read_yaml
 from evalgate.python.loading import Loaded, load_file
-from evalgate.python.script import ScriptDriver
 from evalgate.suite.cases import script_cases
 from evalgate.suite.evals import EvalLoader, unloadable
 from evalgate.suite.schema import EvalSettings, FolderConfig
@@ -46,7 +45,7 @@ def _files(loader: EvalLoader) -> list[Path]:
 def _from_file(loader: EvalLoader, path: Path) -> list[Eval]:
     root = loader.document.path.parent
     file_id = path.relative_to(root).as_posix().removesuffix(".py").removesuffix(".eval")
-    folder = _folder_config(path, root)
+    folder = _folder_config(path, root, loader.notes)
     try:
         functions = load_file(path, root, loader.settings, private=loader.config.report.private)
     except TryFailed as failure:
@@ -57,22 +56,23 @@ def _from_file(loader: EvalLoader, path: Path) -> list[Eval]:
 
 
 def _from_function(loader: EvalLoader, eval_id: str, path: Path, function: Loaded, folder: FolderConfig) -> Eval:
-    own = function.declared.settings
-    eval_ = loader.new_eval(eval_id, path, function.line, own, folder)
+    own = function.settings
+    eval_ = loader.new_eval(eval_id, path, function.driver.line, own, folder)
     with loader.withholding(eval_, own):
         eval_, dataset = loader.with_dataset(eval_, own)
         if eval_.load_fault:
             return eval_
-        driver = ScriptDriver(function.declared.script, path, function.line)
-        return replace(eval_, cases=script_cases(eval_id, function.digest, dataset), driver=driver, scripted=True)
+        cases = script_cases(eval_id, function.digest, dataset)
+        return replace(eval_, cases=cases, driver=function.driver, scripted=True)
 
 
-def _folder_config(path: Path, root: Path) -> FolderConfig:
+def _folder_config(path: Path, root: Path, notes: list[str]) -> FolderConfig:
     """The folder configs between the suite's own and a file; the nearest wins."""
     merged: dict[str, object] = {}
     for folder in reversed(path.relative_to(root).parents[:-1]):
         if (file := root / folder / "evalgate.yml").is_file():
             document = read_yaml(file)
+            notes += document.notes
             try:
                 merged |= FolderConfig.model_validate(document.value or {}).model_dump(exclude_unset=True)
             except ValidationError as error:

@@ -5,21 +5,27 @@ import inspect
 import os
 import sys
 from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import chdir
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
 
+from evalgate.base.cancellation import Cancelled
 from evalgate.base.json_values import digest_of
 from evalgate.config.settings import Settings
-from evalgate.python.declaration import Declared
-from evalgate.python.script import failure_in, prints_through
+from evalgate.python.declaration import DECLARED, Declared
+from evalgate.python.output import prints_through
+from evalgate.python.script import ScriptDriver, failure_in
+from evalgate.suite.schema import EvalSettings
 
 
 @dataclass(frozen=True)
 class Loaded:
     name: str
-    line: int
-    declared: Declared
+    settings: EvalSettings
+    driver: ScriptDriver
     digest: str  # of its code and all that is not another eval, whatever the layout and comments
 
 
@@ -29,28 +35,71 @@ def load_file(path: Path, root: Path, settings: Settings, *, private: bool) -> l
     folders = [str(path.parent), str(root), *filter(None, settings.environ.get("PYTHONPATH", "").split(os.pathsep))]
     sys.path += [folder for folder in map(os.path.abspath, folders) if folder not in sys.path]
     sys.dont_write_bytecode |= settings.in_container  # it would belong to root
-    module = ModuleType(f"evalgate_eval_{digest_of(str(path.absolute()))[:12]}")
-    module.__file__ = str(path.absolute())
+    module, home = ModuleType(f"evalgate_eval_{digest_of(str(path.absolute()))[:12]}"), Path.cwd()
+    module.__file__ = filename = str(path.absolute())
     sys.modules[module.__name__] = module
+    token = DECLARED.set(every := list[Declared]())
     try:
-        tree = ast.parse(path.read_bytes(), module.__file__)
-        with prints_through(settings.console, private=private):
-            exec(compile(tree, module.__file__, "exec"), vars(module))
-        return _evals_in(module, tree)
-    except (Exception, SystemExit) as error:
-        raise failure_in(path, error, "file cannot be loaded:") from None
+        tree = ast.parse(path.read_bytes(), filename)
+        _refuse_shadowed(tree, [path.parent, root], set())
+        with prints_through(settings.console, private=private), chdir(home):
+            exec(compile(tree, filename, "exec"), vars(module))
+            moved_to = None if Path.cwd() == home else Path.cwd()
+        found = list(_evals_in(module, tree, every))
+    except Cancelled:
+        raise
+    except BaseException as error:  # `pytest.importorskip` and `sys.exit` raise no Exception
+        raise failure_in(path, filename, error, "file cannot be loaded:") from None
+    finally:
+        DECLARED.reset(token)
+    return [
+        Loaded(name, each.settings, ScriptDriver(each.script, path, _line_of(each), filename, moved_to), digest)
+        for name, each, digest in found
+    ]
 
 
-def _evals_in(module: ModuleType, tree: ast.Module) -> list[Loaded]:
+def _line_of(declared: Declared) -> int:
+    return int(inspect.unwrap(declared.script).__code__.co_firstlineno)
+
+
+def _evals_in(module: ModuleType, tree: ast.Module, every: Sequence[Declared]) -> Iterator[tuple[str, Declared, str]]:
+    """Each with its name and digest."""
     declared = {name: value for name, value in vars(module).items() if isinstance(value, Declared)}
-    if not declared:
-        raise ValueError("it declares no eval. Put `@case` above an `async def`")
     own = [node for node in tree.body if isinstance(node, ast.AsyncFunctionDef) and node.name in declared]
     if twice := [name for name, uses in Counter(node.name for node in own).items() if uses > 1]:
         raise ValueError(f"two evals are named `{twice[0]}`, so the first would never run. Rename one")
+    for each in every:
+        function = inspect.unwrap(each.script)
+        # One that an imported module keeps is that module's own affair.
+        if not any(value is each for value in (*declared.values(), *function.__globals__.values())):
+            cause = f"the eval `{function.__qualname__}` has no name of its own in the file, so it would never run"
+            raise ValueError(f"{cause}. Move it out of its loop, class or function; for many alike, use `dataset`")
+    if not declared:
+        raise ValueError("it declares no eval. Put `@case` above an `async def`")
     shared = [ast.unparse(node) for node in tree.body if node not in own]
     bodies = {node.name: [ast.unparse(statement) for statement in node.body] for node in own}
-    return [
-        Loaded(name, inspect.unwrap(each.script).__code__.co_firstlineno, each, digest_of([shared, bodies.get(name)]))
-        for name, each in declared.items()
-    ]
+    return ((name, each, digest_of([shared, bodies.get(name)])) for name, each in declared.items())
+
+
+def _refuse_shadowed(tree: ast.Module, folders: Sequence[Path], seen: set[str]) -> None:
+    """All evals share one interpreter, which has one module of each name."""
+    for name in sorted(set(_imported(tree)) - seen):
+        seen.add(name)
+        places = (path for folder in folders for path in (folder / name / "__init__.py", folder / f"{name}.py"))
+        if (meant := next(filter(Path.is_file, places), None)) is None:
+            continue
+        spec = find_spec(name)
+        other = Path(spec.origin if spec and spec.origin else meant)
+        # The standard library and installed packages go first on purpose.
+        is_the_teams = other.is_relative_to(os.path.abspath(folders[-1])) and "site-packages" not in other.parts
+        if is_the_teams and not other.samefile(meant):
+            raise ImportError(f"`import {name}` would give {os.path.relpath(other)}, not {meant}. Rename one of them")
+        _refuse_shadowed(ast.parse(meant.read_bytes(), meant), folders, seen)
+
+
+def _imported(tree: ast.Module) -> Iterator[str]:
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from (alias.name.partition(".")[0] for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+            yield node.module.partition(".")[0]

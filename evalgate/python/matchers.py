@@ -5,15 +5,18 @@ import math
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from decimal import Decimal
+from numbers import Real
 from typing import Any
 
 from evalgate.base.json_values import as_text
 from evalgate.base.records import CheckResult
 from evalgate.checks import grading
 from evalgate.checks.assertion import Assertion
-from evalgate.checks.check import Check, Finding, Subject
+from evalgate.checks.check import PASS_MARK, Check, Finding, Missed, Subject
 from evalgate.python.handle import Handle
 
+_RESULTS = 'Give true or false, a score, or {"pass": ..., "score": ..., "detail": ...}'
 _INLINE_FLAGS = {re.IGNORECASE: "i", re.MULTILINE: "m", re.DOTALL: "s", re.VERBOSE: "x", re.ASCII: "a"}
 
 
@@ -62,7 +65,10 @@ def matched(results: list[CheckResult], matcher: Matcher, value: Any, name: str 
     subject = Subject((), value, is_json=not isinstance(value, str))
 
     def grade(check: Check) -> CheckResult:
-        return grading.conclude(check, turn, replace(grading.find(check, subject), actual=subject.text))
+        try:
+            return grading.conclude(check, turn, replace(grading.find(check, subject), actual=subject.text))
+        except Missed as cause:
+            return grading.without_finding(check, turn, cause).model_copy(update={"actual": subject.text})
 
     check = make_check(matcher.kind, matcher.expected, line, name=name, ignore_case=matcher.ignore_case)
     return graded(results, check, grade)
@@ -79,6 +85,7 @@ def satisfied(
         name=name,
         turn=turn,
         line=line,
+        negated=False,
         passed=finding.holds,
         score=float(finding.holds) if finding.score is None else finding.score,
         expected=f"to satisfy {name}",
@@ -89,17 +96,27 @@ def satisfied(
 
 
 def _finding(answer: object) -> Finding:
+    """Nothing is taken for true just because Python would: "FAIL" and `(False, "why")` both are."""
     if inspect.iscoroutine(answer):
         answer.close()
         raise TypeError("`check` takes a plain function. Await yours first, and check what it gives")
-    if isinstance(answer, tuple):  # `(False, "why")` is true to Python
-        raise TypeError('a check cannot give a tuple. Give {"pass": ..., "score": ..., "detail": ...}')
-    if isinstance(answer, float):
-        answer = {"pass": answer >= 0.5, "score": answer}
-    if not isinstance(answer, Mapping):
+    if _is_truth(answer):
         return Finding(bool(answer))
-    score, detail = answer.get("score"), answer.get("detail")
-    if score is not None and not math.isfinite(score):
-        raise ValueError(f"a check gave the score {score}")
-    reason = detail and as_text(detail)
-    return Finding(bool(answer["pass"]), score=None if score is None else float(score), reason=reason)
+    if isinstance(answer, Real | Decimal):
+        return Finding(_score(answer) >= PASS_MARK, score=_score(answer))
+    if not isinstance(answer, Mapping):
+        raise TypeError(f"a check cannot give a {type(answer).__name__}. {_RESULTS}")
+    verdict, score, detail = answer.get("pass", "missing"), answer.get("score"), answer.get("detail")
+    if not (_is_truth(verdict) or (isinstance(verdict, int) and verdict in (0, 1))):
+        raise TypeError(f"a check's `pass` must be true or false. {_RESULTS}")
+    return Finding(bool(verdict), score=None if score is None else _score(score), reason=detail and as_text(detail))
+
+
+def _is_truth(value: object) -> bool:
+    return value is None or isinstance(value, re.Match) or type(value).__name__ in ("bool", "bool_")  # NumPy's too
+
+
+def _score(value: object) -> float:
+    if not (isinstance(value, Real | Decimal) and math.isfinite(value)):
+        raise ValueError(f"a check gave the score {value!r}, which is no finite number")
+    return float(value)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from evalgate.base.records import BaselineInfo
-from evalgate.base.text import counted
+from evalgate.base.text import counted, listed
 from evalgate.gate.changes import tally
 from evalgate.gate.decision import CaseResult, Comparison, Delta, MustPass
 from evalgate.report import figures
@@ -55,6 +55,8 @@ def standing(report: Report, case: CaseResult) -> str | None:
     comparison = report.decision.comparison
     if comparison is None:
         return f"{'flaky, ' if case.flaky else ''}passed {case.passes} of {case.trials}" if case.trials > 1 else None
+    if case.unsettled:
+        return f"too few trials were graded to excuse it: {tally(case, comparison)}"
     kind = _MUST_PASS[case.must_pass] if case.must_pass and case.change != "regressed" else kind_of(report, case)
     return f"{kind}: {tally(case, comparison)}" if kind else tally(case, comparison)
 
@@ -119,6 +121,8 @@ def about_baseline(report: Report) -> Iterator[str]:
     gating = report.manifest.gate.mode == "regression"
     places = ", ".join(f"`{target.location}`" for target in baseline.targets[:10])
     yield f"The baseline is live at {places}." if baseline.kind == "live" else _stored(baseline)
+    if comparison.called and (keys := report.manifest.sent_to_baseline):
+        yield f"It was sent this run's own {listed(keys)}, so a change there is not compared."
     if not gating:
         yield "The comparison does not gate; `gate: {mode: regression}` makes it."
     elif comparison.thin:

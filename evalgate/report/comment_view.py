@@ -99,7 +99,7 @@ def comment_view(report: Report, rows: int) -> CommentView:
         headline=report.headline,
         verdict=decision.verdict,
         reasons=decision.reasons[: max(1, rows // 2)],
-        notes=report.notes[: max(rows // 5, len(report.provenance))],
+        notes=report.notes[: max(rows // 5, len(report.provenance) + len(decision.notes))],
         counts=decision.counts,
         pass_rate=figures.percent(decision.counts.pass_rate),
         evals=[_eval_row(report, planned) for planned in shown_evals],
@@ -165,6 +165,8 @@ def totals(report: Report) -> list[str]:
     if baseline and baseline.kind == "live" and before.agent_calls:
         shares["baseline"] = _spending(before.agent_calls, "call", before.agent_cost_usd, before.judge_cost_usd)
     took = f"{counted(spent.agent_calls, 'call')} in {figures.seconds(report.manifest.duration_s)}"
+    if report.evidence.retries:
+        took += f", with {figures.retries(report.evidence.retries)}"
     return [took, *(f"{who}: {share}" for who, share in shares.items() if share)]
 
 

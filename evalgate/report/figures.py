@@ -30,3 +30,7 @@ def number(value: float | None) -> str:
         return UNKNOWN
     digits = ",.0f" if abs(value) >= 100 else ".2f" if abs(value) >= 0.01 or not value else ".2g"
     return format(value, digits)
+
+
+def retries(count: int) -> str:
+    return f"{count:,} {'retry' if count == 1 else 'retries'}"

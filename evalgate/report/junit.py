@@ -40,7 +40,7 @@ def render_junit(report: Report) -> Iterator[str]:
     if unexplained:
         tag, message = "failure" if gate_failed else "error", _xml("; ".join(decision.reasons))
         outcome = f'<{tag} message="{message}"/>'
-        yield f'<testcase classname="evalgate" name="gate">{outcome}</testcase>\n'
+        yield f'<testcase classname="evalgate" name="gate" time="0.000">{outcome}</testcase>\n'
     yield "</testsuite>\n</testsuites>\n"
 
 

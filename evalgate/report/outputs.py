@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from evalgate.base.errors import writing
+from evalgate.base.files import replace_file
 from evalgate.base.records import Manifest
 from evalgate.report.comment import render_comment
 from evalgate.report.html.page import render_html
@@ -28,8 +29,8 @@ def write_summary(report: Report, folder: Path) -> None:
 
 
 def _write(path: Path, pieces: Iterable[str]) -> None:
-    with writing(path), path.open("w", encoding="utf-8", errors="replace", newline="\n") as file:
-        file.writelines(pieces)
+    with writing(path):
+        replace_file(path, pieces)
 
 
 def template_digests(manifest: Manifest) -> dict[str, str]:

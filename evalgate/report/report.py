@@ -70,7 +70,7 @@ class Report:
 
     @property
     def notes(self) -> list[str]:
-        return [*self.provenance, *self.manifest.notes]
+        return [*self.provenance, *self.decision.notes, *self.manifest.notes]
 
     def label(self, case: CaseResult) -> str:
         return f"{case.id} on {case.target}" if len(self.manifest.targets) > 1 else case.id
@@ -102,13 +102,15 @@ class Report:
 
     def _miss(self, attempt: Attempt, check: CheckResult) -> Miss:
         turn = attempt.turns[check.turn] if 0 <= check.turn < len(attempt.turns) else None
-        got = turn.reply if turn and check.actual is None else check.actual or ""
+        seen = attempt.turns if check.whole_conversation else [turn] if turn else []
+        got = "\n\n".join(each.reply for each in seen) if check.actual is None else check.actual
+        early = next((f"the model stopped early: {each.cut_short}" for each in seen if each.cut_short), None)
         private = self.manifest.private
         return Miss(
             check=check.name,
             expected=WITHHELD if private else check.expected,
             got=WITHHELD if private else got if got.strip() else "(empty)",
-            reason=check.reason,
+            reason=check.reason if early == check.reason else joined("; ", check.reason, early),
             sent=None if private or turn is None else turn.message,
             turn=check.turn + 1 if len(attempt.turns) > 1 else None,
             soft=check.soft,
@@ -152,4 +154,4 @@ def title_of(name: str | None, selection: Selection, regraded: Regraded | None, 
 
 def cause_of(case: CaseResult) -> str:
     shown = case.representative_try
-    return shown.fault.message if shown and shown.fault else NOT_RUN
+    return shown.fault.message if shown and shown.fault else case.cause or NOT_RUN

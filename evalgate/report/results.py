@@ -30,10 +30,12 @@ def render_results(report: Report) -> Iterator[str]:
             for each in decision.thresholds
         ],
         "spent": {side: asdict(spent) for side, spent in report.evidence.spent.items()},
+        "retries": report.evidence.retries,
         "name": manifest.name,
         "commit": manifest.origin.commit,
         "regraded": manifest.regraded and manifest.regraded.model_dump(),
         "targets": [target.model_dump() for target in manifest.targets],
+        "judges": {grader: judge.model_dump() for grader, judge in manifest.judges.items()},
         "datasets": [lineage.model_dump() for lineage in manifest.datasets],
         "links": [link.model_dump() for link in manifest.links],
         "evals": [

@@ -23,6 +23,8 @@ def print_report(report: Report, console: Console, folder: Path) -> None:
     if any(case.planned for case in decision.cases):
         parts = (_summary, _failures, _changes, _outages, _table, _figures)
         console.say("\n".join([*(line for part in parts for line in part(report)), ""]))
+    for note in decision.notes:
+        console.warn(note)
     console.say(f"{report.headline}: {decision.reasons[0]}", colour=_COLOURS[decision.verdict])
     for reason in decision.reasons[1:]:
         console.say(f"  and {reason}")
@@ -72,6 +74,8 @@ def _figures(report: Report) -> Iterator[str]:
     sentences = list(changes.about_baseline(report))
     if repeats := changes.repeats(report):
         sentences.append(f"With repeats, {repeats}")
+    if retries := report.evidence.retries:
+        sentences.append(f"It took {figures.retries(retries)}.")
     if sentences:
         yield from ("", *sentences)
 

@@ -8,13 +8,11 @@ from evalgate.base.errors import TryFailed
 from evalgate.base.outcome import Outcome
 from evalgate.base.records import CheckResult, Turn
 from evalgate.checks import grading
-from evalgate.checks.check import Check, Finding, GraderName, Transcript
+from evalgate.checks.check import PASS_MARK, Check, Finding, GraderName, Transcript
 from evalgate.checks.judged import material
 from evalgate.run.plan import Job
 from evalgate.targets.model_client import ModelClient, Question
 from evalgate.targets.usage import cost_of, sum_usage
-
-PASS_MARK = 0.5
 
 
 class Grader(ABC):
@@ -32,17 +30,32 @@ class Graders:
 
     by_name: Mapping[GraderName, Grader]
 
-    async def grade(self, job: Job, turns: Sequence[Turn], check: Check, turn: int) -> CheckResult:
+    async def grade(self, job: Job, outcome: Outcome, check: Check, turn: int) -> CheckResult:
+        transcript = job.transcript(outcome.turns, outcome.broken_off)
         if grader := self.by_name.get(check.spec.type.grader):
-            return await grader.grade(check, job.transcript(turns), turn, job)
-        return grading.grade(check, job.transcript(turns), turn)
+            return _carried(outcome, check, turn) or await grader.grade(check, transcript, turn, job)
+        return grading.grade(check, transcript, turn)
 
     async def grade_case(self, job: Job, outcome: Outcome) -> None:
-        """Adds the results of the case's own checks, on the turns that were answered."""
+        """Adds the results of the case's own checks: on the turns that were answered, and failures that will last."""
         answered = len(outcome.turns)
         for turn, check in job.case.checks():
             if answered == len(job.case.steps) or (turn < answered and check.spec.scope == "turn"):
-                outcome.checks.append(await self.grade(job, outcome.turns, check, turn))
+                outcome.checks.append(await self.grade(job, outcome, check, turn))
+            elif failure := grading.lasting_failure(check, job.transcript((), outcome.broken_off), turn):
+                outcome.checks.append(failure)
+
+
+def _carried(outcome: Outcome, check: Check, turn: int) -> CheckResult | None:
+    """A verdict that was given is neither paid for nor drawn again."""
+    expected = grading.describe(check)
+    for earlier in outcome.carried:
+        # An eval in Python adds its bounds to `expected` afterwards.
+        if (earlier.turn, earlier.kind) == (turn, check.spec.kind) and earlier.expected.startswith(expected):
+            outcome.carried.remove(earlier)
+            graded = earlier.passed is not None or not earlier.applicable
+            return earlier.model_copy(update={"expected": expected, "carried_over": True}) if graded else None
+    return None
 
 
 @dataclass(frozen=True)

@@ -2,14 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from urllib.parse import urlsplit
 
 from evalgate.base.json_values import digest_of
 from evalgate.base.outcome import now
-from evalgate.base.records import BaselineInfo, Manifest, PlannedEval, Shard, Side, Turn
+from evalgate.base.records import RULES_VERSION, BaselineInfo, JudgeInfo, Manifest, PlannedEval, Shard, Side, Turn
 from evalgate.checks.check import Transcript
 from evalgate.config.settings import Settings
 from evalgate.gate.evidence import CaseKey
+from evalgate.net.urls import host_of
 from evalgate.suite.types import Case, Eval, Suite
+from evalgate.targets.config import JudgeConfig
 from evalgate.targets.target import Target
 from evalgate.version import __version__
 
@@ -28,8 +31,8 @@ class Job:
     def key(self) -> CaseKey:
         return self.case.id, self.target.name
 
-    def transcript(self, turns: Sequence[Turn]) -> Transcript:
-        return Transcript(turns, self.case.row, self.case.system or self.target.config.system)
+    def transcript(self, turns: Sequence[Turn], broken_off: Sequence[Sequence[Turn]] = ()) -> Transcript:
+        return Transcript(turns, self.case.row, self.case.system or self.target.config.system, broken_off)
 
 
 def cases_in(suite: Suite, shard: Shard | None) -> Iterator[tuple[Eval, Case]]:
@@ -51,6 +54,7 @@ def bare_manifest(settings: Settings) -> Manifest:
     options = settings.options
     return Manifest(
         version=__version__,
+        rules_version=RULES_VERSION,
         name=options.name,
         config=options.config_path.as_posix(),
         origin=settings.origin,
@@ -78,7 +82,9 @@ def manifest_for(suite: Suite, settings: Settings) -> Manifest:
         "suite_digest": digest_of([definitions, suite.gate.model_dump(exclude_defaults=True), *answers]),
         "evals": evals,
         "targets": tuple(target.info(redactor) for target in suite.targets.values()),
+        "judges": judges_of(suite, settings),
         "gate": suite.gate,
+        "sent_to_baseline": _sent_to_baseline(suite),
         "baseline": BaselineInfo(kind="live", targets=live) if live else None,
         "datasets": tuple(dict.fromkeys(eval_.dataset for eval_ in suite.evals if eval_.dataset)),
         "notes": tuple(map(redactor.text, (*settings.notes, *suite.notes))),
@@ -98,5 +104,30 @@ def _planned(eval_: Eval) -> PlannedEval:
         line=eval_.line,
         targets=eval_.targets,
         repeats=eval_.repeats,
+        scores=tuple(dict.fromkeys(check.spec.score_name for check in eval_.distinct_checks if not eval_.skip)),
         cases={case.id: case.digest for case in eval_.cases},
     )
+
+
+def _sent_to_baseline(suite: Suite) -> tuple[str, ...]:
+    """A live baseline is another address under this run's own settings."""
+    configs = [target.config for target in suite.baseline_targets.values()]
+    return tuple(key for key in ("model", "system", "body") if any(getattr(config, key) for config in configs))
+
+
+def judges_of(suite: Suite, settings: Settings) -> dict[str, JudgeInfo]:
+    redactor, own, project = settings.console.redactor, suite.config.judge or JudgeConfig(), suite.config.foundry
+
+    def info(model: str | None, url: str | None, *more: object) -> JudgeInfo:
+        location = redactor.text(host_of(url or "") + urlsplit(url or "").path.rstrip("/"))
+        named = model if model and "/deployments/" not in location else location
+        return JudgeInfo(model=redactor.value(model), location=location, digest=digest_of([named, *more])[:16])
+
+    judges = {}
+    if suite.uses("judge") or any(eval_.scripted for eval_ in suite.evals):
+        deployment = settings.options.judge_deployment or own.model or project.judge_deployment
+        model, url = (own.model, own.url) if own.url else (deployment, project.endpoint)
+        judges["judge"] = info(model, url, redactor.value(own.body), suite.judge_variables)
+    if suite.uses("evaluator"):
+        judges["evaluator"] = info(project.judge_deployment, project.endpoint)
+    return judges

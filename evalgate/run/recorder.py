@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from evalgate.base.errors import TryFailed
 from evalgate.base.outcome import Outcome
-from evalgate.base.records import Attempt, CaseInfo, CheckResult, Disposition, Fault, Turn
+from evalgate.base.records import Attempt, CaseInfo, CheckResult, Disposition, Fault
 from evalgate.base.redaction import Redactor
-from evalgate.checks.catalog import grader_of
+from evalgate.checks.catalog import grader_of, reads_tools
 from evalgate.run.plan import Job
 from evalgate.run.progress import Progress
 from evalgate.store.folder import Store
@@ -28,7 +28,7 @@ class Recorder:
         store, manifest = self._store, self._store.manifest
         fault = outcome.fault or _ungraded(outcome.checks)
         earlier = [entry.number for entry in store.evidence.tries(job.key, job.side) if entry.trial == job.trial]
-        unanswered = () if outcome.unanswered is None else (Turn(message=outcome.unanswered),)
+        graders = set(map(grader_of, outcome.checks))
         attempt = Attempt(
             case=CaseInfo(id=job.case.id, eval=job.eval.id, digest=job.case.digest),
             target=self._targets[job.side, job.target.name],
@@ -36,9 +36,11 @@ class Recorder:
             trial=job.trial,
             try_number=max(earlier, default=0) + 1,
             regraded=outcome.regraded,
+            judges={grader: judge for grader, judge in manifest.judges.items() if grader in graders},
+            reads_tools=outcome.reads_tools or any(map(reads_tools, outcome.checks)),
             started_at=outcome.started_at,
             disposition=_disposition(outcome, fault, strict=manifest.gate.strict),
-            turns=(*outcome.turns, *unanswered),
+            turns=tuple(outcome.all_turns),
             checks=tuple(outcome.checks),
             fault=fault,
             skip_reason=outcome.skip_reason,

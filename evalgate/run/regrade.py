@@ -1,23 +1,20 @@
 """`--regrade`: an earlier run's conversations stand in for the agent, wherever the same things are sent."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import accumulate
 from pathlib import Path
-from typing import Any
 
-from evalgate.base.errors import TryFailed, UsageError
-from evalgate.base.records import Attempt, Manifest, Regraded, Turn
-from evalgate.base.time_limit import TimeLimit
+from evalgate.base.errors import UsageError
+from evalgate.base.records import Attempt, Manifest, Regraded
 from evalgate.run.plan import Job
+from evalgate.run.replay import Replay
 from evalgate.store.folder import Store, read_manifest
-from evalgate.targets.agent import Agent, CaseInputs, Session
-from evalgate.targets.usage import cost_of
-
-_NONE_STORED = "no stored conversation sent what this case sends. Run it without `--regrade`"
-_REDACTED = "a secret was masked in the stored turn, so it is no evidence. Run the case without `--regrade`"
+from evalgate.suite.types import Eval, Suite
+from evalgate.targets.agent import Agent
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +24,7 @@ class _Stored:
     record: str
     case: str
     eval: str
+    opening: int  # the key of its first message
     inputs: str | None  # the digest of what its first turn sent beside the message
     answered: int  # turns
 
@@ -45,83 +43,74 @@ class StoredConversations:
         self._places_then, self._places_now = _places(manifest), dict[str, int]()
         self._used: set[tuple[str, int, str]] = set()
         for attempt in self._store.records():
-            if attempt.side == "head" and (turns := _answered(attempt)):
-                stored = _Stored(attempt.id, attempt.case.id, attempt.case.eval, turns[0].inputs_digest, len(turns))
-                self._by_case[attempt.target.name, attempt.trial, stored.case] = stored
-                for opening in _openings([turn.message for turn in turns]):
-                    self._by_opening[attempt.target.name, attempt.trial, opening].append(stored)
+            if attempt.side == "head" and attempt.turns:
+                self._index(attempt)
+
+    def _index(self, attempt: Attempt) -> None:
+        side, case, turns = (attempt.target.name, attempt.trial), attempt.case, attempt.turns
+        openings, answered = _openings([turn.message for turn in turns]), sum(not turn.unanswered for turn in turns)
+        stored = _Stored(attempt.id, case.id, case.eval, openings[0], turns[0].inputs_digest, answered)
+        if answered >= self._by_case.get((*side, case.id), stored).answered:
+            self._by_case[*side, case.id] = stored
+        for opening in openings:
+            self._by_opening[*side, opening].append(stored)
+
+    def fitted(self, suite: Suite) -> Suite:
+        """The suite with the stored run's repeats, unless it sets its own, and with what is left out said."""
+        then = {planned.id: planned.repeats for planned in self.manifest.evals}
+        own = "repeats" in suite.config.model_fields_set
+
+        def fitted(eval_: Eval) -> Eval:
+            kept = own or eval_.repeats > 1 or eval_.load_fault
+            return eval_ if kept else replace(eval_, repeats=then.get(eval_.id, 1))
+
+        suite = replace(suite, evals=tuple(map(fitted, suite.evals)))
+        return replace(suite, notes=(*suite.notes, *self._caveats(suite, then)))
+
+    def _caveats(self, suite: Suite, repeats_then: dict[str, int]) -> Iterator[str]:
+        if any(eval_.repeats < repeats_then.get(eval_.id, 1) for eval_ in suite.evals):
+            yield "The stored run has more trials than `repeats` asks for, and the others are not graded."
+        unstored = any(each.answered and each.inputs is None for each in self._by_case.values())
+        prompted = any(target.config.system for target in suite.targets.values())
+        if unstored and (prompted or any(eval_.scripted for eval_ in suite.evals)):
+            yield "An earlier release stored this run, so a changed `system` or a new `t.reset()` goes unnoticed."
 
     def named_in(self, manifest: Manifest) -> Manifest:
         """The manifest with the mark, and with the targets that gave the answers."""
         earlier, self._places_now = self.manifest, _places(manifest)
         mark = Regraded(folder=self._folder.as_posix(), commit=earlier.origin.commit, started_at=earlier.started_at)
         tested = {target.name: target for target in earlier.targets}
-        targets = tuple(tested.get(target.name, target) for target in manifest.targets)
+        targets = tuple(tested.get(own.name, own) if own.calls_agent else own for own in manifest.targets)
         return manifest.model_copy(update={"regraded": earlier.regraded or mark, "targets": targets})
 
     def make_way_for(self, store: Store) -> None:
         self._store.make_way_for(store)
 
     def agent_for(self, job: Job) -> Agent:
-        return _Replay(self, job)
+        """Answers that stand in a dataset are read from it anew."""
+        protocol = job.target.protocol
+        return Replay(job, partial(self._tries_for, job)) if protocol.calls_agent else protocol.connect(0)
 
-    def best_for(self, job: Job, message: str, inputs: str) -> Attempt | None:
-        """Of those that began as this case does, the one most likely its own: an edited check may have renamed it."""
+    def _tries_for(self, job: Job, message: str, inputs: str) -> list[Attempt]:
+        """Of those that began as this case does, the ones most likely its own: an edited check may have renamed it."""
         side, case = (job.target.name, job.trial), job.case.id
         openings = _openings([step.message for step in job.case.steps] or [message])
+        own = self._by_case.get((*side, case))
         alike = next(filter(None, (self._by_opening.get((*side, opening)) for opening in reversed(openings))), [])
 
         def kinship(stored: _Stored) -> tuple[int, ...]:
             unclaimed = stored.case not in self._places_now and (*side, stored.case) not in self._used
             in_place = self._places_then.get(stored.case) == self._places_now[case]
-            own, same_eval = stored.case == case, stored.eval == job.eval.id
-            return stored.inputs in (inputs, None), own, same_eval, unclaimed, in_place, stored.answered
+            return stored.inputs in (inputs, None), stored.eval == job.eval.id, unclaimed, in_place, stored.answered
 
-        # Of a case's equal tries the last is taken. A masked message matches none, and its own record says why.
-        best = max(reversed(alike), key=kinship, default=self._by_case.get((*side, case)))
-        if best is None:
-            return None
+        # Its own record serves even if it holds no answer: another case's would hide that.
+        best = own if own and own.opening == openings[0] and own.inputs in (inputs, None) else None
+        # Of equal tries the last is taken. A masked message matches none, and its own record says why.
+        if (best := best or max(reversed(alike), key=kinship, default=own)) is None:
+            return []
         self._used.add((*side, best.case))
-        return self._store.read(best.record)
-
-
-@dataclass
-class _Replay(Agent):
-    """One try. It is its own session, since a conversation that was reset goes on in the same record."""
-
-    calls_agent = False
-    replays = True
-
-    source: StoredConversations
-    job: Job
-    attempt: Attempt | None = None
-    served: int = 0
-    after_reset: bool = False
-
-    def open_session(self, case: CaseInputs, limit: TimeLimit) -> Session:
-        self.after_reset = self.served > 0
-        return self
-
-    async def send(self, message: str, tool_results: Mapping[str, Any]) -> Turn:
-        target = self.job.target
-        inputs = target.inputs_digest(self.job.case, tool_results, after_reset=self.after_reset)
-        self.attempt = attempt = self.attempt or self.source.best_for(self.job, message, inputs)
-        turn = next(iter(_answered(attempt)[self.served :]), None) if attempt else None
-        if turn and turn.redacted:
-            raise TryFailed("ungraded", _REDACTED)
-        if not (attempt and turn and turn.message == message and self._sent_alike(attempt, turn, inputs, tool_results)):
-            raise TryFailed("bad_reply", _NONE_STORED)
-        self.served, self.after_reset = self.served + 1, False
-        return turn.model_copy(update={"cost_usd": cost_of(turn.usage, target.config.price) or turn.cost_usd})
-
-    def _sent_alike(self, attempt: Attempt, turn: Turn, inputs: str, tool_results: Mapping[str, Any]) -> bool:
-        if turn.inputs_digest is not None:
-            return turn.inputs_digest == inputs
-        # The first release stored only the message, and the results of tools.
-        case, answered = self.job.case, (call for call in turn.tool_calls or () if call.name in tool_results)
-        nothing_else = not (case.system or self.job.target.row_columns)
-        same_results = all(call.result == tool_results[call.name] for call in answered)
-        return (attempt.case.digest == case.digest or nothing_else) and same_results
+        tries = (entry.id for entry in self._store.evidence.tries((best.case, side[0])) if entry.trial == job.trial)
+        return [self._store.read(record) for record in sorted(tries, key=lambda record: record == best.record)]
 
 
 def _original(store: Store) -> Store:
@@ -133,13 +122,6 @@ def _original(store: Store) -> Store:
                 if read_manifest(folder).started_at == mark.started_at:
                     return Store.open(folder)
     return store
-
-
-def _answered(attempt: Attempt) -> Sequence[Turn]:
-    """A conversation that broke off ends with the bare message that got no answer."""
-    last = attempt.turns[-1] if attempt.turns and attempt.fault else None
-    unanswered = last and last.inputs_digest is None and last.latency_s is None and not (last.reply or last.tool_calls)
-    return attempt.turns[:-1] if unanswered else attempt.turns
 
 
 def _openings(messages: Sequence[str]) -> list[int]:

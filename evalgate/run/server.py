@@ -8,14 +8,14 @@ import tempfile
 import time
 from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager, suppress
-from typing import IO
+from typing import IO, Any
 
 from evalgate.base.errors import Inconclusive, TryFailed
 from evalgate.base.time_limit import TimeLimit
 from evalgate.config.settings import Settings
 from evalgate.net.client import HttpClient
 from evalgate.net.messages import Request
-from evalgate.net.urls import host_of
+from evalgate.net.urls import host_of, is_loopback
 from evalgate.suite.schema import ServerConfig
 from evalgate.suite.types import Suite
 
@@ -45,6 +45,7 @@ async def running(config: ServerConfig, suite: Suite, settings: Settings) -> Asy
             stderr=subprocess.STDOUT,
             start_new_session=True,
         )
+        guard = _guard(process.pid)
         try:
             if cause := await _start_failure(process, url, config.timeout):
                 said = "" if suite.config.report.private else _last_words(output, settings)
@@ -52,6 +53,15 @@ async def running(config: ServerConfig, suite: Suite, settings: Settings) -> Asy
             yield
         finally:
             _stop(process)
+            with guard:
+                guard.kill()
+
+
+def _guard(group: int) -> "subprocess.Popen[bytes]":
+    """Ends the app if this process is killed: its pipe then closes."""
+    script = f"read _; kill -s TERM -- -{group} && sleep {_GRACE_S:.0f} && kill -s KILL -- -{group}"
+    quiet: dict[str, Any] = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    return subprocess.Popen(script, shell=True, stdin=subprocess.PIPE, start_new_session=True, **quiet)
 
 
 async def _start_failure(process: "subprocess.Popen[bytes]", url: str, seconds: float) -> str | None:
@@ -67,7 +77,11 @@ async def _start_failure(process: "subprocess.Popen[bytes]", url: str, seconds: 
 
 async def _answers(url: str) -> bool:
     with suppress(TryFailed):
-        async with aclosing(HttpClient(url)) as client, TimeLimit(5), client.open(Request(method="GET")):
+        async with (
+            aclosing(HttpClient(url, direct=is_loopback(url))) as client,
+            TimeLimit(5),
+            client.open(Request(method="GET")),
+        ):
             return True
     return False
 

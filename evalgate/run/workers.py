@@ -7,7 +7,7 @@ from functools import partial
 
 from evalgate.base.errors import Inconclusive, OverBudget, TryFailed
 from evalgate.base.outcome import Outcome
-from evalgate.base.records import CheckResult, Side
+from evalgate.base.records import CheckResult, Side, Turn
 from evalgate.base.time_limit import TimeLimit
 from evalgate.checks.check import Check
 from evalgate.gate.regression import planned_cases
@@ -17,6 +17,7 @@ from evalgate.run.engine import Producer
 from evalgate.run.graders import Graders
 from evalgate.run.guards import OutageWatch
 from evalgate.run.plan import Job
+from evalgate.run.replay import broken_off
 from evalgate.targets.agent import Agent
 from evalgate.targets.recording import RecordingSession
 
@@ -67,8 +68,11 @@ class Workers(Producer):
         return None
 
     async def _trial(self, job: Job) -> None:
+        store = self._run.store
+        stored = store.evidence.tries(job.key, job.side)
+        earlier = broken_off([store.read(entry.id) for entry in stored if entry.trial == job.trial and entry.fault])
         for failures in range(job.eval.retries + 1):
-            outcome, over_budget = await self._converse(job)
+            outcome, over_budget = await self._converse(job, earlier)
             await self._graders.grade_case(job, outcome)
             attempt = self._run.recorder.record(job, outcome)
             if over_budget:
@@ -80,21 +84,23 @@ class Workers(Producer):
                 self._give_up_on(job, outage)
             if not again:
                 break
+            earlier = [*earlier, outcome.all_turns]
             await asyncio.sleep(pause)
         if not outcome.pending:  # that one is counted once it is graded
             self._run.progress.advance(attempt.disposition)
 
-    async def _converse(self, job: Job) -> tuple[Outcome, OverBudget | None]:
+    async def _converse(self, job: Job, earlier: Sequence[Sequence[Turn]]) -> tuple[Outcome, OverBudget | None]:
         if job.side == "baseline" and job.target.name in self._dead_baselines:
             return Outcome(fault=TryFailed("connection", "not called, since the baseline is down").fault), None
         agent, limit = self._agent_for(job), TimeLimit(job.eval.timeout)
-        outcome = Outcome(regraded=agent.replays)
+        outcome = Outcome(regraded=agent.replays, earlier=earlier)
+        agent.recall(outcome)
         spend = partial(self._run.budget.spend_call, 1 if agent.calls_agent else 0)
         session = RecordingSession(agent, job.target, job.case, limit, outcome, spend)
 
         async def grade(check: Check, turn: int) -> CheckResult:
             with limit.paused():
-                return await self._graders.grade(job, outcome.turns, check, turn)
+                return await self._graders.grade(job, outcome, check, turn)
 
         try:
             async with limit:
@@ -104,6 +110,9 @@ class Workers(Producer):
         except OverBudget:
             if not outcome.turns:  # otherwise they were paid for, and are stored first
                 raise
+        capped = self._run.suite.config.max_cost and job.target.config.price and agent.calls_agent
+        if capped and any(turn.cost_usd is None for turn in outcome.turns):
+            self._run.note(f"`max_cost` cannot be enforced: target `{job.target.name}` gave no token counts.")
         return outcome, session.over_budget
 
     def _give_up_on(self, job: Job, cause: str) -> None:

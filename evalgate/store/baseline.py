@@ -2,8 +2,10 @@
 
 from pathlib import Path
 
-from evalgate.base.records import BaselineInfo, Manifest, Selection, TrendPoint
+from evalgate.base.records import BaselineInfo, Manifest, PlannedEval, Selection, TrendPoint
 from evalgate.base.redaction import Redactor
+from evalgate.base.text import counted
+from evalgate.checks.catalog import grader_of
 from evalgate.gate.evidence import Evidence
 from evalgate.gate.metrics import case_results, trend_point
 from evalgate.gate.verdict import decide
@@ -27,8 +29,20 @@ class StoredBaseline:
         if flaw:
             return manifest.model_copy(update={"notes": (*manifest.notes, f"The stored run is no baseline: {flaw}.")})
         kept = {name: getattr(earlier, name) for name in ("targets", "origin", "started_at", "evals")}
+        notes = manifest.notes
+        if judged := self._judged_by_another(manifest):
+            kept["evals"] = tuple(_as_changed(planned, judged) for planned in earlier.evals)
+            cases = f"{counted(len(judged), 'case')} of the baseline, which count as changed and must pass"
+            notes += (f"Another judge graded {cases}. Record the baseline again with today's judge.",)
         info = BaselineInfo(kind="stored", **kept)
-        return manifest.model_copy(update={"baseline": info, "trend": trend_of(self._earlier)})
+        return manifest.model_copy(update={"baseline": info, "trend": trend_of(self._earlier), "notes": notes})
+
+    def _judged_by_another(self, manifest: Manifest) -> set[str]:
+        """The cases whose grades say nothing under today's judges. One model at another address is the same judge."""
+        now, then = manifest.judges, self._earlier.manifest.judges
+        replaced = {name for name in now.keys() & then.keys() if now[name].digest != then[name].digest}
+        records = self._earlier.records() if replaced else ()
+        return {attempt.case.id for attempt in records if replaced.intersection(map(grader_of, attempt.checks))}
 
     def copy_into(self, store: Store) -> None:
         """Copy the planned trials of the cases that both runs define alike, unless they are there already."""
@@ -39,7 +53,7 @@ class StoredBaseline:
         planned = case_results(manifest.evals, Evidence())
         digests = {case.key: case.eval.cases[case.id] for case in planned}
         # Not the earlier run's extra trials: only failures got them, so they are no fair sample.
-        for case in case_results(earlier.manifest.evals, earlier.evidence):
+        for case in case_results(manifest.baseline.evals, earlier.evidence):
             if digests.get(case.key) != case.eval.cases[case.id]:
                 continue
             copied = store.evidence.trials(case.key, "baseline")
@@ -47,6 +61,11 @@ class StoredBaseline:
                 if entry.trial not in copied:
                     attempt = earlier.read(entry.id).model_copy(update={"side": "baseline"})
                     store.append(scrubbed(attempt, Redactor(), private=manifest.private), BASELINE)
+
+
+def _as_changed(planned: PlannedEval, cases: set[str]) -> PlannedEval:
+    """The judge is part of a judged case's definition."""
+    return planned.model_copy(update={"cases": planned.cases | dict.fromkeys(cases & planned.cases.keys(), "judged")})
 
 
 def why_no_baseline(store: Store, selection: Selection | None = None) -> str | None:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,10 +12,11 @@ from typing import Any, BinaryIO, Self, TypeVar
 from pydantic import ValidationError
 
 from evalgate.base.errors import UsageError, cannot_write, writing
+from evalgate.base.files import replace_file
 from evalgate.base.json_values import canonical_json, digest_of
 from evalgate.base.records import Attempt, Manifest
 from evalgate.gate.evidence import Evidence
-from evalgate.store.migrations import completed_attempt
+from evalgate.store.migrations import completed_attempt, with_turned_scores
 
 MANIFEST = "manifest.json"
 ATTEMPTS = "attempts.jsonl"
@@ -33,6 +35,7 @@ def attempt_id(case: str, target: str, side: str, trial: int, try_number: int) -
 class Store:
     def __init__(self, folder: Path, manifest: Manifest) -> None:
         self.folder = folder
+        self._home = Path.cwd()  # an eval may change the working directory
         self.manifest = manifest
         self.evidence = Evidence()
         self._displaced_to: Path | None = None  # where an earlier run in this folder went
@@ -47,8 +50,8 @@ class Store:
         with writing(folder):
             folder.mkdir(parents=True, exist_ok=True)
             if earlier := [name for name in (*OUTPUTS, *RECORD_FILES, MANIFEST) if (folder / name).exists()]:
-                taken = [int(path.name) for path in folder.glob("previous/*") if path.name.isdecimal()]
-                store._displaced_to = keep = folder / "previous" / str(max(taken, default=0) + 1)
+                newest = next((int(path.name) for path in earlier_runs(folder)), 0)
+                store._displaced_to = keep = folder / "previous" / str(newest + 1)
                 keep.mkdir(parents=True)
                 for name in earlier:
                     (folder / name).rename(keep / name)
@@ -67,6 +70,9 @@ class Store:
         if store.manifest.records_digest not in (None, store._records_digest()):
             raise UsageError(f"{folder / ATTEMPTS}: records were added or removed after the run ended. {_UNTOUCHED}")
         return store
+
+    def path(self, name: str) -> Path:
+        return self._home / self.folder / name
 
     def make_way_for(self, new: "Store") -> None:
         """Keep reading this run's records, if creating `new` moved them."""
@@ -90,7 +96,7 @@ class Store:
 
     def _note(self, attempt: Attempt, name: str) -> None:
         self._index[attempt.id] = (name, self._sizes[name], attempt.digest)
-        self.evidence.add(attempt)
+        self.evidence.add(with_turned_scores(attempt) if self.manifest.rules_version > 1 else attempt)
 
     def append(self, attempt: Attempt, name: str = ATTEMPTS) -> Attempt:
         """Give a record its id and digest, and put it on disk before anything else happens."""
@@ -110,7 +116,7 @@ class Store:
         """Unbuffered, so that a kill loses nothing. Half a line is cut off when the run is sealed or resumed."""
         try:
             if name not in self._files:
-                self._files[name] = (self.folder / name).open("ab", buffering=0)
+                self._files[name] = self.path(name).open("ab", buffering=0)
                 self._files[name].truncate(self._sizes[name])
             while line:
                 line = line[self._files[name].write(line) :]
@@ -121,7 +127,7 @@ class Store:
 
     def read(self, identity: str) -> Attempt:
         name, offset, _ = self._index[identity]
-        with (self.folder / name).open("rb") as file:
+        with self.path(name).open("rb") as file:
             file.seek(offset)
             return Attempt.model_validate(completed_attempt(json.loads(file.readline())))
 
@@ -134,16 +140,13 @@ class Store:
         changed = self.manifest.model_copy(update=changes)
         content = changed.model_dump(exclude={"digest"})
         self.manifest = changed.model_copy(update={"digest": digest_of(content)})
-        draft = self.folder / f"{MANIFEST}.partial"
         with writing(self.folder / MANIFEST):
-            draft.write_text(json.dumps(content | {"digest": self.manifest.digest}) + "\n")
-            os.replace(draft, self.folder / MANIFEST)
+            replace_file(self.path(MANIFEST), [json.dumps(content | {"digest": self.manifest.digest}), "\n"])
 
     def reopen(self, **changes: Any) -> None:
         """Take up a run again. Its outputs go, so that a second kill leaves none that are out of date."""
         self.amend(records_digest=None, stop=None, report_url=None, **changes)
-        for name in OUTPUTS:
-            (self.folder / name).unlink(missing_ok=True)
+        remove_outputs(self.folder)
 
     def seal(self, **changes: Any) -> None:
         """End the run: from now on a record that is added or removed is noticed."""
@@ -157,6 +160,26 @@ class Store:
 
     def _records_digest(self) -> str:
         return digest_of(sorted(digest for _, _, digest in self._index.values()))
+
+
+def earlier_runs(folder: Path) -> list[Path]:
+    """The newest first."""
+    kept = (path for path in folder.glob("previous/*") if path.name.isdecimal())
+    return sorted(kept, key=lambda path: int(path.name), reverse=True)
+
+
+def bring_back(kept: Path, folder: Path) -> None:
+    """Put an earlier run in the place of a refusal, which has no records. The manifest moves last."""
+    with writing(folder):
+        remove_outputs(folder)
+        for name in (name for name in (*RECORD_FILES, MANIFEST) if (kept / name).exists()):
+            (kept / name).replace(folder / name)
+        shutil.rmtree(kept)
+
+
+def remove_outputs(folder: Path) -> None:
+    for name in OUTPUTS:
+        (folder / name).unlink(missing_ok=True)
 
 
 def read_manifest(folder: Path) -> Manifest:

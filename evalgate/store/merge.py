@@ -6,7 +6,7 @@ from pathlib import Path
 from evalgate.base.errors import UsageError
 from evalgate.base.records import Manifest, Shard, Stop
 from evalgate.store.folder import BASELINE, Store
-from evalgate.store.resume import difference
+from evalgate.store.resume import difference, same_baseline
 
 
 def merge_legs(folders: Sequence[Path], out: Path) -> Store:
@@ -16,10 +16,13 @@ def merge_legs(folders: Sequence[Path], out: Path) -> Store:
     legs = _newest_of_each([Store.open(folder) for folder in folders])
     started = [leg for leg in legs.values() if leg.manifest.evals]
     first = (started or list(legs.values()))[0]
+    judges = next(filter(None, (leg.manifest.judges for leg in started)), {})  # the first release named none
     for leg in started:
         cause = difference(leg.manifest, first.manifest)
-        if cause is None and leg.manifest.baseline != first.manifest.baseline:
+        if cause is None and not same_baseline(leg.manifest.baseline, first.manifest.baseline):
             cause = "a run with another baseline"
+        if cause is None and leg.manifest.judges not in ({}, judges):
+            cause = "a run with another judge"
         if cause:
             refusal = f"{leg.folder}: cannot be merged with {first.folder}"
             raise UsageError(f"{refusal}: its records are of {cause}. Run all legs again.")
@@ -33,6 +36,8 @@ def merge_legs(folders: Sequence[Path], out: Path) -> Store:
         "duration_s": max(each.duration_s or 0 for each in manifests),
         "stop": _stop({index: leg.manifest for index, leg in legs.items()}, count),
         "records_digest": None,
+        "judges": judges,
+        "rules_version": max(each.rules_version for each in manifests),
         "regraded": next(filter(None, (each.regraded for each in manifests)), None),
     }
     for name in ("notes", "links", "datasets", "remote_runs"):

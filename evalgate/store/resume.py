@@ -1,10 +1,13 @@
 """Takes up the records of a run that was cut short, if they are of this very run."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from evalgate.base.errors import UsageError
-from evalgate.base.records import Manifest
-from evalgate.store.folder import MANIFEST, Store
+from evalgate.base.records import BaselineInfo, Manifest, TargetInfo
+from evalgate.store.folder import MANIFEST, Store, bring_back, earlier_runs, read_manifest
+
+_RENEWED = ("origin", "evals", "targets", "judges", "rules_version", "baseline", "notes", "comment_template")
 
 
 def difference(one: Manifest, other: Manifest) -> str | None:
@@ -13,16 +16,33 @@ def difference(one: Manifest, other: Manifest) -> str | None:
         return f"another commit ({one.origin.commit or 'none'}, not {other.origin.commit or 'none'})"
     if (one.name, one.suite_digest, one.private) != (other.name, other.suite_digest, other.private):
         return "another suite (its name, cases, checks, repeats, selection or gate differ)"
-    if one.targets != other.targets:
+    if not _same_targets(one.targets, other.targets):
         places = [" and ".join(each.location for each in manifest.targets) for manifest in (one, other)]
         return f"another target ({'its settings differ' if places[0] == places[1] else ', not '.join(places)})"
     return None
 
 
+def same_baseline(one: BaselineInfo | None, other: BaselineInfo | None) -> bool:
+    if one is None or other is None:
+        return one is other
+    rest = [each.model_dump(exclude={"targets": True, "evals": {"__all__": {"scores"}}}) for each in (one, other)]
+    return rest[0] == rest[1] and _same_targets(one.targets, other.targets)
+
+
+def _same_targets(ones: Sequence[TargetInfo], others: Sequence[TargetInfo]) -> bool:
+    """The first release did not know the digest of the variables."""
+    unknown = {"variables_digest"} if any(each.variables_digest is None for each in (*ones, *others)) else set()
+    return [each.model_dump(exclude=unknown) for each in ones] == [each.model_dump(exclude=unknown) for each in others]
+
+
 def resumable(folder: Path) -> Store | None:
-    """The earlier run's store, or None if no run has started there."""
-    store = Store.open(folder) if (folder / MANIFEST).exists() else None
-    return store if store and store.manifest.evals else None
+    """The last run that started there, even if refusals have since taken its place; None if there is none."""
+    for kept in (folder, *earlier_runs(folder)) if (folder / MANIFEST).exists() else ():
+        if read_manifest(kept).evals:
+            if kept != folder:
+                bring_back(kept, folder)
+            return Store.open(folder)
+    return None
 
 
 def resume(store: Store, manifest: Manifest) -> Store:
@@ -33,11 +53,15 @@ def resume(store: Store, manifest: Manifest) -> Store:
         cause = "another shard"
     if cause is None and manifest.regraded and not earlier.regraded:
         cause = "a run that was not regraded"
+    if cause is None and len({each.regraded.started_at for each in (earlier, manifest) if each.regraded}) > 1:
+        cause = "another run's answers"
     # A stored baseline is copied in after the manifest is first written, so it may still be absent.
-    if cause is None and earlier.baseline and earlier.baseline != manifest.baseline:
+    if cause is None and earlier.baseline and not same_baseline(earlier.baseline, manifest.baseline):
         cause = "a run with another baseline"
     if cause:
         advice = "Run without `--resume`."
         raise UsageError(f"{store.folder}: cannot be resumed, since its records are of {cause}. {advice}")
-    store.reopen(**{name: getattr(manifest, name) for name in ("origin", "baseline", "notes", "comment_template")})
-    return store
+    # What Foundry is still scoring, another judge scores.
+    remote_runs = earlier.remote_runs if earlier.judges in ({}, manifest.judges) else ()
+    store.reopen(remote_runs=remote_runs, **{name: getattr(manifest, name) for name in _RENEWED})
+    return store if earlier.rules_version == manifest.rules_version else Store.open(store.folder)

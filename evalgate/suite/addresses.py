@@ -3,13 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from fnmatch import fnmatchcase
-from urllib.parse import urljoin, urlsplit
+from urllib.parse import parse_qsl, urljoin, urlsplit
 
 from evalgate.base.errors import UsageError
+from evalgate.base.json_values import digest_of
 from evalgate.base.records import Side
 from evalgate.config.settings import Settings
-from evalgate.config.variables import hide_secrets_in
-from evalgate.net.urls import LOOPBACK, checked_url
+from evalgate.config.variables import hide_secrets_in, names_a_credential
+from evalgate.net.urls import checked_url, is_loopback
 from evalgate.suite.config_file import DEFAULT_TARGET, ConfigFile, by_target
 from evalgate.suite.schema import ServerConfig
 from evalgate.suite.types import Suite
@@ -22,7 +23,7 @@ def targets_of(file: ConfigFile, settings: Settings) -> tuple[dict[str, Target],
     started_here = urljoin(server.url, "/") if server and server.url and not settings.discovering else None
     targets, problems = {}, []
     for name, own in ({DEFAULT_TARGET: config.target} if config.target else config.targets).items():
-        targets[name] = target = Target(name, own, name in file.targets_with_secrets)
+        targets[name] = target = Target(name, own, name in file.targets_with_secrets, _variables(file, name, own.url))
         url = own.url or (started_here if target.protocol.addressed_by == "url" else None)
         try:
             targets[name] = at_url(target, url, settings) if url else target
@@ -33,11 +34,29 @@ def targets_of(file: ConfigFile, settings: Settings) -> tuple[dict[str, Target],
     return targets, problems
 
 
+def _variables(file: ConfigFile, name: str, url: str | None) -> str:
+    """What shapes a target's answers, but is masked in its digest or stands under `server`."""
+    expansion, server = file.expansion, file.config.server
+    masked = expansion.settings_under(("target",) if file.config.target else ("targets", name))
+    app = {"command": server.command, **server.env} if server else {}
+    named = [*parse_qsl((url or "").partition("?")[2]), *app.items()]
+    settings = [(key, expansion.credentials.text(value)) for key, value in named if not names_a_credential(key)]
+    return digest_of([masked, settings])[:16]
+
+
+def without_self_baselines(suite: Suite) -> Suite:
+    """A deployment would excuse all its own failures."""
+    same = [name for name, target in suite.baseline_targets.items() if target.is_same_as(suite.targets[name])]
+    others = {name: target for name, target in suite.baseline_targets.items() if name not in same}
+    note = "The live baseline of `{}` is the very deployment under test, with the same settings, so it excuses nothing."
+    return replace(suite, baseline_targets=others, notes=(*suite.notes, *map(note.format, same)))
+
+
 def server_for(file: ConfigFile, targets: Mapping[str, Target], settings: Settings) -> ServerConfig | None:
     """The app to start, with its URL. None is started for a run that is pointed at a deployment."""
     server = file.config.server
     urls = [each.config.url for each in targets.values() if each.config.url]
-    deployed = settings.options.url and not any(urlsplit(url).hostname in LOOPBACK for url in urls)
+    deployed = settings.options.url and not any(map(is_loopback, urls))
     if server is None or deployed or settings.discovering:
         return None
     if not (server.url or urls):

@@ -86,6 +86,11 @@ class CaseBuilder:
         """Those that the eval names, and those that its checks read without being told to."""
         return self._checked_columns.union(*(turn.columns for turn in self._turns))
 
+    def doubts(self) -> Iterator[str]:
+        """Known once the cases are built."""
+        for check in (check for turn in self._turns for check in turn.checks):
+            yield from (f"{self._document.where(check.location)}: `{check.spec.kind}`: {it}." for it in check.doubts)
+
     def build(self, dataset: Dataset | None, target_columns: Collection[str]) -> tuple[Case, ...]:
         """Raises UsageError with all that is wrong, in the eval and in its rows."""
         cases: list[Case] = []

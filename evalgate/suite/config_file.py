@@ -25,6 +25,7 @@ class ConfigFile:
     document: Document
     config: Config
     evals: Mapping[int, EvalConfig]  # by position in the file
+    expansion: Expansion
     targets_with_secrets: frozenset[str]
     problems: tuple[str, ...]
     settings_valid: bool  # all but the evals
@@ -79,7 +80,7 @@ def read_config(document: Document, settings: Settings) -> ConfigFile:
         config = Config.model_validate({key: value for key, value in raw.items() if key not in broken})
     in_targets = (at for at in expansion.secrets_at if at[0] in ("target", "targets"))
     secrets = (str(at[1]) if at[0] == "targets" else DEFAULT_TARGET for at in in_targets)
-    return ConfigFile(document, config, evals, frozenset(secrets), tuple(problems), not broken)
+    return ConfigFile(document, config, evals, expansion, frozenset(secrets), tuple(problems), not broken)
 
 
 def _with(value: Any, location: Location, new: Any) -> Any:

@@ -58,7 +58,9 @@ class EvalLoader:
             eval_, dataset = self.with_dataset(eval_, config, builder.columns())
             if eval_.load_fault:
                 return eval_
-            return replace(eval_, cases=builder.build(dataset, columns), skip=config.skip)
+            cases = builder.build(dataset, columns)
+        self.notes += builder.doubts()
+        return replace(eval_, cases=cases, skip=config.skip)
 
     @contextmanager
     def withholding(self, eval_: Eval, own: EvalSettings) -> Iterator[None]:

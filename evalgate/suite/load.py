@@ -1,11 +1,11 @@
 """A config in, a validated Suite out. Every mistake that can be found without a call is found here."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from evalgate.base import limits
 from evalgate.base.errors import UsageError, suggest
+from evalgate.base.json_values import digest_of
 from evalgate.base.records import GateRules, Selection, Threshold
 from evalgate.config.files import decode, read_bytes
 from evalgate.config.settings import Settings
@@ -17,6 +17,7 @@ from evalgate.suite.config_file import ConfigFile, read_config
 from evalgate.suite.evals import EvalLoader, EvalSource
 from evalgate.suite.schema import BOUND, Config
 from evalgate.suite.types import Eval, Suite
+from evalgate.suite.unheeded import unheeded_settings
 from evalgate.targets.target import Target
 
 BASELINE_REPEATS = 5
@@ -34,7 +35,7 @@ def load_suite(document: Document, settings: Settings, sources: Sequence[EvalSou
     if lint.cannot_fail(suite):
         problem = "every selected check is soft and no threshold is set, so the gate could not fail"
         raise UsageError(f"{suite.path}: {problem}. Make one check a gate, add `gate.thresholds`, or use `strict`.")
-    notes = (*suite.notes, *lint.unsent_prompts(suite))
+    notes = (*suite.notes, *lint.unsent_prompts(suite), *unheeded_settings(suite))
     return replace(suite, notes=notes, advice=(*document.warnings, *lint.weak_evals(suite)))
 
 
@@ -64,8 +65,9 @@ def _whole_suite(file: ConfigFile, settings: Settings, sources: Sequence[EvalSou
         baseline_targets=live_baseline(targets, settings),
         records_baseline=records_baseline,
         imported=document.imported,
-        comment_template=_comment_template(config, document.path.parent),
-        notes=(*document.notes, *loader.notes),
+        comment_template=_comment_template(config, document),
+        judge_variables=digest_of(file.expansion.settings_under(("judge", "body"))),
+        notes=tuple(dict.fromkeys((*document.notes, *loader.notes))),
     )
 
 
@@ -82,21 +84,18 @@ def _thresholds(config: Config) -> Iterator[Threshold]:
             yield Threshold.model_validate({"metric": metric, "comparator": comparator, "bound": bound[2]})
 
 
-def _comment_template(config: Config, folder: Path) -> str | None:
+def _comment_template(config: Config, document: Document) -> str | None:
     if config.report.template is None:
         return None
-    path = folder / config.report.template
-    return decode(read_bytes(path, limits.MIB), path)
+    path = document.path.parent / config.report.template
+    return decode(read_bytes(path, limits.MIB), path, document.notes)
 
 
 def _selected(suite: Suite, selection: Selection) -> Suite:
     evals = _with_tags(suite.evals, selection) if selection.tags else suite.evals
-    if text := selection.filter:
-        exact = any(case.id == text for eval_ in evals for case in eval_.cases)
-        evals = [narrowed for eval_ in evals if (narrowed := _filtered(eval_, text, exact=exact)).cases]
-        if not evals:
-            known = [eval_.id for eval_ in suite.evals]
-            raise UsageError(f"no selected case's id contains `{text}`, so nothing would run. {suggest(text, known)}")
+    if selection.filters:
+        wanted = {case for text in selection.filters for case in _matching(text, evals)}
+        evals = [narrowed for eval_ in evals if (narrowed := _narrowed(eval_, wanted)).cases]
     # A part of the suite is not held to the thresholds of scores that only the rest produces.
     thresholds = tuple(each for each in suite.gate.thresholds if lint.can_produce(evals, each.metric))
     gate = suite.gate.model_copy(update={"thresholds": thresholds})
@@ -111,9 +110,17 @@ def _with_tags(evals: Sequence[Eval], selection: Selection) -> Sequence[Eval]:
     raise UsageError(f"no eval has the {selection.label}, so nothing would run. {suggest(selection.tags[0], known)}")
 
 
-def _filtered(eval_: Eval, text: str, *, exact: bool) -> Eval:
-    cases = tuple(case for case in eval_.cases if (case.id == text if exact else text in case.id))
-    return eval_ if eval_.load_fault else replace(eval_, cases=cases)
+def _matching(text: str, evals: Sequence[Eval]) -> list[str]:
+    ids = [case.id for eval_ in evals for case in eval_.cases]
+    found = [text] if text in ids else [case for case in ids if text in case]
+    if not (found or any(eval_.load_fault for eval_ in evals)):
+        advice = suggest(text, [eval_.id for eval_ in evals])
+        raise UsageError(f"no selected case's id contains `{text}`, so nothing would run. {advice}")
+    return found
+
+
+def _narrowed(eval_: Eval, wanted: Collection[str]) -> Eval:
+    return eval_ if eval_.load_fault else replace(eval_, cases=tuple(case for case in eval_.cases if case.id in wanted))
 
 
 def _used(targets: Mapping[str, Target], evals: Sequence[Eval]) -> dict[str, Target]:

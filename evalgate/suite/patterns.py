@@ -1,11 +1,15 @@
 """A YAML eval's turns and checks, compiled once and filled in for each row."""
 
+import ast
+import re
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
-from evalgate.base.json_values import as_text, is_blank
+from evalgate.base.json_values import as_text, is_blank, parse_json
+from evalgate.base.text import listed
 from evalgate.checks.assertion import Assertion
-from evalgate.checks.check import Check
+from evalgate.checks.check import Check, several_texts
 from evalgate.checks.grading import prepare
 from evalgate.config.columns import Columns
 from evalgate.config.file_model import typed
@@ -13,6 +17,9 @@ from evalgate.config.templates import SlowTemplate, Template
 from evalgate.config.yaml_source import Document, Location, read_yaml
 from evalgate.datasets.prompts import INPUT_COLUMNS, prompt_of
 from evalgate.suite.types import Step
+
+_BRACKETED = re.compile(r"""\[(?:\s*|(?=.*[,"']).*)\]""", re.DOTALL)
+_SEPARATED = re.compile(r"[;|\n]|,(?![0-9]{3})")
 
 
 class Mistake(Exception):
@@ -30,17 +37,20 @@ def definition_of(spec: Assertion) -> dict[str, Any]:
 class CheckPattern:
     def __init__(self, spec: Assertion, document: Document, location: Location) -> None:
         self.spec = spec
-        self._location = location
+        self.location = location
         self._line = document.line(location)
         expected = getattr(spec, spec.kind)
         if spec.kind == "json_schema" and isinstance(expected, str) and "{{" not in expected:
-            expected = typed(read_yaml(document.path.parent / expected).value)
+            file = read_yaml(document.path.parent / expected)
+            expected = typed(file.value)
+            document.notes += file.notes
         self.definition = [definition_of(spec), as_text(expected)]
         try:
             self._templates = Template(expected), Template(spec.arguments), Template(spec.inputs)
         except ValueError as error:
             raise Mistake(location, error) from None
         self.columns = set(spec.type.columns).union(*(template.columns for template in self._templates))
+        self.doubts: dict[str, None] = {}  # warnings, in order
         self._constant: Check | None = None
         if all(template.constant for template in self._templates):
             self._constant = self.fill(Columns({}))
@@ -54,9 +64,36 @@ class CheckPattern:
                 raise ValueError(f"column `{column}` is empty, so the check would prove nothing. Fill it in")
             if not isinstance(wanted := arguments.render(row), dict | None):
                 raise ValueError("`with` must give a mapping. For JSON in a text cell, add `| from_json`")
-            return Check(self.spec, prepare(self.spec, expected.render(row)), wanted, inputs.render(row), self._line)
+            value = prepare(self.spec, expected.render(row) if expected.constant else self._cells(expected, row))
+            self.doubts |= dict.fromkeys(self.spec.type.doubts(value))
+            return Check(self.spec, value, wanted, inputs.render(row), self._line)
         except ValueError as error:
-            raise Mistake(self._location, error, f"`{self.spec.kind}`: ") from None
+            raise Mistake(self.location, error, f"`{self.spec.kind}`: ") from None
+
+    def _cells(self, expected: Template, row: Columns) -> Any:
+        """A spreadsheet holds a list as text. Taken for one text, it would be found in no reply."""
+        value, spec = expected.render(row), self.spec
+        takes_list = spec.type.prepare is several_texts
+        if not (takes_list or spec.kind in ("contains", "called_tool")):
+            return value
+        items = []
+        for item in value if isinstance(value, list) else [value]:
+            inner = _list_in(item) if isinstance(item, str) else None
+            items += inner if takes_list and inner is not None else [item]
+            if isinstance(item, str) and (inner is None and _SEPARATED.search(item) if takes_list else inner):
+                advice = 'For a list, write ["a", "b"]' if takes_list else "For a list, use `contains_any`"
+                found = f"a cell of {listed(sorted(expected.columns))} looks like a list, but is read as one text"
+                self.doubts[f"{found}. {advice}"] = None
+        return items if takes_list else value
+
+
+def _list_in(cell: str) -> list[Any] | None:
+    """As JSON or Python write one. `[1]` alone is more likely a citation."""
+    if _BRACKETED.fullmatch(cell := cell.strip()):
+        for parse in (parse_json, ast.literal_eval):
+            with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+                return list(parse(cell))
+    return None
 
 
 class TurnPattern:

@@ -82,6 +82,7 @@ class Suite:
     targets: Mapping[str, Target]
     gate: GateRules
     baseline_targets: Mapping[str, Target] = field(default_factory=dict)  # a live baseline's, by the same names
+    judge_variables: str = ""  # as `Target.variables`
     records_baseline: bool = False
     imported: bool = False  # translated from another tool's file
     comment_template: str | None = None

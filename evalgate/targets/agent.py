@@ -3,9 +3,10 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
-from evalgate.base.records import Turn
+from evalgate.base.outcome import Outcome
+from evalgate.base.records import ToolCall, Turn
 from evalgate.base.time_limit import TimeLimit
 from evalgate.config import jsonpath
 from evalgate.config.columns import Columns
@@ -26,9 +27,14 @@ class CaseInputs:
     checked_columns: Collection[str] = ()  # those that the case's checks read
 
 
-class Session(Protocol):
+class Session(ABC):
+    @abstractmethod
     async def send(self, message: str, tool_results: Mapping[str, Any]) -> Turn:
         """Raises TryFailed."""
+
+    def calls_so_far(self) -> tuple[ToolCall, ...] | None:
+        """Those that were seen of a turn that broke off."""
+        return None
 
 
 class Agent(ABC):
@@ -40,6 +46,9 @@ class Agent(ABC):
     @abstractmethod
     def open_session(self, case: CaseInputs, limit: TimeLimit) -> Session:
         """A conversation that shares nothing with any other."""
+
+    def recall(self, outcome: Outcome) -> None:  # noqa: B027 (optional)
+        """Before a try, an agent that replays hands over what else is known of its trial."""
 
     async def wait_until_ready(self, seconds_left: float, *, in_container: bool) -> None:  # noqa: B027 (optional)
         """Raises Inconclusive if it will not take messages."""
@@ -54,11 +63,14 @@ class AgentProtocol(ABC):
     config: "TargetConfig"
     keys: ClassVar[frozenset[str]] = frozenset()  # the target's keys that it takes
     addressed_by: ClassVar[AddressKey | None] = None
+    rendered_keys: ClassVar[tuple[str, ...]] = ()  # those of its keys in which `{{ }}` is filled in
+    takes_tool_results: ClassVar[bool] = True
     calls_agent: ClassVar[bool] = True
     concurrency: ClassVar[int | None] = None  # the default, where its servers are known to take few requests
 
     @abstractmethod
-    def connect(self, deadline: float) -> Agent: ...
+    def connect(self, deadline: float, *, direct: bool = False) -> Agent:
+        """`direct` is for an app that the run itself started, which no proxy can reach."""
 
     @abstractmethod
     def validate(self) -> None:
@@ -67,6 +79,10 @@ class AgentProtocol(ABC):
     @abstractmethod
     def location(self) -> str:
         """What outputs name as tested."""
+
+    def address(self) -> str:
+        """The same for two targets that reach the same deployment."""
+        return self.location()
 
     @abstractmethod
     def reports(self) -> set[str]:

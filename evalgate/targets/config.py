@@ -41,6 +41,7 @@ class TargetConfig(FileModel):
     price: Price | None = None
     allowed_hosts: Texts = Field((), description="Hosts of discovered previews that may get secrets; `*` allowed.")
     concurrency: Count | None = Field(None, description="The most requests that this agent takes at once.")
+    strip_thinking: bool | None = Field(None, description="Remove `<think>` blocks before a reply is graded.")
     ready_timeout: float = Field(30, ge=0, description="Seconds to wait until it accepts requests; 0 skips the probe.")
 
     stream: bool = Field(False, description="Ask for a streamed reply.")
@@ -85,7 +86,9 @@ class TargetConfig(FileModel):
     @model_validator(mode="after")
     def _fits_protocol(self) -> Self:
         protocol = protocols.named(self.protocol)
-        if stray := min(self.model_fields_set - {"protocol"} - OPERATIONAL - protocol.keys, default=None):
+        if stray := min(
+            self.model_fields_set - {"protocol", "strip_thinking"} - OPERATIONAL - protocol.keys, default=None
+        ):
             takers = [name for name in protocols.NAMES if stray in protocols.named(name).keys]
             advice = f"Remove it, or set a protocol that takes it: {', '.join(f'`{name}`' for name in takers)}"
             raise ValueError(f"`{stray}` means nothing for protocol `{self.protocol}`. {advice}")

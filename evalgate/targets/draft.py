@@ -7,6 +7,7 @@ from typing import Any, Literal
 from evalgate.base.json_values import as_text, parse_json
 from evalgate.base.records import ToolCall, Usage
 from evalgate.net.messages import Request
+from evalgate.targets.endings import read_ending
 
 
 @dataclass
@@ -34,6 +35,8 @@ class Draft:
     usage: Usage | None = None
     context: Any = None
     cut_short: str | None = None
+    warnings: tuple[str, ...] = ()
+    unmatched: tuple[str, ...] = ()
     model: str | None = None
     trace_id: str | None = None
     complete: bool = False  # the protocol's end was seen
@@ -50,6 +53,10 @@ class Draft:
 
     def call(self, key: object) -> DraftCall:
         return self.decided.get(key) or self.calls.setdefault(key, DraftCall())
+
+    def stopped_by(self, reason: Any) -> None:
+        if reason:
+            self.cut_short, self.warnings = read_ending(text_of(reason))
 
     def end(self) -> None:
         self.complete = self.closed = True

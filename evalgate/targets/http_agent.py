@@ -13,7 +13,7 @@ import httpx
 from evalgate.base.cpu_limit import TooSlow
 from evalgate.base.errors import TryFailed
 from evalgate.base.json_values import parse_json
-from evalgate.base.records import Turn
+from evalgate.base.records import ToolCall, Turn
 from evalgate.base.time_limit import TimeLimit
 from evalgate.net.client import HttpClient
 from evalgate.net.failures import HttpFailure
@@ -47,19 +47,20 @@ class HttpAgent(Agent):
         await self.client.aclose()
 
 
-class HttpSession:
+class HttpSession(Session):
     def __init__(self, protocol: HttpProtocol, client: HttpClient, limit: TimeLimit) -> None:
         self._protocol = protocol
         self._client = client
         self._limit = limit
         self._cookies = CookieJar()
         self._introduced = False
+        self._drafts: list[Draft] = []  # of the latest turn
 
     async def send(self, message: str, tool_results: Mapping[str, Any]) -> Turn:
         """One turn. While the model waits only for approvals and for tools that have a result here, it is answered."""
+        self._drafts = drafts = [draft := Draft()]
         if not self._introduced:
             await self._read_card()
-        drafts = [draft := Draft()]
         latency_s = await self._exchange(self._protocol.ask(message), draft)
         while waiting := [call for call in draft.calls.values() if not call.answered]:
             if not all(call.approval or call.name in tool_results for call in waiting):
@@ -73,6 +74,15 @@ class HttpSession:
             latency_s += await self._exchange(self._protocol.answer(waiting), draft)
         with self._reading(None):
             return self._turn(message, drafts, latency_s)
+
+    def calls_so_far(self) -> tuple[ToolCall, ...] | None:
+        seen = (call for draft in self._drafts for call in draft.calls.values() if call.name)
+        with suppress(*_WRONG_SHAPE):
+            calls = (finished_call(call) for call in seen)
+            # Arguments that were cut off prove nothing.
+            whole = (call if isinstance(call.arguments, dict) else ToolCall(name=call.name) for call in calls)
+            return tuple(whole) or None
+        return None
 
     async def _read_card(self) -> None:
         url = self._client.url
@@ -94,7 +104,7 @@ class HttpSession:
 
     async def _exchange(self, request: Request, draft: Draft) -> float:
         async with self._client.exchange(request, self._limit, self._cookies) as reply:
-            if reply.media_type == "text/event-stream" or reply.media_type in _LINE_STREAMS:
+            if reply.media_type in ("text/event-stream", *_LINE_STREAMS):
                 ended_at = await self._read_stream(reply, draft)
             else:
                 ended_at = await self._read_whole(reply, draft)
@@ -110,6 +120,9 @@ class HttpSession:
     async def _read_whole(self, reply: Reply, draft: Draft) -> float:
         body = await reply.text()
         ended_at = time.perf_counter()
+        if (status := reply.response.status_code) in (httpx.codes.ACCEPTED, httpx.codes.NO_CONTENT):
+            advice = "name an endpoint that waits for the answer"
+            raise TryFailed("bad_reply", f"HTTP {status} is a receipt, not an answer; {advice}", body or None)
         if reply.media_type == "text/html" and body.lstrip()[:9].lower().startswith(("<!doctype", "<html")):
             raise TryFailed("bad_reply", "a web page came back, not a reply; check `url` and `path`", body)
         with self._reading(body):
@@ -186,6 +199,8 @@ class HttpSession:
             model=last.model,
             session=self._protocol.session,
             trace_id=last.trace_id,
+            unmatched=last.unmatched,
+            warnings=last.warnings,
         )
 
 

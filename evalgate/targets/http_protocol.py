@@ -9,10 +9,11 @@ import httpx
 from evalgate.base.errors import TryFailed
 from evalgate.base.json_values import as_text, parse_json
 from evalgate.config.columns import Columns
+from evalgate.config.templates import is_template
 from evalgate.net.client import HttpClient
 from evalgate.net.messages import Event, Request
 from evalgate.net.throttle import Throttle
-from evalgate.net.urls import host_of, with_path
+from evalgate.net.urls import LOOPBACK, host_of, with_path
 from evalgate.targets.agent import AddressKey, Agent, AgentProtocol
 from evalgate.targets.draft import Draft, DraftCall, text_of
 
@@ -38,13 +39,29 @@ class HttpProtocol(AgentProtocol):
     def begin(self) -> None:
         """Sets up what a conversation keeps."""
 
-    def connect(self, deadline: float) -> Agent:
+    def connect(self, deadline: float, *, direct: bool = False) -> Agent:
         from evalgate.targets.http_agent import HttpAgent
 
-        config, base = self.config, self.config.url or ""
-        url = with_path(base, self.default_path(base) if config.path is None else config.path)
-        headers = (self.key_headers(config.api_key) if config.api_key else {}) | config.headers
-        return HttpAgent(self, HttpClient(url, headers, Throttle(config.concurrency, deadline)))
+        config = self.config
+        fixed = {name: value for name, value in config.headers.items() if not self.renders("headers", value)}
+        headers = (self.key_headers(config.api_key) if config.api_key else {}) | fixed
+        throttle = Throttle(config.concurrency, deadline)
+        return HttpAgent(self, HttpClient(self._endpoint(), headers, throttle, direct=direct))
+
+    def renders(self, key: str, value: str | None) -> bool:
+        return key in self.rendered_keys and is_template(value)
+
+    def _endpoint(self) -> str:
+        base, path = self.config.url or "", self.config.path
+        path = self.default_path(base) if path is None else path
+        return base if self.renders("path", path) else with_path(base, path)
+
+    def address(self) -> str:
+        if not self.config.url:
+            return self.location()
+        url = httpx.URL(self._endpoint())
+        host = "localhost" if url.host in LOOPBACK else url.host.rstrip(".")
+        return f"{host}:{url.port}{url.path.rstrip('/')}?{sorted(url.params.multi_items())}"
 
     def location(self) -> str:
         return host_of(self.config.url or "")

@@ -31,8 +31,7 @@ class RecordingSession:
         try:
             self.before_turn()
             self._session = self._session or self.agent.open_session(self.case, self.limit)
-            outcome.unanswered = message
-            turn = await self._session.send(message, tool_results)
+            turn = await self._answer(self._session, message, tool_results)
         except TryFailed as failure:
             outcome.note(failure)
             raise
@@ -40,10 +39,22 @@ class RecordingSession:
             self.over_budget = stop
             outcome.note(TryFailed("ungraded", str(stop), source="eval"))
             raise
+        turn = self.target.as_recorded(turn, self.case, tool_results, after_reset=after_reset)
         outcome.unanswered, self.id = None, turn.session
-        digest = self.target.inputs_digest(self.case, tool_results, after_reset=after_reset)
-        outcome.turns.append(turn.model_copy(update={"inputs_digest": digest}))
+        outcome.turns.append(turn)
         return turn
+
+    async def _answer(self, session: Session, message: str, tool_results: Mapping[str, Any]) -> Turn:
+        """What was seen of a turn that breaks off is kept: a banned call, or a time that is over its budget."""
+        started_s = self.limit.used_s
+        try:
+            return await session.send(message, tool_results)
+        except BaseException as error:  # the time limit arrives as a cancellation
+            reached = not (isinstance(error, TryFailed) and error.fault.category in ("connection", "throttled"))
+            waited_s = round(self.limit.used_s - started_s, 4) if reached and self.agent.calls_agent else None
+            calls = session.calls_so_far()
+            self.outcome.unanswered = Turn(message=message, unanswered=True, latency_s=waited_s, tool_calls=calls)
+            raise
 
     def reset(self) -> None:
         """The next message starts a new conversation."""

@@ -1,18 +1,19 @@
 """A target with its address settled."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 from urllib.parse import urlsplit
 
 from evalgate.base.json_values import digest_of
-from evalgate.base.records import TargetInfo
+from evalgate.base.records import TargetInfo, Turn
 from evalgate.base.redaction import Redactor
 from evalgate.config.columns import row_digest
 from evalgate.targets import protocols
 from evalgate.targets.agent import AgentProtocol, CaseInputs
 from evalgate.targets.config import OPERATIONAL, TargetConfig
+from evalgate.targets.thinking import with_thinking_settled
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class Target:
     name: str
     config: TargetConfig
     holds_secrets: bool = False
+    variables: str = ""  # the digest of its masked values that are settings, not credentials
 
     @cached_property
     def protocol(self) -> AgentProtocol:
@@ -38,7 +40,7 @@ class Target:
         return self.config.execution == "cloud"
 
     def changed(self, **settings: object) -> "Target":
-        return Target(self.name, self.config.model_copy(update=settings), self.holds_secrets)
+        return replace(self, config=self.config.model_copy(update=settings))
 
     def inputs_digest(self, case: CaseInputs, tool_results: Mapping[str, Any], *, after_reset: bool = False) -> str:
         """Of all that one turn sends beside its message, so that a stored turn can be known for the same."""
@@ -46,6 +48,16 @@ class Target:
         columns = row_digest(case.row, self.row_columns) if self.row_columns else None
         inputs = [system, columns, tool_results or None, after_reset]
         return digest_of(inputs)[:16] if any(inputs) else ""
+
+    def as_recorded(self, turn: Turn, case: CaseInputs, results: Mapping[str, Any], *, after_reset: bool) -> Turn:
+        """A turn as checks and records see it. `results` are those that its tools were given."""
+        digest = self.inputs_digest(case, results, after_reset=after_reset)
+        return with_thinking_settled(turn.model_copy(update={"inputs_digest": digest}), self.config.strip_thinking)
+
+    def is_same_as(self, other: "Target") -> bool:
+        """Whether both are one deployment under the same settings."""
+        settings = [each.config.model_dump(exclude=OPERATIONAL | {"url"}) for each in (self, other)]
+        return settings[0] == settings[1] and self.protocol.address() == other.protocol.address()
 
     def info(self, redactor: Redactor) -> TargetInfo:
         config = self.config
@@ -61,4 +73,5 @@ class Target:
             digest=digest_of(redactor.value(settings))[:16],
             latency_source="foundry" if self.in_cloud else "client",
             calls_agent=self.protocol.calls_agent,
+            variables_digest=self.variables,
         )

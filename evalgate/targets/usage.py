@@ -15,12 +15,26 @@ def usage_from(counts: Any) -> Usage | None:
         return None
     read = _first(counts, "prompt_tokens_details", "input_tokens_details", "inputTokenDetails") or counts
     written = _first(counts, "completion_tokens_details", "output_tokens_details", "outputTokenDetails") or counts
-    return Usage(
-        input_tokens=tokens(counts, "prompt_tokens", "input_tokens", "inputTokens", "promptTokens"),
-        cached_tokens=tokens(read, "cached_tokens", "cachedInputTokens", "cacheReadTokens"),
-        output_tokens=tokens(counts, "completion_tokens", "output_tokens", "outputTokens", "completionTokens"),
-        reasoning_tokens=tokens(written, "reasoning_tokens", "reasoningTokens"),
-    )
+    taken = tokens(counts, "prompt_tokens", "input_tokens", "inputTokens", "promptTokens")
+    given = tokens(counts, "completion_tokens", "output_tokens", "outputTokens", "completionTokens")
+    reasoning = tokens(written, "reasoning_tokens", "reasoningTokens")
+    # Some servers leave reasoning out of the output, though they bill it as such.
+    if given is not None:
+        whole = tokens(counts, "total_tokens", "totalTokens")
+        given += reasoning if reasoning and reasoning > given else 0
+        given = given if whole is None or taken is None else max(given, whole - taken)
+    cached = tokens(read, "cached_tokens", "cachedInputTokens", "cacheReadTokens")
+    return Usage(input_tokens=taken, cached_tokens=cached, output_tokens=given, reasoning_tokens=reasoning)
+
+
+def later_usage(so_far: Usage | None, found: Sequence[Any]) -> Usage | None:
+    """The counts in one document are of several model calls, and add up. Those in a stream are running totals."""
+    calls = [counts for each in found for counts in (each if isinstance(each, list) else [each]) if counts]
+    if not calls:
+        return so_far
+    latest = sum_usage([usage_from(counts) for counts in calls])
+    fell = so_far and latest and (latest.total or 0) < (so_far.total or 0)  # which a running total cannot
+    return sum_usage([so_far, latest]) if fell else latest
 
 
 def tokens(counts: Any, *names: str) -> int | None:

@@ -37,7 +37,7 @@ def test_action_yml_declares_every_option_and_input_with_the_codes_defaults():
         ("url", "https://x.test/?ids=1,2", ("https://x.test/?ids=1,2",)),
         ("url", "a=http://a.test, b=http://b.test,\nc=http://c.test", ("a=http://a.test", "b=http://b.test", "c=http://c.test")),
         ("agent", "a=one:1\nb=two:2", "a=one:1,b=two:2"),
-        ("filter", " a,b ", "a,b"),
+        ("filter", " a,b \nc", ("a,b", "c")),
         ("max_calls", "9", 9),
         ("strict", "", None),
     ],

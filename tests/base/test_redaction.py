@@ -1,4 +1,5 @@
 import base64
+import html
 import json
 import re
 from urllib.parse import quote
@@ -115,3 +116,41 @@ def test_a_malformed_header_is_refused_without_showing_its_value(project, agent,
     run = project.run(env=SECRETS)
     assert (run.code, agent.requests, "Vn55" in run.everything) == (2, [], False)
     assert message in run.log
+
+
+ODD_KEY = "Ab3+xYz/9Qr&tUv7=="
+
+
+def encoded(text):
+    return base64.b64encode(text.encode()).decode()
+
+
+@pytest.mark.parametrize(
+    "echo",
+    [
+        ODD_KEY.replace("+", "\\u002B").replace("&", "\\u0026"),
+        ODD_KEY.replace("/", "%2f"),
+        quote(quote(ODD_KEY, safe=""), safe=""),
+        html.escape(ODD_KEY).replace("/", "&#x2F;"),
+        *(encoded(f"{before}{ODD_KEY}") for before in ("Bearer ", "a:", "user: ")),
+    ],
+)
+def test_a_key_is_redacted_however_it_is_escaped(project, agent, echo):
+    agent.reply = lambda _: f"got {echo}"
+    project.config(suite(agent, target={"api_key": ODD_KEY}))
+    reply = project.run().attempts[0]["turns"][0]["reply"]
+    assert "***" in reply
+    assert len(reply) <= len("got ***") + 13  # at most the base64 of what stood around it
+
+
+@pytest.mark.parametrize(("extract", "piece"), [(r"got (\w+\+\w)", "Ab3+x"), ("(xYz.*), ok", "xYz/9Qr")])
+def test_a_piece_of_a_key_that_a_check_picked_is_redacted(project, agent, extract, piece):
+    agent.reply = lambda _: f"got {ODD_KEY}, ok"
+    project.config(suite(agent, one("4", {"equals": "4", "extract": extract}), target={"api_key": ODD_KEY}))
+    assert piece not in project.run().everything
+
+
+@pytest.mark.parametrize("target", [{"api_key": "${SHOP_KEY}"}, {"headers": {"Authorization": "Bearer ${SHOP_KEY}"}}])
+def test_an_unset_key_is_named(project, agent, target):
+    project.config(suite(agent, target=target))
+    assert "`${SHOP_KEY}` is unset" in project.run().log

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from evalgate.checks.text import parse_number
+from evalgate.checks.likeness import parse_number
 from tests.fakes.agent import completion
 from tests.suites import one, suite
 
@@ -31,9 +31,6 @@ TABLE = [
     ("Order 42", {"matches": r"order \d+", "ignore_case": True}, True),
     ("1,200", {"number": 1200}, True),
     ("1200.00", {"number": "1,200"}, True),
-    ("1,2", {"number": 12}, False),
-    ("0,120", {"number": 120}, False),
-    ("nan", {"number": 1, "tolerance": 1e9}, False),
     ("0.4", {"number": 0.3, "tolerance": 0.1}, True),
     ("9007199254740993", {"number": 9007199254740992}, False),
     ("A: 1\nA: 2\nbye", {"equals": "2", "extract": "A: (.*)"}, True),
@@ -95,6 +92,9 @@ def test_a_missed_extract_or_json_path_fails_with_not_too(project, agent):
         ("b", {"contains": "x", "extract": "(a)|b"}),
         (ORDER, {"contains": "x", "json_path": "$.absent"}),
         ("prose", {"json_schema": {}, "json_path": "$.order"}),
+        ("1,2", {"number": 12}),
+        ("0,120", {"number": 120}),
+        ("nan", {"number": 1, "tolerance": 1e9}),
     ]
     project.config(with_and_without_not(agent, table))
     assert set(project.run().dispositions.values()) == {"behavior_failure"}

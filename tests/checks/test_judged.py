@@ -30,7 +30,7 @@ def judged(agent, judge, *evals, **settings):
     [
         ({"closed_qa": "Is kind."}, "yes", 0, 1),
         ({"closed_qa": "Is kind."}, "No", 1, 0),
-        ({"closed_qa": "Is rude.", "not": True}, "no", 0, 0),
+        ({"closed_qa": "Is rude.", "not": True}, "no", 0, 1),
         ({"factuality": "Paris, on the Seine."}, "correct", 0, 1),
         ({"factuality": "Paris"}, "partly_correct", 1, 0.25),
         ({"factuality": "Paris", "at_least": 0.2}, "partly_correct", 0, 0.25),

@@ -89,7 +89,8 @@ def as_seen(dataset):
 @pytest.mark.parametrize("name", VARIANTS)
 def test_a_variant_gives_the_clean_rows_and_no_warning(read, name):
     dataset = read(name, VARIANTS[name])
-    assert (as_seen(dataset), list(dataset.warnings)) == (ROWS, [])
+    warnings = [warning for warning in dataset.warnings if "german" not in name or "Windows-1252" not in warning]
+    assert (as_seen(dataset), warnings) == (ROWS, [])
 
 
 def test_case_ids_do_not_depend_on_the_format(run_on):
@@ -259,14 +260,14 @@ ANY_TEXT = st.text(st.characters(codec="utf-8", exclude_characters="\ufeff"))
 
 @given(ANY_TEXT | st.text("✓😀→é日 "), st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]))
 def test_any_unicode_text_is_decoded_as_it_was_encoded(text, encoding):
-    assert decode(text.encode(encoding), None) == text
+    assert decode(text.encode(encoding), None, []) == text
 
 
 @pytest.mark.parametrize(
     "text", ["é", "€\n", "q\nñññ ¿¡", "×÷±§¶©®", "“hi” – ok…", "# coding: utf-8 é", "a" * 9999 + "é"]
 )
 def test_short_and_odd_windows_1252_is_decoded(text):
-    assert decode(text.encode("cp1252"), None) == text
+    assert decode(text.encode("cp1252"), None, []) == text
 
 
 CELLS = st.text(st.sampled_from('ab ,;\t|"\n\\#é😀\u2028\0'), min_size=1).filter(str.strip)
@@ -291,3 +292,8 @@ def test_any_text_gives_rows_or_a_message_that_names_the_file(read, text, name):
     except UsageError as error:
         outcome = str(error)
     assert name in outcome
+
+
+def test_a_file_that_is_read_as_windows_1252_gets_one_warning(run_on):
+    run = run_on("rows.csv", "input,expected\n你好,你好\n再见,再见\n".encode("gbk"))
+    assert run.summary.count("is read as Windows-1252") == run.log.count("Save it as UTF-8") == 1

@@ -1,5 +1,6 @@
 import csv
 import io
+import json
 
 import pytest
 
@@ -72,7 +73,7 @@ def test_every_type_that_evalgate_lacks_is_named_before_any_call(run_on, agent):
         ("__expected", "latency: secret", "needs a limit in milliseconds"),
         ("__expected", "not-contains: {{ input }}", "data is never rendered"),
         ("__prefix", "secret", "`__prefix` is not supported"),
-        ("__providerOutput", "secret", "always asks the agent"),
+        ("__providerOutput", "secret", "protocol: recorded"),
     ],
 )
 def test_what_would_be_misread_is_refused(refusal, column, cell, cause):
@@ -100,3 +101,18 @@ def test_a_mistyped_type_is_an_equals_with_a_warning(read):
     assert definitions(dataset.rows[0]) == [{"equals": "contain: secret"}]
     assert dataset.warnings[0].endswith("so the reply must equal it. Did you mean `contains`?")
     assert "secret" not in dataset.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("top", "in_test", "name"),
+    [
+        ({"scenarios": [{"tests": []}]}, {}, "`scenarios`"),
+        ({"prompts": ["Be brief: {{input}}"]}, {}, "`prompts`"),
+        ({}, {"providerOutput": "4"}, "`providerOutput`"),
+        ({}, {"provider": "echo"}, "`provider`"),
+        ({}, {"assert": [{"type": "not-contains", "value": "{{ x }}"}]}, "`{{ x }}`"),
+    ],
+)
+def test_what_is_not_read_is_named(run_on, top, in_test, name):
+    test = {"vars": {"input": "4", "expected": "4"}} | in_test
+    assert name in run_on("tests.yaml", json.dumps({"tests": [test]} | top)).summary

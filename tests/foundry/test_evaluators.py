@@ -42,7 +42,7 @@ READINGS = [
     ({"foundry": "builtin.coherence"}, 2, False, 2),
     ({"foundry": "coherence", "at_least": 3.5}, 3.75, True, 3.75),
     ({"foundry": "coherence", "with": {"threshold": 5}}, 4, False, 4),
-    ({"foundry": "coherence", "not": True}, 2, True, 2),
+    ({"foundry": "coherence", "not": True}, 2, True, 4),
     ({"foundry": "coherence", "at_least": 4}, 6, None, None),
     ({"foundry": "coherence", "at_least": 4}, math.nan, None, None),
     ({"foundry": "coherence", "at_least": 4}, 0, None, None),

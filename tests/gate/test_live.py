@@ -95,7 +95,7 @@ def test_the_default_mode_shows_the_comparison_and_does_not_gate_on_it(scene):
 
 def test_the_default_mode_tells_of_a_suite_that_fell(scene):
     names = [f"case{number}" for number in range(8)]
-    scene.suite(" ".join(names), gate={"mode": "all", "min_pass_rate": 0, "max_extra_trials": 0})
+    scene.suite(" ".join([*names, "steady"]), gate={"mode": "all", "min_pass_rate": 0, "max_extra_trials": 0})
     run = scene.against_live(**dict.fromkeys(names, "F"))
     assert run.code == 0
     assert "8 lost and 0 gained. The suite got worse, by more than chance explains." in run.summary

@@ -62,7 +62,7 @@ def test_the_comment_leads_with_the_change_and_names_the_baseline(scene):
         ("PFFFF", "F", 0, "unchanged"),
         ("F", "F", 0, "unchanged"),
         ("P", "FP", 0, "undecided"),
-        ("P", "F" + "U" * 99, 0, "undecided"),
+        ("P", "F" + "U" * 99, 3, "undecided"),
     ],
 )
 def test_with_five_repeats_the_test_judges_every_case(scene, before, here, code, change):

@@ -102,3 +102,15 @@ def test_what_arrives_on_an_idle_connection_is_not_the_next_reply(raw, later, cl
 
 def test_a_line_break_behind_every_reply_costs_no_case(raw):
     assert raw(SIZED + b"\r\n", closes=False)[0] == 3
+
+
+def test_a_socks_proxy_from_which_the_agent_is_exempt_is_no_obstacle(project, agent):
+    project.config(suite(agent))
+    assert project.run(env={"ALL_PROXY": "socks5://127.0.0.1:9", "NO_PROXY": "127.0.0.1"}).code == 0
+
+
+@pytest.mark.parametrize(("name", "value"), [("SSL_CERT_FILE", "absent.pem"), ("ALL_PROXY", "socks4://127.0.0.1:9")])
+def test_a_variable_that_cannot_be_used_is_named(project, agent, name, value):
+    project.config(suite(agent))
+    run = project.run("--url", agent.url.replace("http", "https"), env={name: value})
+    assert (run.code, name in run.summary) == (3, True)

@@ -37,7 +37,7 @@ def preview():
 def github(closing, preview):
     github = closing(GitHub())
     github.deploy(HEAD, preview)
-    github.deploy(BASE, preview, environment="Production")
+    github.deploy(BASE, f"{preview}/production", environment="Production")
     return github
 
 

@@ -3,14 +3,19 @@
 import re
 from dataclasses import fields
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
 
 from evalgate import pipeline
 from evalgate.report.comment import render_comment
 from evalgate.report.comment_view import CommentView
+from tests.fakes.agent import completion
+from tests.fakes.server import Response
 from tests.report.github_markdown import Rendered
 from tests.report.records import check, stored, turn
+from tests.run.test_outages import in_turn
+from tests.suites import suite
 
 COMMENT_CHARACTERS = 65_536  # a step summary may hold 1 MiB, so what fits here fits there
 REPORT_URL = "https://github.example.com/acme/shop/actions/runs/1/artifacts/2"
@@ -97,3 +102,22 @@ def test_the_manuals_example_template_works(templated):
     run = templated(re.search(r"```jinja\n(.*?)```", DOCS.read_text("utf-8"), re.DOTALL)[1])
     assert "could not be used" not in run.summary
     assert Rendered(run.summary).cells[0] == "sum"
+
+
+def test_an_empty_reply_shows_why_the_model_stopped(project, agent):
+    agent.reply = lambda _: completion("", finish_reason="length")
+    project.config(suite(agent))
+    assert "the model stopped early: length" in project.run().summary
+
+
+def test_retries_are_counted(project, agent):
+    agent.reply = in_turn(Response("slow", 504), Response("slow", 504), "4")
+    project.config(suite(agent))
+    run = project.run()
+    assert (run.code, "2 retries" in run.summary, "2 retries" in run.log) == (0, True, True)
+
+
+def test_junits_gate_case_has_a_time(project, agent):
+    project.config(suite(agent, gate={"thresholds": {"total_tokens": 1}}))
+    cases = ElementTree.fromstring(project.run().file("junit.xml")).iter("testcase")
+    assert [(case.get("name"), "time" in case.attrib) for case in cases] == [("one", True), ("gate", True)]

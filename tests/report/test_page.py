@@ -148,7 +148,11 @@ def test_targets_are_the_grids_columns(project, agent, closing):
 
 def test_a_retry_shows_the_try_before_it_with_its_cause(tmp_path):
     fault = Fault(source="agent", category="throttled", retryable=True, message="HTTP 429", detail="slow down")
-    first = {"disposition": "infrastructure_failure", "turns": [turn("", latency_s=None)], "fault": fault}
+    first = {
+        "disposition": "infrastructure_failure",
+        "turns": [turn("", latency_s=None, unanswered=True)],
+        "fault": fault,
+    }
     page = one_case(tmp_path, [first, {"try_number": 2, "turns": [turn("4")], "checks": [check(True)]}])
     deciding, earlier = having(page, "try")
     assert text(deciding).startswith("PASS Trial 1, try 2")

@@ -92,7 +92,7 @@ def keep_alives(hung_up):
         hung_up.set()
 
 
-@pytest.mark.parametrize(("flag", "cause"), [("--timeout", "timeout of 1 s"), ("--deadline", "deadline of 1 s")])
+@pytest.mark.parametrize(("flag", "cause"), [("--timeout", "timeout of 2 s"), ("--deadline", "deadline of 2 s")])
 def test_endless_keep_alives_end_with_a_report_and_a_closed_connection(project, agent, flag, cause):
     hung_up = threading.Event()
     agent.reply = lambda _: sse(keep_alives(hung_up))

@@ -178,3 +178,29 @@ def test_the_action_leaves_the_required_status_alone(runner, github, agent, proj
     runner.run({"regrade": "evalgate-results"}, runner.push())
     assert (github.states(BASE), github.states(BASE, "evalgate (baseline)")) == ([], [])
     assert len(agent.posts) == 2
+
+
+def test_a_twins_answer_does_not_cover_a_cases_own_outage(project, agent):
+    agent.reply = lambda text: text if len(agent.posts) == 1 else Response("down", 400)
+    project.config(suite(agent, one(), one(id="twin"), concurrency=1))
+    assert (project.run().code, project.run(*AGAIN).code) == (3, 3)
+
+
+def test_the_stored_repeats_are_graded_unless_others_are_set(scene):
+    scene.suite(gate={"mode": "all"})
+    scene.run("--repeats", 3, "--out", "first", refund="PPF")
+    assert scene.project.run("--regrade", "first").code == 1
+    assert "more trials than `repeats`" in scene.project.run("--regrade", "first", "--repeats", 2).summary
+
+
+def test_extra_trials_that_were_never_stored_excuse_nothing(scene):
+    scene.store()
+    scene.run("--out", "first", refund="F")
+    assert scene.project.run("--regrade", "first", "--baseline", "base").code == 3
+
+
+def test_a_regrade_of_one_run_is_not_resumed_with_anothers(project, agent):
+    project.config(suite(agent))
+    assert [project.run("--out", name).code for name in "uv"] == [0, 0]
+    project.run("--regrade", "u")
+    assert project.run("--regrade", "v", "--resume").code == 2

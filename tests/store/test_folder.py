@@ -1,7 +1,9 @@
 """Records that can be trusted, and outputs that can be drawn again."""
 
 import json
+import os
 import shutil
+import threading
 from pathlib import Path
 
 import pytest
@@ -120,3 +122,39 @@ def test_records_are_strict_json_whatever_was_said(project, agent):
     assert run.code == 1
     assert json.loads(run.file("attempts.jsonl"), parse_constant=pytest.fail)["disposition"] == "behavior_failure"
     assert redraw(project).code == 0
+
+
+def test_a_mistyped_flag_loses_nothing_that_was_paid_for(project, agent):
+    project.config(suite(agent))
+    project.run()
+    assert [project.run(*flags).code for flags in (["--filter", "typo"], ["--tag", "typo"])] == [2, 2]
+    assert (project.run("--resume").code, len(agent.posts)) == (0, 1)
+
+
+@pytest.mark.parametrize("flags", [["--repeats", "x"], ["--no-such"], ["--resume", "--filter", "typo"]])
+def test_no_stale_verdict_stands_after_a_refusal(project, agent, flags):
+    project.config(suite(agent))
+    project.run()
+    run = project.run(*flags)
+    assert run.code == 2
+    assert not (run.out / "results.json").exists() or run.results["verdict"] == "invalid"
+    assert (project.run("--resume").code, len(agent.posts)) == (0, 1)
+
+
+def test_a_second_run_into_the_same_folder_is_refused(project, agent):
+    asked, release = threading.Event(), threading.Event()
+    agent.reply = lambda text: text if asked.is_set() else asked.set() or (release.wait(60) and text)
+    project.config(suite(agent))
+    first = project.start("run")
+    assert asked.wait(60)
+    second = project.run()
+    release.set()
+    assert (second.code, "another run is writing there" in second.log) == (2, True)
+    assert (project.finish(first).code, project.evalgate("report", "evalgate-results").code) == (0, 0)
+
+
+def test_an_output_is_replaced_whole(project, agent):
+    project.config(suite(agent))
+    with (project.run().out / "results.json").open() as reader:
+        project.evalgate("report", "evalgate-results")
+        assert os.fstat(reader.fileno()).st_nlink == 0  # a reader keeps the old file, whole

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from evalgate.base.json_values import digest_of
 from tests.fakes.agent import completion
 from tests.fakes.foundry import Foundry
 
@@ -101,3 +102,10 @@ def test_a_stored_run_is_regraded(shop):
     run = shop.evalgate("run", "--regrade", shop.stored("whole"))
     assert (run.code, run.results["cases"]) == (0, read("whole", "results.json")["cases"])
     assert {post.headers["Host"] for post in shop.proxy.posts} == {"judge.test"}
+
+
+def as_first_release(folder):
+    """Takes out of a manifest what that release did not write."""
+    manifest = json.loads((folder / "manifest.json").read_text())
+    older = {key: value for key, value in manifest.items() if key in read("whole", "manifest.json") and key != "digest"}
+    (folder / "manifest.json").write_text(json.dumps(older | {"digest": digest_of(older)}))

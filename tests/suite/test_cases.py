@@ -170,3 +170,14 @@ def test_a_system_prompt_is_never_dropped_in_silence(project, protocol, warned):
     project.config({"target": {"protocol": protocol}, "evals": evals})
     run = project.evalgate("validate")
     assert (run.code, "system prompts are not sent" in run.log) == (0, warned)
+
+
+def test_every_filter_selects_and_each_must_match(project, agent):
+    project.config(suite(agent, *(one(id=name) for name in ("a", "b", "c"))))
+    assert list(project.run("--filter", "a", "--filter", "b").dispositions) == ["a", "b"]
+    assert project.run("--filter", "typo", "--filter", "b").code == 2
+
+
+def test_a_flag_that_is_overridden_is_named(project, agent):
+    project.config(suite(agent))
+    assert "--repeats was given several times" in project.run("--repeats", 1, "--repeats", 2).log

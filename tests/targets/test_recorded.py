@@ -60,7 +60,7 @@ def test_what_no_row_can_answer_is_refused(graded, options, message):
     assert message in run.log
 
 
-@pytest.mark.parametrize("reply", [None, " ", [{"role": "tool", "content": "fine"}]])
+@pytest.mark.parametrize("reply", [None, " ", [], {}, {"error": "rate limit"}, [{"role": "tool", "content": "fine"}]])
 def test_a_row_without_a_text_passes_no_ban(graded, reply):
     run = graded([row(response="4"), row(response=reply)], {"contains": "sorry", "not": True})
     assert (run.code, run.results["counts"]["passed"]) == (3, 1)
@@ -104,3 +104,21 @@ def test_beside_a_live_target_a_note_names_the_recorded_one(project, agent):
     run = project.run("--max-calls", 1)
     assert (run.code, len(agent.posts)) == (0, 1)
     assert "No agent was called for `logs`" in run.summary
+
+
+def test_the_users_own_words_are_no_reply(graded):
+    assert graded([row(said=[{"role": "user", "content": "4"}])], reply="said[-1].content").code == 3
+
+
+def test_a_regrade_reads_the_file_anew(graded):
+    graded([row(response="4")])
+    assert graded([row(response="5")], flags=("--regrade", "evalgate-results")).code == 1
+
+
+def test_a_reset_gets_no_second_reply(project):
+    project.write("evals/rows.jsonl", [row(response="4")])
+    project.config({"target": {"protocol": "recorded"}})
+    script = 'await t.send(t.input); t.reset(); await t.send("other"); t.succeeded()'
+    declared = 'from evalgate import case\n@case(dataset="rows.jsonl")'
+    project.write("evals/a.eval.py", f"{declared}\nasync def it(t): {script}")
+    assert project.run().code == 3

@@ -121,12 +121,11 @@ def _turn_views(attempt: Attempt, length: int, *, private: bool) -> Iterator[Tur
     if not attempt.turns and checks:
         yield TurnView("", [], "", "", checks[last])
     for index, turn in enumerate(attempt.turns):
-        unanswered = attempt.fault and index == last and turn.latency_s is None and not turn.reply
         reply = WITHHELD if private else excerpt(turn.reply, length) if turn.reply.strip() else "(empty)"
         yield TurnView(
             message=WITHHELD if private else excerpt(turn.message, length),
             folds=list(_folds(turn, length)),
-            reply="" if unanswered else reply,
+            reply="" if turn.unanswered else reply,
             facts=_turn_facts(turn),
             checks=checks.get(index, []),
         )

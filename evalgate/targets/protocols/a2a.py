@@ -22,6 +22,7 @@ _FAILED = ("failed", "rejected", "canceled", "cancelled", "auth-required")
 class A2A(HttpProtocol):
     keys = HttpProtocol.keys | {"stream"}
     end_event = "a message, or a task's final state"
+    takes_tool_results = False
 
     def begin(self) -> None:
         self._version_1: bool | None = None  # null: no card told, so 0.3 is tried first

@@ -8,7 +8,7 @@ from evalgate.config import jsonpath
 from evalgate.net.messages import Request
 from evalgate.targets.draft import Draft, DraftCall, list_of, text_of
 from evalgate.targets.http_protocol import EventProtocol, HttpProtocol, agent_error
-from evalgate.targets.usage import usage_from
+from evalgate.targets.usage import later_usage
 
 _STEP = {"type": "step-start"}
 # A finished part, the pieces of a text, or a call, whose result may come in a later reply.
@@ -81,7 +81,8 @@ class AISDK(EventProtocol):
             self._messages[-1]["id"] = data["messageId"]
         elif kind == "finish":
             draft.complete = True  # an app that merges streams sends more after it, up to [DONE]
-            draft.cut_short = data["finishReason"] if data.get("finishReason") in ("length", "content-filter") else None
+            draft.cut_short = None
+            draft.stopped_by(data.get("finishReason"))
         self._read_metadata(draft, data.get("messageMetadata"))
 
     def _new_text(self, draft: Draft, key: object) -> list[str]:
@@ -107,8 +108,7 @@ class AISDK(EventProtocol):
 
     def _read_metadata(self, draft: Draft, metadata: Any) -> None:
         if metadata and self.config.usage:
-            for counts in jsonpath.find(self.config.usage, metadata):
-                draft.usage = usage_from(counts)
+            draft.usage = later_usage(draft.usage, jsonpath.find(self.config.usage, metadata))
 
     def finish(self, draft: Draft) -> None:
         draft.text = ["\n\n".join(draft.messages())]

@@ -12,7 +12,6 @@ from evalgate.targets.usage import tokens
 
 _VERSION = {"anthropic-version": "2023-06-01"}
 _MAX_TOKENS = 4096  # the API has no default; `body` replaces this one
-_EARLY_STOPS = ("max_tokens", "model_context_window_exceeded", "pause_turn", "refusal")
 _STREAMED_FIELDS = ("text", "thinking", "signature", "partial_json")
 
 
@@ -71,8 +70,7 @@ class Anthropic(EventProtocol):
 
     def _read_envelope(self, draft: Draft, envelope: Any, counts: Any) -> None:
         draft.model = envelope.get("model") or draft.model
-        if envelope.get("stop_reason") in _EARLY_STOPS:
-            draft.cut_short = envelope["stop_reason"]
+        draft.stopped_by(envelope.get("stop_reason"))
         # Each count is a running total.
         self._counts |= {name: count for name, count in (counts or {}).items() if count is not None}
 

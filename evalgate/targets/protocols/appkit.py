@@ -15,6 +15,7 @@ class AppKit(EventProtocol):
     path = "/api/agents/chat"
     keys = HttpProtocol.keys | {"agent", "approve"}
     end_event = "response.completed"
+    takes_tool_results = False
     concurrency = 4  # it refuses a user's sixth stream, and may count one that has just ended
 
     def reports(self) -> set[str]:

@@ -1,42 +1,54 @@
 """Any other endpoint: the request is a template, and JSONPaths pick the reply apart."""
 
 import json
+import re
 from functools import lru_cache
 from typing import Any
+from urllib.parse import quote
 
 from evalgate.base.errors import TryFailed, suggest
 from evalgate.base.json_values import as_text, parse_json
 from evalgate.config import jsonpath
-from evalgate.config.templates import Template, TemplateError
+from evalgate.config.templates import Template, TemplateError, is_template
 from evalgate.net.messages import Event, Request
+from evalgate.net.urls import with_path
 from evalgate.targets.config import TargetConfig
 from evalgate.targets.draft import Draft, reported_call
 from evalgate.targets.http_protocol import HttpProtocol, agent_error
-from evalgate.targets.usage import usage_from
+from evalgate.targets.usage import later_usage
 
 _NAMES = ("message", "messages", "session")
 _KEEP_ALIVES = ("ping", "heartbeat", "keepalive", "keep-alive")
+_EXPRESSION = re.compile(r"(\{\{.*?\}\})")
+_PATH_KEYS = ("tool_calls", "context", "session")
 _DEFAULT_BODY = {"message": "{{ message }}"}
 
 
 @lru_cache(maxsize=64)
-def _compiled(body_json: str) -> Template:
-    return Template(json.loads(body_json))
+def _compiled(request_json: str) -> Template:
+    return Template(json.loads(request_json))
 
 
-def _body(config: TargetConfig) -> Template:
-    return _compiled(json.dumps(_DEFAULT_BODY if config.body is None else config.body))
+def _request(config: TargetConfig) -> Template:
+    """Its body, the headers that are templates, and the path cut into text and expressions."""
+    headers = {name: value for name, value in config.headers.items() if is_template(value)}
+    path = _EXPRESSION.split(config.path or "") if is_template(config.path) else []
+    return _compiled(json.dumps([_DEFAULT_BODY if config.body is None else config.body, headers, path]))
 
 
 class Http(HttpProtocol):
     keys = HttpProtocol.keys | {"method", "reply", "tool_calls", "session", "context", "usage", "done"}
+    rendered_keys = ("path", "headers", "body")
+    takes_tool_results = False
 
     def begin(self) -> None:
         self._messages = [{"role": "system", "content": self.system}] if self.system else []
+        self._matched: set[str] = set()  # of `_PATH_KEYS`
 
     def validate(self) -> None:
-        if name := min(_body(self.config).names.difference(_NAMES), default=None):
-            raise ValueError(f"`body` cannot see `{name}`; a column is `row.{name}`. {suggest(name, (*_NAMES, 'row'))}")
+        if name := min(_request(self.config).names.difference(_NAMES), default=None):
+            advice = suggest(name, (*_NAMES, "row"))
+            raise ValueError(f"`path`, `headers` and `body` cannot see `{name}`; a column is `row.{name}`. {advice}")
         if self.config.method == "GET" and not isinstance(self.config.body, dict | None):
             raise ValueError("with GET, `body` becomes the query, so it must be a mapping")
         if self.config.done and self.config.done.startswith("$"):
@@ -46,22 +58,27 @@ class Http(HttpProtocol):
         return {name for name, path in (("tools", self.config.tool_calls), ("usage", self.config.usage)) if path}
 
     def sends_system(self) -> bool:
-        return "messages" in _body(self.config).names
+        return "messages" in _request(self.config).names
 
     def row_columns(self) -> set[str]:
-        return _body(self.config).row_columns
+        return _request(self.config).row_columns
 
     def ask(self, message: str) -> Request:
+        config = self.config
         self._messages.append({"role": "user", "content": message})
         names = {"message": message, "messages": self._messages, "session": self.session}
         try:
-            body = _body(self.config).render(self.row, names)
+            body, values, pieces = _request(config).render(self.row, names)
+            headers = {name: _header(name, value) for name, value in values.items() if value is not None}
+            path = "".join(map(_in_path, _EXPRESSION.split(config.path or ""), pieces))
         except TemplateError as error:
-            raise TryFailed("eval_error", "the target's `body` cannot be rendered", str(error), source="eval") from None
-        if self.config.method == "GET":
+            cause = "the target's `path`, `headers` or `body` cannot be rendered"
+            raise TryFailed("eval_error", cause, str(error), source="eval") from None
+        url = with_path(config.url or "", path) if pieces else None
+        if config.method == "GET":
             query = {key: as_text(value) for key, value in body.items() if value is not None}
-            return Request(method="GET", query=query)
-        return Request(body, self.config.method)
+            return Request(None, "GET", headers, query, url)
+        return Request(body, config.method, headers, path=url)
 
     def read_body(self, draft: Draft, body: str) -> None:
         try:
@@ -81,16 +98,18 @@ class Http(HttpProtocol):
         if isinstance(document, dict) and (document.get("error") or document.get("type") == "error"):
             raise agent_error(document.get("error") or document)
         draft.text += map(as_text, self._found(config.reply, document))
+        self._matched.update(key for key in _PATH_KEYS if _reaches(getattr(config, key), document))
+        earlier = set(draft.calls)
         for found in self._found(config.tool_calls, document):
-            for call in found if isinstance(found, list) else [found]:
-                parsed = reported_call(call)
-                draft.calls[parsed.id or len(draft.calls)] = parsed
+            for call in map(reported_call, found if isinstance(found, list) else [found]):
+                # A later event may tell more of a call. Two calls that only share an id stay two.
+                key = (call.id, call.name)
+                draft.calls[key if call.id and (key in earlier or key not in draft.calls) else len(draft.calls)] = call
         if sessions := self._found(config.session, document):
             self.session = as_text(sessions[-1])
         if contexts := self._found(config.context, document):
             draft.context = contexts[0] if len(contexts) == 1 else contexts
-        if counts := self._found(config.usage, document):
-            draft.usage = usage_from(counts[-1])
+        draft.usage = later_usage(draft.usage, self._found(config.usage, document))
 
     def read_event(self, draft: Draft, event: Event) -> None:
         done = self.config.done or "[DONE]"
@@ -116,6 +135,8 @@ class Http(HttpProtocol):
     def finish(self, draft: Draft) -> None:
         if not draft.text and self.config.reply:
             raise self._no_reply(None)
+        paths = ((key, getattr(self.config, key)) for key in _PATH_KEYS if key not in self._matched)
+        draft.unmatched = tuple(f"{key}: {path}" for key, path in paths if path)
         self._messages.append({"role": "assistant", "content": "".join(draft.text)})
 
     def unended(self, draft: Draft) -> TryFailed:
@@ -128,6 +149,28 @@ class Http(HttpProtocol):
 
     def _no_reply(self, received: str | None) -> TryFailed:
         return TryFailed("bad_reply", f"`reply: {self.config.reply}` matches nothing in the answer", received)
+
+
+def _reaches(path: str | None, document: Any) -> bool:
+    """Whether a path finds anything, if only a null or, before its `[*]` or filter, an empty list."""
+    if not path:
+        return False
+    holder = re.split(r"\[\s*[*?]|\.\*", path)[0].rstrip(".")
+    return bool(jsonpath.find(path, document)) or (holder != path and [] in jsonpath.find(holder or "$", document))
+
+
+def _header(name: str, value: Any) -> str:
+    if not re.fullmatch(r"[\t\x20-\x7e]*", text := as_text(value).strip()):
+        raise TemplateError(f"the header `{name}` would hold a line break or a non-ASCII character. Add `| urlencode`")
+    return text
+
+
+def _in_path(written: str, value: Any) -> str:
+    """A value stays one piece of the path or query, whatever it holds."""
+    text = "" if value is None else as_text(value)
+    if text in (".", "..") and is_template(written):
+        raise TemplateError(f"`{written}` would step out of the path")
+    return quote(text, safe="") if is_template(written) and "urlencode" not in written else text
 
 
 def _json_or_none(text: str) -> Any:

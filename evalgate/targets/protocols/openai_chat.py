@@ -71,7 +71,10 @@ class OpenAIChat(HttpProtocol):
         if isinstance(content, list):
             content = "".join(text_of(part.get("text")) for part in content)
         draft.text.append(text_of(content) or text_of(said.get("refusal")))
-        for piece in list_of(said.get("tool_calls")):
+        pieces = list_of(said.get("tool_calls"))
+        if said.get("function_call") and not pieces:  # the form before `tools`
+            pieces = [{"index": 0, "function": said["function_call"]}]
+        for piece in pieces:
             if "message" in choice:
                 self._open_calls.clear()  # each of these is a whole call
             self._read_call(draft, piece)
@@ -80,7 +83,7 @@ class OpenAIChat(HttpProtocol):
             raise agent_error(choice.get("error") or "finish_reason: error")
         if reason:
             draft.complete = True
-            draft.cut_short = reason if reason in ("length", "content_filter") else None
+            draft.stopped_by(reason)
 
     def _read_call(self, draft: Draft, piece: Any) -> None:
         # Some servers number every call 0, or none at all; a new id or name still starts a new call.

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from evalgate.base.errors import TryFailed
 from evalgate.base.json_values import as_text, is_blank, parse_json
@@ -21,15 +22,12 @@ _ONE_REPLY = "a row holds one reply, so it answers one message"
 _TOOL_NAMES = re.compile(r"[\w.-]+(\s*,\s*[\w.-]+)*")
 
 
-class Recorded(AgentProtocol, Agent):
+class Recorded(AgentProtocol):
     keys = frozenset({"reply", "tool_calls", "context"})
     calls_agent = False
 
-    def connect(self, deadline: float) -> Agent:
-        return self
-
-    def open_session(self, case: CaseInputs, limit: TimeLimit) -> Session:
-        return _Row(self.config, case)
+    def connect(self, deadline: float, *, direct: bool = False) -> Agent:
+        return _Rows(self.config)
 
     def validate(self) -> None:
         """Its columns are held against each dataset, by `why_unanswerable`."""
@@ -62,7 +60,19 @@ class Recorded(AgentProtocol, Agent):
 
 
 @dataclass
-class _Row:
+class _Rows(Agent):
+    calls_agent = False
+
+    config: TargetConfig
+    # By the try, which its time limit stands for: a conversation that is reset gets no second reply.
+    _open: WeakKeyDictionary[TimeLimit, Session] = field(default_factory=WeakKeyDictionary)
+
+    def open_session(self, case: CaseInputs, limit: TimeLimit) -> Session:
+        return self._open.setdefault(limit, _Row(self.config, case))
+
+
+@dataclass
+class _Row(Session):
     config: TargetConfig
     case: CaseInputs
     answered: bool = False
@@ -71,9 +81,13 @@ class _Row:
         if self.answered:
             raise TryFailed("eval_error", _ONE_REPLY, source="eval")
         self.answered = True
-        reply = self._cell(_reply_column(self.config, self.case))
-        if reply is None:
-            raise TryFailed("bad_reply", "the row holds no reply. Fill in its column, or remove the row")
+        name = _reply_column(self.config, self.case) or ""
+        reply, holder = self._cell(name), self._cell(name.rpartition(".")[0])
+        by_another = isinstance(holder, dict) and holder.get("role", "assistant") not in ("assistant", "ai", "model")
+        if reply in (None, [], {}) or by_another:
+            raise TryFailed("bad_reply", "the row holds no reply of the agent's. Fill it in, or remove the row")
+        if isinstance(reply, dict) and reply.get("error"):
+            raise TryFailed("error_event", "the row's reply is an error", as_text(reply["error"]))
         # A check would find its text in a tool's result, too.
         if isinstance(reply, list) and any(isinstance(item, dict) and "role" in item for item in reply):
             advice = "Name the text with a path, such as `reply: response[-1].content`"

@@ -1,0 +1,48 @@
+"""The evidence that a run lacks. Any gap makes it inconclusive, unless it failed."""
+
+from collections.abc import Iterator, Sequence
+
+from evalgate.base.records import GateRules, Manifest
+from evalgate.base.text import counted
+from evalgate.gate.decision import CaseResult, ThresholdResult
+from evalgate.gate.metrics import count, held_apart
+from evalgate.gate.thresholds import unmeasured_thresholds
+
+
+def gaps_in(manifest: Manifest, cases: Sequence[CaseResult], thresholds: Sequence[ThresholdResult]) -> Iterator[str]:
+    any_graded = any(case.disposition in ("passed", "behavior_failure") for case in cases)
+    if manifest.shard:
+        yield f"this is only shard {manifest.shard.index}/{manifest.shard.count}; the merge gives the verdict"
+    if manifest.stop:
+        yield manifest.stop.message
+        if not any_graded:
+            return
+    elif manifest.records_digest is None:
+        yield "the run was killed before it ended; finish it with `--resume`"
+    for where, own in held_apart(manifest, cases).items():
+        yield from _beyond_the_rates(manifest.gate, own, where, means=bool(thresholds) and manifest.rules_version > 1)
+    ungraded = [case for case in cases if case.disposition in ("infrastructure_failure", "skipped")]
+    if critical := sum(case.eval.critical for case in ungraded):
+        yield f"{counted(critical, 'critical case')} went ungraded"
+    if unloadable := len({case.id for case in ungraded if case.eval.unloadable}):
+        yield f"{counted(unloadable, 'eval')} could not be loaded"
+    if unsettled := sum(case.unsettled for case in cases):
+        cause = "and too few of the trials that compare with the baseline were graded to excuse that"
+        yield f"{counted(unsettled, 'case')} failed, {cause}; `--resume` runs them again"
+    yield from unmeasured_thresholds(thresholds) if any_graded else ()
+
+
+def _beyond_the_rates(rules: GateRules, cases: Sequence[CaseResult], where: str, *, means: bool) -> Iterator[str]:
+    """With `means` to bound, what a failed case left ungraded is missed too: it may have been its worst score."""
+    counts = count(cases)
+    graded, lost = f"{counts.graded:,} of {counts.planned:,} graded", counts.infrastructure_failure
+    partly = sum(case.disposition == "behavior_failure" and case.incomplete for case in cases) if means else 0
+    if lost and lost / counts.planned > rules.max_infrastructure_rate:
+        yield f"{counted(lost, 'case')} could not run{where} ({graded})"
+    elif partly and (lost + partly) / counts.planned > rules.max_infrastructure_rate:
+        yield f"{counted(partly, 'failed case')} ran only in part{where}, so the thresholds miss some of the figures"
+    elif counts.skipped and counts.skipped / counts.planned > rules.max_skip_rate:
+        limit = f"above the limit of {rules.max_skip_rate:.0%}"
+        yield f"{counted(counts.skipped, 'case')} skipped{where}, {limit} ({graded})"
+    elif not counts.graded:
+        yield f"nothing was graded{where} ({graded})"

@@ -1,0 +1,49 @@
+"""Bounds on means. Each target must meet each by itself: a good one does not carry a bad one."""
+
+from collections.abc import Iterator, Sequence
+
+from evalgate.base.records import Manifest
+from evalgate.gate.decision import CaseResult, ThresholdResult
+from evalgate.gate.metrics import RUN_METRICS, measure
+
+
+def measured_thresholds(manifest: Manifest, cases: Sequence[CaseResult]) -> Iterator[ThresholdResult]:
+    targets = dict.fromkeys(case.target for case in cases) if manifest.gate.thresholds else {}
+    measured = {target: measure(case for case in cases if case.target == target) for target in targets}
+    for threshold in manifest.gate.thresholds:
+        name = threshold.metric
+        if name in RUN_METRICS:
+            values = {target: getattr(metrics, name) for target, metrics in measured.items()}
+        else:
+            owing = _targets_that_owe(name, manifest, cases)
+            scored = {target: metrics.scores.get(name) for target, metrics in measured.items()}
+            values = {target: value for target, value in scored.items() if value is not None or target in owing}
+        for target, value in (values or dict.fromkeys(list(targets)[:1])).items():
+            yield ThresholdResult(threshold, target, value, None if value is None else threshold.is_met_by(value))
+
+
+def _targets_that_owe(score: str, manifest: Manifest, cases: Sequence[CaseResult]) -> set[str]:
+    """Those with an eval that has a check of this name or, if it is in Python, gave this score anywhere."""
+    if manifest.rules_version < 2:
+        return set()
+    gave = {case.eval.id for case in cases for entry in case.planned if score in dict(entry.scores)}
+    scoring = (planned for planned in manifest.evals if score in planned.scores or planned.id in gave)
+    return {target for planned in scoring for target in planned.targets}
+
+
+def missed_thresholds(results: Sequence[ThresholdResult]) -> Iterator[str]:
+    for result in results:
+        if result.holds is False:
+            wanted = f"{result.threshold.comparator} {result.threshold.bound:g}"
+            yield f"{_describe(result, results)} is {result.value:.6g}, but must be {wanted}"
+
+
+def unmeasured_thresholds(results: Sequence[ThresholdResult]) -> Iterator[str]:
+    for result in results:
+        if result.holds is None:
+            yield f"{_describe(result, results)} has a threshold, but was not measured"
+
+
+def _describe(result: ThresholdResult, results: Sequence[ThresholdResult]) -> str:
+    several = any(other.target != result.target for other in results)
+    return f"`{result.threshold.metric}`" + (f" on `{result.target}`" if several else "")

@@ -1,0 +1,133 @@
+"""What a reply holds, or a setting asks for, is never passed over in silence."""
+
+import pytest
+
+from tests.fakes.agent import completion, delta
+from tests.fakes.server import Response, sse
+from tests.suites import one, suite
+
+CALL = {"prompt_tokens": 20, "completion_tokens": 10}
+PRICE = {"input_per_mtok": 0, "output_per_mtok": 1}
+NO_REFUND = {"called_tool": "refund", "not": True}
+
+
+def tokens_of(run):
+    return run.results["metrics"]["total_tokens"]
+
+
+@pytest.mark.parametrize(
+    ("answer", "tokens"),
+    [
+        (Response({"steps": [{"usage": CALL}] * 3}), 90),
+        (sse([{"steps": [{"usage": CALL | {"completion_tokens": n}}]} for n in (1, 5, 10)] + ["[DONE]"]), 30),
+        (sse([{"steps": [{"usage": CALL | {"completion_tokens": n}}]} for n in (10, 5)] + ["[DONE]"]), 55),
+    ],
+)
+def test_the_usage_of_several_calls_adds_up_and_running_totals_do_not(talk, answer, tokens):
+    run = talk({"protocol": "http", "usage": "$.steps[*].usage"}, answer, **{"assert": [{"max_tokens": 50}]}).run
+    assert (tokens_of(run), run.code) == (tokens, int(tokens > 50))
+
+
+@pytest.mark.parametrize(
+    "more",
+    [
+        {"total_tokens": 5030, "completion_tokens_details": {"reasoning_tokens": 5000}},
+        {"total_tokens": 5030},
+        {"completion_tokens_details": {"reasoning_tokens": 5000}},
+        {"completion_tokens": 5010, "total_tokens": 5030, "completion_tokens_details": {"reasoning_tokens": 5000}},
+    ],
+)
+def test_reasoning_is_counted_once_in_tokens_and_cost(talk, more):
+    run = talk({"price": PRICE}, completion("4").body | {"usage": CALL | more}).run
+    assert (tokens_of(run), run.results["metrics"]["total_cost_usd"]) == (5030, 0.00501)
+
+
+@pytest.mark.parametrize("target", [{}, {"price": PRICE}])
+def test_a_cap_on_cost_that_cannot_be_enforced_is_warned_of(project, agent, target):
+    agent.reply = lambda text: completion(text, usage=None)
+    project.config(suite(agent, target=target))
+    run = project.run("--max-cost", 1)
+    assert "`max_cost` cannot be enforced" in run.log
+    assert "`max_cost` cannot be enforced" in run.summary
+
+
+@pytest.mark.parametrize("answer", [Response({"status": "queued"}, 202), Response(b"", 204)])
+def test_a_receipt_is_no_answer(talk, answer):
+    assert "is a receipt, not an answer" in talk({"protocol": "http"}, answer).fault["message"]
+
+
+@pytest.mark.parametrize(("strip", "code", "warned"), [(None, 0, True), (False, 0, False), (True, 1, False)])
+@pytest.mark.parametrize("reply", ["<think>Canberra?</think>Sydney.", "Canberra?</think>Sydney.", "<think>Canberra"])
+def test_thinking_is_named_and_stripped_only_when_asked(project, agent, reply, strip, code, warned):
+    target = {} if strip is None else {"strip_thinking": strip}
+    project.config(suite(agent, one(reply, {"contains": "Canberra"}), target=target))
+    run = project.run()
+    assert (run.code, "`<think>` block" in run.summary, "strip_thinking" in run.log) == (code, warned, warned)
+
+
+def test_a_regrade_sees_the_thinking_that_was_stripped(project, agent):
+    ban = one("<think>secret</think>4", {"contains": "secret", "not": True})
+    project.config(suite(agent, ban, target={"strip_thinking": True}))
+    assert project.run().code == 0
+    project.config(suite(agent, ban))
+    assert project.run("--regrade", "evalgate-results").code == 1
+
+
+@pytest.mark.parametrize(
+    ("reason", "code", "warned"),
+    [(reason, 1, False) for reason in ("abort", "MAX_TOKENS", "schema_enforcement_failed")]
+    + [("STOP", 0, False), ("odd", 0, True)],
+)
+def test_a_bad_ending_fails_succeeded_and_an_unknown_one_is_named(talk, reason, code, warned):
+    run = talk({}, completion("4", finish_reason=reason), **{"assert": ["succeeded"]}).run
+    assert (run.code, "unknown finish reason `odd`" in run.summary) == (code, warned)
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+def test_a_legacy_function_call_is_seen(talk, streamed):
+    call = {"function_call": {"name": "refund", "arguments": "{}"}}
+    whole = {"choices": [{"message": call, "finish_reason": "function_call"}]}
+    assert talk({}, sse([delta(**call), "[DONE]"]) if streamed else whole, **{"assert": [NO_REFUND]}).code == 1
+
+
+def test_two_calls_that_share_an_id_stay_two(talk):
+    answer = {"calls": [{"id": "0", "name": "refund"}, {"id": "0", "name": "search"}]}
+    assert talk({"protocol": "http", "tool_calls": "$.calls"}, answer, **{"assert": [NO_REFUND]}).code == 1
+
+
+def test_an_http_targets_path_and_headers_are_rendered(project, serve):
+    server = serve(lambda _: Response({"text": "4", "id": "s/1"}))
+    project.write("rows.jsonl", [{"user": "a b/c?"}])
+    target = {
+        "protocol": "http",
+        "url": f"{server.url}/api?v=1",
+        "path": "/users/{{ row.user }}/chat?s={{ session }}",
+        "headers": {"X-User": "{{ row.user }}", "X-Session": "{{ session }}", "X-Fixed": "1"},
+        "reply": "$.text",
+        "session": "$.id",
+    }
+    turns = [{"send": "a"}, {"send": "b", "assert": [{"equals": "4"}]}]
+    project.config({"target": target, "evals": [{"id": "a", "dataset": "rows.jsonl", "turns": turns}]})
+    assert project.run().code == 0
+    sent = [(post.path, post.query, *map(post.headers.get, target["headers"])) for post in server.posts]
+    path = "/api/users/a%20b%2Fc%3F/chat"
+    assert sent == [(path, {"v": "1"}, "a b/c?", None, "1"), (path, {"v": "1", "s": "s/1"}, "a b/c?", "s/1", "1")]
+
+
+def test_a_cell_cannot_add_a_header(project, serve):
+    server = serve(lambda _: Response("4"))
+    project.write("rows.jsonl", [{"input": "a", "user": "a\r\nX-Admin: 1"}])
+    target = {"protocol": "http", "headers": {"X-User": "{{ row.user }}"}}
+    project.config(suite(server, {"id": "a", "dataset": "rows.jsonl", "assert": [{"equals": "4"}]}, target=target))
+    assert (project.run().code, server.posts) == (3, [])
+
+
+@pytest.mark.parametrize(
+    "target", [{"headers": {"X-User": "{{ row.user }}"}}, {"body": {"user": "{{ session }}"}}, {"path": "/{{row.a}}"}]
+)
+def test_a_template_that_is_not_rendered_is_warned_of(talk, target):
+    assert f"sends `{next(iter(target))}` as typed" in talk(target, completion("4")).run.summary
+
+
+def test_tool_results_that_a_protocol_cannot_take_are_warned_of(talk):
+    assert "`tool_results` is not used" in talk({"protocol": "http"}, Response("4"), tool_results={"a": 1}).run.summary
