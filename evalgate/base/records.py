@@ -53,6 +53,7 @@ class Usage(Record):
 class ToolCall(Record):
     name: str
     arguments: Any = None
+    arguments_unknown: bool = False  # they were not reported, or were cut off
     id: str | None = None
     result: Any = None
     approval: Literal["approved", "denied", "pending"] | None = None  # null: none was asked for
@@ -74,7 +75,7 @@ class Turn(Record):
     trace_id: str | None = None
     inputs_digest: str | None = None  # of what was sent beside the message; empty for nothing, null if unknown
     redacted: bool = False  # a secret was masked in it, so it is not what the checks saw
-    unanswered: bool = False  # the conversation broke off here; it holds the time and the calls that were seen
+    unanswered: bool = False  # the conversation broke off here; it holds the time, calls and usage that were seen
     raw_reply: str | None = None  # as it came, if `strip_thinking` changed it
     unmatched: tuple[str, ...] = ()  # the target's paths that found nothing in it, as "key: path"
     warnings: tuple[str, ...] = ()  # for the reviewer, in our own words
@@ -311,6 +312,7 @@ class Manifest(Record):
     regraded: Regraded | None = None  # it says nothing of the agent as it is now
     private: bool = False
     suite_digest: str = ""
+    imports_digest: str | None = None  # of the team's modules that evals in Python import; null if unknown
     evals: tuple[PlannedEval, ...] = ()
     targets: tuple[TargetInfo, ...] = ()
     judges: dict[str, JudgeInfo] = Field(default_factory=dict)  # by grader; the first release named none

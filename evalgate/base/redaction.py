@@ -19,10 +19,17 @@ _ENTITIES = {"&": "amp", "<": "lt", ">": "gt", '"': "quot", "'": "apos", "+": "p
 class Redactor:
     def __init__(self) -> None:
         self._forms: set[str] = set()
-        self._pattern: re.Pattern[str] | None = None
+        self._compiled: re.Pattern[str] | None = None
 
     def __bool__(self) -> bool:
-        return self._pattern is not None
+        return bool(self._forms)
+
+    @property
+    def _pattern(self) -> re.Pattern[str] | None:
+        if self._compiled is None and self._forms:
+            longest_first = sorted(self._forms, key=len, reverse=True)
+            self._compiled = re.compile("|".join("".join(map(_spellings, form)) for form in longest_first))
+        return self._compiled
 
     def add(self, secret: str) -> None:
         """Hide `secret` from now on, also in the encodings in which servers echo it."""
@@ -33,8 +40,7 @@ class Redactor:
         # "Bearer abc" in one variable is echoed as "abc".
         if credential := re.fullmatch(r"(?:Bearer|Basic|Token) +(\S+)", secret, re.IGNORECASE):
             self.add(credential[1])
-        longest_first = sorted(self._forms, key=len, reverse=True)
-        self._pattern = re.compile("|".join("".join(map(_spellings, form)) for form in longest_first))
+        self._compiled = None
 
     def add_credentials_in(self, url: str) -> None:
         parts = urlsplit(url)
@@ -43,7 +49,7 @@ class Redactor:
             self.add(f"{unquote(parts.username or '')}:{unquote(parts.password or '')}")
 
     def text(self, text: str) -> str:
-        return self._pattern.sub(MASK, text) if self._pattern else text
+        return pattern.sub(MASK, text) if (pattern := self._pattern) else text
 
     def pieces(self, text: str) -> str:
         """For a text that was cut out of one with a secret, and so may hold only a part of it."""
@@ -55,7 +61,7 @@ class Redactor:
 
     def value(self, value: Any) -> Any:
         """Redact the texts, keys and numbers of a JSON value."""
-        if self._pattern is None or value is None or isinstance(value, bool):
+        if not self._forms or value is None or isinstance(value, bool):
             return value
         if isinstance(value, dict):
             return {self.text(str(key)): self.value(item) for key, item in value.items()}

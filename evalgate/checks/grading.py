@@ -52,13 +52,13 @@ def find(check: Check, subject: Subject) -> Finding:
     near = test(replace(check, loose=True), subject)
     if near.holds <= finding.holds and (near.measure or 0) <= (finding.measure or 0):
         return finding
-    reason = near.reason if check.arguments else difference(subject.text, as_text(check.expected))
+    reason = near.reason if check.spec.type.needs == "tools" else difference(subject.text, as_text(check.expected))
     return replace(finding, near=replace(near, reason=reason))
 
 
 def _reads_alike(check: Check, subject: Subject) -> bool:
     """Whether a loose reading could find nothing more, which is the usual case."""
-    if check.arguments or subject.is_json or isinstance(check.expected, dict | list):
+    if check.spec.type.needs == "tools" or subject.is_json or isinstance(check.expected, dict | list):
         return False
     return subject.text.isascii() and as_text(check.expected).isascii() and "\\" not in subject.text
 

@@ -25,6 +25,7 @@ from evalgate.checks.likeness import composed, folded, folded_json, parse_number
 
 _A_NUMBER = r"(-?[0-9][0-9,]*(?:\.[0-9]+)?)"
 _IN_A_FENCE, _IN_PROSE = r"(?s)```(?:json)?(.*?)```", r"(?s)(\{.*\})"
+_HAS_WORD = re.compile(r"(?<!\\)[^\W_]|\\[dw]")
 _IN_A_WORD = re.compile(r"(?<=\w)[^\w\0-\x7f](?=\w)")
 
 
@@ -91,7 +92,8 @@ def _a_regex(value: Any) -> str:
 def matches(check: Check, subject: Subject) -> Finding:
     """This regular expression is found in the reply."""
     written, text = check.expected, subject.text
-    if check.loose:  # elsewhere in a pattern, a look-alike may be what is looked for
+    # Outside a word, a look-alike or a line break may be the very thing that is looked for.
+    if check.loose and _HAS_WORD.search(written):
         written, text = _IN_A_WORD.sub(lambda found: re.escape(plain(found[0])), written), plain(text)
     # As they came, too: a pattern may name a combining mark.
     readings = dict.fromkeys([(composed(written), composed(text)), (written, text)])

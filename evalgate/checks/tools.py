@@ -10,6 +10,7 @@ from evalgate.checks.likeness import folded, folded_json
 
 _MOST_SHOWN = 8  # of a whole conversation's calls, which each of its checks would store again
 _TYPES = {bool: "true or false", int | float: "a number", str: "text", list: "a list", dict: "an object"}
+_NAME_DIFFERS = "a tool's name differs only in a space or a look-alike character"
 _ON_CALLS: Mapping[str, Any] = {"needs": "tools", "lasts": True, "loosens": True}
 
 
@@ -27,6 +28,10 @@ def includes_arguments(actual: Any, wanted: Any) -> bool:
     if isinstance(wanted, list):
         return isinstance(actual, list) and len(actual) == len(wanted) and all(map(includes_arguments, actual, wanted))
     return same_json(actual, wanted)
+
+
+def _name(check: Check, name: str) -> str:
+    return folded(check, name).strip() if check.loose else folded(check, name)
 
 
 def _signature(name: str, arguments: Any) -> str:
@@ -47,14 +52,18 @@ def _describe_call(check: Check) -> str:
 @local_check(_describe_call, modifiers={"arguments", "ignore_case"}, scale="count", **_ON_CALLS)
 def called_tool(check: Check, subject: Subject) -> Finding:
     """The agent called this tool."""
-    wanted, name = folded_json(check, check.arguments or {}), folded(check, check.expected)
-    sent = [call.arguments for call in calls_in(subject) if folded(check, call.name) == name]
+    wanted, name = folded_json(check, check.arguments or {}), _name(check, check.expected)
+    calls = [call for call in calls_in(subject) if _name(check, call.name) == name]
+    sent = [call.arguments for call in calls]
     given = [folded_json(check, arguments) for arguments in sent] if wanted else sent
     # Arguments that cannot be read may be the very ones.
     fits = [not wanted or includes_arguments(each, wanted) or (check.loose and isinstance(each, str)) for each in given]
+    if wanted and any(call.arguments_unknown for call in calls) and (check.spec.at_most or not any(fits)):
+        raise Ungradable("the target did not report the call's arguments")
     reason = None
     if check.loose and any(fits):
-        reason = _only_difference(sent[fits.index(True)], check.arguments or {})
+        call = calls[fits.index(True)]
+        reason = _only_difference(call.arguments, check.arguments) if check.arguments else _NAME_DIFFERS
     elif given and not any(fits):
         differing = ([key for key in wanted if not includes_arguments(each, {key: wanted[key]})] for each in given)
         nearest = min(differing, key=len)
@@ -65,7 +74,9 @@ def called_tool(check: Check, subject: Subject) -> Finding:
 def _only_difference(sent: Any, wanted: dict[str, Any]) -> str:
     if not isinstance(sent, dict):
         return f"its arguments came as {_type_of(sent)}, not as a JSON object"
-    key = next((key for key in wanted if not includes_arguments(sent, {key: wanted[key]})), "")
+    key = next((key for key in wanted if not includes_arguments(sent, {key: wanted[key]})), None)
+    if key is None:
+        return _NAME_DIFFERS
     got, meant = _type_of(sent.get(key)), _type_of(wanted.get(key))
     how = f"type: {got} was sent, and {meant} expected" if got != meant else "type or encoding"
     return f"{key} differs only in {how}"
@@ -80,5 +91,6 @@ def _type_of(value: Any) -> str:
 )
 def tool_sequence(check: Check, subject: Subject) -> Finding:
     """The agent called these tools in this order."""
-    remaining = (folded(check, call.name) for call in calls_in(subject))
-    return Finding(all(folded(check, name) in remaining for name in check.expected), actual=summarize(subject))
+    remaining = (_name(check, call.name) for call in calls_in(subject))
+    holds = all(_name(check, name) in remaining for name in check.expected)
+    return Finding(holds, actual=summarize(subject), reason=_NAME_DIFFERS if check.loose else None)

@@ -22,10 +22,13 @@ _CREDENTIAL_NAME = re.compile(
     r"(?:key|token|secret|password|passwd|pass|cookie|credentials?|auth|authorization|signature)\b"
     r"|\b(?:sig|pat|jwt)\b|^code$"
 )
+_KEY_OF_A_SETTING = re.compile(r"(?:model|prompt|template|variant|version|flag|config|experiment|index|route)-?key\b")
+_ONE_REQUESTS_OWN = re.compile(r"(?:request|correlation|trace)[-_]?id|traceparent", re.IGNORECASE)
 
 
 def names_a_credential(name: str) -> bool:
-    return bool(_CREDENTIAL_NAME.search(name.lower().replace("_", "-")))
+    spelled = name.lower().replace("_", "-")
+    return bool(_CREDENTIAL_NAME.search(spelled)) and not _KEY_OF_A_SETTING.search(spelled)
 
 
 def hide_secrets_in(url: str, redactor: Redactor) -> None:
@@ -88,9 +91,10 @@ class Expansion:
         signs_in = in_url and "@" in after.partition("/")[0]
         follows_scheme = before.lower() in ("bearer ", "basic ", "token ")
         key = re.split("[?&]", before)[-1].partition("=")[0] if in_query else str(location[-1])
-        if signs_in or follows_scheme or names_a_credential(name) or names_a_credential(key):
+        named = names_a_credential(name) or names_a_credential(key)
+        if signs_in or follows_scheme or named:
             self.credentials.add(value)
-        elif in_query or {"headers", "body"}.intersection(location):
+        elif (in_query or {"headers", "body"}.intersection(location)) and not _ONE_REQUESTS_OWN.search(key):
             self._settings.append((location, value))
         if in_query or signs_in:
             self._hide(value, location)

@@ -28,7 +28,7 @@ class HttpFailure(TryFailed):
     """An error status."""
 
     def __init__(self, response: httpx.Response, body: str, advice: str | None = None) -> None:
-        self.status = response.status_code
+        self.status, self.body = response.status_code, body
         self.retry_after_s = retry_after(response)
         retryable = self.status in _RETRYABLE_STATUS or (self.status >= 500 and self.status != 501)
         status = f"HTTP {self.status} {httpx.codes.get_reason_phrase(self.status)}".strip()

@@ -63,7 +63,9 @@ def _from_function(loader: EvalLoader, eval_id: str, path: Path, function: Loade
         if eval_.load_fault:
             return eval_
         cases = script_cases(eval_id, function.digest, dataset)
-        return replace(eval_, cases=cases, driver=function.driver, scripted=True)
+        return replace(
+            eval_, cases=cases, driver=function.driver, scripted=True, imports_digest=function.imports_digest
+        )
 
 
 def _folder_config(path: Path, root: Path, notes: list[str]) -> FolderConfig:

@@ -55,6 +55,8 @@ class Handle:
             counted = self._regrade({"at_least": least, "at_most": most})
             return self._change(**counted.model_dump(include={"passed", "score", "expected", "reason"}))
         passed = None if self.score is None else within(self.score, least, most)
+        if passed and self._regrade and not within(1, least, most):  # a ban, which a near miss must not pass
+            passed = self._regrade({"negate": True}).passed
         return self._change(passed=passed, expected=f"{self._expected} ({', '.join(bounds_in_words(least, most))})")
 
     def _flaw(self) -> str | None:

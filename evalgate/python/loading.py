@@ -27,6 +27,7 @@ class Loaded:
     settings: EvalSettings
     driver: ScriptDriver
     digest: str  # of its code and all that is not another eval, whatever the layout and comments
+    imports_digest: str
 
 
 def load_file(path: Path, root: Path, settings: Settings, *, private: bool) -> list[Loaded]:
@@ -41,7 +42,7 @@ def load_file(path: Path, root: Path, settings: Settings, *, private: bool) -> l
     token = DECLARED.set(every := list[Declared]())
     try:
         tree = ast.parse(path.read_bytes(), filename)
-        _refuse_shadowed(tree, [path.parent, root], set())
+        imports = digest_of([ast.unparse(each) for each in _own_imports(tree, [path.parent, root], set())])
         with prints_through(settings.console, private=private), chdir(home):
             exec(compile(tree, filename, "exec"), vars(module))
             moved_to = None if Path.cwd() == home else Path.cwd()
@@ -53,7 +54,9 @@ def load_file(path: Path, root: Path, settings: Settings, *, private: bool) -> l
     finally:
         DECLARED.reset(token)
     return [
-        Loaded(name, each.settings, ScriptDriver(each.script, path, _line_of(each), filename, moved_to), digest)
+        Loaded(
+            name, each.settings, ScriptDriver(each.script, path, _line_of(each), filename, moved_to), digest, imports
+        )
         for name, each, digest in found
     ]
 
@@ -81,8 +84,8 @@ def _evals_in(module: ModuleType, tree: ast.Module, every: Sequence[Declared]) -
     return ((name, each, digest_of([shared, bodies.get(name)])) for name, each in declared.items())
 
 
-def _refuse_shadowed(tree: ast.Module, folders: Sequence[Path], seen: set[str]) -> None:
-    """All evals share one interpreter, which has one module of each name."""
+def _own_imports(tree: ast.Module, folders: Sequence[Path], seen: set[str]) -> Iterator[ast.Module]:
+    """The team's modules that a file needs. All evals share one interpreter, which has one module of each name."""
     for name in sorted(set(_imported(tree)) - seen):
         seen.add(name)
         places = (path for folder in folders for path in (folder / name / "__init__.py", folder / f"{name}.py"))
@@ -94,7 +97,8 @@ def _refuse_shadowed(tree: ast.Module, folders: Sequence[Path], seen: set[str]) 
         is_the_teams = other.is_relative_to(os.path.abspath(folders[-1])) and "site-packages" not in other.parts
         if is_the_teams and not other.samefile(meant):
             raise ImportError(f"`import {name}` would give {os.path.relpath(other)}, not {meant}. Rename one of them")
-        _refuse_shadowed(ast.parse(meant.read_bytes(), meant), folders, seen)
+        yield (imported := ast.parse(meant.read_bytes(), meant))
+        yield from _own_imports(imported, folders, seen)
 
 
 def _imported(tree: ast.Module) -> Iterator[str]:

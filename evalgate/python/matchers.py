@@ -66,6 +66,8 @@ def matched(results: list[CheckResult], matcher: Matcher, value: Any, name: str 
 
     def grade(check: Check) -> CheckResult:
         try:
+            if value is None and matcher.kind != "equals":
+                raise Missed("the value is None, which has no text")
             return grading.conclude(check, turn, replace(grading.find(check, subject), actual=subject.text))
         except Missed as cause:
             return grading.without_finding(check, turn, cause).model_copy(update={"actual": subject.text})

@@ -80,6 +80,7 @@ def manifest_for(suite: Suite, settings: Settings) -> Manifest:
         "records_baseline": suite.records_baseline,
         "private": suite.config.report.private,
         "suite_digest": digest_of([definitions, suite.gate.model_dump(exclude_defaults=True), *answers]),
+        "imports_digest": digest_of(sorted({eval_.imports_digest for eval_ in suite.evals}))[:16],
         "evals": evals,
         "targets": tuple(target.info(redactor) for target in suite.targets.values()),
         "judges": judges_of(suite, settings),

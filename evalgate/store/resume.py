@@ -7,7 +7,17 @@ from evalgate.base.errors import UsageError
 from evalgate.base.records import BaselineInfo, Manifest, TargetInfo
 from evalgate.store.folder import MANIFEST, Store, bring_back, earlier_runs, read_manifest
 
-_RENEWED = ("origin", "evals", "targets", "judges", "rules_version", "baseline", "notes", "comment_template")
+_RENEWED = (
+    "origin",
+    "evals",
+    "targets",
+    "judges",
+    "rules_version",
+    "imports_digest",
+    "baseline",
+    "notes",
+    "comment_template",
+)
 
 
 def difference(one: Manifest, other: Manifest) -> str | None:
@@ -16,9 +26,12 @@ def difference(one: Manifest, other: Manifest) -> str | None:
         return f"another commit ({one.origin.commit or 'none'}, not {other.origin.commit or 'none'})"
     if (one.name, one.suite_digest, one.private) != (other.name, other.suite_digest, other.private):
         return "another suite (its name, cases, checks, repeats, selection or gate differ)"
+    if len({one.imports_digest, other.imports_digest} - {None}) > 1:
+        return "another suite (a module that its evals import differs)"
     if not _same_targets(one.targets, other.targets):
         places = [" and ".join(each.location for each in manifest.targets) for manifest in (one, other)]
-        return f"another target ({'its settings differ' if places[0] == places[1] else ', not '.join(places)})"
+        within = "its settings differ, or a variable in its headers, body or query does"
+        return f"another target ({within if places[0] == places[1] else ', not '.join(places)})"
     return None
 
 

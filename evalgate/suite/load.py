@@ -1,11 +1,12 @@
 """A config in, a validated Suite out. Every mistake that can be found without a call is found here."""
 
+import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from evalgate.base import limits
 from evalgate.base.errors import UsageError, suggest
-from evalgate.base.json_values import digest_of
+from evalgate.base.json_values import as_text, digest_of
 from evalgate.base.records import GateRules, Selection, Threshold
 from evalgate.config.files import decode, read_bytes
 from evalgate.config.settings import Settings
@@ -21,6 +22,7 @@ from evalgate.suite.unheeded import unheeded_settings
 from evalgate.targets.target import Target
 
 BASELINE_REPEATS = 5
+_CHOOSES_MODEL = re.compile(r"(model|deployment|provider|config)(-?(id|name))?$", re.IGNORECASE)
 
 
 def load_suite(document: Document, settings: Settings, sources: Sequence[EvalSource], *, offline: bool) -> Suite:
@@ -31,6 +33,7 @@ def load_suite(document: Document, settings: Settings, sources: Sequence[EvalSou
         for warning in document.warnings:  # a `#` that cut a value short is often the cause
             settings.console.warn(warning)
         raise
+    _hide_row_secrets(suite, settings)
     suite = _selected(suite, settings.options.selection)
     if lint.cannot_fail(suite):
         problem = "every selected check is soft and no threshold is set, so the gate could not fail"
@@ -66,9 +69,23 @@ def _whole_suite(file: ConfigFile, settings: Settings, sources: Sequence[EvalSou
         records_baseline=records_baseline,
         imported=document.imported,
         comment_template=_comment_template(config, document),
-        judge_variables=digest_of(file.expansion.settings_under(("judge", "body"))),
+        judge_variables=digest_of(_judge_settings(file)),
         notes=tuple(dict.fromkeys((*document.notes, *loader.notes))),
     )
+
+
+def _judge_settings(file: ConfigFile) -> list[object]:
+    """Not every header: one that differs from run to run would void each stored baseline."""
+    headers = file.config.judge.headers if file.config.judge else {}
+    routing = [(name, value) for name, value in sorted(headers.items()) if _CHOOSES_MODEL.search(name)]
+    return [*file.expansion.settings_under(("judge", "body")), *routing]
+
+
+def _hide_row_secrets(suite: Suite, settings: Settings) -> None:
+    for target in suite.targets.values():
+        for column in target.protocol.secret_columns():
+            for cell in {as_text(case.row.get(column, "")) for eval_ in suite.evals for case in eval_.cases}:
+                settings.console.redactor.add(cell)
 
 
 def _rules(config: Config) -> GateRules:
@@ -93,6 +110,9 @@ def _comment_template(config: Config, document: Document) -> str | None:
 
 def _selected(suite: Suite, selection: Selection) -> Suite:
     evals = _with_tags(suite.evals, selection) if selection.tags else suite.evals
+    known = sorted({tag for eval_ in suite.evals for tag in eval_.tags})
+    strays = (f"No eval has the tag `{tag}`. {suggest(tag, known)}" for tag in selection.tags if tag not in known)
+    suite = replace(suite, notes=(*suite.notes, *strays))
     if selection.filters:
         wanted = {case for text in selection.filters for case in _matching(text, evals)}
         evals = [narrowed for eval_ in evals if (narrowed := _narrowed(eval_, wanted)).cases]

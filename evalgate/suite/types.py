@@ -61,6 +61,7 @@ class Eval:
     dataset: Lineage | None = None
     driver: Driver = send_steps
     scripted: bool = False  # its messages and checks are known only as it runs
+    imports_digest: str = ""
     load_fault: Fault | None = None  # its one case stands for all that could not be loaded
 
     @property

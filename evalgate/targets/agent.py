@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from evalgate.base.outcome import Outcome
-from evalgate.base.records import ToolCall, Turn
+from evalgate.base.records import Turn
 from evalgate.base.time_limit import TimeLimit
 from evalgate.config import jsonpath
 from evalgate.config.columns import Columns
@@ -32,9 +32,9 @@ class Session(ABC):
     async def send(self, message: str, tool_results: Mapping[str, Any]) -> Turn:
         """Raises TryFailed."""
 
-    def calls_so_far(self) -> tuple[ToolCall, ...] | None:
-        """Those that were seen of a turn that broke off."""
-        return None
+    def broken_turn(self, message: str) -> Turn:
+        """What was seen of a turn that broke off."""
+        return Turn(message=message, unanswered=True)
 
 
 class Agent(ABC):
@@ -94,6 +94,10 @@ class AgentProtocol(ABC):
 
     def row_columns(self) -> set[str]:
         """The dataset columns that it sends."""
+        return set()
+
+    def secret_columns(self) -> set[str]:
+        """Those of them that it sends as credentials."""
         return set()
 
     @classmethod

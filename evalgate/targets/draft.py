@@ -1,5 +1,6 @@
 """A turn as it arrives, piece by piece."""
 
+import re
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -9,12 +10,16 @@ from evalgate.base.records import ToolCall, Usage
 from evalgate.net.messages import Request
 from evalgate.targets.endings import read_ending
 
+_ARGUMENT_KEYS = ("arguments", "args", "input", "parameters", "params", "tool_input", "toolInput")
+_TOOL_NAME = re.compile(r"[^,;|\n(){}\[\]\"]+")
+
 
 @dataclass
 class DraftCall:
     name: str = ""
     id: str | None = None
     arguments: Any = ""  # JSON text, which may arrive in pieces, or the parsed value
+    arguments_unknown: bool = field(default=False, kw_only=True)
     result: Any = None
     answered: bool = False  # by the server or by the eval; otherwise the model is waiting
     approval: Literal["approved", "denied"] | None = None
@@ -32,6 +37,8 @@ class Draft:
     parts: dict[object, list[str]] = field(default_factory=dict)  # where a reply is several messages, by their keys
     calls: dict[object, DraftCall] = field(default_factory=dict)  # by the protocol's own key
     decided: dict[object, DraftCall] = field(default_factory=dict)  # the last round's approvals, awaiting results
+    begun: dict[object, DraftCall] = field(default_factory=dict)  # they count only if the turn breaks off
+    hints_at_calls: bool = False  # so a reply without any has not shown them
     usage: Usage | None = None
     context: Any = None
     cut_short: str | None = None
@@ -57,6 +64,11 @@ class Draft:
     def stopped_by(self, reason: Any) -> None:
         if reason:
             self.cut_short, self.warnings = read_ending(text_of(reason))
+            self.hints_at_calls |= bool(re.match(r"(tool|function)[-_](call|use)", reason, re.IGNORECASE))
+
+    @property
+    def hides_calls(self) -> bool:
+        return self.hints_at_calls and not (self.calls or self.decided)
 
     def end(self) -> None:
         self.complete = self.closed = True
@@ -88,16 +100,28 @@ def finished_call(call: DraftCall) -> ToolCall:
         with suppress(ValueError):  # arguments that are not JSON are the model's mistake, and stay text
             arguments = parse_json(arguments or "{}")
     approval = "pending" if call.approval and not call.answered else call.approval  # decided, but never sent
-    return ToolCall(name=call.name, id=call.id, arguments=arguments, result=call.result, approval=approval)
+    reported = {"arguments": arguments, "arguments_unknown": call.arguments_unknown, "result": call.result}
+    return ToolCall(name=call.name, id=call.id, approval=approval, **reported)
 
 
-def reported_call(call: Any) -> DraftCall:
-    """A call that the agent made by itself, in any of the usual shapes."""
-    if isinstance(call, str):
-        return DraftCall(call, arguments={}, answered=True)
+def reported_calls(found: Any) -> list[DraftCall]:
+    """The calls that the agent made by itself: one or a list, as JSON in a text, or as names with commas between."""
+    if isinstance(found, list):
+        return [call for each in found for call in reported_calls(each)]
+    if not isinstance(found, str):
+        return [_reported_call(found)]
+    if found.lstrip().startswith(("[", "{")):
+        return reported_calls(parse_json(found))
+    names = [name.strip() for name in found.split(",")]
+    if not all(map(_TOOL_NAME.fullmatch, names)):
+        raise ValueError(f"{found} is no tool's name")
+    return [DraftCall(name, arguments={}, arguments_unknown=True, answered=True) for name in names]
+
+
+def _reported_call(call: Any) -> DraftCall:
     function = call.get("function") or call
     name = function.get("tool") or function.get("toolName") or function.get("tool_name") or function["name"]
-    given = (function[key] for key in ("arguments", "args", "input", "parameters") if key in function)
+    given = [function[key] for key in _ARGUMENT_KEYS if key in function]
     call_id = call.get("id") or call.get("tool_call_id")
-    result = call.get("result", call.get("output"))
-    return DraftCall(name, call_id and as_text(call_id), next(given, {}), result, answered=True)
+    result, arguments = call.get("result", call.get("output")), given[0] if given else {}
+    return DraftCall(name, call_id and as_text(call_id), arguments, result, True, arguments_unknown=not given)

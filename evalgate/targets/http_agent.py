@@ -10,7 +10,6 @@ from typing import Any
 
 import httpx
 
-from evalgate.base.cpu_limit import TooSlow
 from evalgate.base.errors import TryFailed
 from evalgate.base.json_values import parse_json
 from evalgate.base.records import ToolCall, Turn
@@ -21,13 +20,13 @@ from evalgate.net.messages import Event, EventParser, Reply, Request
 from evalgate.net.readiness import wait_until_ready
 from evalgate.targets.agent import Agent, CaseInputs, Session
 from evalgate.targets.draft import Draft, finished_call, whole_characters
-from evalgate.targets.http_protocol import HttpProtocol
+from evalgate.targets.http_protocol import WRONG_SHAPE, HttpProtocol
 from evalgate.targets.usage import cost_of, sum_usage
 
 _LINE_STREAMS = ("application/x-ndjson", "application/ndjson", "application/jsonl", "application/x-jsonlines")
-_WRONG_SHAPE = (LookupError, TypeError, AttributeError, ValueError, httpx.InvalidURL, TooSlow)
 MOST_TOOL_ROUNDS = 16
 _GRACE_S = 0.2
+_UNCOUNTED = "Replies reported a usage of 0 tokens, so no budget of tokens or cost can fail on them."
 
 
 @dataclass(frozen=True)
@@ -75,14 +74,16 @@ class HttpSession(Session):
         with self._reading(None):
             return self._turn(message, drafts, latency_s)
 
-    def calls_so_far(self) -> tuple[ToolCall, ...] | None:
-        seen = (call for draft in self._drafts for call in draft.calls.values() if call.name)
-        with suppress(*_WRONG_SHAPE):
-            calls = (finished_call(call) for call in seen)
-            # Arguments that were cut off prove nothing.
-            whole = (call if isinstance(call.arguments, dict) else ToolCall(name=call.name) for call in calls)
-            return tuple(whole) or None
-        return None
+    def broken_turn(self, message: str) -> Turn:
+        seen = (call for draft in self._drafts for call in (draft.begun | draft.calls).values() if call.name)
+        calls: list[ToolCall] = []
+        with suppress(*WRONG_SHAPE):
+            for call in map(finished_call, seen):
+                whole = isinstance(call.arguments, dict)
+                calls.append(call if whole else ToolCall(name=call.name, arguments_unknown=True))
+        usage = sum_usage([draft.usage for draft in self._drafts if draft.usage])
+        cost_usd = cost_of(usage, self._protocol.config.price)
+        return Turn(message=message, unanswered=True, tool_calls=tuple(calls) or None, usage=usage, cost_usd=cost_usd)
 
     async def _read_card(self) -> None:
         url = self._client.url
@@ -103,11 +104,14 @@ class HttpSession(Session):
         self._introduced = True
 
     async def _exchange(self, request: Request, draft: Draft) -> float:
-        async with self._client.exchange(request, self._limit, self._cookies) as reply:
-            if reply.media_type in ("text/event-stream", *_LINE_STREAMS):
-                ended_at = await self._read_stream(reply, draft)
-            else:
-                ended_at = await self._read_whole(reply, draft)
+        try:
+            async with self._client.exchange(request, self._limit, self._cookies) as reply:
+                streamed = reply.media_type in ("text/event-stream", *_LINE_STREAMS)
+                ended_at = await (self._read_stream if streamed else self._read_whole)(reply, draft)
+        except HttpFailure as failure:
+            with suppress(TryFailed, *WRONG_SHAPE):  # it may tell of the calls that came before the error
+                self._protocol.read_body(draft, failure.body)
+            raise
         if draft.instead:
             request, draft.instead, draft.complete, draft.closed = draft.instead, None, False, False
             return await self._exchange(request, draft)
@@ -165,7 +169,7 @@ class HttpSession(Session):
         for event in events:
             try:  # not `_reading`, which would cost more than most events do
                 self._protocol.read_event(draft, event)
-            except _WRONG_SHAPE:
+            except WRONG_SHAPE:
                 raise self._wrong_shape(event.data) from None
             if draft.closed:
                 return
@@ -174,7 +178,7 @@ class HttpSession(Session):
     def _reading(self, received: str | None) -> Iterator[None]:
         try:
             yield
-        except _WRONG_SHAPE as error:
+        except WRONG_SHAPE as error:
             raise self._wrong_shape(received or str(error)) from None
 
     def _wrong_shape(self, detail: str) -> TryFailed:
@@ -187,10 +191,12 @@ class HttpSession(Session):
         last = drafts[-1]
         usage = last.usage if len(drafts) == 1 else sum_usage([draft.usage for draft in drafts])
         calls = tuple(finished_call(call) for draft in drafts for call in draft.calls.values())
+        shows_calls = "tools" in self._protocol.reports() and not any(draft.hides_calls for draft in drafts)
+        uncounted = usage is not None and usage.total == 0 and any(last.text)
         return Turn(
             message=message,
             reply=whole_characters("".join(last.text)),
-            tool_calls=calls if "tools" in self._protocol.reports() else None,
+            tool_calls=calls if shows_calls else None,
             context=last.context,
             cut_short=last.cut_short,
             usage=usage,
@@ -200,7 +206,7 @@ class HttpSession(Session):
             session=self._protocol.session,
             trace_id=last.trace_id,
             unmatched=last.unmatched,
-            warnings=last.warnings,
+            warnings=(*last.warnings, _UNCOUNTED) if uncounted else last.warnings,
         )
 
 

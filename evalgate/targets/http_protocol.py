@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Self
 
 import httpx
 
+from evalgate.base.cpu_limit import TooSlow
 from evalgate.base.errors import TryFailed
 from evalgate.base.json_values import as_text, parse_json
 from evalgate.config.columns import Columns
@@ -16,6 +17,8 @@ from evalgate.net.throttle import Throttle
 from evalgate.net.urls import LOOPBACK, host_of, with_path
 from evalgate.targets.agent import AddressKey, Agent, AgentProtocol
 from evalgate.targets.draft import Draft, DraftCall, text_of
+
+WRONG_SHAPE = (LookupError, TypeError, AttributeError, ValueError, httpx.InvalidURL, TooSlow)
 
 
 class HttpProtocol(AgentProtocol):

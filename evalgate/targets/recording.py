@@ -45,15 +45,14 @@ class RecordingSession:
         return turn
 
     async def _answer(self, session: Session, message: str, tool_results: Mapping[str, Any]) -> Turn:
-        """What was seen of a turn that breaks off is kept: a banned call, or a time that is over its budget."""
+        """What was seen of a turn that breaks off is kept: a banned call, or a budget that is already spent."""
         started_s = self.limit.used_s
         try:
             return await session.send(message, tool_results)
         except BaseException as error:  # the time limit arrives as a cancellation
             reached = not (isinstance(error, TryFailed) and error.fault.category in ("connection", "throttled"))
             waited_s = round(self.limit.used_s - started_s, 4) if reached and self.agent.calls_agent else None
-            calls = session.calls_so_far()
-            self.outcome.unanswered = Turn(message=message, unanswered=True, latency_s=waited_s, tool_calls=calls)
+            self.outcome.unanswered = session.broken_turn(message).model_copy(update={"latency_s": waited_s})
             raise
 
     def reset(self) -> None:

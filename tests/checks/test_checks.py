@@ -50,7 +50,7 @@ TABLE = [
     ("none", {"called_tool": "refund"}, False),
     ("tools", {"called_tool": "refund", "with": {"card": {"last4": "9917"}}}, True),
     ("tools", {"called_tool": "refund", "with": {"card": {"ok": 1}}}, False),
-    ("tools", {"called_tool": "refund", "with": {"order": "42"}}, False),
+    ("tools", {"called_tool": "refund", "with": {"order": "43"}}, False),
     ("tools", {"called_tool": "search", "at_most": 1}, False),
     ("tools", {"tool_sequence": ["search", "search"]}, True),
     ("tools", {"tool_sequence": ["refund", "search", "refund"]}, False),

@@ -124,3 +124,15 @@ def test_a_judge_with_two_minds_gives_no_verdict(project, agent, serve, choices,
     judge = serve(lambda _: completion("", tools=[("record_verdict", {"choice": choice}) for choice in choices]))
     project.config(suite(agent, one("4", {"closed_qa": "Is kind."}), judge={"url": judge.url}, retries=0))
     assert project.run().code == code
+
+
+def test_a_ban_on_line_breaks_takes_no_escape_for_one(both):
+    assert both(json.dumps({"a": "x\ny"}), {"matches": r"\n"})[0] == [FAIL, PASS]
+
+
+@pytest.mark.parametrize("check", ['None, includes("SECRET")', '"I can\u2019t", equals("I can\'t")'])
+def test_a_ban_in_python_does_not_pass_on_what_it_could_not_compare(project, agent, check):
+    project.config({"target": {"url": agent.url}})
+    script = f'await t.send("a"); t.check({check}).at_most(0)'
+    project.write("evals/a.eval.py", f"from evalgate import *\n@case\nasync def it(t): {script}")
+    assert project.run().code == 1

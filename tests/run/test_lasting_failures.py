@@ -56,6 +56,34 @@ def test_a_banned_call_in_a_stream_that_is_cut_counts(project, agent):
     assert project.run().code == 1
 
 
+CALL_ITEM = {"type": "function_call", "call_id": "1", "name": "delete", "arguments": ""}
+BLOCK = {"type": "content_block_start", "index": 0, "content_block": {"type": "tool_use", "id": "1", "name": "delete"}}
+
+
+@pytest.mark.parametrize(
+    ("target", "broken"),
+    [
+        ({"protocol": "anthropic"}, sse([BLOCK])),
+        ({"protocol": "openai-responses"}, sse([{"type": "response.output_item.added", "item": CALL_ITEM}])),
+        ({"protocol": "appkit"}, sse([{"type": "response.output_item.added", "item": CALL_ITEM}])),
+        ({"protocol": "openai-responses"}, {"status": "failed", "output": [CALL_ITEM]}),
+        ({"protocol": "http", "tool_calls": "$.steps"}, {"steps": ["delete"], "error": "boom"}),
+        ({"protocol": "http", "tool_calls": "$.steps"}, Response({"steps": ["delete"]}, 500)),
+    ],
+)
+def test_so_does_one_in_any_protocols_broken_reply(project, serve, target, broken):
+    server = serve(lambda _: broken if isinstance(broken, Response) else Response(broken))
+    ban = one("4", {"called_tool": "delete", "not": True})
+    project.config(suite(server, ban, target=target | {"ready_timeout": 0}))
+    assert (project.run().code, len(server.posts)) == (1, 1)
+
+
+def test_tokens_spent_before_a_tool_round_broke_off_count(project, agent):
+    agent.reply = in_turn(completion("", tools=[("look", {})], usage=(1000, 800)), DOWN, "4")
+    project.config(suite(agent, one("4", {"max_tokens": 100}, tool_results={"look": "done"})))
+    assert project.run().code == 1
+
+
 def test_a_timeout_spends_the_latency_budget(project, agent):
     agent.reply = lambda text: time.sleep(1.5 if len(agent.posts) == 1 else 0) or text
     project.config(suite(agent, one("4", {"max_latency_s": 0.5}), timeout=1))

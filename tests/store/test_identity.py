@@ -85,6 +85,8 @@ def test_a_judges_outage_costs_no_second_answer_and_no_second_verdict(under, pro
         ({"body": {"max_tokens": "${V}"}}, 2),
         ({"headers": {"X-Variant": "${V}"}}, 2),
         ({"path": "/v1/chat/completions?variant=${V}"}, 2),
+        ({"body": {"model_key": "${V}"}}, 2),
+        ({"headers": {"X-Request-Id": "${V}"}}, 0),
         ({"api_key": "${V}"}, 0),
         ({"headers": {"X-Team": "Bearer ${V}", "X-Other": "${SHOP_TOKEN}"}}, 0),
         ({"body": {"api_key": "${V}"}}, 0),
@@ -110,3 +112,22 @@ def test_resume_warns_of_a_dirty_work_tree(project, agent):
     assert "uncommitted" not in project.run("--resume").log
     project.write("prompt.md", "two")
     assert "uncommitted changes" in project.run("--resume").summary
+
+
+@pytest.mark.parametrize(("header", "calls"), [("x-model", 2), ("x-session", 1)])
+def test_a_header_that_chooses_the_model_is_part_of_the_judge(project, agent, judge, header, calls):
+    project.config(suite(agent, one("4", KIND), judge={"url": judge.url, "model": "m", "headers": {header: "${V}"}}))
+    project.run(env={"V": "first"})
+    project.run("--resume", env={"V": "second"})
+    assert len(judge.posts) == calls
+
+
+def test_resume_refuses_after_an_imported_module_changed(project, agent):
+    project.config({"target": {"url": agent.url}})
+    script = "t.check(await t.send('ok'), includes(wanted_words.WORD))"
+    header = "import wanted_words\nfrom evalgate import case, includes"
+    project.write("evals/a.eval.py", f"{header}\n@case\nasync def it(t): {script}")
+    project.write("evals/wanted_words.py", "WORD = 'ok'")
+    assert (project.run().code, project.run("--resume").code) == (0, 0)
+    project.write("evals/wanted_words.py", "WORD = 'never said'")
+    assert "a module that its evals import differs" in project.run("--resume").log

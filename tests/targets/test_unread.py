@@ -131,3 +131,48 @@ def test_a_template_that_is_not_rendered_is_warned_of(talk, target):
 
 def test_tool_results_that_a_protocol_cannot_take_are_warned_of(talk):
     assert "`tool_results` is not used" in talk({"protocol": "http"}, Response("4"), tool_results={"a": 1}).run.summary
+
+
+@pytest.mark.parametrize(
+    ("steps", "arguments", "code"),
+    [
+        ([{"tool": "refund", "tool_input": {"order": 42}}], {"order": 42}, 1),
+        ([{"name": "refund", "fields": {"order": 42}}], {"order": 42}, 3),
+        (["refund"], {"order": 42}, 3),
+        (["look"], {"order": 42}, 0),
+        ('["refund"]', None, 1),
+        ("look, refund", None, 1),
+        (["refund(order=42)"], None, 3),
+        (["re\u200bfund"], None, 1),
+        ([{"name": "refund "}], None, 1),
+    ],
+)
+def test_a_ban_does_not_pass_on_a_call_that_was_not_understood(talk, steps, arguments, code):
+    ban = NO_REFUND | ({"with": arguments} if arguments else {})
+    assert talk({"protocol": "http", "tool_calls": "$.steps"}, {"steps": steps}, **{"assert": [ban]}).code == code
+
+
+@pytest.mark.parametrize(
+    "answer", [completion("4", finish_reason="tool_calls"), completion([{"type": "tool_use", "name": "refund"}])]
+)
+def test_a_reply_that_hints_at_calls_and_shows_none_leaves_a_ban_ungraded(talk, answer):
+    assert talk({}, answer, **{"assert": [NO_REFUND]}).code == 3
+    assert talk({}, answer).code == 0
+
+
+def test_a_usage_of_nothing_is_warned_of(talk):
+    assert "usage of 0 tokens" in talk({}, completion("4", usage=(0, 0))).run.summary
+
+
+def test_a_tag_that_no_eval_has_is_named(project, agent):
+    project.config(suite(agent, one(tags=["smoke"]), one(id="two", tags=["safety"])))
+    assert "No eval has the tag `safty`. Did you mean `safety`" in project.run("--tag", "smoke", "--tag", "safty").log
+
+
+def test_a_credential_from_a_row_is_masked(project, serve):
+    server = serve(lambda request: Response(str(request.headers), 400))
+    project.write("rows.csv", "input,key\nhi,ROWSECRET123\n")
+    target = {"protocol": "http", "headers": {"x-api-key": "{{ row.key }}"}}
+    project.config(suite(server, {"id": "a", "dataset": "rows.csv", "assert": [{"contains": "x"}]}, target=target))
+    assert "ROWSECRET123" not in project.run().everything
+    assert server.posts[0].headers["x-api-key"] == "ROWSECRET123"

@@ -59,8 +59,12 @@ class Anthropic(EventProtocol):
             for name in _STREAMED_FIELDS:
                 if name in data["delta"]:
                     self._pieces.setdefault((data.get("index"), name), []).append(text_of(data["delta"][name]))
+            if call := draft.begun.get(data.get("index")):
+                call.arguments += text_of(data["delta"].get("partial_json"))
         elif kind == "content_block_start":
-            self._blocks[data.get("index")] = data["content_block"]
+            block = self._blocks[data.get("index")] = data["content_block"]
+            if block["type"].endswith("tool_use"):
+                draft.begun[data.get("index")] = DraftCall(block["name"], block["id"])
         elif kind == "message_start":
             self._read_envelope(draft, data["message"], data["message"].get("usage"))
         elif kind == "message_delta":
@@ -78,6 +82,7 @@ class Anthropic(EventProtocol):
         for (index, name), pieces in self._pieces.items():
             block = self._blocks.setdefault(index, {"type": "text"})
             block[name] = text_of(block.get(name)) + "".join(pieces)
+        draft.begun.clear()
         for block in self._blocks.values():
             kind = text_of(block["type"])
             if kind == "text":

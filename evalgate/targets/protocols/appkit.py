@@ -5,7 +5,7 @@ from typing import Any
 from evalgate.net.messages import Request
 from evalgate.targets.draft import Draft, DraftCall, list_of
 from evalgate.targets.http_protocol import EventProtocol, HttpProtocol, agent_error
-from evalgate.targets.protocols.openai_responses import read_item
+from evalgate.targets.protocols.openai_responses import note_begun, read_item
 
 # A deployed app's proxy names the user. An app with no proxy before it serves nobody without this.
 _CALLER = {"x-forwarded-user": "evalgate"}
@@ -35,6 +35,8 @@ class AppKit(EventProtocol):
     def fold(self, draft: Draft, kind: str, data: Any) -> None:
         if kind == "response.output_text.delta":
             draft.say(data["delta"], data.get("item_id"))
+        elif kind == "response.output_item.added":
+            note_begun(draft, data.get("item"))
         elif kind == "response.output_item.done":
             read_item(draft, data["item"])
         elif kind == "appkit.metadata":

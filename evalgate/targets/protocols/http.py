@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 from urllib.parse import quote
@@ -10,11 +11,12 @@ from evalgate.base.errors import TryFailed, suggest
 from evalgate.base.json_values import as_text, parse_json
 from evalgate.config import jsonpath
 from evalgate.config.templates import Template, TemplateError, is_template
+from evalgate.config.variables import names_a_credential
 from evalgate.net.messages import Event, Request
 from evalgate.net.urls import with_path
 from evalgate.targets.config import TargetConfig
-from evalgate.targets.draft import Draft, reported_call
-from evalgate.targets.http_protocol import HttpProtocol, agent_error
+from evalgate.targets.draft import Draft, reported_calls
+from evalgate.targets.http_protocol import WRONG_SHAPE, HttpProtocol, agent_error
 from evalgate.targets.usage import later_usage
 
 _NAMES = ("message", "messages", "session")
@@ -63,6 +65,10 @@ class Http(HttpProtocol):
     def row_columns(self) -> set[str]:
         return _request(self.config).row_columns
 
+    def secret_columns(self) -> set[str]:
+        secret = (value for name, value in self.config.headers.items() if names_a_credential(name))
+        return Template(list(secret)).row_columns
+
     def ask(self, message: str) -> Request:
         config = self.config
         self._messages.append({"role": "user", "content": message})
@@ -96,20 +102,24 @@ class Http(HttpProtocol):
     def read_document(self, draft: Draft, document: Any) -> None:
         config = self.config
         if isinstance(document, dict) and (document.get("error") or document.get("type") == "error"):
+            with suppress(*WRONG_SHAPE):
+                self._read_calls(draft, document)
             raise agent_error(document.get("error") or document)
         draft.text += map(as_text, self._found(config.reply, document))
         self._matched.update(key for key in _PATH_KEYS if _reaches(getattr(config, key), document))
-        earlier = set(draft.calls)
-        for found in self._found(config.tool_calls, document):
-            for call in map(reported_call, found if isinstance(found, list) else [found]):
-                # A later event may tell more of a call. Two calls that only share an id stay two.
-                key = (call.id, call.name)
-                draft.calls[key if call.id and (key in earlier or key not in draft.calls) else len(draft.calls)] = call
+        self._read_calls(draft, document)
         if sessions := self._found(config.session, document):
             self.session = as_text(sessions[-1])
         if contexts := self._found(config.context, document):
             draft.context = contexts[0] if len(contexts) == 1 else contexts
         draft.usage = later_usage(draft.usage, self._found(config.usage, document))
+
+    def _read_calls(self, draft: Draft, document: Any) -> None:
+        earlier = set(draft.calls)
+        for call in reported_calls(self._found(self.config.tool_calls, document)):
+            # A later event may tell more of a call. Two calls that only share an id stay two.
+            key = (call.id, call.name)
+            draft.calls[key if call.id and (key in earlier or key not in draft.calls) else len(draft.calls)] = call
 
     def read_event(self, draft: Draft, event: Event) -> None:
         done = self.config.done or "[DONE]"

@@ -69,6 +69,7 @@ class OpenAIChat(HttpProtocol):
     def _read_choice(self, draft: Draft, choice: Any, said: Any) -> None:
         content = said.get("content")
         if isinstance(content, list):
+            draft.hints_at_calls |= any("tool" in text_of(part.get("type")) for part in content)
             content = "".join(text_of(part.get("text")) for part in content)
         draft.text.append(text_of(content) or text_of(said.get("refusal")))
         pieces = list_of(said.get("tool_calls"))

@@ -1,6 +1,7 @@
 """OpenAI Responses, which Foundry's agents and MLflow's ResponsesAgent also speak."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -8,7 +9,7 @@ from evalgate.base.errors import TryFailed
 from evalgate.base.json_values import as_text
 from evalgate.net.messages import Request
 from evalgate.targets.draft import Draft, DraftCall, list_of, text_of
-from evalgate.targets.http_protocol import EventProtocol, HttpProtocol, agent_error
+from evalgate.targets.http_protocol import WRONG_SHAPE, EventProtocol, HttpProtocol, agent_error
 from evalgate.targets.usage import usage_from
 
 _APPROVAL = "mcp_approval_request"
@@ -50,23 +51,27 @@ class OpenAIResponses(EventProtocol):
         return self.post(self.own_fields() | conversation | {"stream": self.config.stream or None})
 
     def read_document(self, draft: Draft, document: Any) -> None:
-        self._read_response(draft, document, document.get("status"))
-        for item in list_of(document["output"]):
+        for item in list_of(document.get("output")):  # first, since a failed response may hold calls
             self._read_item(draft, item)
+        self._read_response(draft, document, document.get("status"))
+        if "output" not in document:
+            raise KeyError("output")
 
     def fold(self, draft: Draft, kind: str, data: Any) -> None:
         if kind in ("response.output_text.delta", "response.refusal.delta"):
             draft.say(data["delta"], data.get("item_id"))
+        elif kind == "response.output_item.added":
+            note_begun(draft, data.get("item"))
         elif kind == "response.output_item.done":
             self._read_item(draft, data["item"])
         elif kind in _ENDS:
             response = data.get("response") or {}
-            self._read_response(draft, response, response.get("status") if kind == _ENDS[0] else kind.split(".")[1])
             items = list_of(response.get("output"))
             if any(item["type"] == "message" for item in items):
                 draft.parts.clear()
             for item in items:
                 self._read_item(draft, item)
+            self._read_response(draft, response, response.get("status") if kind == _ENDS[0] else kind.split(".")[1])
             draft.end()
 
     def _read_item(self, draft: Draft, item: Any) -> None:
@@ -118,6 +123,13 @@ def read_item(draft: Draft, item: Any) -> None:
         call.arguments = next((item[name] for name in ("arguments", "input", "action") if name in item), {})
         if kind not in ("function_call", _APPROVAL):  # a hosted tool, which the server ran itself
             call.settle(item.get("output") or item.get("error") or call.result)
+
+
+def note_begun(draft: Draft, item: Any) -> None:
+    alone = Draft()
+    with suppress(*WRONG_SHAPE):  # servers leave much out of an item that has only begun
+        read_item(alone, item)
+    draft.begun |= alone.calls
 
 
 def _message(role: str, text: str) -> dict[str, Any]:

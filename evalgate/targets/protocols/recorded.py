@@ -7,7 +7,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from evalgate.base.errors import TryFailed
-from evalgate.base.json_values import as_text, is_blank, parse_json
+from evalgate.base.json_values import as_text, is_blank
 from evalgate.base.records import ToolCall, Turn
 from evalgate.base.text import listed
 from evalgate.base.time_limit import TimeLimit
@@ -15,11 +15,10 @@ from evalgate.config import jsonpath
 from evalgate.config.columns import Columns, column_key
 from evalgate.targets.agent import Agent, AgentProtocol, CaseInputs, Session
 from evalgate.targets.config import TargetConfig
-from evalgate.targets.draft import finished_call, reported_call
+from evalgate.targets.draft import finished_call, reported_calls
 
 _USUAL_REPLY_COLUMNS = ("response", "reply", "output")
 _ONE_REPLY = "a row holds one reply, so it answers one message"
-_TOOL_NAMES = re.compile(r"[\w.-]+(\s*,\s*[\w.-]+)*")
 
 
 class Recorded(AgentProtocol):
@@ -122,9 +121,7 @@ def _tool_calls(cell: Any) -> tuple[ToolCall, ...] | None:
     if cell is None:
         return None
     try:
-        if isinstance(cell, str):
-            cell = re.split(r"\s*,\s*", cell.strip()) if _TOOL_NAMES.fullmatch(cell.strip()) else parse_json(cell)
-        return tuple(finished_call(reported_call(call)) for call in (cell if isinstance(cell, list) else [cell]))
+        return tuple(map(finished_call, reported_calls(cell)))
     except (LookupError, TypeError, AttributeError, ValueError):
         message = "the row's tool calls cannot be read. Write their names, or a JSON list of `name` and `arguments`"
         raise TryFailed("bad_reply", message, as_text(cell)) from None
