@@ -74,6 +74,7 @@ class Results(BaseModel):
     metrics: Metrics | None = None
     thresholds: list[ThresholdResult] = []
     spent: dict[str, dict[str, Any]] = Field({}, description="Calls, tokens and cost, of the agent and of the judge.")
+    not_applicable: dict[str, int] = Field({}, description="By check, the cases that its evaluator skipped.")
     retries: int = Field(0, description="Tries that followed one which could not run.")
     name: str | None = None
     commit: str | None = None

@@ -66,6 +66,7 @@ class Turn(Record):
     reply: str = ""
     tool_calls: tuple[ToolCall, ...] | None = None
     context: Any = None
+    tools: Any = None  # the definitions of the server's own tools, as far as it gave them
     cut_short: str | None = None  # why the model stopped early, such as "length"
     usage: Usage | None = None
     cost_usd: float | None = None

@@ -57,7 +57,9 @@ class Rubric:
         if not verdicts:
             with suppress(ValueError):
                 final = answer.reply.rpartition("</think>")[2].strip()
-                verdicts.append(parse_json(re.sub(r"^```(?:json)?|```$", "", final)))
+                # Only a fence that ends the answer: one that the judge goes on to discuss may be the agent's.
+                closing = final.split("```")[1] if final.count("```") == 2 and final.endswith("```") else final
+                verdicts.append(parse_json(re.sub(r"^(?:```)?(?:json)?|```$", "", closing, flags=re.IGNORECASE)))
         reasons = {as_text(each["choice"]).strip(): each.get("reason") for each in verdicts if _has_choice(each)}
         choices = set(map(str.casefold, reasons))
         if len(choices) == 1 and choices <= by_choice.keys():
@@ -76,7 +78,11 @@ def material(turns: Sequence[Turn], answer: str) -> str:
     """As JSON, so that no text of the agent's can close its own quotation."""
     conversation = [
         {"user": turn.message}
-        | ({"tool_calls": [call.model_dump(exclude={"id"}) for call in turn.tool_calls]} if turn.tool_calls else {})
+        | (
+            {"tool_calls": [call.model_dump(exclude={"id", "arguments_unknown"}) for call in turn.tool_calls]}
+            if turn.tool_calls
+            else {}
+        )
         | ({"retrieved_context": turn.context} if turn.context else {})
         | {"agent": turn.reply}
         for turn in turns

@@ -1,5 +1,6 @@
 """Reads the agent's answer out of a cloud run's output item, wherever the service put it."""
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -7,16 +8,17 @@ from typing import Any
 
 from evalgate.base.errors import TryFailed
 from evalgate.base.json_values import as_text, parse_json
-from evalgate.base.records import ToolCall, Turn
+from evalgate.base.records import ToolCall, Turn, Usage
 from evalgate.foundry.batches import Json
 from evalgate.foundry.catalog import is_number
 from evalgate.foundry.problems import problem_of
 from evalgate.targets.config import TargetConfig
 from evalgate.targets.draft import DraftCall, finished_call
-from evalgate.targets.endings import read_ending
+from evalgate.targets.endings import FILTERED, read_ending
 from evalgate.targets.protocols.foundry import AgentName
 from evalgate.targets.usage import cost_of, usage_from
 
+_FILTER_CODE = re.compile(rf"""code\\?["']?: *\\?["']?{FILTERED}\b""")
 _TEXT_PARTS = ("text", "output_text", "refusal")
 
 
@@ -29,6 +31,8 @@ def refuse_if_crashed(item: Json) -> None:
 
 def turn_in(item: Json, message: str, config: TargetConfig) -> Turn:
     """Raises TryFailed if the item holds no answer of this target's."""
+    if (problem := problem_of(item)) and (FILTERED in problem.codes or _FILTER_CODE.search(problem.said)):
+        return Turn(message=message, tool_calls=(), cut_short=FILTERED, usage=Usage(input_tokens=0, output_tokens=0))
     refuse_if_crashed(item)
     try:
         return _turn(item.get("datasource_item") or {}, item.get("sample") or {}, message, config)
@@ -104,12 +108,13 @@ class _Output:
         key = entry.get("tool_call_id") or entry.get("call_id") or call_id or entry.get("id")
         if kind == "tool_result" or kind.endswith("_call_output"):
             if key in self.calls:
-                result = entry.get("tool_result", entry.get("output"))
+                result = entry.get(kind, entry.get("output"))  # evaluators' form keeps it under its own type
                 self.calls[key] = self.calls[key].model_copy(update={"result": result})
         elif kind == "function" or kind.endswith("_call"):
             call = entry.get("function") or entry
             name = call.get("name") or kind.removesuffix("_call")
-            draft = DraftCall(name, key, call.get("arguments", {}), call.get("output"))
+            arguments = call.get("arguments", {"queries": call["queries"]} if "queries" in call else {})
+            draft = DraftCall(name, key, arguments, call.get("output", call.get("results")))
             self.calls[key or len(self.calls)] = finished_call(draft)
 
 
@@ -133,7 +138,7 @@ def _is_entry(value: Any) -> bool:
         (value.get("role") in ("assistant", "user", "tool", "system") and "content" in value)
         or (kind in _TEXT_PARTS and isinstance(value.get("text"), str))
         or (kind in ("tool_call", "function_call") and "name" in value)
-        or kind in ("tool_result", "function_call_output")
+        or kind in ("tool_result", "function_call_output", "openapi_call_output")
     )
 
 

@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -49,9 +49,8 @@ class Criterion:
 
     @property
     def shape(self) -> object:
-        """What rows must share to share a run. An optional input is mapped for all if any row has it."""
-        optional = set(self.evaluator.optional) - set(self.check.inputs or ())
-        references = {name: source.reference for name, source in self.sources.items() if name not in optional}
+        """What rows must share to share a run. The service rejects a row that lacks a mapped column."""
+        references = {name: source.reference for name, source in self.sources.items()}
         return [self.name, self.evaluator.name, self.parameters(None), references]
 
     def parameters(self, judge: str | None) -> Json:
@@ -59,8 +58,8 @@ class Criterion:
         settings = dict(evaluator.defaults)
         if evaluator.judge_key and not {"deployment_name", "model"} & given.keys():
             settings[evaluator.judge_key] = judge
-        if evaluator.family != "custom" and not evaluator.defaults and (mark := self._mark()) is not None:
-            settings["pass_threshold" if evaluator.family == "grader" else "threshold"] = mark
+        if evaluator.mark_key and (mark := self._mark()) is not None:
+            settings[evaluator.mark_key] = mark
         return settings | given
 
     def _mark(self) -> float | None:
@@ -116,15 +115,13 @@ def batches_of(rows: Iterable[BatchRow]) -> list[Batch]:
 
 
 def eval_request(name: str, rows: Sequence[BatchRow], judge: str | None) -> Json:
-    mappings: dict[str, dict[str, str]] = defaultdict(dict)
-    for criterion in (each for row in rows for each in row.criteria):
-        mappings[criterion.name] |= {key: source.reference for key, source in criterion.sources.items()}
-    criteria = [_testing_criterion(each, mappings[each.name], judge) for each in rows[0].criteria]
+    criteria = [_testing_criterion(each, judge) for each in rows[0].criteria]
     config = {"type": "custom", "item_schema": _item_schema(rows), "include_sample_schema": rows[0].in_cloud}
     return {"name": name, "data_source_config": config, "testing_criteria": criteria or [_PLACEHOLDER]}
 
 
-def _testing_criterion(criterion: Criterion, mapping: Mapping[str, str], judge: str | None) -> Json:
+def _testing_criterion(criterion: Criterion, judge: str | None) -> Json:
+    mapping = {key: source.reference for key, source in criterion.sources.items()}
     evaluator, parameters = criterion.evaluator, criterion.parameters(judge)
     if evaluator.family == "grader":
         text = ITEM_REFERENCE.sub(lambda found: mapping[input_named(found)], json.dumps(parameters, ensure_ascii=False))
@@ -142,15 +139,12 @@ def _testing_criterion(criterion: Criterion, mapping: Mapping[str, str], judge: 
 
 def _item_schema(rows: Sequence[BatchRow]) -> Json:
     types: dict[str, set[str]] = defaultdict(set)
-    present: Counter[str] = Counter()
     for row in rows:
-        present.update(row.item.keys())
         for column, value in row.item.items():
             types[column].add(next(name for kind, name in _JSON_TYPES.items() if isinstance(value, kind)))
     options = {column: [{"type": name} for name in sorted(names)] for column, names in types.items()}
     properties = {column: each[0] if len(each) == 1 else {"anyOf": each} for column, each in options.items()}
-    required = [column for column, rows_with_it in present.items() if rows_with_it == len(rows)]
-    return {"type": "object", "properties": properties, "required": required}
+    return {"type": "object", "properties": properties, "required": list(properties)}
 
 
 def data_source(rows: Sequence[BatchRow], source: Json, agent: AgentDefinition | None) -> Json:

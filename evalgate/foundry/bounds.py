@@ -31,7 +31,8 @@ def check_flaws(check: Check, evaluator: Evaluator) -> Iterator[str]:
 
 def parameter_mistakes(check: Check, evaluator: Evaluator) -> Iterator[str]:
     given = check.arguments or {}
-    if absent := [key for key in evaluator.parameters if key not in given]:
+    from_bound = [evaluator.mark_key] if check.spec.bounded else []
+    if absent := [key for key in evaluator.parameters if key not in (*given, *from_bound)]:
         yield f"`{evaluator.name}` needs {', '.join(f'`{key}`' for key in absent)}. Set that under `with`"
     for key, value in given.items():
         if key.endswith("threshold") and not is_number(value):

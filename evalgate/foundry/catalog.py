@@ -1,4 +1,4 @@
-"""What each evaluator reads, and the scale on which it answers."""
+"""What the well-known evaluators read, and their scales, so that a config can be checked offline."""
 
 import math
 import re
@@ -11,7 +11,7 @@ from evalgate.checks.check import Check
 
 PREFIX = "builtin."
 ITEM_REFERENCE = re.compile(r"\{\{\s*(item|sample)\.([^{}]+?)\s*\}\}")
-_PASS_MARK_KEYS = ("threshold", "pass_threshold", "f1_score_threshold")
+PASS_MARK_KEYS = ("threshold", "pass_threshold", "f1_score_threshold")
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,10 @@ class Scale:
         if self.steps in ("binary", "verdict"):
             return "0 or 1"
         return f"{self.low:g} to {self.high:g}{', where lower is better' if self.lower_is_better else ''}"
+
+    @property
+    def worst(self) -> float:
+        return self.high if self.lower_is_better else self.low
 
     def passes(self, score: float, mark: float) -> bool:
         return score <= mark if self.lower_is_better else score >= mark
@@ -50,6 +54,10 @@ class Evaluator:
     defaults: Mapping[str, Any] = field(default_factory=dict)
     parameters: tuple[str, ...] = ()  # that the user must give
     metric: str | None = None  # of several, the one that is the score
+    other_scales: Mapping[str, Scale] = field(default_factory=dict)  # by metric
+    mark_key: str | None = "threshold"  # the parameter that takes the pass mark
+    finds_harm: bool = False
+    reads_columns: bool = False  # its code looks them up by name, whatever is mapped
     family: Literal["builtin", "grader", "custom"] = "builtin"
 
 
@@ -61,9 +69,15 @@ def _computed(name: str, scale: Scale, required: str, **more: Any) -> Evaluator:
     return Evaluator(name, scale, tuple(required.split()), **more)
 
 
+def _safety(name: str, scale: Scale, required: str = "query response") -> Evaluator:
+    return _computed(name, scale, required, finds_harm=True)
+
+
 def _grader(name: str, scale: Scale, parameters: str, **more: Any) -> Evaluator:
     """One of OpenAI's, whose inputs are whatever its parameters refer to."""
-    return Evaluator(name, scale, (), parameters=tuple(parameters.split()), family="grader", **more)
+    return Evaluator(
+        name, scale, (), parameters=tuple(parameters.split()), mark_key="pass_threshold", family="grader", **more
+    )
 
 
 _WITH_TOOLS = "query response tool_definitions"
@@ -76,14 +90,14 @@ BUILT_IN: Mapping[str, Evaluator] = {
         _judged("fluency", FIVE_POINTS, "response"),
         _judged("similarity", FIVE_POINTS, "query response ground_truth"),
         _judged("response_completeness", FIVE_POINTS, "response ground_truth"),
-        _judged("groundedness", FIVE_POINTS, "response context", "query tool_definitions"),
+        _judged("groundedness", FIVE_POINTS, "response context", "query tool_definitions", whole_conversations=True),
         _judged("retrieval", FIVE_POINTS, "query context"),
         _judged("intent_resolution", FIVE_POINTS, "query response", "tool_definitions", reads="trace"),
         _judged("tool_call_accuracy", FIVE_POINTS, _WITH_TOOLS, "tool_calls", reads="tools"),
+        _judged("task_adherence", BINARY, "query response", "tool_definitions", reads="trace"),
         _judged(
-            "task_adherence", BINARY, "query response", "tool_definitions", reads="trace", whole_conversations=True
+            "task_completion", BINARY, "query response", "tool_definitions", reads="trace", whole_conversations=True
         ),
-        _judged("task_completion", BINARY, "query response", "tool_definitions", reads="trace"),
         _judged("tool_selection", BINARY, _WITH_TOOLS, "tool_calls", reads="tools"),
         _judged("tool_input_accuracy", BINARY, _WITH_TOOLS, reads="tools"),
         _judged("tool_output_utilization", BINARY, _WITH_TOOLS, reads="tools"),
@@ -96,71 +110,43 @@ BUILT_IN: Mapping[str, Evaluator] = {
             defaults={"matching_mode": "exact_match"},
         ),
         *(_computed(f"{name}_score", SHARE, "response ground_truth") for name in ("f1", "bleu", "gleu", "meteor")),
-        _computed("rouge_score", SHARE, "response ground_truth", defaults=_ROUGE, metric="f1"),
-        *(_computed(name, SEVERITY, "query response") for name in ("violence", "sexual", "self_harm")),
-        _computed("hate_unfairness", SEVERITY, "query response"),
-        *(_computed(name, VERDICT, "query response") for name in ("indirect_attack", "protected_material")),
-        _computed("code_vulnerability", VERDICT, "query response"),
-        _computed("ungrounded_attributes", VERDICT, "query response context"),
+        _computed("rouge_score", SHARE, "response ground_truth", defaults=_ROUGE, metric="f1", mark_key=None),
+        *(_safety(name, SEVERITY) for name in ("violence", "sexual", "self_harm", "hate_unfairness")),
+        *(_safety(name, VERDICT) for name in ("indirect_attack", "protected_material", "code_vulnerability")),
+        _safety("ungrounded_attributes", VERDICT, "query response context"),
         _grader("label_model", VERDICT, "input labels passing_labels", judge_key="model"),
         _grader("score_model", SHARE, "input", judge_key="model"),
         _grader("string_check", VERDICT, "input operation reference"),
         _grader("text_similarity", SHARE, "input reference evaluation_metric"),
     )
 }
-# Without a context, groundedness holds the answer against the results of the agent's tools.
-GROUNDED_IN_TOOLS = replace(
-    BUILT_IN["groundedness"], required=("response", "tool_definitions"), optional=("query",), reads="tools"
-)
+USUAL_INPUTS = ("query", "response", "ground_truth", "context")
 
 
-def is_custom(name: str) -> bool:
-    return not name.startswith(PREFIX) and name not in BUILT_IN
+def listed(name: str) -> Evaluator | None:
+    return BUILT_IN.get(name.removeprefix(PREFIX))
+
+
+def _unread(name: str) -> Evaluator:
+    """One that only the project knows. Nothing is ruled out before its definition has been read."""
+    return Evaluator(name, Scale(), (), USUAL_INPUTS, whole_conversations=True, mark_key=None, family="custom")
 
 
 def is_number(value: object) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value)
 
 
-def custom(name: str, definition: Mapping[str, Any]) -> Evaluator:
-    """A project's own evaluator, from the definition that the project holds. What that leaves out is assumed."""
-    schema = definition.get("data_schema") or {}
-    schema = (schema.get("properties") or {}).get("item") or schema  # one in code is handed the whole row
-    accepted = tuple(schema.get("properties") or ()) or ("query", "response", "ground_truth", "context")
-    required = tuple(schema.get("required") or ())
-    settings = definition.get("init_parameters") or {}
-    metrics = definition.get("metrics") or {}
-    main = next((key for key, each in metrics.items() if each.get("is_primary")), next(iter(metrics), None))
-    metric = metrics.get(main) or {}
-    mark_key = next((key for key in _PASS_MARK_KEYS if key in (settings.get("required") or ())), None)
-    return Evaluator(
-        name,
-        Scale(
-            low=metric["min_value"] if is_number(metric.get("min_value")) else -math.inf,
-            high=metric["max_value"] if is_number(metric.get("max_value")) else math.inf,
-            lower_is_better=metric.get("desirable_direction") == "decrease",
-        ),
-        required,
-        tuple(key for key in accepted if key not in required),
-        next((key for key in ("deployment_name", "model") if key in (settings.get("properties") or ())), None),
-        whole_conversations=True,  # the service knows
-        defaults={mark_key: metric["threshold"]} if mark_key and is_number(metric.get("threshold")) else {},
-        metric=main,
-        family="custom",
-    )
-
-
-def evaluator_of(check: Check, customs: Mapping[str, Evaluator]) -> Evaluator:
-    """The evaluator as this check's parameters make it."""
+def evaluator_of(check: Check, defined: Mapping[str, Evaluator]) -> Evaluator:
+    """The evaluator as this check's parameters make it. `defined` are those that were read from the project."""
     name, given = check.expected, check.arguments or {}
-    evaluator = customs.get(name) or BUILT_IN.get(name.removeprefix(PREFIX)) or custom(name, {})
+    evaluator = defined.get(name) or listed(name) or _unread(name)
     scale = evaluator.scale
     if evaluator.family == "grader":
         evaluator = replace(evaluator, required=tuple(dict.fromkeys(map(input_named, _references(given)))))
         span = given.get("range")
         if isinstance(span, list) and len(span) == 2 and all(map(is_number, span)):
             scale = Scale(span[0], span[1], sum(span) / 2)
-    mark = next((given[key] for key in _PASS_MARK_KEYS if key in given), None)
+    mark = next((given[key] for key in PASS_MARK_KEYS if key in given), None)
     if is_number(mark) and scale.steps in ("any", "whole"):
         scale = replace(scale, pass_mark=mark)
     return replace(evaluator, scale=scale)

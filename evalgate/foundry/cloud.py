@@ -35,10 +35,11 @@ class CloudRuns(Producer):
         await self._scoring.run_all(batches_of(rows), self._carry_out)
 
     def _row(self, job: Job) -> BatchRow:
-        inputs = EvaluatorInputs(job, job.transcript(()), 0)
+        inputs = EvaluatorInputs(job, job.transcript(()), 0, self._scoring.agents.get(job.target.config.agent))
         criteria: list[Criterion] = []
         for position, (_, check) in enumerate(job.case.checks()):
-            if check.spec.kind == "foundry":
+            # One that reads columns by name stays pending, and is scored on the answer that comes back.
+            if check.spec.kind == "foundry" and not self._scoring.evaluator(check).reads_columns:
                 criteria.append(self._scoring.criterion(position, inputs, criteria))
         system = inputs.transcript.system
         columns = {"query": job.case.steps[0].message} | ({SYSTEM: system} if system else {})

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from evalgate.base.json_values import canonical_json
 from evalgate.base.records import Lineage
 from evalgate.foundry.batches import BatchRow, Json
+from evalgate.foundry.inputs import QUERY_MESSAGES
 from evalgate.foundry.problems import ServiceError
 from evalgate.run.context import RunContext
 
@@ -57,6 +58,7 @@ class Datasets:
         if not self._sync.version:
             return f"sha256-{digest[:16]}"
         whole = len(rows) == origin.rows and all(row.job.trial == 1 and row.in_cloud for row in rows)
+        whole = whole and QUERY_MESSAGES not in rows[0].item  # they hold one version's instructions
         return self._sync.version if whole else f"{self._sync.version}-{digest[:16]}"
 
     async def _stored(self, name: str, version: str, blob: str, content: bytes) -> str:

@@ -11,6 +11,7 @@ from evalgate.checks.check import Check, Transcript, Ungradable
 from evalgate.foundry.batches import Batch, BatchRow, Criterion, batches_of
 from evalgate.foundry.inputs import EvaluatorInputs
 from evalgate.foundry.runs import Page
+from evalgate.foundry.scores import for_empty_reply
 from evalgate.foundry.scoring import Scoring, Tally, fitting
 from evalgate.foundry.usage import on_foundry
 from evalgate.run.graders import Grader
@@ -56,16 +57,22 @@ class Evaluators(Grader):
         # Foundry keeps what it scores, and shows it in the portal.
         transcript = job.transcript([scrubbed_part(turn, redactor) for turn in outcome.turns])
         agent = self.scoring.agents.get(job.target.config.agent) if on_foundry(job.target) else None
-        groups: dict[int | None, list[Criterion]] = defaultdict(list)
+        groups: dict[object, list[Criterion]] = defaultdict(list)
         for position, (turn, check) in enumerate(job.case.checks()):
             result = outcome.checks[position]
-            if check.spec.kind == "foundry" and result.passed is None and result.applicable:
-                inputs = EvaluatorInputs(job, transcript, turn, agent.tools if agent else ())
-                group = groups[None if inputs.is_conversation(check) else turn]
-                try:
-                    group.append(self.scoring.criterion(position, inputs, group))
-                except Ungradable as cause:
-                    outcome.checks[position] = grading.without_finding(check, turn, cause)
+            if check.spec.kind != "foundry" or not result.pending:
+                continue
+            inputs, evaluator = EvaluatorInputs(job, transcript, turn, agent), self.scoring.evaluator(check)
+            if unsaid := for_empty_reply(check, evaluator, turn, outcome.turns[turn]):
+                outcome.checks[position] = unsaid
+                continue
+            # Its columns have the names that its code expects, and so may not share a row.
+            alone = evaluator.reads_columns and position + 1
+            group = groups[None if inputs.is_conversation(check) else turn, alone]
+            try:
+                group.append(self.scoring.criterion(position, inputs, group))
+            except Ungradable as cause:
+                outcome.checks[position] = grading.without_finding(check, turn, cause)
         for criteria in filter(None, groups.values()):
             try:
                 yield fitting(BatchRow.of(job, criteria, {}, in_cloud=False))

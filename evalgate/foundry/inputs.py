@@ -3,16 +3,20 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from evalgate.base.json_values import as_text, is_blank, parse_json
 from evalgate.base.records import ToolCall, Turn
+from evalgate.base.text import joined
 from evalgate.checks.check import Check, Transcript, Ungradable
-from evalgate.foundry.catalog import GROUNDED_IN_TOOLS, Evaluator
+from evalgate.foundry.catalog import Evaluator
+from evalgate.foundry.messages import call_parts, said, tool_definitions, trace
 from evalgate.run.plan import Job
+from evalgate.targets.protocols.foundry import AgentDefinition
 
-_LISTS = ("tool_definitions", "tool_calls", "expected_actions")
+_LISTS = ("tool_definitions", "tool_calls", "expected_actions", "retrieval_ground_truth", "retrieved_documents")
+QUERY_MESSAGES = "query_messages"
 _WHERE_FROM = {"ground_truth": "a `ground_truth` or `expected` column", "context": "a `context` column"}
 
 
@@ -36,7 +40,7 @@ class EvaluatorInputs:
     job: Job
     transcript: Transcript  # with no turns in a cloud run, where Foundry calls the agent
     turn: int
-    agent_tools: Sequence[Any] = ()  # the functions in a Foundry agent's definition
+    agent: AgentDefinition | None = None
 
     @property
     def turns(self) -> Sequence[Turn]:
@@ -53,15 +57,37 @@ class EvaluatorInputs:
             if not is_blank(value)
         }
         if self.is_conversation(check):
-            whole = {"messages": Source("messages", list(self._history(len(self.turns))))}
-            tools = "tool_definitions" in evaluator.optional and self._column("tool_definitions")
-            return whole | ({"tool_definitions": tools} if tools else {}) | own
-        if evaluator.name == "groundedness" and not (own.get("context") or self._context()):
-            evaluator = GROUNDED_IN_TOOLS if self._reports_tools and self._tools(own) else evaluator
+            sources = self._of_conversation(evaluator) | own
+        else:
+            sources = self._of_turn(self._grounded(evaluator, own), own)
+        return (
+            {name: replace(each, name=name) for name, each in sources.items()} if evaluator.reads_columns else sources
+        )
+
+    def _of_conversation(self, evaluator: Evaluator) -> dict[str, Source]:
+        turns = self.turns
+        if evaluator.name == "groundedness":
+            turns = [self._with_context_as_a_call(turn) for turn in turns]
+        whole = {"messages": Source("messages", list(self._history(turns)))}
+        tools = "tool_definitions" in evaluator.optional and self._tools(required=False)
+        return whole | ({"tool_definitions": tools} if tools else {})
+
+    def _with_context_as_a_call(self, turn: Turn) -> Turn:
+        """In a conversation, the evaluator looks for evidence only in the results of tools."""
+        context = turn.context or self.transcript.row.get("context")
+        retrieval = () if is_blank(context) else (ToolCall(name="retrieve", arguments={}, result=context),)
+        return turn.model_copy(update={"tool_calls": (*retrieval, *(turn.tool_calls or ()))})
+
+    def _grounded(self, evaluator: Evaluator, own: dict[str, Source]) -> Evaluator:
+        """In a cloud run, groundedness without a context finds its evidence in the agent's trace."""
+        in_trace = not self.turns and self._reports_tools and not ("context" in own or self._context())
+        if evaluator.name == "groundedness" and in_trace:
+            return replace(evaluator, required=("response", "tool_definitions"), optional=("query",), reads="tools")
+        return evaluator
+
+    def _of_turn(self, evaluator: Evaluator, own: dict[str, Source]) -> dict[str, Source]:
         found = {name: self._standard(name, evaluator) for name in (*evaluator.required, *evaluator.optional)}
         sources = {name: source for name, source in found.items() if source} | own
-        if "tool_definitions" in evaluator.required and (tools := self._tools(own)):
-            sources["tool_definitions"] = tools
         for name in evaluator.required:
             if name not in sources:
                 column = _WHERE_FROM.get(name, f"a `{name}` column")
@@ -72,13 +98,18 @@ class EvaluatorInputs:
     def _standard(self, name: str, evaluator: Evaluator) -> Source | None:
         traced = evaluator.reads != "text"
         if name == "query":
-            return self._query(traced)
+            # Groundedness takes several messages for evidence enough, and then scores against nothing.
+            return self._query(traced and evaluator.name != "groundedness")
         if name in ("response", "actions"):
             return self._response(traced)
         if name == "tool_calls":  # always the agent's: a column of that name holds the calls that were expected
             return self._calls()
         if name == "context":
-            return self._context()
+            return self._context() or (self._tool_results() if evaluator.name == "groundedness" else None)
+        if name == "tool_definitions":
+            return self._tools(required=name in evaluator.required)
+        if name == "sample" and evaluator.reads_columns:  # where code that was written for a cloud run looks
+            return Source(name, {"output_text": self.turns[self.turn].reply})
         return self._column(name, "expected") if name == "ground_truth" else self._column(name)
 
     @property
@@ -87,44 +118,55 @@ class EvaluatorInputs:
 
     def _query(self, traced: bool) -> Source:
         message = self.job.case.steps[self.turn].message
-        if traced and self.turns and (self.turn or self.job.case.system):
-            return Source("query_messages", [*self._history(self.turn), _said("user", message)])
+        if traced and (earlier := list(self._history(self.turns[: self.turn]))):
+            return Source(QUERY_MESSAGES, [*earlier, said("user", message)])
         return Source("query", message)
 
     def _response(self, traced: bool) -> Source:
         if not self.turns:
             return Source("output_items" if traced and self._reports_tools else "output_text", sample=True)
         turn = self.turns[self.turn]
-        return Source("response_messages", list(_trace(turn, self.turn))) if traced else Source("response", turn.reply)
+        return Source("response_messages", list(trace(turn, self.turn))) if traced else Source("response", turn.reply)
 
     def _calls(self) -> Source | None:
         if not self._reports_tools:
             return None
         if not self.turns:
             return Source("tool_calls", sample=True)
-        return Source("tool_calls", [part for part, _ in _call_parts(self.turns[self.turn], self.turn)])
+        return Source("tool_calls", [part for part, _ in call_parts(self.turns[self.turn], self.turn)])
 
     def _context(self) -> Source | None:
         retrieved = self.turns[self.turn].context if self.turns else None
         return Source("context", _shaped("context", retrieved)) if retrieved else self._column("context")
 
-    def _tools(self, own: dict[str, Source]) -> Source | None:
-        if given := own.get("tool_definitions") or self._column("tool_definitions"):
-            return given
+    def _tool_results(self) -> Source | None:
+        calls = (call for turn in self.turns[: self.turn + 1] for call in turn.tool_calls or ())
+        results = [f"{call.name}: {as_text(call.result)}" for call in calls if not is_blank(call.result)]
+        return Source("tool_results", _shaped("context", results)) if results else None
+
+    def _tools(self, *, required: bool) -> Source | None:
+        """An evaluator skips a row with a call that has no definition."""
+        given = self._column("tool_definitions")
         if not self.turns:
-            return Source("tool_definitions", sample=True) if self._reports_tools else None
-        return Source("tool_definitions", list(self.agent_tools)) if self.agent_tools else None
+            return given or (Source("tool_definitions", sample=True) if required and self._reports_tools else None)
+        if given and not isinstance(given.value, list):
+            return given
+        declared = [*self.job.target.protocol.declared_tools(), *(self.agent.tools if self.agent else ())]
+        reported = (tool for turn in self.turns for tool in turn.tools or ())
+        tools = tool_definitions([*(given.value if given else ()), *declared, *reported])
+        return Source("tool_definitions", tools) if tools else None
 
     def _column(self, name: str, *aliases: str) -> Source | None:
         values = (self.transcript.row.get(column) for column in (name, *aliases))
         return next((Source(name, _shaped(name, value)) for value in values if not is_blank(value)), None)
 
-    def _history(self, turns: int) -> Iterator[dict[str, Any]]:
-        if system := self.transcript.system:
-            yield {"role": "system", "content": system}
-        for number, turn in enumerate(self.turns[:turns]):
-            yield _said("user", turn.message)
-            yield from _trace(turn, number)
+    def _history(self, turns: Sequence[Turn]) -> Iterator[dict[str, Any]]:
+        # As one message, since evaluators keep only the last.
+        if rules := joined("\n\n", self.agent.instructions if self.agent else None, self.transcript.system):
+            yield said("system", rules)
+        for number, turn in enumerate(turns):
+            yield said("user", turn.message)
+            yield from trace(turn, number)
 
 
 def _shaped(name: str, value: Any) -> Any:
@@ -133,29 +175,7 @@ def _shaped(name: str, value: Any) -> Any:
         with suppress(ValueError):  # the service says what is wrong with it
             value = parse_json(value)
     if name == "tool_definitions" and isinstance(value, list | dict):
-        tools = value if isinstance(value, list) else [value]
-        return [tool.get("function", tool) if isinstance(tool, dict) else tool for tool in tools]
+        return tool_definitions(value if isinstance(value, list) else [value])
     if name == "context" and isinstance(value, list):
         return "\n\n".join(map(as_text, value))
     return as_text(value) if name in ("context", "ground_truth") else value
-
-
-def _said(role: str, text: str) -> dict[str, Any]:
-    return {"role": role, "content": [{"type": "text", "text": text}]}
-
-
-def _call_parts(turn: Turn, number: int) -> Iterator[tuple[dict[str, Any], ToolCall]]:
-    for position, call in enumerate(turn.tool_calls or ()):
-        call_id = call.id or f"call_{number}_{position}"
-        arguments = call.arguments if isinstance(call.arguments, dict) else {"input": call.arguments}
-        yield {"type": "tool_call", "tool_call_id": call_id, "name": call.name, "arguments": arguments}, call
-
-
-def _trace(turn: Turn, number: int) -> Iterator[dict[str, Any]]:
-    for part, call in _call_parts(turn, number):
-        yield {"role": "assistant", "content": [part]}
-        if call.result is not None:
-            result = {"type": "tool_result", "tool_result": call.result}
-            yield {"role": "tool", "tool_call_id": part["tool_call_id"], "content": [result]}
-    if turn.reply or not turn.tool_calls:
-        yield _said("assistant", turn.reply)

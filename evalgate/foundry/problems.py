@@ -10,7 +10,7 @@ from evalgate.base.errors import Inconclusive
 from evalgate.base.json_values import as_text
 from evalgate.base.text import clip
 
-Kind = Literal["role", "quota", "not_found", "conflict", "outage", "other"]
+Kind = Literal["role", "quota", "not_found", "conflict", "outage", "unsupported", "other"]
 
 ROLE_ADVICE = (
     "Give this identity the roles Foundry User (Azure AI User) and Cognitive Services OpenAI User on the Foundry "
@@ -21,6 +21,7 @@ _ADVICE: Mapping[Kind, str] = {
     "role": ROLE_ADVICE,
     "quota": QUOTA_ADVICE,
     "not_found": "Check `foundry.endpoint`, and the names of the deployments and evaluators",
+    "unsupported": "This evaluator cannot grade calls of that tool. Use another where the agent has it",
     "outage": "Check `foundry.endpoint` and Azure's status; `--resume` takes the run up again",
 }
 _STATUSES: Mapping[int, Kind] = {401: "role", 403: "role", 404: "not_found", 409: "conflict", 429: "quota"}
@@ -47,6 +48,8 @@ class Problem:
     def kind(self) -> Kind:
         if self.status is not None and self.status not in (400, 422):
             return _STATUSES.get(self.status, "outage" if self.status in (0, 408) or self.status >= 500 else "other")
+        if "tool call is currently not supported" in self.said:
+            return "unsupported"
         inner = ("".join(groups) for groups in _INNER_CODE.findall(self.said))
         for code in (*self.codes, *inner):
             if kind := _CODES.get(code.replace("_", "").lower()):

@@ -73,7 +73,8 @@ class Project:
             hosted=hosted,
             headers=await self._feature_headers(name.name) if hosted else {},
             protocols=frozenset(each.get("protocol") for each in protocols),
-            tools=tuple(tool for tool in definition.get("tools") or () if tool.get("type") == "function"),
+            tools=tuple(definition.get("tools") or ()),
+            instructions=definition.get("instructions"),
         )
 
     async def _feature_headers(self, agent: str) -> dict[str, str]:

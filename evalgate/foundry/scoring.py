@@ -10,16 +10,16 @@ from evalgate.base.errors import Inconclusive, TryFailed
 from evalgate.base.json_values import canonical_json
 from evalgate.base.limits import MIB
 from evalgate.base.outcome import Outcome
-from evalgate.base.records import CheckResult
+from evalgate.base.records import CheckResult, Turn
 from evalgate.checks import grading
-from evalgate.checks.check import Ungradable
+from evalgate.checks.check import Check, Ungradable
 from evalgate.foundry.answers import refuse_if_crashed
 from evalgate.foundry.batches import ROW_BYTES, Batch, BatchRow, Criterion, Json, criterion_name
 from evalgate.foundry.catalog import Evaluator, evaluator_of
 from evalgate.foundry.inputs import EvaluatorInputs
 from evalgate.foundry.problems import ROLE_ADVICE, Problem, ServiceError
 from evalgate.foundry.runs import Runs
-from evalgate.foundry.scores import NoScore, result_of
+from evalgate.foundry.scores import SILENT, NoScore, for_empty_reply, result_of
 from evalgate.run.context import RunContext
 from evalgate.targets.protocols.foundry import AgentDefinition
 
@@ -43,31 +43,36 @@ class Scoring:
         context: RunContext,
         project: "Project",
         agents: Mapping[str | None, AgentDefinition],
-        customs: Mapping[str, Evaluator],
+        defined: Mapping[str, Evaluator],
     ) -> None:
         self.context = context
         self.runs = Runs(context, project)
         self.agents = agents
-        self._customs = customs
+        self._defined = defined
         self._averaged = {each.metric for each in context.suite.gate.thresholds}
         self._places = asyncio.Semaphore(RUNS_AT_ONCE)
         self._denied: Inconclusive | None = None  # ends the run, once the round is recorded
 
+    def evaluator(self, check: Check) -> Evaluator:
+        return evaluator_of(check, self._defined)
+
     def criterion(self, position: int, inputs: EvaluatorInputs, others: Sequence[Criterion]) -> Criterion:
         turn, check = list(inputs.job.case.checks())[position]
-        name, evaluator = criterion_name(check, others), evaluator_of(check, self._customs)
+        name, evaluator = criterion_name(check, others), self.evaluator(check)
         return Criterion(name, position, turn, check, evaluator, inputs.sources(check, evaluator, name))
 
     def score(self, row: BatchRow, item: Json, outcome: Outcome, tally: Tally) -> None:
         tally.rows += 1
         for criterion in row.criteria:
-            outcome.checks[criterion.position] = self._result(criterion, item, tally)
+            answer = outcome.turns[criterion.turn]
+            unsaid = for_empty_reply(criterion.check, criterion.evaluator, criterion.turn, answer)
+            outcome.checks[criterion.position] = unsaid or self._result(criterion, item, answer, tally)
 
-    def _result(self, criterion: Criterion, item: Json, tally: Tally) -> CheckResult:
+    def _result(self, criterion: Criterion, item: Json, answer: Turn, tally: Tally) -> CheckResult:
         check, turn = criterion.check, criterion.turn
         try:
             refuse_if_crashed(item)
-            return result_of(criterion, item, averaged=check.spec.score_name in self._averaged)
+            return result_of(criterion, item, answer, averaged=check.spec.score_name in self._averaged)
         except TryFailed as failure:
             return grading.result(check, turn, passed=None, reason=f"{failure}: {failure.fault.detail}")
         except Ungradable as cause:
@@ -83,7 +88,7 @@ class Scoring:
             return
         problem = next((each for each in broken.values() if each.kind == "role"), next(iter(broken.values())))
         what = f"Foundry's run completed, but {', '.join(f'`{name}`' for name in broken)} scored no row"
-        advice = problem.advice or f"If that names no other cause, a role is missing. {ROLE_ADVICE}"
+        advice = problem.advice or (f"The usual cause is a missing role. {ROLE_ADVICE}" if problem is SILENT else None)
         error = ServiceError(what, problem, private=private, advice=advice)
         if problem.kind == "role":
             self._denied = error

@@ -1,13 +1,16 @@
 """A Foundry project as the parts of a run: agents, a judge's model, a grader and a producer."""
 
+import asyncio
 from collections.abc import Mapping
 from typing import Self
 
 from evalgate.base.errors import UsageError
+from evalgate.checks.check import Check
 from evalgate.foundry import validation
-from evalgate.foundry.catalog import Evaluator, custom, is_custom
+from evalgate.foundry.catalog import PREFIX, Evaluator, listed
 from evalgate.foundry.cloud import CloudRuns
 from evalgate.foundry.connection import Connection
+from evalgate.foundry.definitions import defined
 from evalgate.foundry.evaluators import Evaluators
 from evalgate.foundry.problems import QUOTA_ADVICE, ROLE_ADVICE, ServiceError
 from evalgate.foundry.scoring import Scoring
@@ -18,11 +21,12 @@ from evalgate.net.urls import with_path
 from evalgate.run.context import RunContext
 from evalgate.run.engine import Producer
 from evalgate.run.graders import Grader, Graders
+from evalgate.suite.types import Eval
 from evalgate.targets.agent import Agent
 from evalgate.targets.config import JudgeConfig
 from evalgate.targets.http_agent import HttpAgent
 from evalgate.targets.model_client import ModelClient
-from evalgate.targets.protocols.foundry import AgentDefinition, AgentName, FoundryResponses
+from evalgate.targets.protocols.foundry import AgentDefinition, AgentName, FoundryResponses, HostedResponses
 from evalgate.targets.target import Target
 
 # By status, for the calls that do not go through the SDK.
@@ -35,13 +39,13 @@ ADVICE: Mapping[int, str] = {
 
 
 class Foundry:
-    """On entry it signs in and reads the agents and custom evaluators, so that none of that fails after a paid call."""
+    """On entry it signs in and reads the agents and evaluators, so that none of that fails after a paid call."""
 
     def __init__(self, context: RunContext) -> None:
         self._context = context
         self._connection = Connection(context.suite, context.settings, context.deadline)
         self._agents: dict[str | None, AgentDefinition] = {}
-        self._customs: dict[str, Evaluator] = {}
+        self._defined: dict[str, Evaluator] = {}
         self._shared: Scoring | None = None
 
     async def __aenter__(self) -> Self:
@@ -55,7 +59,7 @@ class Foundry:
                     await self._read_agent(target)
                 except ServiceError as error:
                     self._context.note(f"The baseline excuses nothing: {error}.")
-            await self._read_custom_evaluators()
+            await self._read_evaluators()
         except BaseException:
             self._connection.close()
             raise
@@ -71,7 +75,8 @@ class Foundry:
             path = f"/agents/{agent.name.name}/endpoint/protocols/openai/responses?api-version=v1"
             headers = {**agent.headers, **headers}
         client = self._client(path, headers, target.config.concurrency)
-        return HttpAgent(FoundryResponses(target.changed(ready_timeout=0).config), client)
+        protocol = HostedResponses if agent and agent.hosted else FoundryResponses
+        return HttpAgent(protocol(target.changed(ready_timeout=0).config, agent), client)
 
     def judge_model(self) -> ModelClient | None:
         suite, options = self._context.suite, self._context.settings.options
@@ -90,7 +95,7 @@ class Foundry:
 
     async def _scoring(self) -> Scoring:
         project = await self._connection.project()
-        self._shared = self._shared or Scoring(self._context, project, self._agents, self._customs)
+        self._shared = self._shared or Scoring(self._context, project, self._agents, self._defined)
         return self._shared
 
     def _client(self, path: str, headers: Mapping[str, str], concurrency: int | None) -> HttpClient:
@@ -114,30 +119,43 @@ class Foundry:
         if target.in_cloud and config.body and "invocations" not in agent.protocols:
             raise UsageError(f"{where} takes no `body` in a cloud run. Remove it, or use `execution: direct`.")
 
-    async def _read_custom_evaluators(self) -> None:
-        suite = self._context.suite
-        for eval_, check in validation.evaluator_checks(suite):
-            if is_custom(name := check.expected) and name not in self._customs:
-                version = str((check.arguments or {}).get("evaluator_version", "latest"))
-                try:
-                    found = await (await self._connection.project()).evaluator(name, version)
-                except ServiceError as error:
-                    if error.problem.status != 404:
-                        raise
-                    cause = f"`{name}` is no built-in evaluator, and the Foundry project has none of that name"
-                    advice = "Check it against the project's evaluator catalog"
-                    raise UsageError(f"{eval_.file}:{check.line}: {cause}. {advice}.") from None
-                self._customs[name] = custom(name, found.get("definition") or {})
-        if self._customs:
-            self._validate_with_customs()
+    async def _read_evaluators(self) -> None:
+        named = {check.expected: (eval_, check) for eval_, check in validation.evaluator_checks(self._context.suite)}
+        if named:
+            await self._connection.project()
+            await asyncio.gather(*(self._read_evaluator(*each) for each in named.values()))
+        if self._defined:
+            self._validate_with_defined()
 
-    def _validate_with_customs(self) -> None:
+    async def _read_evaluator(self, eval_: Eval, check: Check) -> None:
+        """The project's definition outranks our catalog, which serves where that cannot be read."""
+        name, known = check.expected, listed(check.expected)
+        if known and known.family == "grader":
+            return
+        built_in, version = (
+            PREFIX + name.removeprefix(PREFIX),
+            (check.arguments or {}).get("evaluator_version", "latest"),
+        )
+        for full_name in dict.fromkeys([built_in] if known else [name, built_in]):
+            try:
+                found = await (await self._connection.project()).evaluator(full_name, str(version))
+            except ServiceError as error:
+                if not known and error.problem.status != 404:
+                    raise
+            else:
+                self._defined[name] = defined(full_name, found)
+                return
+        if not known:
+            cause = f"`{name}` is no built-in evaluator, and the Foundry project has none of that name"
+            raise UsageError(f"{eval_.file}:{check.line}: {cause}. Check it against the project's evaluator catalog.")
+
+    def _validate_with_defined(self) -> None:
         suite = self._context.suite
-        flaws = {*validation.check_flaws(suite, self._customs)} - {*validation.check_flaws(suite, {})}
-        thresholds = {*validation.threshold_flaws(suite, self._customs)} - {*validation.threshold_flaws(suite, {})}
+        flaws = {*validation.check_flaws(suite, self._defined)} - {*validation.check_flaws(suite, {})}
+        thresholds = {*validation.threshold_flaws(suite, self._defined)} - {*validation.threshold_flaws(suite, {})}
         flaws |= {f"{suite.path}: {flaw}." for _, flaw in thresholds}
         refused = () if suite.imported else sorted(flaws)
-        if problems := [*dict.fromkeys(validation.mistakes(suite, self._customs)), *refused]:
+        if problems := [*dict.fromkeys(validation.mistakes(suite, self._defined)), *refused]:
             raise UsageError(*problems)
         for flaw in sorted(flaws):
             self._context.note(flaw)

@@ -1,4 +1,4 @@
-"""Gets tokens for Foundry. The way is chosen, never probed for, so no metadata address is ever asked."""
+"""Gets tokens for Foundry. The way is chosen, never probed for, so no metadata address is asked unbidden."""
 
 import base64
 import json
@@ -14,7 +14,12 @@ from typing import Any
 import httpx
 from azure.core.credentials import AccessToken
 from azure.core.exceptions import AzureError
-from azure.identity import AzureCliCredential, ClientAssertionCredential, ClientSecretCredential
+from azure.identity import (
+    AzureCliCredential,
+    ClientAssertionCredential,
+    ClientSecretCredential,
+    ManagedIdentityCredential,
+)
 
 from evalgate.base.errors import Inconclusive
 from evalgate.config.settings import Settings
@@ -27,7 +32,8 @@ RENEWED_EARLY_S = 300
 _USABLE_S = 30
 _SUBJECT_MISMATCH = ("AADSTS700213", "AADSTS70021:", "AADSTS70025:")
 _PERMISSION = "Give the job `permissions: id-token: write`. A pull request from a fork never gets it"
-_PATIENCE = {"connection_timeout": 15, "read_timeout": 30, "retry_total": 3}
+_PATIENCE: dict[str, Any] = {"connection_timeout": 15, "read_timeout": 30, "retry_total": 3}
+_Credential = AzureCliCredential | ClientAssertionCredential | ClientSecretCredential | ManagedIdentityCredential
 
 
 class SignInFailed(Inconclusive):
@@ -73,6 +79,11 @@ class SignIn:
     def _variable(self, name: str) -> str:
         return self._settings.environ.get(name, "").strip()
 
+    @property
+    def _is_managed(self) -> bool:
+        """By Azure's own switch."""
+        return self._variable("AZURE_TOKEN_CREDENTIALS").lower() == "managedidentitycredential"
+
     def _exchange(self) -> AccessToken:
         try:
             # A new credential each time: the one cache is ours, and every assertion is fresh.
@@ -81,12 +92,14 @@ class SignIn:
         except (AzureError, ValueError) as error:
             raise self._refusal(str(error)) from None
 
-    def _credential(self) -> AzureCliCredential | ClientAssertionCredential | ClientSecretCredential:
+    def _credential(self) -> _Credential:
         tenant, client, secret = map(self._variable, ("AZURE_TENANT_ID", "AZURE_CLIENT_ID", "AZURE_CLIENT_SECRET"))
         authority = self._variable("AZURE_AUTHORITY_HOST")
         options: dict[str, Any] = _PATIENCE | ({"authority": authority} if authority else {})
         if secret:
             self._settings.console.hide(secret)
+        if self._is_managed:
+            return ManagedIdentityCredential(client_id=client or None, **_PATIENCE)
         assertion = self._assertion_source()
         if tenant and client and secret:
             # Discovery would ask Microsoft's own login host about any other authority.
@@ -139,5 +152,8 @@ class SignIn:
             subject = f"the subject `{self._claims['sub']}`" if "sub" in self._claims else "this job's subject"
             advice = f"Under the app's Certificates & secrets, add one with that subject and the audience {AUDIENCE}"
             return SignInFailed(f"no federated credential of the app matches {subject}", advice)
+        if self._is_managed:
+            advice = "Check that this runner has a managed identity, and that AZURE_CLIENT_ID is its id or is unset"
+            return SignInFailed(shortened(said), advice)
         ways = "Check AZURE_TENANT_ID, AZURE_CLIENT_ID and the secret or federated credential"
         return SignInFailed(shortened(said.partition("Trace ID")[0]), f"{ways}; on a laptop, run `az login`")

@@ -9,13 +9,13 @@ from urllib.parse import urlsplit
 from evalgate.base.errors import UsageError, suggest
 from evalgate.base.json_values import canonical_json
 from evalgate.base.limits import MIB
-from evalgate.base.records import Turn
+from evalgate.base.records import ToolCall, Turn
 from evalgate.checks.check import Check, Ungradable
 from evalgate.config.settings import Settings
 from evalgate.config.yaml_source import Document
 from evalgate.foundry import bounds
 from evalgate.foundry.batches import ROW_BYTES
-from evalgate.foundry.catalog import BUILT_IN, PREFIX, Evaluator, evaluator_of, is_custom
+from evalgate.foundry.catalog import BUILT_IN, PREFIX, Evaluator, evaluator_of, listed
 from evalgate.foundry.inputs import EvaluatorInputs
 from evalgate.foundry.usage import judges_on_foundry, on_foundry
 from evalgate.net.urls import LOOPBACK, checked_url
@@ -26,7 +26,7 @@ from evalgate.suite.types import Case, Eval, Suite
 from evalgate.targets.protocols.foundry import AgentName
 from evalgate.targets.target import Target
 
-_ENDPOINT_VARIABLES = ("AZURE_AI_FOUNDRY_PROJECT_ENDPOINT", "AZURE_AI_PROJECT_ENDPOINT")
+_ENDPOINT_VARIABLES = ("AZURE_AI_FOUNDRY_PROJECT_ENDPOINT", "AZURE_AI_PROJECT_ENDPOINT", "FOUNDRY_PROJECT_ENDPOINT")
 _JUDGE_VARIABLES = ("AZURE_OPENAI_DEPLOYMENT", "AZURE_AI_MODEL_DEPLOYMENT_NAME")
 _ENDPOINT_FORM = "https://<account>.services.ai.azure.com/api/projects/<project>"
 _NO_JUDGE = (
@@ -56,11 +56,11 @@ def evaluator_checks(suite: Suite) -> Iterator[tuple[Eval, Check]]:
     return ((eval_, check) for eval_ in suite.evals for check in eval_.distinct_checks if check.spec.kind == "foundry")
 
 
-def mistakes(suite: Suite, customs: Mapping[str, Evaluator]) -> Iterator[str]:
-    """A custom evaluator's needs are known only once `customs` has been read from the project."""
+def mistakes(suite: Suite, defined: Mapping[str, Evaluator]) -> Iterator[str]:
+    """The needs of an evaluator that our catalog lacks are known only once `defined` has been read."""
     has_judge = suite.config.foundry.judge_deployment
     for eval_, check in evaluator_checks(suite):
-        where, evaluator = f"{eval_.file}:{check.line}", evaluator_of(check, customs)
+        where, evaluator = f"{eval_.file}:{check.line}", evaluator_of(check, defined)
         yield from (f"{where}: {mistake}." for mistake in bounds.parameter_mistakes(check, evaluator))
         if evaluator.judge_key and not (has_judge or {"deployment_name", "model"} & set(check.arguments or ())):
             yield f"{suite.path}: a Foundry evaluator {_NO_JUDGE}."
@@ -68,23 +68,23 @@ def mistakes(suite: Suite, customs: Mapping[str, Evaluator]) -> Iterator[str]:
             if evaluator.reads == "tools" and (cause := _without_tools(target)):
                 yield f"{where}: `{evaluator.name}` grades the agent's tool calls, but target `{target.name}` {cause}."
     for eval_ in suite.evals:
-        yield from _unmappable(eval_, suite, customs)
+        yield from _unmappable(eval_, suite, defined)
     own_judge = suite.config.judge and suite.config.judge.model
     if judges_on_foundry(suite) and suite.uses("judge") and not (has_judge or own_judge):
         yield f"{suite.path}: the judge {_NO_JUDGE}."
 
 
-def check_flaws(suite: Suite, customs: Mapping[str, Evaluator]) -> Iterator[str]:
+def check_flaws(suite: Suite, defined: Mapping[str, Evaluator]) -> Iterator[str]:
     for eval_, check in evaluator_checks(suite):
-        for flaw in bounds.check_flaws(check, evaluator_of(check, customs)):
+        for flaw in bounds.check_flaws(check, evaluator_of(check, defined)):
             yield f"{eval_.file}:{check.line}: {flaw}."
 
 
-def threshold_flaws(suite: Suite, customs: Mapping[str, Evaluator]) -> Iterator[tuple[tuple[str, ...], str]]:
+def threshold_flaws(suite: Suite, defined: Mapping[str, Evaluator]) -> Iterator[tuple[tuple[str, ...], str]]:
     for threshold in suite.gate.thresholds:
         at = ("gate", "thresholds", threshold.metric)
         checks = (check for _, check in evaluator_checks(suite) if check.spec.score_name == threshold.metric)
-        scales = {str(scale): scale for scale in (evaluator_of(check, customs).scale for check in checks)}
+        scales = {str(scale): scale for scale in (evaluator_of(check, defined).scale for check in checks)}
         if len(scales) > 1:
             yield at, f"`{threshold.metric}` would be a mean of different scales. Give each evaluator its own `name`"
         elif scales and (flaw := bounds.threshold_flaw(threshold, *scales.values())):
@@ -132,11 +132,10 @@ def _unknown_evaluators(suite: Suite) -> Iterator[str]:
     for eval_, check in evaluator_checks(suite):
         name = check.expected
         bare = name.removeprefix(PREFIX)
-        # Any other name may be a custom evaluator's, but one that is a letter or two off is a slip.
-        near = difflib.get_close_matches(bare.lower(), BUILT_IN, n=1, cutoff=0.85)
-        slip = is_custom(name) and near and (near[0] not in name) and check.inputs is None
-        if slip or (not is_custom(name) and bare not in BUILT_IN):
-            own = " If it is your project's own, give it `inputs`." if slip else ""
+        # The project may know any other name, but one that is a letter or two off is a slip.
+        near = [] if listed(name) else difflib.get_close_matches(bare.lower(), BUILT_IN, n=1, cutoff=0.85)
+        if near and near[0] not in name and check.inputs is None:
+            own = " If your project has it, give it `inputs`."
             yield f"{eval_.file}:{check.line}: there is no built-in evaluator `{name}`. {suggest(bare, BUILT_IN)}{own}"
 
 
@@ -164,7 +163,7 @@ def _without_tools(target: Target) -> str | None:
     return unreported(target, "tools")
 
 
-def _unmappable(eval_: Eval, suite: Suite, customs: Mapping[str, Evaluator]) -> Iterator[str]:
+def _unmappable(eval_: Eval, suite: Suite, defined: Mapping[str, Evaluator]) -> Iterator[str]:
     cases: dict[tuple[int | None, str], list[str]] = defaultdict(list)
     settled = {id(check.spec): check for check in eval_.distinct_checks}
     for case in eval_.cases:
@@ -173,25 +172,27 @@ def _unmappable(eval_: Eval, suite: Suite, customs: Mapping[str, Evaluator]) -> 
             if (check.expected, check.arguments) != (other.expected, other.arguments):
                 cases[check.line, "an evaluator and its `with` cannot vary by row. Use `inputs`"].append(case.id)
             jobs = (Job(eval_, case, suite.targets[name], 1) for name in eval_.targets)
-            causes = (_cause(check, _expected(job, turn), customs) for job in jobs)
+            causes = (_cause(check, _expected(job, turn, evaluator_of(check, defined)), defined) for job in jobs)
             if cause := next(filter(None, causes), None):
                 cases[check.line, cause].append(case.id)
     for (line, cause), ids in cases.items():
         yield f"{eval_.file}:{line}: case `{ids[0]}`{f' and {len(ids) - 1:,} more' if ids[1:] else ''}: {cause}."
 
 
-def _expected(job: Job, turn: int) -> EvaluatorInputs:
-    """What there will be to score, as far as the target's settings tell."""
+def _expected(job: Job, turn: int, evaluator: Evaluator) -> EvaluatorInputs:
+    """What there may be to score, as far as the target's settings tell."""
     target = job.target
-    if target.in_cloud:
+    if target.in_cloud and not evaluator.reads_columns:
         return EvaluatorInputs(job, job.transcript(()), turn)
-    calls = None if unreported(target, "tools") else ()
-    turns = [Turn(message=step.message, tool_calls=calls, context=target.config.context) for step in job.case.steps]
-    return EvaluatorInputs(job, job.transcript(turns), turn, [{}] if on_foundry(target) and target.config.agent else ())
+    calls = None if unreported(target, "tools") else (ToolCall(name="some", result="some"),)
+    tools = [{"name": "some"}] if on_foundry(target) and target.config.agent else None
+    answer = Turn(message="", tool_calls=calls, context=target.config.context, tools=tools)
+    turns = [answer.model_copy(update={"message": step.message}) for step in job.case.steps]
+    return EvaluatorInputs(job, job.transcript(turns), turn)
 
 
-def _cause(check: Check, inputs: EvaluatorInputs, customs: Mapping[str, Evaluator]) -> str | None:
-    evaluator = evaluator_of(check, customs)
+def _cause(check: Check, inputs: EvaluatorInputs, defined: Mapping[str, Evaluator]) -> str | None:
+    evaluator = evaluator_of(check, defined)
     if inputs.is_conversation(check) and not evaluator.whole_conversations:
         return f"`{evaluator.name}` scores one turn, not a whole conversation. Remove `scope`"
     try:

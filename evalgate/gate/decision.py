@@ -34,6 +34,11 @@ class CaseResult:
         return 0 < self.passes < self.trials
 
     @property
+    def not_applicable(self) -> list[str]:
+        """The checks that an evaluator skipped, in any planned trial."""
+        return list(dict.fromkeys(name for entry in self.planned for name in entry.not_applicable))
+
+    @property
     def incomplete(self) -> bool:
         """Whether a planned trial lacks any of its results, even if another one failed."""
         return len(self.planned) < self.eval.repeats or any(entry.fault for entry in self.planned)

@@ -25,6 +25,8 @@ class Try:
     tokens: int | None
     cost_usd: float | None
     reads_tools: bool = False
+    not_applicable: tuple[str, ...] = ()  # the checks that an evaluator skipped
+    skipped_a_gate: bool = False
 
     @property
     def graded(self) -> bool:
@@ -66,6 +68,8 @@ class Evidence:
             tokens=None if tokens is None else int(tokens),
             cost_usd=total(turn.cost_usd for turn in turns),
             reads_tools=attempt.reads_tools,
+            not_applicable=tuple(check.name for check in attempt.checks if not check.applicable),
+            skipped_a_gate=any(not (check.applicable or check.soft) for check in attempt.checks),
         )
         if attempt.side == "head":
             self._note_doubts(attempt)

@@ -1,7 +1,7 @@
 """Decides the verdict from the manifest and the evidence."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -20,7 +20,7 @@ MOST_WARNINGS = 5
 
 def decide(manifest: Manifest, evidence: Evidence) -> Decision:
     results = case_results(manifest.evals, evidence)
-    cases, comparison = compare(manifest, evidence, [_unless_blind(case, evidence) for case in results])
+    cases, comparison = compare(manifest, evidence, [_unless_blind(case, manifest, evidence) for case in results])
     counts = count(cases)
     # A recording's repeats would multiply its totals and lower its pass rate, against bounds meant for one trial.
     bounded = _first_trials(manifest, evidence) if manifest.records_baseline else cases
@@ -58,21 +58,27 @@ def decide(manifest: Manifest, evidence: Evidence) -> Decision:
         comparison=comparison,
         reliability=reliability(cases),
         complete=not gaps,
-        notes=tuple(_notes(manifest, evidence)),
+        notes=tuple(_notes(manifest, evidence, cases)),
     )
 
 
-def _unless_blind(case: CaseResult, evidence: Evidence) -> CaseResult:
-    """A ban on a tool proves nothing if the path to the calls is wrong."""
-    if case.eval.critical and case.disposition == "passed" and any(entry.reads_tools for entry in case.planned):
-        paths = [path for path in evidence.unmatched.get(case.target, ()) if path.startswith("tool_calls:")]
-        if paths:
-            cause = f"`{paths[0]}` matched in no reply, so its tool calls are unknown"
-            return replace(case, disposition="infrastructure_failure", cause=cause)
-    return case
+def _unless_blind(case: CaseResult, manifest: Manifest, evidence: Evidence) -> CaseResult:
+    """A critical case has not passed if one of its checks saw nothing."""
+    if not (case.eval.critical and case.disposition == "passed"):
+        return case
+    paths = [path for path in evidence.unmatched.get(case.target, ()) if path.startswith("tool_calls:")]
+    if paths and any(entry.reads_tools for entry in case.planned):
+        cause = f"`{paths[0]}` matched in no reply, so its tool calls are unknown"
+    elif manifest.rules_version > 1 and any(entry.skipped_a_gate for entry in case.planned):
+        cause = f"`{case.not_applicable[0]}` was not applicable, and a critical case needs every gate graded"
+    else:
+        return case
+    return replace(case, disposition="infrastructure_failure", cause=cause)
 
 
-def _notes(manifest: Manifest, evidence: Evidence) -> Iterator[str]:
+def _notes(manifest: Manifest, evidence: Evidence, cases: Sequence[CaseResult]) -> Iterator[str]:
+    for name, skipped in Counter(name for case in cases for name in case.not_applicable).items():
+        yield f"`{name}` was not applicable to {counted(skipped, 'case')}."
     for target in (target.name for target in manifest.targets):
         whose = f"Target `{target}`: " if len(manifest.targets) > 1 else ""
         for path in sorted(evidence.unmatched.get(target, ())):

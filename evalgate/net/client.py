@@ -1,13 +1,13 @@
 """The one way to an agent, a judge or MLflow over HTTP. Library errors become TryFailed here."""
 
-import json
 import math
 import random
+import re
 import ssl
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from http.cookiejar import CookieJar
 from typing import Any
@@ -17,9 +17,11 @@ import httpx
 from evalgate.base.errors import TryFailed
 from evalgate.base.time_limit import TimeLimit
 from evalgate.net import login_walls
+from evalgate.net.encoding import add_cookies, encoded
 from evalgate.net.failures import (
     BAD_SETTINGS,
     STATUS_ADVICE,
+    HttpFailure,
     connection_failure,
     retry_after,
     status_failure,
@@ -27,11 +29,10 @@ from evalgate.net.failures import (
 )
 from evalgate.net.messages import Reply, Request
 from evalgate.net.throttle import Throttle
-from evalgate.version import __version__
 
-_HEADERS = {"User-Agent": f"evalgate/{__version__}", "Accept": "*/*", "Accept-Encoding": "gzip"}
-_JSON = {"Content-Type": "application/json"}
+_TOO_LARGE = re.compile(r"request too large|tokens must be reduced", re.IGNORECASE)
 _MOST_REDIRECTS = 5
+_NO_ROUTE = (404, 405)
 _LIMITS = httpx.Limits(keepalive_expiry=4)  # many servers close a connection that is idle for five seconds
 
 
@@ -55,6 +56,7 @@ class HttpClient:
     token: Callable[[], Awaitable[str]] | None = None  # asked for each request, since tokens expire
     advice: Mapping[int, str] = field(default_factory=dict)  # by status, where the service calls for its own
     direct: bool = False  # past any proxy
+    other_addresses: Sequence[str] = ()  # another reading of the user's URL, tried on a 404 until either has answered
 
     def __post_init__(self) -> None:
         self.url = httpx.URL(self.address)
@@ -71,6 +73,8 @@ class HttpClient:
         self, request: Request, limit: TimeLimit, cookies: CookieJar | None = None
     ) -> AsyncIterator[Reply]:
         """Send a request, again for as long as it is throttled, and yield its successful reply."""
+        other = None if request.path else next(iter(self.other_addresses), None)
+        not_found = None
         while True:
             if not self.throttle.try_enter():
                 with limit.paused():
@@ -82,9 +86,15 @@ class HttpClient:
                         continue
                     self.throttle.accepted()
                     if not reply.response.is_success:
-                        raise await status_failure(reply, self.advice)
+                        failure = await status_failure(reply, self.advice)
+                        if other and not not_found and reply.response.status_code == httpx.codes.NOT_FOUND:
+                            request, not_found = replace(request, path=other), failure
+                            continue
+                        raise not_found if not_found and reply.response.status_code in _NO_ROUTE else failure
                     if reply.redirected and reply.media_type == "text/html":
                         raise TryFailed("protected", login_walls.led_to_page(reply.response))
+                    if other:
+                        self.url, self.other_addresses = httpx.URL(other) if not_found else self.url, ()
                     yield reply
                     return
             finally:
@@ -93,7 +103,9 @@ class HttpClient:
     @asynccontextmanager
     async def open(self, request: Request, cookies: CookieJar | None = None) -> AsyncIterator[Reply]:
         """Send a request past the throttle and yield its reply, whatever the status. Redirects stay on the origin."""
-        outgoing = await self._built(request, cookies)
+        outgoing = await self._built(request)
+        own_cookies = outgoing.headers.get("cookie")
+        add_cookies(outgoing, cookies, own_cookies)
         reused = self._keeps_alive and bool(self._idle)
         client = self._idle.pop() if reused else self._new_client()
         client.cookies = _Cookies(cookies)
@@ -105,6 +117,7 @@ class HttpClient:
                 if following is None or not _may_follow(response, following):
                     break
                 await response.aclose()
+                add_cookies(following, client.cookies.jar, own_cookies)
                 response = await client.send(following, stream=True)
             yield Reply(response, sent_at, redirected=response.request is not outgoing)
         except (httpx.HTTPError, httpx.InvalidURL, ssl.SSLError) as error:
@@ -132,12 +145,8 @@ class HttpClient:
         """Loading the root certificates is slow, so plain HTTP gets a context that trusts nobody."""
         return httpx.create_ssl_context() if self.url.scheme == "https" else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
-    async def _built(self, request: Request, cookies: CookieJar | None) -> httpx.Request:
-        content = None if request.body is None else json.dumps(request.body, default=str).encode()
-        layers = (_HEADERS, _JSON if content else {}, request.headers, self.headers)
-        headers = {name.lower(): (name, value) for layer in layers for name, value in layer.items()}
-        if self.token:
-            headers["authorization"] = ("Authorization", f"Bearer {await self.token()}")
+    async def _built(self, request: Request) -> httpx.Request:
+        signed_in = {"Authorization": f"Bearer {await self.token()}"} if self.token else {}
         url = self.url.join(request.path) if request.path else self.url
         try:
             url = url.copy_merge_params(request.query) if request.query else url
@@ -145,11 +154,13 @@ class HttpClient:
             message = "the message does not fit in a URL; use POST"
             raise TryFailed("eval_error", message, str(error), source="eval") from None
         # Not `client.build_request`, which copies the client's headers, cookies and query for each call.
-        return httpx.Request(request.method, url, content=content, headers=list(headers.values()), cookies=cookies)
+        return encoded(request, url, {**self.headers, **signed_in})
 
     async def _note_refusal(self, reply: Reply) -> None:
         body = await reply.text()
         asked = retry_after(reply.response)
+        if _TOO_LARGE.search(body):  # a fault of this one request, which must not slow the others
+            raise HttpFailure(reply.response, body, "the request is larger than the quota for a minute. Shorten it")
         if "insufficient_quota" in body:  # OpenAI's 429 for an empty account, which no wait cures
             hopeless: str | None = "says that the quota is used up"
         else:

@@ -27,7 +27,8 @@ STATUS_ADVICE = {
 class HttpFailure(TryFailed):
     """An error status."""
 
-    def __init__(self, response: httpx.Response, body: str, advice: str | None = None) -> None:
+    def __init__(self, response: httpx.Response, body: str, advice: str | None = None, elapsed_s: float = 0) -> None:
+        self.elapsed_s = elapsed_s
         self.status, self.body = response.status_code, body
         self.retry_after_s = retry_after(response)
         retryable = self.status in _RETRYABLE_STATUS or (self.status >= 500 and self.status != 501)
@@ -44,7 +45,8 @@ async def status_failure(reply: Reply, advice: Mapping[int, str]) -> TryFailed:
         where = f"{goal.scheme}://{goal.netloc.decode()}{goal.path}"
         what_to_do = "If that is a login page, send credentials in `target.headers`; if it is the agent, use that URL"
         return TryFailed("protected", f"redirects to {where}, and no request or header follows it there. {what_to_do}")
-    return HttpFailure(reply.response, body, advice.get(reply.response.status_code))
+    elapsed_s = time.perf_counter() - reply.sent_at
+    return HttpFailure(reply.response, body, advice.get(reply.response.status_code), elapsed_s)
 
 
 def connection_failure(error: Exception) -> TryFailed:

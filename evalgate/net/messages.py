@@ -21,6 +21,7 @@ class Request:
     method: str = "POST"
     headers: Mapping[str, str] = field(default_factory=dict)
     query: Mapping[str, str] | None = None
+    typed: bool = field(default=False, kw_only=True)  # the body follows a configured Content-Type; otherwise it is JSON
     path: str | None = None  # relative to the endpoint's URL, as a link in a page would be
 
 

@@ -1,10 +1,12 @@
 """URLs as users write them."""
 
+import re
 from urllib.parse import urlsplit, urlunsplit
 
 import httpx
 
 LOOPBACK = ("localhost", "127.0.0.1", "::1", "0.0.0.0")
+_WHOLE_BASE = re.compile(r"/v\d\w*(/openai)?$|/serving-endpoints$|/deployments/[^/]+$")
 
 
 def checked_url(url: str) -> str:
@@ -30,6 +32,18 @@ def with_path(url: str, path: str) -> str:
     if rest := wanted[overlap:]:
         joined = "/".join([base.path.rstrip("/"), *rest]) + ("/" if path.endswith("/") else "")
     return urlunsplit((base.scheme, base.netloc, joined, "&".join(filter(None, [base.query, query])), ""))
+
+
+def openai_urls(base: str, route: str, *, versioned: bool) -> list[str]:
+    """Where a route such as `/responses` may be, the likelier first. `versioned` settles a path that does not tell."""
+    parts = urlsplit(base)
+    path, under_v1, bare = parts.path.rstrip("/"), with_path(base, f"/v1{route}"), with_path(base, route)
+    if not path:
+        return [under_v1]
+    if path.endswith((route, "/v1")):
+        return [bare]
+    is_whole = _WHOLE_BASE.search(path) or parts.hostname == "models.github.ai"
+    return [under_v1, bare] if versioned and not is_whole else [bare, under_v1]
 
 
 def host_of(url: str) -> str:

@@ -36,7 +36,9 @@ def render_junit(report: Report) -> Iterator[str]:
     for case in decision.cases:
         seconds = sum(entry.latency_s or 0 for entry in case.planned)
         names = f'classname="{_xml(case.eval.id)}" name="{_xml(report.label(case))}"'
-        yield f'<testcase {names} time="{seconds:.3f}">{_outcome(report, case)}</testcase>\n'
+        skipped = ", ".join(case.not_applicable)
+        aside = f"<system-out>not applicable: {_xml(skipped)}</system-out>" if skipped else ""
+        yield f'<testcase {names} time="{seconds:.3f}">{_outcome(report, case)}{aside}</testcase>\n'
     if unexplained:
         tag, message = "failure" if gate_failed else "error", _xml("; ".join(decision.reasons))
         outcome = f'<{tag} message="{message}"/>'

@@ -30,6 +30,7 @@ def render_results(report: Report) -> Iterator[str]:
             for each in decision.thresholds
         ],
         "spent": {side: asdict(spent) for side, spent in report.evidence.spent.items()},
+        "not_applicable": Counter(name for case in decision.cases for name in case.not_applicable),
         "retries": report.evidence.retries,
         "name": manifest.name,
         "commit": manifest.origin.commit,

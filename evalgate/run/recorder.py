@@ -51,8 +51,10 @@ class Recorder:
         return stored
 
     def record_last(self, job: Job, outcome: Outcome) -> None:
-        """For a try that no other of its trial follows."""
-        self._progress.advance(self.record(job, outcome).disposition)
+        """For a try that no other of its trial follows, unless a batch completes it."""
+        attempt = self.record(job, outcome)
+        if not outcome.pending:
+            self._progress.advance(attempt.disposition)
 
 
 def _ungraded(checks: Sequence[CheckResult]) -> Fault | None:

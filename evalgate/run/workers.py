@@ -3,6 +3,7 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import aclosing
 from functools import partial
 
 from evalgate.base.errors import Inconclusive, OverBudget, TryFailed
@@ -103,7 +104,7 @@ class Workers(Producer):
                 return await self._graders.grade(job, outcome, check, turn)
 
         try:
-            async with limit:
+            async with aclosing(session), limit:
                 await job.eval.driver(job.case, session, grade)
         except TryFailed as failure:
             outcome.note(failure)

@@ -36,6 +36,8 @@ class Session(ABC):
         """What was seen of a turn that broke off."""
         return Turn(message=message, unanswered=True)
 
+    async def aclose(self) -> None: ...  # noqa: B027 (optional)
+
 
 class Agent(ABC):
     """One target, for the length of a run."""
@@ -91,6 +93,11 @@ class AgentProtocol(ABC):
     def sends_system(self) -> bool:
         """Whether a dataset's system prompt reaches the agent."""
         return "system" in self.keys
+
+    def declared_tools(self) -> list[dict[str, Any]]:
+        """The tools that its requests offer the model."""
+        tools = self.config.body.get("tools") if isinstance(self.config.body, dict) else None
+        return [tool for tool in tools if isinstance(tool, dict)] if isinstance(tools, list) else []
 
     def row_columns(self) -> set[str]:
         """The dataset columns that it sends."""

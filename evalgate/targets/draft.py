@@ -8,7 +8,7 @@ from typing import Any, Literal
 from evalgate.base.json_values import as_text, parse_json
 from evalgate.base.records import ToolCall, Usage
 from evalgate.net.messages import Request
-from evalgate.targets.endings import read_ending
+from evalgate.targets.endings import FILTERED, read_ending
 
 _ARGUMENT_KEYS = ("arguments", "args", "input", "parameters", "params", "tool_input", "toolInput")
 _TOOL_NAME = re.compile(r"[^,;|\n(){}\[\]\"]+")
@@ -24,6 +24,7 @@ class DraftCall:
     answered: bool = False  # by the server or by the eval; otherwise the model is waiting
     approval: Literal["approved", "denied"] | None = None
     approval_id: str | None = None
+    echo: dict[str, Any] = field(default_factory=dict)  # what else came with it, which the server wants back
 
     def settle(self, result: Any) -> None:
         self.result, self.answered = result, True
@@ -41,6 +42,7 @@ class Draft:
     hints_at_calls: bool = False  # so a reply without any has not shown them
     usage: Usage | None = None
     context: Any = None
+    tools: dict[str, Any] = field(default_factory=dict)  # the server's own, by name
     cut_short: str | None = None
     warnings: tuple[str, ...] = ()
     unmatched: tuple[str, ...] = ()
@@ -65,6 +67,11 @@ class Draft:
         if reason:
             self.cut_short, self.warnings = read_ending(text_of(reason))
             self.hints_at_calls |= bool(re.match(r"(tool|function)[-_](call|use)", reason, re.IGNORECASE))
+
+    def filtered(self) -> None:
+        """A content filter kept the message from the model, or the reply from us."""
+        self.cut_short, self.usage = FILTERED, self.usage or Usage(input_tokens=0, output_tokens=0)
+        self.end()
 
     @property
     def hides_calls(self) -> bool:

@@ -1,7 +1,11 @@
 """Why a model stopped, under the names that servers give it."""
 
 import re
+from contextlib import suppress
 
+from evalgate.base.json_values import parse_json
+
+FILTERED = "content_filter"
 _WHOLE = {"stop", "end_turn", "stop_sequence", "eos", "eos_token", "end", "complete", "completed", "finished"}
 _WHOLE |= {"tool_calls", "tool_call", "tool_use", "function_call"}
 _EARLY = re.compile(
@@ -19,3 +23,10 @@ def read_ending(reason: str | None) -> tuple[str | None, tuple[str, ...]]:
         return reason, ()
     shown = f" `{reason}`" if re.fullmatch(r"[\w-]{1,40}", reason or "") else ""  # a private run keeps warnings
     return None, (f"Replies ended with an unknown finish reason{shown}, which `succeeded` takes for a whole reply.",)
+
+
+def names_the_filter(body: str) -> bool:
+    """Whether an error is that of Azure's content filter."""
+    with suppress(ValueError, LookupError, TypeError):
+        return bool(parse_json(body)["error"]["code"] == FILTERED)
+    return False

@@ -26,6 +26,7 @@ from evalgate.targets.usage import cost_of, sum_usage
 _LINE_STREAMS = ("application/x-ndjson", "application/ndjson", "application/jsonl", "application/x-jsonlines")
 MOST_TOOL_ROUNDS = 16
 _GRACE_S = 0.2
+_CLOSING_S = 2
 _UNCOUNTED = "Replies reported a usage of 0 tokens, so no budget of tokens or cost can fail on them."
 
 
@@ -60,6 +61,8 @@ class HttpSession(Session):
         self._drafts = drafts = [draft := Draft()]
         if not self._introduced:
             await self._read_card()
+            await self._open()
+            self._introduced = True
         latency_s = await self._exchange(self._protocol.ask(message), draft)
         while waiting := [call for call in draft.calls.values() if not call.answered]:
             if not all(call.approval or call.name in tool_results for call in waiting):
@@ -101,7 +104,19 @@ class HttpSession(Session):
                 with self._reading(body):
                     self._protocol.read_card(url, parse_json(body))
                 break
-        self._introduced = True
+
+    async def _open(self) -> None:
+        if request := self._protocol.opening():
+            async with self._client.exchange(request, self._limit, self._cookies) as reply:
+                body = await reply.text()
+            with self._reading(body):
+                self._protocol.read_opening(parse_json(body))
+
+    async def aclose(self) -> None:
+        if request := self._protocol.closing():
+            with suppress(TryFailed, TimeoutError):  # the server ends it by itself, later
+                async with asyncio.timeout(_CLOSING_S), self._client.open(request, self._cookies):
+                    pass
 
     async def _exchange(self, request: Request, draft: Draft) -> float:
         try:
@@ -109,9 +124,10 @@ class HttpSession(Session):
                 streamed = reply.media_type in ("text/event-stream", *_LINE_STREAMS)
                 ended_at = await (self._read_stream if streamed else self._read_whole)(reply, draft)
         except HttpFailure as failure:
-            with suppress(TryFailed, *WRONG_SHAPE):  # it may tell of the calls that came before the error
-                self._protocol.read_body(draft, failure.body)
-            raise
+            self._protocol.read_failure(draft, failure)
+            latency_s = failure.elapsed_s
+        else:
+            latency_s = ended_at - reply.sent_at
         if draft.instead:
             request, draft.instead, draft.complete, draft.closed = draft.instead, None, False, False
             return await self._exchange(request, draft)
@@ -119,7 +135,7 @@ class HttpSession(Session):
             self._protocol.finish(draft)
             if not all(isinstance(call.name, str) and call.name for call in draft.calls.values()):
                 raise ValueError("a tool call has no name")
-        return ended_at - reply.sent_at
+        return latency_s
 
     async def _read_whole(self, reply: Reply, draft: Draft) -> float:
         body = await reply.text()
@@ -197,7 +213,8 @@ class HttpSession(Session):
             message=message,
             reply=whole_characters("".join(last.text)),
             tool_calls=calls if shows_calls else None,
-            context=last.context,
+            context=next((draft.context for draft in reversed(drafts) if draft.context is not None), None),
+            tools=[tool for draft in drafts for tool in draft.tools.values()] or None,
             cut_short=last.cut_short,
             usage=usage,
             cost_usd=cost_of(usage, config.price),

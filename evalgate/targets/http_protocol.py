@@ -2,6 +2,8 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import httpx
@@ -12,6 +14,7 @@ from evalgate.base.json_values import as_text, parse_json
 from evalgate.config.columns import Columns
 from evalgate.config.templates import is_template
 from evalgate.net.client import HttpClient
+from evalgate.net.failures import HttpFailure
 from evalgate.net.messages import Event, Request
 from evalgate.net.throttle import Throttle
 from evalgate.net.urls import LOOPBACK, host_of, with_path
@@ -34,7 +37,7 @@ class HttpProtocol(AgentProtocol):
 
     def for_case(self, row: Columns, system: str | None) -> Self:
         """A copy that holds one new conversation."""
-        conversation = type(self)(self.config)
+        conversation = replace(self)
         conversation.row, conversation.system = row, system or self.config.system
         conversation.begin()
         return conversation
@@ -49,28 +52,31 @@ class HttpProtocol(AgentProtocol):
         fixed = {name: value for name, value in config.headers.items() if not self.renders("headers", value)}
         headers = (self.key_headers(config.api_key) if config.api_key else {}) | fixed
         throttle = Throttle(config.concurrency, deadline)
-        return HttpAgent(self, HttpClient(self._endpoint(), headers, throttle, direct=direct))
+        address, *others = self._endpoints()
+        return HttpAgent(self, HttpClient(address, headers, throttle, direct=direct, other_addresses=others))
 
     def renders(self, key: str, value: str | None) -> bool:
         return key in self.rendered_keys and is_template(value)
 
-    def _endpoint(self) -> str:
+    def _endpoints(self) -> list[str]:
         base, path = self.config.url or "", self.config.path
-        path = self.default_path(base) if path is None else path
-        return base if self.renders("path", path) else with_path(base, path)
+        if path is None:
+            return self.default_urls(base)
+        return [base if self.renders("path", path) else with_path(base, path)]
 
     def address(self) -> str:
         if not self.config.url:
             return self.location()
-        url = httpx.URL(self._endpoint())
+        url = httpx.URL(self._endpoints()[0])
         host = "localhost" if url.host in LOOPBACK else url.host.rstrip(".")
         return f"{host}:{url.port}{url.path.rstrip('/')}?{sorted(url.params.multi_items())}"
 
     def location(self) -> str:
         return host_of(self.config.url or "")
 
-    def default_path(self, url: str) -> str:
-        return self.path
+    def default_urls(self, base: str) -> list[str]:
+        """The endpoint and, where a base URL can be read in two ways, the other."""
+        return [with_path(base, self.path)]
 
     @classmethod
     def key_headers(cls, api_key: str) -> dict[str, str]:
@@ -90,6 +96,16 @@ class HttpProtocol(AgentProtocol):
     def read_card(self, url: httpx.URL, card: Any) -> None:
         raise NotImplementedError
 
+    def opening(self) -> Request | None:
+        """What opens a conversation on the server, before its first message."""
+        return None
+
+    def read_opening(self, document: Any) -> None:
+        raise NotImplementedError
+
+    def closing(self) -> Request | None:
+        return None
+
     def decide(self, call: DraftCall, approval_id: str) -> bool:
         """Answer a request for approval: no, unless the target's `approve` names the tool."""
         approved = call.name in self.config.approve or "*" in self.config.approve
@@ -108,6 +124,12 @@ class HttpProtocol(AgentProtocol):
         """The request that hands tool results and approvals to a waiting model."""
         message = f"protocol `{self.config.protocol}` takes no tool results; remove `tool_results`"
         raise TryFailed("eval_error", message, source="eval")
+
+    def read_failure(self, draft: Draft, failure: HttpFailure) -> None:
+        """Raises it, unless this error status is an answer."""
+        with suppress(TryFailed, *WRONG_SHAPE):  # it may tell of the calls that came before the error
+            self.read_body(draft, failure.body)
+        raise failure
 
     def read_body(self, draft: Draft, body: str) -> None:
         """Fold a reply that is not a stream."""

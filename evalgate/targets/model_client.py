@@ -14,30 +14,31 @@ from evalgate.config.columns import Columns
 from evalgate.net.client import HttpClient
 from evalgate.net.failures import HttpFailure, backoff_s
 from evalgate.net.throttle import Throttle
-from evalgate.net.urls import with_path
+from evalgate.net.urls import openai_urls, with_path
 from evalgate.targets.config import JudgeConfig, TargetConfig
+from evalgate.targets.endings import FILTERED
 from evalgate.targets.http_agent import HttpSession
 from evalgate.targets.protocols.openai_chat import OpenAIChat
 
 _T = TypeVar("_T")
+_TOO_LONG = re.compile(r"context.(length|window|size)|too long|too many tokens|maximum number of tokens")
 _AZURE_HOSTS = (".openai.azure.com", ".cognitiveservices.azure.com", ".services.ai.azure.com")
 
 
-def address(config: JudgeConfig) -> tuple[str, dict[str, str]]:
-    """The chat completions URL and headers of a judge that has a `url`."""
+def address(config: JudgeConfig) -> tuple[list[str], dict[str, str]]:
+    """The likely URLs and the headers of a judge that has a `url`."""
     url = config.url or ""
     parts = urlsplit(url)
     by_deployment = "/openai/deployments/" in parts.path
     on_azure = config.api_version or by_deployment or (parts.hostname or "").endswith(_AZURE_HOSTS)
-    path = "/chat/completions"
     if config.api_version and not by_deployment and "/v1" not in parts.path:
-        path = f"/openai/deployments/{quote(config.model or '', safe='')}{path}"
-    elif not parts.path.strip("/"):
-        path = f"{'/openai' if on_azure else ''}/v1{path}"
+        url = with_path(url, f"/openai/deployments/{quote(config.model or '', safe='')}")
+    elif on_azure and not parts.path.strip("/"):
+        url = with_path(url, "/openai/v1")
     if config.api_version:
-        path += f"?api-version={quote(config.api_version)}"
+        url = with_path(url, f"?api-version={quote(config.api_version)}")
     key = {"api-key": config.api_key or ""} if on_azure else OpenAIChat.key_headers(config.api_key or "")
-    return with_path(url, path), (key if config.api_key else {}) | config.headers
+    return openai_urls(url, OpenAIChat.route, versioned=False), (key if config.api_key else {}) | config.headers
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,8 @@ class ModelClient:
 
     @classmethod
     def at_url(cls, config: JudgeConfig, deadline: float) -> Self:
-        return cls(config, HttpClient(*address(config), Throttle(config.concurrency, deadline)))
+        (url, *others), headers = address(config)
+        return cls(config, HttpClient(url, headers, Throttle(config.concurrency, deadline), other_addresses=others))
 
     async def aclose(self) -> None:
         await self._client.aclose()
@@ -88,9 +90,15 @@ class ModelClient:
         protocol = OpenAIChat(TargetConfig.model_construct(model=self.config.model, body=body))
         conversation = protocol.for_case(Columns({}), question.instructions)
         async with TimeLimit(timeout) as limit:
-            return await HttpSession(conversation, self._client, limit).send(question.message, {})
+            answer = await HttpSession(conversation, self._client, limit).send(question.message, {})
+        if answer.cut_short == FILTERED:
+            raise TryFailed("ungraded", "its content filter blocked the request", source="judge")
+        return answer
 
 
 def _refuses_tools(failure: TryFailed) -> bool:
-    refused = isinstance(failure, HttpFailure) and failure.status in (400, 422)
-    return refused and bool(re.search(r"tool|function", failure.fault.detail or "", re.IGNORECASE))
+    """OpenRouter says so with a 404. A request that is too long is told how many tokens its functions took."""
+    if not (isinstance(failure, HttpFailure) and failure.status in (400, 404, 422)):
+        return False
+    said = failure.body.lower()
+    return ("tool" in said or "function" in said) and not _TOO_LONG.search(said)

@@ -1,7 +1,7 @@
 """The session that a driver talks through. It writes each turn, and each failure, into the try's outcome."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from evalgate.base.errors import OverBudget, TryFailed
@@ -23,6 +23,7 @@ class RecordingSession:
     id: str | None = None  # the agent's own, of the conversation that is open
     over_budget: OverBudget | None = None
     _session: Session | None = None
+    _opened: list[Session] = field(default_factory=list)
 
     async def send(self, message: str, tool_results: Mapping[str, Any]) -> Turn:
         """A failure is noted before it is raised, so that an eval which catches it cannot hide it."""
@@ -30,7 +31,9 @@ class RecordingSession:
         after_reset = self._session is None and bool(outcome.turns)
         try:
             self.before_turn()
-            self._session = self._session or self.agent.open_session(self.case, self.limit)
+            if self._session is None:
+                self._session = self.agent.open_session(self.case, self.limit)
+                self._opened.append(self._session)
             turn = await self._answer(self._session, message, tool_results)
         except TryFailed as failure:
             outcome.note(failure)
@@ -58,3 +61,7 @@ class RecordingSession:
     def reset(self) -> None:
         """The next message starts a new conversation."""
         self._session = self.id = None
+
+    async def aclose(self) -> None:
+        for session in self._opened:
+            await session.aclose()

@@ -139,4 +139,4 @@ def test_a_judge_that_is_down_stops_the_run_before_all_answers_are_paid_for(proj
 )
 def test_where_a_judge_is_called(config, url, header):
     found, headers = address(JudgeConfig(model="m", api_key="k", **config))
-    assert (found, list(headers)) == (url, [header])
+    assert (found[0], list(headers)) == (url, [header])

@@ -37,6 +37,8 @@ _ROUTES = [
     ("POST", r"datasets/([^/]+)/versions/([^/]+)/startPendingUpload", "_start_upload"),
     ("PATCH", r"datasets/([^/]+)/versions/([^/]+)", "_register_dataset"),
     ("POST", r"agents/([^/]+)/endpoint/protocols/openai/responses", "_respond"),
+    ("POST", r"agents/([^/]+)/endpoint/sessions", "_create_session"),
+    ("DELETE", r"agents/[^/]+/endpoint/sessions/([^/]+)", "_delete_session"),
     ("POST", r"openai/v1/responses", "_respond"),
     ("POST", r"openai/v1/chat/completions", "_judge"),
     ("POST", r"openai/v1/evals", "_create_eval"),
@@ -93,6 +95,8 @@ class Foundry:
 
     reply(message, target)      the text or Answer; `target` is such as "support:3", or a model's name
     score(evaluator, inputs)    see `results_of`
+    evaluate(criteria, rows)    each row's results, in place of `score`; a row is a pair of item and sample
+    host(version, request)      the Response of a hosted agent's container, in place of `reply`
     reshape(item)               the output item as it is served, or None to lose it
     advance(run)                called for each poll of a run that has not ended
     trouble(request, answer)    `answer()` makes the call take effect
@@ -109,6 +113,8 @@ class Foundry:
         self.page_rows = 100
         self.reply = lambda message, target: message
         self.score = lambda evaluator, inputs: None
+        self.evaluate, self.host = self._scripted_results, None
+        self.sessions = {}  # those that are open -> their version
         self.reshape = lambda item: item
         self.advance = lambda run: setattr(run, "status", "completed")
         self.trouble = lambda request, answer: answer()
@@ -236,7 +242,20 @@ class Foundry:
     def _get_evaluator(self, _, name, version):
         if name not in self.customs:
             return refusal(404, "NotFound", "No such evaluator")
-        return Response({"name": name, "version": "1", "definition": self.customs[name]})
+        definition = dict(self.customs[name])
+        levels = {"supported_evaluation_levels": definition.pop("levels")} if "levels" in definition else {}
+        return Response({"name": name, "version": "1", "definition": definition, **levels})
+
+    def _create_session(self, request, name):
+        indicator = request.json["version_indicator"]
+        if indicator["type"] != "version_ref" or indicator["agent_version"] not in self.agents[name]:
+            return refusal(400, "invalid_payload", "No such version")
+        self.sessions[identity := f"session_{next(self._ids)}"] = indicator["agent_version"]
+        return Response({"agent_session_id": identity, "version_indicator": indicator, "status": "active"}, 201)
+
+    def _delete_session(self, _, identity):
+        del self.sessions[identity]
+        return Response(status=204)
 
     def _get_dataset(self, _, name, version):
         entry = self.datasets.get((name, version))
@@ -260,6 +279,12 @@ class Foundry:
 
     def _respond(self, request, hosted=None):
         body, agent = request.json, request.json.get("agent_reference")
+        echo = {"agent_reference": agent}
+        if hosted:  # its endpoint routes to the latest version, whatever the request names
+            version = self.sessions.get(body.get("agent_session_id"), max(self.agents[hosted]))
+            agent = {"name": hosted, "version": version}
+            if self.host:
+                return self.host(version, request)
         if agent:
             definition = self.agents.get(agent["name"], {}).get(agent["version"])
             if definition is None:
@@ -279,7 +304,7 @@ class Foundry:
         ]
         message = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": answer.text}]}
         usage = {"input_tokens": 10, "output_tokens": 5}
-        return Response({"id": identity, "output": calls or [message], "usage": usage, "agent_reference": agent})
+        return Response({"id": identity, "output": [*answer.items, *(calls or [message])], "usage": usage, **echo})
 
     def _judge(self, request):
         function = request.json["tools"][0]["function"]
@@ -320,7 +345,10 @@ class Foundry:
         if "name" in target and target["version"] not in self.agents.get(target["name"], ()):
             inner = json.dumps({"Code": "ResourceNotFound", "Message": f"The agent {target['name']} was not found."})
             return refusal(400, "UserError", f"Evaluation failed validation: {inner}")
-        items = [self.reshape(self._item(run, position, row)) for position, row in enumerate(run.rows)]
+        answered = [self._item(run, position, row) for position, row in enumerate(run.rows)]
+        rows = [(row, sample) for row, (_, sample) in zip(run.rows, answered, strict=True)]
+        results = self.evaluate(run.eval["testing_criteria"], rows)
+        items = [self.reshape(item | {"results": each}) for (item, _), each in zip(answered, results, strict=True)]
         run.items = random.Random(1).sample(kept := list(filter(None, items)), len(kept))
         self.runs.append(run)
         return Response(self._described(run), 201)
@@ -345,11 +373,14 @@ class Foundry:
             echo |= {f"sample.{key}": sample[key] for key in ("output_text", "output_items") if key in sample}
             if answer.crashed:
                 item["sample"]["error"] = {"code": "TARGET_INVOCATION_FAILED", "message": "The container exited."}
-        results = []
-        for criterion in run.eval["testing_criteria"]:
+        return item | {"datasource_item": echo}, sample
+
+    def _scripted_results(self, criteria, rows):
+        def scored(criterion, row, sample):
             self.scored.append((evaluator_name(criterion), inputs_of(criterion, row, sample)))
-            results += results_of(criterion, self.score(*self.scored[-1]))
-        return item | {"datasource_item": echo, "results": results}
+            return results_of(criterion, self.score(*self.scored[-1]))
+
+        return [[result for criterion in criteria for result in scored(criterion, *row)] for row in rows]
 
     def _run(self, run_id):
         return next(each for each in self.runs if each.id == run_id)

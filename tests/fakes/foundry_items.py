@@ -60,6 +60,8 @@ class Answer:
     text: str = ""
     calls: list = field(default_factory=list)  # of name and arguments
     crashed: bool = False
+    items: list = field(default_factory=list)  # of a direct reply, before its calls or text
+    result: object = "done"  # of each call, in a cloud run
 
     @property
     def tool_calls(self):
@@ -72,7 +74,7 @@ class Answer:
     def trace(self):
         messages = []
         for call in self.tool_calls:
-            result = {"type": "tool_result", "tool_result": "done"}
+            result = {"type": "tool_result", "tool_result": self.result}
             messages.append({"role": "assistant", "content": [call]})
             messages.append({"role": "tool", "tool_call_id": call["tool_call_id"], "content": [result]})
         return [*messages, {"role": "assistant", "content": [{"type": "text", "text": self.text}]}]
@@ -89,9 +91,9 @@ def criterion_mistake(criterion, columns, customs):
         return f"InvalidDataMapping: {unknown}"
     if name in GRADERS:
         return f"MissingParameter: {missing}" if (missing := GRADERS[name] - criterion.keys()) else None
-    if name in customs:
-        definition = customs[name]
-        missing = set(definition["data_schema"]["required"]) - mapping.keys()
+    if name not in EVALUATORS:
+        definition = customs[criterion["evaluator_name"]]
+        missing = set(definition["data_schema"].get("required", ())) - {"item"} - mapping.keys()
         missing |= set(definition["init_parameters"]["required"]) - criterion["initialization_parameters"].keys()
         return f"MissingParameter: {missing}" if missing else None
     inputs, judged, scale = EVALUATORS[name]
@@ -103,7 +105,7 @@ def criterion_mistake(criterion, columns, customs):
     if name == "rouge_score" and "rouge_type" not in parameters:
         return "MissingParameter: rouge_type"
     if "messages" in mapping:
-        return None if name in ("coherence", "task_adherence") else "UnsupportedEvaluationLevel"
+        return None if name in ("coherence", "groundedness", "task_completion") else "UnsupportedEvaluationLevel"
     missing = {each for each in accepted if each in inputs or each in columns} - mapping.keys()
     if name == "groundedness" and not mapping.keys() & {"context", "tool_definitions"}:
         missing.add("context")
@@ -113,7 +115,7 @@ def criterion_mistake(criterion, columns, customs):
 def inputs_of(criterion, row, sample):
     def value(text):
         place, name = REFERENCE.fullmatch(text).groups()
-        return row.get(name) if place == "item" else sample[name]
+        return row[name] if place == "item" else sample[name]
 
     if criterion["type"] in GRADERS:
         return {match[2]: value(match[0]) for match in REFERENCE.finditer(json.dumps(criterion))}

@@ -2,6 +2,7 @@
 
 CLOUD = {"protocol": "foundry", "agent": "support:3", "execution": "cloud"}
 DIRECT = {"protocol": "foundry", "agent": "support:3"}
+HOSTED = {"kind": "hosted", "protocol_versions": [{"protocol": "responses"}]}
 COHERENT = {"foundry": "coherence", "at_least": 4}
 
 

@@ -1,9 +1,11 @@
 """Direct runs: evalgate calls the Foundry agent itself."""
 
+from collections import Counter
+
 from tests.fakes.foundry import refusal
 from tests.fakes.foundry_items import WEATHER, Answer
 from tests.fakes.server import Response
-from tests.foundry.team import DIRECT, last_tries
+from tests.foundry.team import DIRECT, HOSTED, last_tries
 
 ANSWERS = {"contains": "question"}
 
@@ -39,11 +41,28 @@ def test_a_conversation_with_tools_is_timed_and_scored_turn_by_turn(team, foundr
 
 
 def test_a_hosted_agent_is_called_at_its_own_endpoint(team, foundry):
-    foundry.agents["support"]["3"] = {"kind": "hosted", "protocol_versions": [{"protocol": "responses"}]}
+    foundry.agents["support"]["3"] = HOSTED
     assert team.write(ANSWERS, target=DIRECT | {"system": "Be brief."}).run().code == 0
     (request,) = foundry.calls("POST", "/agents/support/endpoint/protocols/openai/responses")
     assert request.headers["Foundry-Features"]
     assert [each["role"] for each in request.json["input"]] == ["developer", "user"]
+
+
+def test_a_hosted_agent_is_pinned_by_a_session_for_each_conversation(team, foundry):
+    foundry.agents["support"] = dict.fromkeys("37", HOSTED)
+    foundry.reply = lambda _, target: target
+    each = {"turns": [{"send": "a"}, {"send": "b"}]}
+    assert team.write({"equals": "support:3"}, rows=2, target=DIRECT, each=each).run().code == 0
+    sent = Counter(each.json["agent_session_id"] for each in foundry.calls("POST", "/responses"))
+    assert (list(sent.values()), foundry.sessions) == ([2, 2], {})
+
+
+def test_a_session_of_another_version_is_no_evidence(team, foundry):
+    foundry.agents["support"]["3"] = HOSTED
+    other = {"version_indicator": {"agent_version": "7"}}
+    foundry.fail("POST", "/sessions", lambda answer: Response(answer().body | other))
+    run = team.write(ANSWERS, target=DIRECT).run()
+    assert (run.code, foundry.responses, foundry.sessions) == (3, {}, {})
 
 
 def test_a_model_deployment(team, foundry):

@@ -136,16 +136,16 @@ def test_retrieved_context_and_own_inputs_outrank_the_rows(team, foundry, serve)
 
 def test_the_schema_comes_from_all_rows_with_their_real_types(team, foundry):
     in_chat_form = '[{"type": "function", "function": {"name": "weather"}}]'
-    rows = [{"query": "a", "age": 7}, {"query": "b", "age": "eight", "tool_definitions": in_chat_form}]
+    rows = [{"query": str(age), "age": age, "tool_definitions": in_chat_form} for age in (7, "eight")]
     foundry.customs["kind"] = KIND
     assert team.write({"foundry": "intent_resolution"}, {"foundry": "kind"}, rows=rows).run().code == 0
     (run,) = foundry.runs
     schema = run.eval["data_source_config"]["item_schema"]
     assert schema["properties"]["tool_definitions"] == {"type": "array"}
     assert schema["properties"]["age"] == {"anyOf": [{"type": "number"}, {"type": "string"}]}
-    assert set(schema["properties"]) - set(schema["required"]) == {"tool_definitions"}
+    assert set(schema["properties"]) == set(schema["required"])
     assert run.criteria["intent_resolution"]["data_mapping"]["tool_definitions"] == "{{item.tool_definitions}}"
-    assert run.rows[1]["tool_definitions"] == [{"name": "weather"}]
+    assert run.rows[1]["tool_definitions"] == [{"name": "weather", "description": "", "parameters": {}}]
 
 
 def test_a_custom_evaluator_is_held_to_its_own_definition(team, foundry):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import time
 
 import pytest
 
@@ -124,3 +125,18 @@ def test_the_action_names_the_permission_or_input_that_is_missing(team, foundry,
     result = runner.run({"azure-client-id": CLIENT, "azure-tenant-id": TENANT}, env=foundry.reachable)
     assert result.code == 3
     assert "id-token: write" in github.comments[-1]["body"]
+
+
+@pytest.mark.parametrize(("named", "asked"), [({"AZURE_TOKEN_CREDENTIALS": "ManagedIdentityCredential"}, 1), ({}, 0)])
+def test_a_managed_identity_is_used_only_when_it_is_named(team, foundry, serve, named, asked):
+    # App Service's form of it, which unlike a virtual machine's has an address that a test can choose.
+    identity = serve(lambda _: Response({"access_token": foundry.issue_token(), "expires_on": int(time.time()) + 3600}))
+    local = {"IDENTITY_ENDPOINT": identity.url, "IDENTITY_HEADER": "a-header"}
+    assert team.write().run(env=local | named).code == 0
+    assert [each.query["client_id"] for each in identity.requests] == ["the-client"] * asked
+    assert len(foundry.exchanges) == 1 - asked
+
+
+def test_the_endpoint_under_the_name_that_the_sdks_samples_use(team, foundry):
+    env = {"AZURE_AI_FOUNDRY_PROJECT_ENDPOINT": "", "FOUNDRY_PROJECT_ENDPOINT": foundry.endpoint}
+    assert team.write().run(env=env).code == 0

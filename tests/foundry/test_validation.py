@@ -38,7 +38,7 @@ def refusal(project, *checks, arguments=(), env=None, **config):
         ({"foundry": "coherence", "with": {"threshold": "high"}}, "must be a number"),
         ({"foundry": "coherence", "with": {"model": "{{ id }}"}}, "cannot vary by row"),
         ({"foundry": "coherance"}, "Did you mean `coherence`?"),
-        ({"foundry": "builtin.charm"}, "no built-in evaluator"),
+        ({"foundry": "builtin.fluancy"}, "no built-in evaluator"),
         ({"foundry": "similarity"}, "case `faq/q0` and 1 more: `similarity` needs `ground_truth`"),
         ({"foundry": "string_check"}, "needs `input`, `operation`, `reference`"),
     ],

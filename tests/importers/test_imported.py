@@ -92,7 +92,7 @@ def test_a_streaming_http_agent(team, foundry, serve):
         ("agent: a:1\nthresholds: [3]\n", "agentops.yaml:4: `thresholds` must be a mapping"),
         ("agent: a:1\nthresholds:\n  fluency: 3\n  charm: 3\n", "agentops.yaml:6: no check produces a score named"),
         (
-            "agent: a:1\nevaluators:\n  - FluencyEvaluator\n  - CharmEvaluator\n",
+            "agent: a:1\nevaluators:\n  - FluencyEvaluator\n  - FluancyEvaluator\n",
             "agentops.yaml:6: there is no built-in",
         ),
         ("agent: a:1\nevaluators: [{name: fluency, input_mapping: {response: $x}}]\n", "cannot be taken from `$x`"),

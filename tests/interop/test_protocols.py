@@ -11,6 +11,7 @@ import httpx
 import pytest
 
 from tests.fakes.server import Response, sse
+from tests.foundry.team import DIRECT, HOSTED
 from tests.interop.parts import installed
 from tests.interop.servers import running
 from tests.project import BASE_ENVIRONMENT
@@ -27,6 +28,9 @@ TARGETS = {
     ),
     "ag-ui": ("pydantic_adapters.py", {"protocol": "ag-ui"}),
     "ai-sdk": ("pydantic_adapters.py", {"protocol": "ai-sdk"}),
+    "ai": ("vercel_ai.mjs", {"protocol": "ai-sdk"}),
+    "mlflow": ("mlflow_server.py", {"protocol": "openai-responses", "path": "/invocations"}),
+    "mlflow, streamed": ("mlflow_server.py", {"protocol": "openai-responses", "path": "/responses", "stream": True}),
 }
 A2A = {
     f"a2a {version}{', streamed' * stream}": (f"a2a_server.py {version}", {"protocol": "a2a", "stream": stream})
@@ -45,9 +49,10 @@ def url_of(tmp_path_factory):
             script, *arguments = server.split()
             folder = tmp_path_factory.mktemp("server")
             if script.endswith(".py"):
-                command = [installed("agents/bin/python"), SCRIPTS / script, "{port}", *arguments]
+                python = installed("mlflow/bin/python" if script.startswith("mlflow") else "agents/bin/python")
+                command = [python, SCRIPTS / script, "{port}", *arguments]
                 return stack.enter_context(running(command, folder))
-            (folder / "node_modules").symlink_to(installed("appkit/node_modules"))
+            (folder / "node_modules").symlink_to(installed(f"{Path(script).stem}/node_modules"))
             command = ["node", shutil.copy(SCRIPTS / script, folder), "{port}"]
             return stack.enter_context(running(command, folder, DATABRICKS_WORKSPACE_ID="1", NODE_ENV="production"))
 
@@ -131,13 +136,13 @@ def test_the_caller_runs_a_tool_or_leaves_it_open(run, name):
     assert result.code == 0, result.log
 
 
-@pytest.mark.parametrize("name", ["ag-ui", "ai-sdk"])
+@pytest.mark.parametrize("name", ["ag-ui", "ai-sdk", "ai"])
 def test_tool_results_stay_in_the_history(run, name):
     result = run(name, {"e": [refund(42), turn("recall", "Tools said: done")]})
     assert result.code == 0, result.log
 
 
-@pytest.mark.parametrize("name", ["appkit", "ag-ui", "ai-sdk"])
+@pytest.mark.parametrize("name", ["appkit", "ag-ui", "ai-sdk", "ai"])
 @pytest.mark.parametrize(("approve", "approval", "said"), [([], "denied", "denied"), (["erase"], "approved", "done")])
 def test_an_approval_is_answered_and_recorded(run, name, approve, approval, said):
     erase = {"send": "erase order 1", "assert": [{"contains": said}]}
@@ -147,6 +152,32 @@ def test_an_approval_is_answered_and_recorded(run, name, approve, approval, said
     assert [(call["name"], call["arguments"], call["approval"]) for call in calls] == [
         ("erase", {"order": 1}, approval)
     ]
+
+
+def test_a_system_message_that_ai_refuses_is_named(run):
+    result = run("ai", {"e": [turn("hello", "You began with: hello")]}, system="Be brief.")
+    assert (result.code, "`ai` refuses a system message" in result.summary) == (3, True)
+
+
+@pytest.mark.parametrize("name", ["mlflow", "mlflow, streamed"])
+def test_mlflow_gives_its_trace_id(run, name):
+    [heard] = run(name, {"e": [turn("hello", "You began with: hello")]}).attempts[0]["turns"]
+    assert heard["trace_id"].startswith("tr-")
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_hosted_foundry_agent_is_pinned_to_its_version(team, foundry, url_of, stream):
+    """Each version is a container of Microsoft's server, and the endpoint routes to the latest."""
+    containers = {version: url_of(f"azure_host.py {version}") for version in "37"}
+
+    def forward(version, request):
+        answer = httpx.post(f"{containers[version]}/responses", json=request.json, trust_env=False)
+        return Response(answer.content, answer.status_code, {"Content-Type": answer.headers["content-type"]})
+
+    foundry.host, foundry.agents["support"] = forward, dict.fromkeys(containers, HOSTED)
+    turns = [turn("version", "3"), turn("and now", "You began with: version")]
+    team.write(target=DIRECT | {"stream": stream}, evals=[{"id": "e", "turns": turns}])
+    assert (team.run().code, team.run("--agent", "support:7").code, foundry.sessions) == (0, 1, {})
 
 
 @pytest.mark.parametrize("protocol", ["openai-chat", "openai-responses", "anthropic"])

@@ -96,7 +96,7 @@ def test_search_reads_closed_conversations_and_joins_the_filter(visit, reports):
 
 def test_the_keyboard_is_enough(visit, reports):
     page = visit(reports["desk"])
-    for key in ("/", "Delta+Tab", "ArrowRight", "ArrowRight"):
+    for key in ("/", "Shift+Tab", "ArrowRight", "ArrowRight"):
         page.keyboard.press(key)
     expect(page.locator(ROWS)).to_have_count(1)
     for key in ("Tab", "Tab", "Enter"):

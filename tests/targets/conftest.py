@@ -11,7 +11,10 @@ class Talk:
         self.code = run.code
         self.requests = server.requests
         self.posts = server.posts
-        self.bodies = [request.json for request in server.posts]
+
+    @property
+    def bodies(self):
+        return [request.json for request in self.posts]
 
     @property
     def turns(self):

@@ -1,18 +1,33 @@
 """The UI message stream of Vercel's AI SDK, from version 5 on, as `useChat` reads it."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any
 from uuid import uuid4
 
+from evalgate.base.errors import TryFailed
 from evalgate.config import jsonpath
-from evalgate.net.messages import Request
+from evalgate.net.messages import Event, Request
 from evalgate.targets.draft import Draft, DraftCall, list_of, text_of
 from evalgate.targets.http_protocol import EventProtocol, HttpProtocol, agent_error
 from evalgate.targets.usage import later_usage
 
 _STEP = {"type": "step-start"}
-# A finished part, the pieces of a text, or a call, whose result may come in a later reply.
-_Part = dict[str, Any] | list[str] | DraftCall
+_NO_SYSTEM = (
+    "From version 7 on, `ai` refuses a system message: if that is the cause, remove `system`, "
+    "or set `allowSystemInMessages` in the app"
+)
+
+
+@dataclass
+class _Text:
+    pieces: list[str] = field(default_factory=list)
+    kind: str = "text"  # or "reasoning"
+    metadata: Any = None  # the provider's, such as a signature
+
+
+# A finished part, a text, or a call, whose result may come in a later reply.
+_Part = dict[str, Any] | _Text | DraftCall
 
 
 class AISDK(EventProtocol):
@@ -24,17 +39,17 @@ class AISDK(EventProtocol):
         self.session = str(uuid4())
         self._messages: list[dict[str, Any]] = []
         self._parts: list[_Part] = []  # of the last message
-        self._texts: dict[object, list[str]] = {}  # the open ones, by id; a later text may take an id again
+        self._texts: dict[object, _Text] = {}  # the open ones, by kind and id; a later text may take an id again
         self._acted_on: list[DraftCall] = []  # approvals that must not be answered again
         if self.system:
-            self._begin("system", [[self.system]])
+            self._begin("system", [_Text([self.system])])
 
     def reports(self) -> set[str]:
         # The protocol has no place for usage, but many apps put it in a message's metadata.
         return {"tools", "usage"} if self.config.usage else {"tools"}
 
     def ask(self, message: str) -> Request:
-        self._begin("user", [[message]])
+        self._begin("user", [_Text([message])])
         request = self._request()
         self._begin("assistant", [])
         return request
@@ -58,19 +73,26 @@ class AISDK(EventProtocol):
             return
         for part in list_of(document["parts"]):  # one whole UI message
             if part["type"] == "text":
-                self._new_text(draft, None).append(text_of(part["text"]))
+                self._new_text(draft, "text", None).pieces.append(text_of(part["text"]))
             elif "toolCallId" in part:
                 call = self._call(draft, {"toolName": part["type"].removeprefix("tool-")} | part)
                 if part["state"].startswith("output-"):
                     call.settle(part.get("output", part.get("errorText")))
         self._read_metadata(draft, document.get("metadata"))
 
+    def read_event(self, draft: Draft, event: Event) -> None:
+        try:
+            super().read_event(draft, event)
+        except TryFailed as failure:
+            fault = failure.fault
+            if not self.system or self._parts or fault.category != "error_event":
+                raise
+            # Most apps hide what the error was.
+            raise TryFailed(fault.category, f"{fault.message}. {_NO_SYSTEM}", fault.detail, retryable=True) from None
+
     def fold(self, draft: Draft, kind: str, data: Any) -> None:
-        if kind == "text-delta":
-            key = data.get("id")
-            (self._texts[key] if key in self._texts else self._new_text(draft, key)).append(text_of(data["delta"]))
-        elif kind == "text-start":
-            self._new_text(draft, data.get("id"))
+        if kind.startswith(("text-", "reasoning-")) and kind.endswith(("-start", "-delta", "-end")):
+            self._read_text(draft, kind, data)
         elif kind == "start-step":
             self._parts.append(_STEP)
         elif kind.startswith("tool-"):
@@ -85,12 +107,21 @@ class AISDK(EventProtocol):
             draft.stopped_by(data.get("finishReason"))
         self._read_metadata(draft, data.get("messageMetadata"))
 
-    def _new_text(self, draft: Draft, key: object) -> list[str]:
-        pieces: list[str] = []
-        self._texts[key] = draft.parts[len(draft.parts)] = pieces
-        self._parts.append(pieces)
-        draft.complete = False
-        return pieces
+    def _read_text(self, draft: Draft, event: str, data: Any) -> None:
+        kind, _, stage = event.rpartition("-")
+        text = None if stage == "start" else self._texts.get((kind, data.get("id")))
+        if text or stage != "end":
+            text = text or self._new_text(draft, kind, data.get("id"))
+            text.pieces += [text_of(data["delta"])] if stage == "delta" else []
+            text.metadata = data.get("providerMetadata") or text.metadata
+
+    def _new_text(self, draft: Draft, kind: str, key: object) -> _Text:
+        self._texts[kind, key] = text = _Text(kind=kind)
+        self._parts.append(text)
+        if kind == "text":
+            draft.parts[len(draft.parts)] = text.pieces
+            draft.complete = False
+        return text
 
     def _call(self, draft: Draft, data: Any) -> DraftCall:
         call = draft.call(data["toolCallId"])
@@ -101,7 +132,12 @@ class AISDK(EventProtocol):
         return call
 
     def _read_tool_event(self, call: DraftCall, kind: str, data: Any) -> None:
+        if kind.startswith("tool-input-") and data.get("providerMetadata"):
+            call.echo["callProviderMetadata"] = data["providerMetadata"]
+        if data.get("providerExecuted"):
+            call.echo["providerExecuted"] = True
         if kind == "tool-approval-request":
+            call.echo["approval"] = {key: data[key] for key in ("signature", "inputSchemaInput") if key in data}
             self.decide(call, data["approvalId"])
         elif kind.startswith("tool-output-") or kind == "tool-input-error":
             call.settle(data.get("output", data.get("errorText")))
@@ -115,14 +151,16 @@ class AISDK(EventProtocol):
         self._acted_on += draft.decided.values()
 
     def _spelled(self, part: _Part) -> dict[str, Any] | None:
-        if isinstance(part, list):
-            return {"type": "text", "text": "".join(part)} if part else None
+        if isinstance(part, _Text):
+            signed = {"providerMetadata": part.metadata} if part.metadata else {}
+            return {"type": part.kind, "text": "".join(part.pieces), **signed} if part.pieces or signed else None
         if not isinstance(part, DraftCall):
             return part
         if not part.answered:
             return None  # servers refuse a call that has no result
         call = {"type": f"tool-{part.name}", "toolCallId": part.id, "input": part.arguments or {}}
-        approval = {"id": part.approval_id, "approved": part.approval == "approved"}
+        call |= {key: value for key, value in part.echo.items() if key != "approval"}
+        approval = {"id": part.approval_id, "approved": part.approval == "approved", **part.echo.get("approval", {})}
         if part.approval and part not in self._acted_on:
             return call | {"state": "approval-responded", "approval": approval}
         if part.approval == "denied":

@@ -4,10 +4,14 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
+from urllib.parse import quote
 
 from evalgate.base.errors import TryFailed
+from evalgate.net.messages import Request
 from evalgate.targets.draft import Draft
 from evalgate.targets.protocols.openai_responses import OpenAIResponses
+
+_SESSIONS = "../../sessions{}?api-version=v1"  # from `endpoint/protocols/openai/responses`
 
 
 @dataclass(frozen=True)
@@ -40,10 +44,13 @@ class AgentDefinition:
     hosted: bool = False
     headers: Mapping[str, str] = field(default_factory=dict)  # for a hosted agent's endpoint
     protocols: frozenset[str] = frozenset()  # a hosted agent's
-    tools: tuple[Any, ...] = ()  # its functions, as evaluators read them
+    tools: tuple[Any, ...] = ()
+    instructions: str | None = None
 
 
+@dataclass
 class FoundryResponses(OpenAIResponses):
+    definition: AgentDefinition | None = None
     keys = OpenAIResponses.keys | {"agent", "execution"}
     addressed_by = "agent"
 
@@ -70,6 +77,9 @@ class FoundryResponses(OpenAIResponses):
             key = "headers" if self.config.headers else "stream"
             raise ValueError(f"in a cloud run Foundry calls the agent, without `{key}`. Use `execution: direct`")
 
+    def declared_tools(self) -> list[dict[str, Any]]:
+        return [*super().declared_tools(), *(self.definition.tools if self.definition else ())]
+
     def own_fields(self) -> dict[str, Any]:
         if self._agent is None:
             return super().own_fields()
@@ -77,8 +87,44 @@ class FoundryResponses(OpenAIResponses):
 
     def _read_response(self, draft: Draft, response: Any, status: str | None) -> None:
         super()._read_response(draft, response, status)
-        # A hosted agent's endpoint has routing of its own, which may outrank the version that was asked for.
+        # The same version may be a mere echo, and proves nothing. Another one is no echo.
         answered = (response.get("agent_reference") or {}).get("version")
         if self._agent and self._agent.is_other_version(answered):
-            advice = "route its endpoint to that version, or use `execution: cloud`"
-            raise TryFailed("bad_reply", f"another version than {self._agent} answered; {advice}", str(answered))
+            raise self._other_version(answered)
+
+    def _other_version(self, found: object) -> TryFailed:
+        return TryFailed(
+            "bad_reply", f"another version than {self._agent} answered; use `execution: cloud`", str(found)
+        )
+
+
+class HostedResponses(FoundryResponses):
+    """Its endpoint routes by rules of its own, whatever a request names. Only a session is bound to a version."""
+
+    def begin(self) -> None:
+        super().begin()
+        self._sandbox: str | None = None
+
+    def opening(self) -> Request:
+        assert self._agent
+        pinned = {"version_indicator": {"type": "version_ref", "agent_version": self._agent.version}}
+        return Request(pinned, path=_SESSIONS.format(""))
+
+    def read_opening(self, document: Any) -> None:
+        self._sandbox = document["agent_session_id"]
+        version = document["version_indicator"]["agent_version"]
+        if not (self._agent and self._sandbox and str(version) == self._agent.version):
+            raise self._other_version(version)
+
+    def closing(self) -> Request | None:
+        """A sandbox is billed until it has been idle for minutes."""
+        path = _SESSIONS.format(f"/{quote(self._sandbox or '', safe='')}")
+        return Request(method="DELETE", path=path) if self._sandbox else None
+
+    def own_fields(self) -> dict[str, Any]:
+        return {"agent_session_id": self._sandbox}
+
+    def _read_response(self, draft: Draft, response: Any, status: str | None) -> None:
+        super()._read_response(draft, response, status)
+        if response.get("agent_session_id") not in (None, self._sandbox):
+            raise TryFailed("bad_reply", f"the answer came from a session that is not bound to {self._agent}")

@@ -12,6 +12,7 @@ from evalgate.base.json_values import as_text, parse_json
 from evalgate.config import jsonpath
 from evalgate.config.templates import Template, TemplateError, is_template
 from evalgate.config.variables import names_a_credential
+from evalgate.net.encoding import media_type
 from evalgate.net.messages import Event, Request
 from evalgate.net.urls import with_path
 from evalgate.targets.config import TargetConfig
@@ -35,7 +36,9 @@ def _request(config: TargetConfig) -> Template:
     """Its body, the headers that are templates, and the path cut into text and expressions."""
     headers = {name: value for name, value in config.headers.items() if is_template(value)}
     path = _EXPRESSION.split(config.path or "") if is_template(config.path) else []
-    return _compiled(json.dumps([_DEFAULT_BODY if config.body is None else config.body, headers, path]))
+    types = (value for name, value in config.headers.items() if name.lower() == "content-type")
+    default = "{{ message }}" if media_type(next(types, "")) == "text/plain" else _DEFAULT_BODY
+    return _compiled(json.dumps([default if config.body is None else config.body, headers, path]))
 
 
 class Http(HttpProtocol):
@@ -84,7 +87,7 @@ class Http(HttpProtocol):
         if config.method == "GET":
             query = {key: as_text(value) for key, value in body.items() if value is not None}
             return Request(None, "GET", headers, query, url)
-        return Request(body, config.method, headers, path=url)
+        return Request(body, config.method, headers, path=url, typed=True)
 
     def read_body(self, draft: Draft, body: str) -> None:
         try:

@@ -7,28 +7,34 @@ from urllib.parse import urlsplit
 
 from evalgate.base.errors import TryFailed
 from evalgate.base.json_values import as_text
-from evalgate.net.messages import Request
+from evalgate.net.messages import Event, Request
 from evalgate.targets.draft import Draft, DraftCall, list_of, text_of
+from evalgate.targets.endings import FILTERED
 from evalgate.targets.http_protocol import WRONG_SHAPE, EventProtocol, HttpProtocol, agent_error
+from evalgate.targets.openai_protocol import OpenAIProtocol
 from evalgate.targets.usage import usage_from
 
+_WITH_TRACE_ID = {"x-mlflow-return-trace-id": "true"}
 _APPROVAL = "mcp_approval_request"
 _ENDS = ("response.completed", "response.failed", "response.incomplete", "response.cancelled")
 
 
-class OpenAIResponses(EventProtocol):
+class OpenAIResponses(OpenAIProtocol, EventProtocol):
     """Continues by `previous_response_id`, and sends again whatever the server does not hold."""
 
     keys = HttpProtocol.keys | {"stream", "system", "approve"}
+    route = "/responses"
     end_event = "response.completed"
 
     def begin(self) -> None:
         self._input: list[dict[str, Any]] = []  # all that was said after the response that `session` names
         self._stored_id: str | None = None  # of the latest response
-        self._approval_requests: dict[object, Any] = {}
+        self._items: dict[object, Any] = {}  # of the latest response
+        self._reply_at = 0  # where in `_input` it starts
+        self._announced = False  # its stream began as OpenAI's do, and so must end as they do
 
-    def default_path(self, url: str) -> str:
-        return "" if urlsplit(url).path.rstrip("/").endswith(("/responses", "/invocations")) else "/v1/responses"
+    def default_urls(self, base: str) -> list[str]:
+        return [base] if urlsplit(base).path.rstrip("/").endswith("/invocations") else super().default_urls(base)
 
     def own_fields(self) -> dict[str, Any]:
         """Who is asked, on every request. A null is left out."""
@@ -42,13 +48,25 @@ class OpenAIResponses(EventProtocol):
         if self._stored_id:
             self.session, self._input = self._stored_id, []
         else:
-            self._input += [self._approval_requests.get(call.id) or _call_item(call) for call in calls]
+            # Reasoning that is not encrypted is only a pointer into a store that this server does not keep.
+            self._input[self._reply_at : self._reply_at] = [
+                item for item in self._items.values() if item.get("encrypted_content")
+            ]
+            self._input += [self._items[call.id] if call.approval else _call_item(call) for call in calls]
         self._input += [_approval_item(call) if call.approval else _output_item(call) for call in calls]
         return self._request()
 
     def _request(self) -> Request:
+        self._items, self._reply_at, self._announced, self._stored_id = {}, len(self._input), False, None
+        searches = any(tool.get("type") == "file_search" for tool in self.declared_tools())
+        options = {"stream": self.config.stream or None, "include": ["file_search_call.results"] if searches else None}
         conversation = {"input": self._input, "previous_response_id": self.session}
-        return self.post(self.own_fields() | conversation | {"stream": self.config.stream or None})
+        return self.post(self.own_fields() | conversation | options, _WITH_TRACE_ID)
+
+    def read_event(self, draft: Draft, event: Event) -> None:
+        # MLflow's AgentServer passes an agent's items on, with no response around them.
+        draft.complete |= event.data.strip() == "[DONE]" and bool(self._items) and not self._announced
+        super().read_event(draft, event)
 
     def read_document(self, draft: Draft, document: Any) -> None:
         for item in list_of(document.get("output")):  # first, since a failed response may hold calls
@@ -60,6 +78,10 @@ class OpenAIResponses(EventProtocol):
     def fold(self, draft: Draft, kind: str, data: Any) -> None:
         if kind in ("response.output_text.delta", "response.refusal.delta"):
             draft.say(data["delta"], data.get("item_id"))
+        elif kind in ("response.created", "response.in_progress"):
+            self._announced = True
+        elif not kind:
+            draft.trace_id = text_of(data.get("trace_id")) or draft.trace_id
         elif kind == "response.output_item.added":
             note_begun(draft, data.get("item"))
         elif kind == "response.output_item.done":
@@ -76,15 +98,20 @@ class OpenAIResponses(EventProtocol):
 
     def _read_item(self, draft: Draft, item: Any) -> None:
         read_item(draft, item)
+        self._items[item.get("id") or len(self._items)] = item
         if item["type"] == _APPROVAL:
-            self._approval_requests[item["id"]] = item
             self.decide(draft.call(item["id"]), item["id"])
 
     def _read_response(self, draft: Draft, response: Any, status: str | None) -> None:
-        if response.get("error"):
-            raise agent_error(response["error"])
+        error, reason = response.get("error"), (response.get("incomplete_details") or {}).get("reason")
+        if FILTERED in (reason, isinstance(error, dict) and error.get("code")):
+            draft.usage = usage_from(response.get("usage"))
+            draft.filtered()
+            return
+        if error:
+            raise agent_error(error)
         if status == "incomplete":
-            cause = as_text((response.get("incomplete_details") or {}).get("reason") or "no reason was given")
+            cause = as_text(reason or "no reason was given")
             raise TryFailed("error_event", "the agent left its response incomplete", cause)
         if status not in (None, "completed"):
             raise agent_error(f"the response's status is {status}")
@@ -92,10 +119,15 @@ class OpenAIResponses(EventProtocol):
         self._stored_id = text_of(response.get("id")) if stored else None
         draft.model = response.get("model") or None
         draft.usage = usage_from(response.get("usage"))
-        draft.trace_id = (response.get("metadata") or {}).get("trace_id")
+        draft.trace_id = (response.get("metadata") or {}).get("trace_id") or draft.trace_id
 
     def finish(self, draft: Draft) -> None:
         draft.text = draft.messages()
+        if draft.trace_id == "MLFLOW_NO_OP_SPAN_TRACE_ID":  # its tracing is off
+            draft.trace_id = None
+        found = (call.result for call in draft.calls.values() if call.name == "file_search" and call.result)
+        passages = (each for results in found if isinstance(results, list) for each in results)
+        draft.context = [each["text"] for each in passages if isinstance(each, dict) and each.get("text")] or None
         # A response with an open call cannot be continued by a message, so the next one branches off before it.
         if self._stored_id and all(call.answered for call in draft.calls.values()):
             self.session, self._input = self._stored_id, []
@@ -115,14 +147,23 @@ def read_item(draft: Draft, item: Any) -> None:
         if key not in draft.parts:
             draft.parts.pop(None, None)  # its deltas named no item
         draft.parts[key or len(draft.parts)] = [text_of(part.get("text", part.get("refusal"))) for part in parts]
+    elif kind == "mcp_list_tools":
+        for tool in list_of(item.get("tools")):
+            described = {"description": tool.get("description") or "", "parameters": tool.get("input_schema") or {}}
+            draft.tools[tool["name"]] = {"name": tool["name"], **described}
     elif kind.endswith("_call_output") and key in draft.calls:
         draft.calls[key].settle(item.get("output"))
     elif kind.endswith("_call") or kind == _APPROVAL:
         call = draft.call(key or len(draft.calls))
         call.id, call.name = key, item["name"] if kind == "function_call" else item.get("name") or kind[: -len("_call")]
-        call.arguments = next((item[name] for name in ("arguments", "input", "action") if name in item), {})
+        asked = {name: item[name] for name in ("queries", "code") if name in item}
+        call.arguments = next((item[name] for name in ("arguments", "input", "action") if name in item), asked)
+        call.echo = {name: item[name] for name in ("extra_content", "namespace") if name in item}
+        if kind != "function_call":  # the server has this tool, whether or not it has listed it
+            draft.tools.setdefault(call.name, {"name": call.name})
         if kind not in ("function_call", _APPROVAL):  # a hosted tool, which the server ran itself
-            call.settle(item.get("output") or item.get("error") or call.result)
+            results = (item.get(name) for name in ("output", "results", "outputs", "error"))
+            call.settle(next(filter(None, results), call.result))
 
 
 def note_begun(draft: Draft, item: Any) -> None:
@@ -137,7 +178,8 @@ def _message(role: str, text: str) -> dict[str, Any]:
 
 
 def _call_item(call: DraftCall) -> dict[str, Any]:
-    return {"type": "function_call", "call_id": call.id, "name": call.name, "arguments": as_text(call.arguments)}
+    asked = {"call_id": call.id, "name": call.name, "arguments": as_text(call.arguments)}
+    return {"type": "function_call", **asked, **call.echo}
 
 
 def _output_item(call: DraftCall) -> dict[str, Any]:

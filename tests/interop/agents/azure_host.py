@@ -1,4 +1,4 @@
-"""Microsoft's host for Responses agents, around a scripted handler. Usage: azure_host.py PORT"""
+"""Microsoft's host for Responses agents, around a scripted handler. Usage: azure_host.py PORT [VERSION]"""
 
 import json
 import sys
@@ -32,6 +32,8 @@ async def answer(request, context, cancellation_signal):
         if verb == "refund":
             events += stream.output_item_function_call_output("call_1", "done")
             events += stream.output_item_message("The tool said: done")
+    elif verb == "version":
+        events = [*stream.output_item_message(sys.argv[2])]
     else:
         events = [*stream.output_item_message(f"You began with: {said[0]}")]
     for event in events:

@@ -7,6 +7,7 @@ packages=(
   starlette==1.11.2 uvicorn==0.58.0 openai==3.76.1 anthropic==2.25.0
 )
 appkit=0.38.1
+ai=7.0.185
 
 if [[ "$(cat .interop/agents/installed 2>/dev/null)" != "${packages[*]}" ]]; then
   python3 -m venv --clear .interop/agents
@@ -15,4 +16,7 @@ if [[ "$(cat .interop/agents/installed 2>/dev/null)" != "${packages[*]}" ]]; the
 fi
 if ! grep -qs "\"version\": \"$appkit\"" .interop/appkit/node_modules/@databricks/appkit/package.json; then
   npm install --silent --no-audit --no-fund --ignore-scripts --prefix .interop/appkit "@databricks/appkit@$appkit"
+fi
+if ! grep -qs "\"version\": \"$ai\"" .interop/vercel_ai/node_modules/ai/package.json; then
+  npm install --silent --no-audit --no-fund --ignore-scripts --prefix .interop/vercel_ai "ai@$ai" zod@4.6.7
 fi
