@@ -32,6 +32,8 @@ inputs:
     description: The deployment environment of the base branch.
   preview-timeout:
     description: "Seconds to wait for the commit's deployment. Default: 600."
+  retention-days:
+    description: "Days to keep the report and the results. Default, and for a baseline: the repository's period."
   allow-base-checkout:
     description: Run although the workspace is not the commit under test, as with the base branch's evals.
   allow-fork-config:
@@ -107,3 +109,4 @@ outputs:
 runs:
   using: docker
   image: Dockerfile
+  entrypoint: /opt/evalgate/entrypoint.py # runners on Kubernetes do not use the image's own

@@ -1,3 +1,4 @@
+#!/usr/bin/env -S python -I -u
 """What the action's container starts, as `python -I -u`, so that no file of the checkout is imported in our place."""
 
 import signal

@@ -86,6 +86,7 @@ def _parser() -> argparse.ArgumentParser:
                 each.add_argument(f"--{name}", dest=name, action="append", metavar=flag.metavar, help=flag.help)
     by_name["merge"].add_argument("folders", nargs="+", type=Path, metavar="DIR", help="A leg's output folder.")
     by_name["report"].add_argument("folder", type=Path, metavar="DIR", help="A run's output folder.")
+    by_name["init"].add_argument("--action", metavar="OWNER/REPO[@REF]", help="Default: where this was installed from.")
     by_name["demo"].add_argument("--broken", action="store_true", help="Serve a broken agent, to see a red gate.")
     for name in ("merge", "demo"):
         by_name[name].add_argument("--out", type=Path, default=DEFAULT_OUT, metavar="DIR", help="The output folder.")
@@ -169,7 +170,7 @@ def _report(given: argparse.Namespace, settings: Settings) -> int:
 
 def _init(given: argparse.Namespace, settings: Settings) -> int:
     """Write a config and a workflow to start from."""
-    write_starter(Path(), settings.console)
+    write_starter(Path(), given.action, settings.console)
     return 0
 
 

@@ -2,12 +2,14 @@
 
 from evalgate.action.step import Step
 from evalgate.base.errors import UsageError
-from evalgate.base.git import head_commit
+from evalgate.base.git import git_folder, head_commit
 from evalgate.github.failures import GitHubError
 from evalgate.github.subject import Subject
 
 # For a fork, GitHub gives these no secrets and a read-only token.
 _WITHOUT_SECRETS = ("pull_request", "pull_request_review", "pull_request_review_comment")
+_UNREADABLE = "the commit in the workspace cannot be read"
+_FILES = "If git keeps its refs in a reftable, set `GIT_DEFAULT_REF_FORMAT: files` under the checkout step's `env:`."
 _REFS = {
     "pull_request_target": "${{ github.event.pull_request.head.sha }}",
     "issue_comment": "refs/pull/${{ github.event.issue.number }}/head",
@@ -24,6 +26,12 @@ def require_right_checkout(step: Step, subject: Subject) -> None:
     places = (workflow.workspace, inputs.options.config_path.parent)
     commits = list(dict.fromkeys(filter(None, map(head_commit, places)))) or [workflow.sha]
     guarded = subject.from_fork and workflow.event not in _WITHOUT_SECRETS and not inputs.allow_fork_config
+    if any(git_folder(place) and not head_commit(place) for place in places):
+        if guarded:
+            raise UsageError(
+                f"{_UNREADABLE}, and it may be a fork's, whose config could read this job's secrets. {_FILES}"
+            )
+        step.console.warn(f"{_UNREADABLE}, so it is taken to be {commits[0][:7]}. {_FILES}")
     if guarded and not all(_is_of_base(step, subject, commit) for commit in commits):
         raise UsageError(
             f"commit {subject.commit[:7]} is not from a branch of this repository, and the workspace holds files that "
@@ -40,7 +48,9 @@ def require_right_checkout(step: Step, subject: Subject) -> None:
         raise UsageError(f"{found} To run these evals against the fork's preview, set `allow-base-checkout`.")
     by_number = inputs.pr_number or workflow.event != "workflow_dispatch"
     ref = _REFS.get(workflow.event, "${{ github.sha }}") if by_number else "${{ github.sha }}"
-    step.console.say(f"Add this step before evalgate's:\n\n- uses: actions/checkout@v7\n  with:\n    ref: {ref}\n")
+    is_refused = subject.from_fork and workflow.event in ("pull_request_target", "workflow_run")
+    options = f"    ref: {ref}\n" + ("    allow-unsafe-pr-checkout: true\n" if is_refused else "")
+    step.console.say(f"Add this step before evalgate's:\n\n- uses: actions/checkout@v7\n  with:\n{options}")
     raise UsageError(
         f"{found} Check it out with `actions/checkout` and `ref: {ref}`, or set `allow-base-checkout` to run the "
         "workspace's evals against it."

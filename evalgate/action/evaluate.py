@@ -7,7 +7,9 @@ from evalgate.action.checkout import require_right_checkout
 from evalgate.action.step import Step
 from evalgate.github.baselines import Baselines
 from evalgate.github.failures import GitHubError
-from evalgate.github.previews import Previews, failure_of, in_environment
+from evalgate.github.hosts import railway
+from evalgate.github.hosts.names import in_environment
+from evalgate.github.previews import Previews, require_alive
 from evalgate.github.subject import Ignored, Subject
 from evalgate.store.baseline import trend_of
 from evalgate.store.folder import Store
@@ -32,8 +34,8 @@ def evaluate(step: Step) -> Store:
     step.announce(step.title)
 
     calls_agent = not step.inputs.options.regrade
-    if calls_agent and subject.preview and subject.preview.failed:
-        raise failure_of(subject.preview)
+    if calls_agent and subject.preview:
+        require_alive(subject.preview)
     previews = Previews(step.workflow, step.repository, step.console)
     # Before the wait for the preview, so that a missing permission is told at once.
     if suite.records_baseline:
@@ -55,7 +57,9 @@ def environment_of(step: Step, subject: Subject) -> str | None:
     """Where the subject is deployed. Raises Ignored if the event reports a deployment to somewhere else."""
     inputs, preview = step.inputs, subject.preview
     environment = (inputs.baseline_environment if subject.on_base_branch else None) or inputs.environment
-    if preview and preview.environment and not in_environment([preview], environment):
+    # Railway's event is for a whole environment, and names no service.
+    of_services = preview and railway.is_dashboard(preview.url) and railway.is_named(environment)
+    if preview and preview.environment and not (of_services or in_environment([preview], environment)):
         raise Ignored(f"the deployment is to `{preview.environment}`, and this step evaluates `{environment}`")
     return environment
 

@@ -9,6 +9,7 @@ from evalgate.base.records import Manifest, Origin
 from evalgate.github.archives import download_from_other_run, unpack_records
 from evalgate.github.payloads import Artifact, WorkflowRun
 from evalgate.github.run_marker import RunMarker
+from evalgate.github.status import CommitStatus
 from evalgate.github.subject import Ignored
 from evalgate.report.outputs import template_digests
 from evalgate.store.folder import RECORD_FILES, Store
@@ -26,6 +27,8 @@ def publish_for_fork(step: Step) -> Store:
     subject = step.find_subject()
     if not subject.pulls:
         raise Ignored(f"commit {run.head_sha[:7]} is no longer the head of an open pull request")
+    if not run.from_fork and CommitStatus(step.api, subject.commit, step.title, step.marker).was_settled_by(run.id):
+        raise Ignored("that run's `permissions:` let it publish by itself")
     trusted = step.inputs.trust_fork_results
     # As old as the run that it speaks for, so that it never overwrites a maintainer's later rerun.
     step.marker = RunMarker.at(run.id, run.run_attempt, run.run_started_at)
@@ -59,11 +62,12 @@ def _first_run(step: Step) -> WorkflowRun:
 
 def _download(step: Step, run: WorkflowRun, file: IO[bytes]) -> None:
     listed = step.api.each(Artifact, f"actions/runs/{run.id}/artifacts", "actions: read", "artifacts")
-    results = [each.id for each in listed if step.names.is_results(each.name) and not each.expired]
+    attempts = ((step.names.attempt_of_results(each.name), each) for each in listed if not each.expired)
+    results = [(attempt, each.created_at, each.id) for attempt, each in attempts if attempt]
     if not results:
         advice = "See its log, and give both steps the same `name`, `tag` and `filter`"
         raise Inconclusive(f"run {run.id} left no results for `{step.title}`. {advice}")
-    download_from_other_run(step.api, step.blobs, max(results), file)
+    download_from_other_run(step.api, step.blobs, max(results)[2], file)
 
 
 def _vouched_for(theirs: Manifest, step: Step) -> Manifest:

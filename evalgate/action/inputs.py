@@ -26,6 +26,12 @@ def _pr_number(text: str) -> int:
     return int(text.lstrip("#"))
 
 
+def _days(text: str) -> int:
+    if not re.fullmatch(r"[0-9]{1,4}", text):
+        raise ValueError("a whole number of days, or 0 for the repository's own period")
+    return int(text)
+
+
 def _input(parse: Callable[[str], object] = str, default: object = None) -> Any:
     return field(default=default, metadata={"parse": parse})
 
@@ -42,6 +48,7 @@ class Inputs:
     environment: str | None = _input()
     baseline_environment: str | None = _input()
     preview_timeout: float | None = _input(FLAGS["deadline"].parse)
+    retention_days: int | None = _input(_days)
     allow_base_checkout: bool = _input(parse_boolean, False)
     allow_fork_config: bool = _input(parse_boolean, False)
     trust_fork_results: bool = _input(parse_boolean, False)

@@ -95,7 +95,8 @@ class Publication:
         try:
             with (self._store.folder / "report.html").open("rb") as file:
                 # Not zipped, so that its link opens in the browser.
-                identity = step.artifacts.upload(self._names.report(step.workflow.attempt), ".html", file, "text/html")
+                name, days = self._names.report(step.workflow.attempt), step.inputs.retention_days
+                identity = step.artifacts.upload(name, ".html", file, "text/html", days=days)
         except Inconclusive as error:
             step.console.warn(f"could not upload the report: {error}. It is in {self._store.folder}.")
         else:
@@ -128,8 +129,8 @@ class Publication:
         if self._store.manifest.records_baseline:
             if flaw := why_no_baseline(self._store):
                 self._step.console.say(f"This run does not become the baseline: {flaw}.")
-            else:  # a second attempt of this run replaces the first one's
-                self._upload(self._names.baseline, RECORDS, "the baseline", replace=True)
+            else:
+                self._upload(self._names.baseline, RECORDS, "the baseline", is_baseline=True)
         self._upload(self._names.results(self._step.workflow.attempt), (*OUTPUTS, *RECORDS), "the results")
 
     def _hand_in(self, shard: Shard) -> None:
@@ -145,12 +146,14 @@ class Publication:
             print_report(pipeline.report_of(store), step.console, store.folder)
             self.exit_code = EXIT_CODES["invalid"]
 
-    def _upload(self, name: str, files: Iterable[str], what: str, *, replace: bool = False) -> bool:
+    def _upload(self, name: str, files: Iterable[str], what: str, *, is_baseline: bool = False) -> bool:
+        """A baseline replaces an earlier attempt's, and lives as long as it may: pull requests are red without it."""
+        days = None if is_baseline else self._step.inputs.retention_days
         if self._step.artifacts is None:
             return False
         try:
             with packed(self._store.folder, files) as archive:
-                self._step.artifacts.upload(name, "", archive, "application/zip", replace=replace)
+                self._step.artifacts.upload(name, "", archive, "application/zip", days=days, replace=is_baseline)
         except Inconclusive as error:
             self._step.console.warn(f"could not upload {what}: {error}.")
             return False

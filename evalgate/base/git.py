@@ -5,11 +5,14 @@ import subprocess
 from pathlib import Path
 
 
-def head_commit(folder: Path) -> str | None:
-    """The commit of the repository that holds `folder`, or None if there is none."""
+def git_folder(folder: Path) -> Path | None:
     folder = folder.absolute()
-    git = next((each / ".git" for each in (folder, *folder.parents) if (each / ".git").exists()), None)
-    if git is None:
+    return next((each / ".git" for each in (folder, *folder.parents) if (each / ".git").exists()), None)
+
+
+def head_commit(folder: Path) -> str | None:
+    """The commit of the repository that holds `folder`. None if there is none, or if its refs are in a reftable."""
+    if (git := git_folder(folder)) is None:
         return None
     try:
         if git.is_file():  # a worktree or submodule

@@ -24,6 +24,8 @@ class Api:
     def __init__(self, workflow: Workflow, token: str | None) -> None:
         self._workflow = workflow
         self._token = token
+        self._known: dict[str, tuple[Mapping[str, str], Any]] = {}  # replies that have an ETag, by request
+        self.counted = 0  # the requests that GitHub held against the token's hourly limit
 
     @cached_property
     def _requester(self) -> "Requester":
@@ -47,19 +49,32 @@ class Api:
         from github import GithubException
 
         url = path if path.startswith(("/", "http")) else f"/repos/{self._workflow.repository}/{path}".rstrip("/")
+        key = f"{method} {url} {query}"
+        known = self._known.get(key)
+        self.counted += 1
         try:
-            return self._requester.requestJsonAndCheck(method, url, dict(query or {}), input=body)
+            condition = {"If-None-Match": known[0]["etag"]} if known else None
+            headers, reply = self._requester.requestJsonAndCheck(method, url, dict(query or {}), condition, body)
         except GithubException as error:
             message = error.data.get("message") if isinstance(error.data, dict) else None
             raise rejected(f"{method} {path}", error.status, error.headers or {}, str(message or ""), needs) from None
         except (OSError, ValueError, RuntimeError) as error:  # the network, a reply cut short, a redirect elsewhere
             raise unanswered(f"{method} {path}", error) from None
+        if known and reply is None:  # 304, which is free
+            self.counted -= 1
+            return known
+        if method == "GET" and "etag" in headers:
+            self._known[key] = headers, reply
+        return headers, reply
 
     def write(self, method: str, path: str, needs: str, body: object = None) -> None:
         with_retries(partial(self.send, method, path, needs, body))
 
+    def get(self, path: str, needs: str) -> Any:
+        return with_retries(partial(self.send, "GET", path, needs))[1]
+
     def field(self, path: str, name: str, needs: str) -> str:
-        _, reply = with_retries(partial(self.send, "GET", path, needs))
+        reply = self.get(path, needs)
         return str(reply.get(name) or "") if isinstance(reply, dict) else ""
 
     def one(self, shape: type[_P], path: str, needs: str, **query: object) -> _P:

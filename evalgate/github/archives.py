@@ -51,8 +51,9 @@ class Names:
     def results(self, attempt: int) -> str:
         return f"{self._part}-results-{attempt}"
 
-    def is_results(self, name: str) -> bool:
-        return bool(re.fullmatch(rf"{re.escape(self._part)}-results-[0-9]+{_AFTER_A_CLASH}", name))
+    def attempt_of_results(self, name: str) -> int | None:
+        found = re.fullmatch(rf"{re.escape(self._part)}-results-([0-9]{{1,9}}){_AFTER_A_CLASH}", name)
+        return int(found[1]) if found else None
 
     def leg(self, shard: Shard, attempt: int) -> str:
         return f"{self._part}-shard-{shard.index}-of-{shard.count}-{attempt}"

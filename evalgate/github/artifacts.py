@@ -2,10 +2,12 @@
 
 import base64
 import json
+import re
 import secrets
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import IO, Any, Self
 from urllib.parse import urljoin
@@ -26,7 +28,8 @@ class Listed:
 
 
 class Artifacts:
-    def __init__(self, url: str, token: str, ids: Mapping[str, str], blobs: Blobs) -> None:
+    def __init__(self, url: str, token: str, ids: Mapping[str, str], blobs: Blobs, most_days: int | None) -> None:
+        self._most_days = most_days  # the repository's retention period
         self._url = url
         self._token = token
         self._ids = ids
@@ -41,12 +44,19 @@ class Artifacts:
             [(_, run, job), *_] = [scope.split(":") for scope in scopes if scope.startswith("Actions.Results:")]
         except (LookupError, TypeError, ValueError):
             return None
-        url = environ.get("ACTIONS_RESULTS_URL")
-        return cls(urljoin(url, _SERVICE), token, {_RUN: run, _JOB: job}, blobs) if url else None
+        url, days = environ.get("ACTIONS_RESULTS_URL"), environ.get("GITHUB_RETENTION_DAYS", "")
+        most_days = int(days) if days.isdecimal() else None
+        return cls(urljoin(url, _SERVICE), token, {_RUN: run, _JOB: job}, blobs, most_days) if url else None
 
-    def upload(self, stem: str, suffix: str, file: IO[bytes], mime_type: str, *, replace: bool = False) -> int:
+    def upload(
+        self, stem: str, suffix: str, file: IO[bytes], mime_type: str, *, days: int | None = None, replace: bool = False
+    ) -> int:
         """Returns the artifact's id. If its name is taken, it gets another unless it is to `replace` the namesake."""
-        name, url = self._create(stem, suffix, mime_type, replace)
+        kind: dict[str, object] = {"version": 7, "mime_type": mime_type}
+        if days:
+            expiry = datetime.now(UTC) + timedelta(days=min(days, self._most_days or days))
+            kind["expires_at"] = expiry.strftime("%Y-%m-%dT%H:%M:%SZ")
+        name, url = self._create(stem, suffix, kind, replace)
         size, digest = self._blobs.upload(url, file, mime_type)
         uploaded = {"name": name, "size": str(size), "hash": f"sha256:{digest}"}
         try:
@@ -56,8 +66,8 @@ class Artifacts:
                 return found[0].id
             raise
 
-    def _create(self, stem: str, suffix: str, mime_type: str, replace: bool) -> tuple[str, str]:
-        name, kind = stem + suffix, {"version": 7, "mime_type": mime_type}
+    def _create(self, stem: str, suffix: str, kind: Mapping[str, object], replace: bool) -> tuple[str, str]:
+        name = stem + suffix
         for _ in range(MOST_TRIES):
             try:
                 return name, self._call("CreateArtifact", "signed_upload_url", name=name, **kind)
@@ -92,7 +102,7 @@ class Artifacts:
         options = {"json": {**self._ids, **fields}, "headers": {"Authorization": f"Bearer {self._token}"}}
         with self._blobs.open(method, "POST", self._url + method, **options) as response:
             try:
-                reply = dict(json.loads(response.read()))
+                reply = dict(json.loads(response.read(), object_hook=_in_snake_case))
             except (TypeError, ValueError) as error:
                 raise unanswered(method, error) from None
         if wanted == "artifacts":  # an empty list may be left out
@@ -100,3 +110,8 @@ class Artifacts:
         if not reply.get("ok", wanted == "signed_url") or not reply.get(wanted):
             raise GitHubError(f"GitHub did not accept `{method}`")
         return reply[wanted]
+
+
+def _in_snake_case(reply: dict[str, Any]) -> dict[str, Any]:
+    """Protocol buffers' JSON may spell a name either way."""
+    return {re.sub("[A-Z]", lambda capital: f"_{capital[0].lower()}", key): value for key, value in reply.items()}

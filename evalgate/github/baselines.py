@@ -62,10 +62,11 @@ class Baselines:
         steps_back = {commit: steps for steps, commit in enumerate(history)}
 
         def distance(artifact: Artifact, run: ArtifactSource) -> tuple[float, ...]:
+            newest_first = -artifact.created_at.timestamp(), -artifact.id  # ids alone are not in order of time
             if run.head_sha in steps_back:
-                return 0, steps_back[run.head_sha], -artifact.id
+                return 0, steps_back[run.head_sha], *newest_first
             seconds = abs((artifact.created_at - merge_base.date).total_seconds()) if merge_base else 0
-            return 1, seconds, -artifact.id
+            return 1, seconds, *newest_first
 
         of_base = [pair for pair in own if pair[1].head_sha in steps_back or pair[1].head_branch == subject.base_branch]
         return sorted(of_base, key=lambda pair: distance(*pair))

@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from evalgate.base.console import Console
 from evalgate.base.errors import UsageError
 from evalgate.github.failures import GitHubError
+from evalgate.github.hosts.deployments import WAS_SKIPPED, preview_of
 from evalgate.github.payloads import Deployment, DeploymentStatus, Pull, WorkflowRun
 from evalgate.github.repository import Repository
 from evalgate.github.subject import Ignored, Preview, Subject
@@ -79,10 +80,10 @@ class Events:
         preview = None
         if self._workflow.event == "deployment_status":
             status = DeploymentStatus.model_validate(self._payload["deployment_status"])
-            preview = Preview.of(Deployment.model_validate(self._payload["deployment"]), status)
+            preview = preview_of(Deployment.model_validate(self._payload["deployment"]), status)
         elif self._workflow.event == "repository_dispatch":
             preview = _dispatched(self._payload.get("action") or "", self._payload.get("client_payload") or {})
-        if preview and preview.state != "success" and not preview.failed:
+        if preview and preview.state != "success" and not (preview.failed or preview.why_not == WAS_SKIPPED):
             raise Ignored(f"the deployment is {preview.state}, so there is nothing to evaluate")
         return preview
 
@@ -177,7 +178,9 @@ def _dispatched(action: str, sent: Any) -> Preview | None:
     stage = action.removeprefix("vercel.deployment.")
     environment = " – ".join(filter(None, [_text(sent, "environment"), _text(sent, "project", "name")]))
     state = "success" if stage == action else _VERCEL_STATES.get(stage, stage)
-    return Preview(environment, commit, state, _text(sent, "url"))
+    # The status that a pull request requires would otherwise never come.
+    why_not = WAS_SKIPPED if stage in ("skipped", "ignored") else None
+    return Preview(environment, commit, state, _text(sent, "url"), why_not=why_not)
 
 
 def _text(value: Any, *keys: str) -> str | None:

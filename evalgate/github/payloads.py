@@ -1,10 +1,12 @@
 """The parts of GitHub's events and replies that evalgate reads. None of them is an API URL, so none is followed."""
 
 from datetime import UTC, datetime
+from typing import Annotated
 
-from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
+from pydantic import AwareDatetime, BaseModel, BeforeValidator, ConfigDict, Field
 
 _LONG_AGO = datetime.fromtimestamp(0, UTC)
+Moment = Annotated[AwareDatetime, BeforeValidator(lambda value: value or _LONG_AGO)]
 
 
 class Payload(BaseModel):
@@ -47,19 +49,40 @@ class Comment(Payload):
 class Status(Payload):
     context: str
     state: str
+    description: str | None = None
     target_url: str | None = None
-    created_at: AwareDatetime = _LONG_AGO
+    created_at: Moment = _LONG_AGO
+
+
+class App(Payload):
+    slug: str = ""
+
+
+class CheckOutput(Payload):
+    summary: str | None = None
+
+
+class CheckRun(Payload):
+    id: int
+    name: str
+    conclusion: str | None = None  # null while it lasts
+    details_url: str | None = None
+    output: CheckOutput = Field(default_factory=CheckOutput)
+    app: App | None = None
 
 
 class Deployment(Payload):
     id: int
     sha: str
     environment: str = ""
+    creator: User | None = None
+    performed_via_github_app: App | None = None
 
 
 class DeploymentStatus(Payload):
     id: int = 0
     state: str
+    description: str | None = None
     environment_url: str | None = None
     log_url: str | None = None
     target_url: str | None = None
@@ -70,7 +93,7 @@ class CommitId(Payload):
 
 
 class Signature(Payload):
-    date: AwareDatetime = _LONG_AGO
+    date: Moment = _LONG_AGO
 
 
 class CommitDetail(Payload):
@@ -102,7 +125,7 @@ class Artifact(Payload):
     id: int
     name: str
     expired: bool = False
-    created_at: AwareDatetime = _LONG_AGO
+    created_at: Moment = _LONG_AGO
     workflow_run: ArtifactSource | None = None
 
 
@@ -113,7 +136,7 @@ class WorkflowRun(Payload):
     head_branch: str | None = None
     conclusion: str | None = None
     run_attempt: int = 1
-    run_started_at: AwareDatetime = _LONG_AGO
+    run_started_at: Moment = _LONG_AGO
     actor: User | None = None
     repository: RepositoryId | None = None
     head_repository: RepositoryId | None = None

@@ -1,48 +1,24 @@
 """Finds where a commit is deployed. Only that commit's own deployment will do."""
 
-import re
 import time
 from collections.abc import Sequence
-from contextlib import suppress
-from urllib.parse import urlsplit
+from dataclasses import replace
 
 from evalgate.base.console import Console
 from evalgate.base.errors import Inconclusive
-from evalgate.github.failures import GitHubError
+from evalgate.github.hosts import previews_in, railway, vercel
+from evalgate.github.hosts.marks import MOST_DEPLOYMENTS, Marks
+from evalgate.github.hosts.names import in_environment
 from evalgate.github.repository import Repository
 from evalgate.github.subject import Preview, Subject
 from evalgate.github.workflow import Workflow
 from evalgate.net.urls import checked_url
 
-MOST_DEPLOYMENTS = 30
-_NETLIFY = re.compile(r"netlify/.+/deploy-preview", re.IGNORECASE)
-
-
-def _plain(environment: str) -> str:
-    return environment.casefold().replace("–", "-")  # Vercel's en dash is hard to type
-
-
-def in_environment(previews: Sequence[Preview], environment: str | None) -> list[Preview]:
-    """Those of this name or, failing that, those that Vercel calls `<name> – <project>`."""
-    if environment is None:
-        return list(previews)
-    wanted = _plain(environment)
-    exact = [each for each in previews if _plain(each.environment) == wanted]
-    return exact or [each for each in previews if _plain(each.environment).startswith(f"{wanted} - ")]
-
-
-def failure_of(preview: Preview) -> Inconclusive:
-    logs = f" Its log is at {preview.log_url}" if preview.log_url else ""
-    return Inconclusive(f"{_named(preview)} failed, so there is no preview to evaluate. Mend the deployment.{logs}")
-
-
-def _named(preview: Preview) -> str:
-    where = f" to `{preview.environment}`" if preview.environment else ""
-    return f"the deployment of commit {preview.commit[:7]}{where}"
-
-
-def _listed(previews: Sequence[Preview]) -> str:
-    return ", ".join(f"`{name}`" for name in sorted(each.environment for each in previews))
+GRACE_S = 20  # for which a conclusion must stand, if it rests on there being nothing else
+LONGEST_PAUSE_S = 15
+# Of the token's thousand an hour, which the whole repository shares. The second half is spread over the wait.
+REQUESTS = 24
+_OTHER_WAYS = "If nothing deploys it, pass the input `url`, or start the app with `server:` in the config"
 
 
 class Previews:
@@ -53,92 +29,111 @@ class Previews:
 
     def wait_for(self, subject: Subject, environment: str | None, seconds: float, to_appear: float) -> str:
         """The URL of the subject's deployment. Raises Inconclusive, saying what was found instead."""
-        if subject.preview and subject.preview.url:
-            return _address(subject.preview)
-        started, pause = time.monotonic(), 0.25
+        marks, reported = Marks(self._repository, self._workflow, subject, environment), subject.preview
+        if reported and reported.url and not railway.is_dashboard(reported.url):
+            # Each project's event would set the one status, and the last would win.
+            projects = in_environment(vercel.with_projects(marks, [reported]), environment) if environment else []
+            return _address(projects if projects[1:] else [reported])
         self._console.say(f"Looking for the deployment of commit {subject.commit[:7]}.")
+        return _address(self._polled(marks, seconds, to_appear))
+
+    def _polled(self, marks: Marks, seconds: float, to_appear: float) -> Sequence[Preview]:
+        started, pause, spent = time.monotonic(), 0.25, 0
+        standing: tuple[Sequence[Preview], float] = ((), started)  # the last conclusion, and since when
         while True:
-            seen = self._deployed(subject.commit, environment)
-            matching = in_environment(seen, environment)
-            if ready := _ready([each for each in matching if _may_serve(each)]):
-                return _address(ready)
+            before = self._repository.requests_counted
+            seen = previews_in(marks)
+            matching, now = in_environment(seen, marks.wanted), time.monotonic()
+            if not matching and not spent:
+                self._console.say(f"There is none yet, so this waits up to {to_appear:g} s. {_OTHER_WAYS}.")
             patience = seconds if matching else to_appear
-            if (left := started + patience - time.monotonic()) <= 0:
-                raise Inconclusive(_why_not_found(subject, environment, seen, patience))
-            time.sleep(min(pause, left))
-            pause = min(1.5 * pause, 15)
+            left, concluded = started + patience - now, _conclusion(matching)
+            standing = standing if concluded == standing[0] else (concluded, now)
+            is_sure = not all(each.tentative for each in concluded)
+            if concluded and (is_sure or left <= 0 or now - standing[1] >= GRACE_S):
+                return concluded
+            if left <= 0:
+                raise Inconclusive(_why_not_found(marks, seen, patience))
+            spent += (cost := self._repository.requests_counted - before)
+            thrift = left * cost / max(1, REQUESTS - spent) if 2 * spent > REQUESTS else 0
+            time.sleep(min(max(pause, thrift), left))
+            pause = min(1.5 * pause, LONGEST_PAUSE_S)
+            marks.forget()
 
     def of_base_branch(self, subject: Subject, environment: str) -> Preview | None:
         """The environment's newest live deployment, if it is of a commit of the base branch."""
         for deployment in self._repository.deployments(MOST_DEPLOYMENTS, environment=environment):
             preview = Preview.of(deployment, self._repository.newest_status(deployment))
-            if preview.state == "success" and preview.url and in_environment([preview], environment):
+            if preview.live and in_environment([preview], environment):
                 # Else a pull request could be its own baseline, and excuse all that it broke.
                 at_base = any(pull.base.sha == preview.commit for pull in subject.pulls)
-                return preview if at_base or self._repository.is_on(subject.base_branch, preview.commit) else None
+                on_base = at_base or self._repository.is_on(subject.base_branch, preview.commit)
+                return self._app_behind(preview, subject) if on_base else None
         return None
 
-    def _deployed(self, commit: str, environment: str | None) -> list[Preview]:
-        """The newest deployment in each environment."""
-        if environment and _NETLIFY.fullmatch(environment):
-            return self._on_netlify(commit)
-        newest: dict[str, Preview] = {}
-        for deployment in self._repository.deployments(MOST_DEPLOYMENTS, sha=commit):
-            if deployment.sha == commit and deployment.environment not in newest:
-                preview = Preview.of(deployment, self._repository.newest_status(deployment))
-                if not self._is_this_job(preview):
-                    newest[deployment.environment] = preview
-        if environment is None:
-            with suppress(GitHubError):  # only a guess that Netlify is used; its name as `environment` makes it binding
-                return [*newest.values(), *self._on_netlify(commit)]
-        return list(newest.values())
-
-    def _is_this_job(self, preview: Preview) -> bool:
-        """A job with `environment:` is a deployment itself, and would wait for its own end."""
-        return preview.under_way and f"/actions/runs/{self._workflow.run_id}/" in f"{preview.log_url}/"
-
-    def _on_netlify(self, commit: str) -> list[Preview]:
-        """Netlify makes no deployments. Its status links the preview once that is live, and else the build's log."""
-        found = []
-        for status in self._repository.statuses(commit):
-            if _NETLIFY.fullmatch(status.context):
-                live = status.state == "success" and urlsplit(status.target_url or "").hostname != "app.netlify.com"
-                url, log_url = (status.target_url, None) if live else (None, status.target_url)
-                found.append(Preview(status.context, commit, status.state, url, log_url))
-        return found
+    def _app_behind(self, preview: Preview, subject: Subject) -> Preview | None:
+        if not railway.is_dashboard(preview.url):
+            return preview
+        marks = Marks(self._repository, self._workflow, replace(subject, commit=preview.commit), preview.environment)
+        services = _conclusion(in_environment(list(railway.previews(marks, [preview])), preview.environment))
+        return services[0] if len(services) == 1 and services[0].live else None
 
 
-def _may_serve(preview: Preview) -> bool:
-    return preview.under_way or preview.failed or (preview.state == "success" and preview.url is not None)
+def _conclusion(matching: Sequence[Preview]) -> Sequence[Preview]:
+    """The preview that settles it, live or not; several, if it is ambiguous; none, if there is more to wait for."""
+    candidates = [each for each in matching if not each.mere_job]
+    firm = [each for each in candidates if not each.tentative]
+    hosts = {each.host for each in firm or candidates} - {""}
+    rivals = [each for each in candidates if not each.tentative or each.host in hosts]
+    # Of several hosts that may be of no concern, only one may ever deploy.
+    if len(rivals) > 1 and (firm or len(hosts) == 1):
+        return rivals
+    if firm and firm[0].failed:
+        return firm
+    if any(each.under_way for each in candidates):
+        return ()
+    live = [each for each in candidates if each.live and not each.why_not]
+    return firm or live or [each for each in candidates if each.failed or each.why_not][:1]
 
 
-def _ready(candidates: Sequence[Preview]) -> Preview | None:
-    if len(candidates) > 1:
-        found = f"commit {candidates[0].commit[:7]} has several deployments: {_listed(candidates)}"
+def require_alive(preview: Preview) -> None:
+    logs = f" Its log is at {preview.log_url}" if preview.log_url else ""
+    if preview.why_not:
+        raise Inconclusive(f"{preview.named} {preview.why_not}.{logs}")
+    if preview.failed:
+        raise Inconclusive(f"{preview.named} failed, so there is no preview to evaluate. Mend the deployment.{logs}")
+
+
+def _address(concluded: Sequence[Preview]) -> str:
+    preview = concluded[0]
+    if concluded[1:]:
+        found = f"commit {preview.commit[:7]} has several deployments: {_listed(concluded)}"
         raise Inconclusive(f"{found}. Name the one to evaluate with the input `environment`.")
-    if candidates and candidates[0].failed:
-        raise failure_of(candidates[0])
-    return next((each for each in candidates if each.state == "success"), None)
-
-
-def _address(preview: Preview) -> str:
+    require_alive(preview)
     try:
         return checked_url(preview.url or "")
     except ValueError as error:
-        raise Inconclusive(f"{_named(preview)} gives no address to call: {error}.") from None
+        raise Inconclusive(f"{preview.named} gives no address to call: {error}.") from None
 
 
-def _why_not_found(subject: Subject, environment: str | None, seen: Sequence[Preview], seconds: float) -> str:
-    waited = f"within {seconds:g} s"
-    if preview := max(in_environment(seen, environment), key=lambda each: each.under_way, default=None):
+def _listed(previews: Sequence[Preview]) -> str:
+    return ", ".join(f"`{name}`" for name in sorted(each.environment for each in previews))
+
+
+def _why_not_found(marks: Marks, seen: Sequence[Preview], seconds: float) -> str:
+    subject, environment, waited = marks.subject, marks.wanted, f"within {seconds:g} s"
+    matching = [each for each in in_environment(seen, environment) if not each.mere_job]
+    if preview := max(matching, key=lambda each: each.under_way, default=None):
         if preview.under_way:
-            return f"{_named(preview)} did not finish {waited}: it is {preview.state}. Raise `preview-timeout`."
-        if preview.state == "inactive":
-            return f"{_named(preview)} is inactive, so its URL may serve another commit. Deploy this one again."
-        return f"{_named(preview)} succeeded, but has no `environment_url`. Set that, or pass the input `url`."
+            return f"{preview.named} did not finish {waited}: it is {preview.state}. Raise `preview-timeout`."
+        return f"{preview.named} succeeded, but has no `environment_url`. Set that, or pass the input `url`."
     where = f" to `{environment}`" if environment else ""
     setting = "baseline-environment" if subject.on_base_branch else "environment"
-    advice = "Check that it gets deployed, raise `preview-timeout`, or pass the input `url`"
-    if seen:
+    advice = f"{_OTHER_WAYS}; if it is slow, raise `preview-timeout`"
+    if seen and not environment:
+        advice = f"The jobs that use {_listed(seen)} gave no URL: set `url` under the deploying job's `environment:`"
+    elif seen:
         advice = f"It is deployed to {_listed(seen)}: name one with the input `{setting}`"
+    elif "checks: read" in marks.missing:
+        advice += ". For Cloudflare Pages, add `checks: read` to the job's `permissions:`"
     return f"no deployment of commit {subject.commit[:7]}{where} appeared {waited}. {advice}."

@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 from evalgate.github.api import Api
 from evalgate.github.failures import GitHubError
-from evalgate.github.payloads import Commit, CommitId, Comparison, Deployment, DeploymentStatus, Payload, Pull, Status
+from evalgate.github.payloads import CheckRun, Commit, CommitId, Comparison, Deployment, DeploymentStatus, Pull, Status
 
 _CONTENTS, _DEPLOYMENTS, _PULLS = "contents: read", "deployments: read", "pull-requests: read"
 _NO_SUCH_COMMIT = (404, 422)
@@ -15,6 +15,10 @@ _NO_SUCH_COMMIT = (404, 422)
 class Repository:
     def __init__(self, api: Api) -> None:
         self._api = api
+
+    @property
+    def requests_counted(self) -> int:
+        return self._api.counted
 
     def default_branch(self) -> str:
         return self._api.field("", "default_branch", _CONTENTS)
@@ -63,7 +67,8 @@ class Repository:
     def is_off_every_tip(self, commit: str) -> bool:
         """Whether GitHub knows this commit, though no branch here ends at it."""
         try:
-            return not list(self._api.each(Payload, f"commits/{quote(commit)}/branches-where-head", _CONTENTS))
+            tips = self._api.get(f"commits/{quote(commit)}/branches-where-head", _CONTENTS)
+            return not (isinstance(tips, list) and tips)
         except GitHubError as error:
             if error.status in _NO_SUCH_COMMIT:
                 return False
@@ -72,6 +77,11 @@ class Repository:
     def statuses(self, commit: str) -> list[Status]:
         """The newest of each context."""
         return list(self._api.each(Status, f"commits/{quote(commit)}/status", "statuses: read", "statuses"))
+
+    def check_runs(self, commit: str, app_id: int) -> list[CheckRun]:
+        """One app's, since the repository's own jobs would change the reply at every poll."""
+        path = f"commits/{quote(commit)}/check-runs"
+        return list(self._api.each(CheckRun, path, "checks: read", "check_runs", app_id=app_id))
 
     def deployments(self, most: int, **query: str) -> list[Deployment]:
         """The newest first."""

@@ -36,12 +36,19 @@ class CommitStatus:
         self._marker = marker
 
     def is_superseded(self) -> bool:
+        theirs = (status := self._current()) and _marker_of(status)
+        return bool(theirs and theirs.is_newer_than(self._marker))
+
+    def was_settled_by(self, run_id: int) -> bool:
+        theirs = (status := self._current()) and status.state != "pending" and _marker_of(status)
+        return bool(theirs and theirs.run_id == run_id)
+
+    def _current(self) -> Status | None:
         # A status that cannot be read is written all the same: one left pending would be worse.
         with suppress(GitHubError):
-            for status in Repository(self._api).statuses(self._commit):
-                if status.context.casefold() == self._context.casefold() and (theirs := _marker_of(status)):
-                    return theirs.is_newer_than(self._marker)
-        return False
+            statuses = Repository(self._api).statuses(self._commit)
+            return next((each for each in statuses if each.context.casefold() == self._context.casefold()), None)
+        return None
 
     def set(self, state: str, description: str, url: str) -> None:
         run = _RUN.search(url)

@@ -19,11 +19,25 @@ class Preview:
     state: str
     url: str | None
     log_url: str | None = None
+    other_names: tuple[str, ...] = ()  # by which `environment` finds it too
+    host: str = ""  # previews of one host are each other's rivals, even those that will never be live
+    tentative: bool = False  # it may be of no concern, so it gives way to one that is not
+    mere_job: bool = False  # a job with `environment:` that has given no URL, and may deploy nothing
+    why_not: str | None = None  # what its host says of why it will never be live, and what to do
 
     @classmethod
     def of(cls, deployment: Deployment, status: DeploymentStatus) -> Self:
         log_url = status.log_url or status.target_url
         return cls(deployment.environment, deployment.sha, status.state, status.environment_url or None, log_url)
+
+    @property
+    def live(self) -> bool:
+        return self.state == "success" and self.url is not None
+
+    @property
+    def named(self) -> str:
+        where = f" to `{self.environment}`" if self.environment else ""
+        return f"the deployment of commit {self.commit[:7]}{where}"
 
     @property
     def failed(self) -> bool:

@@ -21,6 +21,9 @@ from evalgate.suite.types import Suite
 
 _GRACE_S = 2.0
 _OUTPUT_SHOWN = 2000
+_IN_CONTAINER = (
+    "The action's container has only Python and pip, so begin it with `pip install --target DIR ... && PYTHONPATH=DIR`"
+)
 _RUNNER_TOKENS = ("INPUT_", "ACTIONS_")
 
 
@@ -34,6 +37,8 @@ async def running(config: ServerConfig, suite: Suite, settings: Settings) -> Asy
         yield
         return
     inherited = {name: value for name, value in settings.environ.items() if not name.startswith(_RUNNER_TOKENS)}
+    if settings.in_container:  # it would belong to root, and block a later step or checkout
+        inherited["PYTHONDONTWRITEBYTECODE"] = "1"
     with tempfile.TemporaryFile() as output:
         process = subprocess.Popen(
             config.command,
@@ -49,7 +54,8 @@ async def running(config: ServerConfig, suite: Suite, settings: Settings) -> Asy
         try:
             if cause := await _start_failure(process, url, config.timeout):
                 said = "" if suite.config.report.private else _last_words(output, settings)
-                raise Inconclusive(f"`server.command` {cause}. Run it by hand, and check `server.url`.{said}")
+                advice = _IN_CONTAINER if settings.in_container else "Run it by hand"
+                raise Inconclusive(f"`server.command` {cause}. {advice}, and check `server.url`.{said}")
             yield
         finally:
             _stop(process)

@@ -18,6 +18,7 @@ jobs:
   evals:
     runs-on: ubuntu-latest
     permissions:
+      checks: read # to find a preview on Cloudflare Pages
       contents: read
       deployments: read # to find the preview
       pull-requests: write # for the comment

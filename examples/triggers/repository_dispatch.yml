@@ -3,7 +3,12 @@ name: Evals
 
 on:
   repository_dispatch:
-    types: [vercel.deployment.success, vercel.deployment.error, vercel.deployment.failed]
+    types: # with those that bring no preview, so that the status is never missing
+      - vercel.deployment.success
+      - vercel.deployment.error
+      - vercel.deployment.failed
+      - vercel.deployment.skipped
+      - vercel.deployment.ignored
 
 permissions: {}
 

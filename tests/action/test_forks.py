@@ -142,3 +142,32 @@ def test_a_forks_earlier_commit_is_still_the_forks(runner, github, agent, trigge
     github.open_pull(7, sha("newer"), branch="main", repository=FORK)
     assert runner.run({"url": agent.url, "allow-base-checkout": True}, event).code == 2
     assert agent.requests == []
+
+
+def test_a_checkout_that_cannot_be_read_is_never_presumed_safe(runner, github, agent):
+    runner.checkout("ref: refs/heads/.invalid")  # all that a reftable repository has in HEAD
+    inputs = {"url": agent.url, "pr-number": 7, "allow-base-checkout": True}
+    result = runner.run(inputs, runner.dispatch())
+    assert (result.code, agent.requests, github.statuses) == (2, [], [])
+    assert "GIT_DEFAULT_REF_FORMAT" in result.log
+
+
+def test_the_checkout_step_that_is_advised_for_a_fork_is_one_that_runs(runner, agent):
+    runner.checkout(BASE)
+    event = runner.event("pull_request_target", runner.pull_request().payload)
+    assert "allow-unsafe-pr-checkout: true" in runner.run({"url": agent.url, "allow-fork-config": True}, event).log
+
+
+def test_the_last_attempts_results_are_published_whatever_their_id(runner, github, agent):
+    event = forks_own_run(runner, agent)
+    agent.reply, github.permissions = wrong_sum, READ_ONLY
+    runner.run({"url": agent.url}, run_id=event.payload["workflow_run"]["id"], attempt=2)
+    github.artifacts[-1].id, github.permissions = 1, EVERY_PERMISSION
+    assert runner.run(PUBLISH, event).code == 1
+
+
+def test_dependabots_run_that_could_publish_is_not_published_again(runner, github, agent):
+    github.open_pull(7, HEAD)
+    run = github.runs[runner.run({"url": agent.url}).run_id] | {"actor": {"login": "dependabot[bot]", "type": "Bot"}}
+    assert "Nothing to do" in runner.run(PUBLISH, runner.event("workflow_run", {"workflow_run": run})).log
+    assert "Reported by" not in github.comment

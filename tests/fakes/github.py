@@ -5,6 +5,7 @@ It starts with the branch `main` at BASE, and pull request 7 from `feature` at H
 
 import hashlib
 import itertools
+import json
 import re
 import threading
 from contextlib import ExitStack
@@ -25,6 +26,7 @@ REPOSITORY = {"id": 1, "full_name": "acme/shop", "owner": {"login": "acme"}, "de
 FORK = {"id": 2, "full_name": "outsider/shop", "owner": {"login": "outsider"}, "default_branch": "main"}
 EVERY_PERMISSION = {
     "actions": "read",
+    "checks": "read",
     "contents": "read",
     "deployments": "read",
     "id-token": "write",
@@ -42,6 +44,7 @@ _ROUTES = [
     ("DELETE", r"issues/comments/(\d+)", "pull-requests", "_delete_comment"),
     ("POST", r"statuses/(\w+)", "statuses", "_create_status"),
     ("GET", r"commits/(\w+)/status", "statuses", "_combined_status"),
+    ("GET", r"commits/(\w+)/check-runs", "checks", "_list_check_runs"),
     ("GET", r"commits/(\w+)/pulls", "pull-requests", "_pulls_of_commit"),
     ("GET", r"commits/(\w+)/branches-where-head", "contents", "_branches_at"),
     ("GET", r"commits/(\w+)", "contents", "_get_commit"),
@@ -78,7 +81,8 @@ class GitHub:
         self.branches = {"main": BASE}
         self.pulls = {}
         self.comments, self.statuses, self.deployments, self.id_tokens, self.requests = [], [], [], [], []
-        self.runs = {}
+        self.check_runs, self.runs = [], {}
+        self.counted = 0  # against the hourly limit
         self.service = ArtifactService()
         self.trouble = lambda request, answer: answer()
         self._ids = itertools.count(1000)
@@ -89,7 +93,7 @@ class GitHub:
         self._servers = ExitStack()
         self.url, self.results_url, self.service.blob_url = (
             self._servers.enter_context(Server(self._troubled(answer))).url
-            for answer in (self._answer, self._answer_results, self.service.answer_blob)
+            for answer in (self._answer_if_changed, self._answer_results, self.service.answer_blob)
         )
         self.api_url = f"{self.url}/api/v3"
         return self
@@ -128,15 +132,23 @@ class GitHub:
         self.statuses.append({"id": next(self._ids), "sha": commit, "created_at": timestamp(), **status})
         return self.statuses[-1]
 
-    def deploy(self, commit, url, state="success", environment="Preview"):
+    def add_check_run(self, commit, name, app, conclusion=None, summary=None):
+        """Also updates one of this name."""
+        self.check_runs[:] = [each for each in self.check_runs if (each["head_sha"], each["name"]) != (commit, name)]
+        state = {"status": "completed" if conclusion else "in_progress", "conclusion": conclusion}
+        named = {"id": next(self._ids), "head_sha": commit, "name": name, "app": app}
+        self.check_runs.append(named | state | {"output": {"summary": summary}})
+
+    def deploy(self, commit, url, state="success", environment="Preview", **fields):
         deployment = {"id": next(self._ids), "sha": commit, "ref": commit, "environment": environment, "statuses": []}
+        deployment |= fields
         self.deployments.append(deployment)
         if state:
             self.update_deployment(deployment, state, url)
         return deployment
 
-    def update_deployment(self, deployment, state, url="", log_url="https://logs.invalid/build"):
-        status = {"state": state, "environment_url": url, "log_url": log_url, "target_url": log_url}
+    def update_deployment(self, deployment, state, url="", log_url="https://logs.invalid/build", **fields):
+        status = {"state": state, "environment_url": url, "log_url": log_url, "target_url": log_url, **fields}
         deployment["statuses"].append({"id": next(self._ids), **status})
 
     def add_run(self, event, head_sha, head_branch, *, head_repository=None, run_id=None, attempt=1):
@@ -190,6 +202,15 @@ class GitHub:
             return refusal(401, "Unauthorized")
         self.id_tokens.append(unsigned_jwt({"aud": request.query.get("audience"), "jti": next(self._ids)}))
         return Response({"value": self.id_tokens[-1]})
+
+    def _answer_if_changed(self, request):
+        response = self._answer(request)
+        if request.method == "GET" and response.status == 200:
+            response.headers["ETag"] = f'W/"{sha(json.dumps(response.body))}"'
+            if request.headers["If-None-Match"] == response.headers["ETag"]:
+                return Response(status=304, headers={"ETag": response.headers["ETag"]})
+        self.counted += 1
+        return response
 
     def _answer(self, request):
         name = self.repository["full_name"]
@@ -274,6 +295,11 @@ class GitHub:
         newest = {each["context"].lower(): each for each in self.statuses if each["sha"] == commit}
         return self._page(request, list(newest.values()), "statuses")
 
+    def _list_check_runs(self, request, commit):
+        own = (each for each in self.check_runs if each["head_sha"] == commit)
+        found = [each for each in own if int(request.query.get("app_id", each["app"]["id"])) == each["app"]["id"]]
+        return self._page(request, found, "check_runs")
+
     def _history(self, ref):
         history = [self.branches.get(ref, ref)]
         for commit in history:
@@ -302,7 +328,7 @@ class GitHub:
         return Response({"status": relation, "merge_base_commit": self._commit(common)})
 
     def _list_deployments(self, request):
-        keys = [key for key in ("sha", "environment") if key in request.query]
+        keys = [key for key in ("sha", "ref", "environment") if key in request.query]
         found = [each for each in self.deployments if all(each[key] == request.query[key] for key in keys)]
         return self._page(request, found[::-1])
 

@@ -46,6 +46,7 @@ class Artifact:
     finalized: bool = False
     expired: bool = False
     created_at: str = field(default_factory=timestamp)
+    expires_at: str | None = None
     blocks: dict = field(default_factory=dict)
 
     @property
@@ -112,7 +113,9 @@ class ArtifactService:
             return _error(403, "permission_denied", "insufficient usage to create artifact")
         if any((each.run_id, each.name) == (run_id, name) for each in self.all):
             return _error(409, "already_exists", "an artifact with this name already exists on the workflow run")
-        self.all.append(Artifact(next(self._ids), name, run_id, job, body["mime_type"]))
+        self.all.append(
+            Artifact(next(self._ids), name, run_id, job, body["mime_type"], expires_at=body.get("expires_at"))
+        )
         return Response({"ok": True, "signed_upload_url": self.signed_url(self.all[-1])})
 
     def _FinalizeArtifact(self, body, run_id, _):

@@ -115,3 +115,9 @@ def test_the_event_of_a_failed_deployment_is_inconclusive_even_with_a_url(runner
 def test_a_dispatched_commit_must_be_a_whole_sha(runner, github, agent):
     result = runner.run({}, vercel(runner, "../../user", agent.url))
     assert (result.code, github.statuses) == (2, [])
+
+
+def test_an_event_that_names_no_default_branch_asks_for_it(runner, github, agent):
+    event = runner.event("push", {"repository": None, "after": BASE})
+    assert (runner.run({"url": agent.url}, event).code, github.states(BASE)) == (0, ["pending", "success"])
+    assert "/api/v3/repos/acme/shop" in [each.path for each in github.requests]

@@ -12,7 +12,7 @@ import httpx
 import pytest
 
 from tests.fakes.github import HEAD, GitHub
-from tests.fakes.runner import Runner
+from tests.fakes.runner import ACTION, Runner
 from tests.interop.image import Images
 from tests.interop.parts import ROOT
 
@@ -49,7 +49,7 @@ def runner(closing, project):
 
 @pytest.fixture
 def action(images, container, runner):
-    entrypoint = images.config()["Entrypoint"]
+    entrypoint = [ACTION["runs"]["entrypoint"]]
     return lambda *arguments: container.run_step(entrypoint, runner.step(*arguments))
 
 

@@ -1,0 +1,55 @@
+"""`evalgate init` writes a workflow that resolves, or says what to replace."""
+
+import json
+import subprocess
+from types import SimpleNamespace
+
+import pytest
+
+from evalgate.starter import origin
+
+COMMIT = "ab" * 20
+
+
+@pytest.fixture
+def init(project, monkeypatch):
+    """Runs it as an evalgate that pip noted as installed from `source`. Gives the log and the step's line."""
+
+    def run(source, *flags):
+        noted = SimpleNamespace(read_text=lambda _: source and json.dumps(source))
+        monkeypatch.setattr(origin, "distribution", lambda _: noted)
+        log = project.evalgate("init", *flags).log
+        lines = (project.folder / ".github/workflows/evals.yml").read_text().splitlines()
+        return log, [line.strip() for line in lines if "uses:" in line][-1]
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("url", "revision", "flags", "action"),
+    [
+        ("https://github.com/acme/gate.git", "v1", [], "acme/gate@v1"),
+        ("ssh://git@github.com/acme/gate", None, [], f"acme/gate@{COMMIT}"),
+        ("https://github.com/acme/gate", "v1", ["--action", "mine/fork"], "mine/fork@v1"),
+        ("https://git.example/acme/gate", "v1", ["--action", "mine/fork@main"], "mine/fork@main"),
+    ],
+)
+def test_the_action_comes_from_the_flag_or_else_from_the_installation(init, url, revision, flags, action):
+    log, step = init({"url": url, "vcs_info": {"commit_id": COMMIT, "requested_revision": revision}}, *flags)
+    assert (step, "warning" in log) == (f"- uses: {action}", False)
+
+
+def test_a_clone_gives_its_remote_and_a_commit_that_is_there(init, tmp_path):
+    script = """git init -q a && git -C a -c user.name=a -c user.email=a@example.com commit -q --allow-empty -m a
+        git clone -q a b && git -C b remote set-url origin git@github.com:acme/gate.git && git -C a rev-parse HEAD"""
+    commit = subprocess.check_output(script, shell=True, cwd=tmp_path, text=True).strip()
+    assert init({"url": (tmp_path / "b").as_uri(), "dir_info": {}})[1] == f"- uses: acme/gate@{commit}"
+
+
+@pytest.mark.parametrize("source", [None, {"url": "file:///gate.whl", "archive_info": {}}])
+def test_otherwise_it_says_what_to_replace(init, source):
+    assert all("Replace `org/evalgate` with" in text for text in init(source))
+
+
+def test_a_flag_that_names_no_repository_writes_nothing(project):
+    assert (project.evalgate("init", "--action", "evalgate").code, list(project.folder.iterdir())) == (2, [])
