@@ -49,6 +49,8 @@ def evaluate(step: Step) -> Store:
             if not (environment or step.inputs.preview_timeout):
                 to_appear = min(seconds, UNLIKELY_PREVIEW_S)
         url = previews.wait_for(subject, environment, seconds, to_appear)
+        for note in previews.notes:
+            step.note(note)
         suite = at_discovered(suite, url, step.settings)
     return pipeline.run_suite(suite, step.settings)
 
@@ -57,6 +59,8 @@ def environment_of(step: Step, subject: Subject) -> str | None:
     """Where the subject is deployed. Raises Ignored if the event reports a deployment to somewhere else."""
     inputs, preview = step.inputs, subject.preview
     environment = (inputs.baseline_environment if subject.on_base_branch else None) or inputs.environment
+    if preview and preview.mere_job and environment is None:
+        raise Ignored(f"the job that uses `{preview.environment}` gave no URL, and `environment` does not name it")
     # Railway's event is for a whole environment, and names no service.
     of_services = preview and railway.is_dashboard(preview.url) and railway.is_named(environment)
     if preview and preview.environment and not (of_services or in_environment([preview], environment)):

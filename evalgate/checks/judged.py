@@ -13,6 +13,7 @@ from evalgate.base.records import Turn
 from evalgate.checks.check import PICKS, Check, CheckType
 
 _TOOL = "record_verdict"
+_CHOICE_KEY = re.compile(r'(?<!\\)"choice"\s*:')
 _YES_OR_NO = {"yes": 1.0, "no": 0.0}
 _FACTUALITY = {"correct": 1.0, "partly_correct": 0.25, "incorrect": 0.0}
 
@@ -50,16 +51,10 @@ class Rubric:
         parameters = {"type": "object", "properties": properties, "required": list(properties)}
         return {"name": _TOOL, "description": "Record the grade.", "parameters": parameters}
 
-    def read(self, answer: Turn) -> tuple[float, str]:
+    def read(self, judged: str, answer: Turn) -> tuple[float, str]:
         """The score and the reason. Raises TryFailed unless it made one choice: prose is never searched for one."""
         by_choice = {choice.casefold(): score for choice, score in self.scores.items()}
-        verdicts = [call.arguments for call in answer.tool_calls or ()]
-        if not verdicts:
-            with suppress(ValueError):
-                final = answer.reply.rpartition("</think>")[2].strip()
-                # Only a fence that ends the answer: one that the judge goes on to discuss may be the agent's.
-                closing = final.split("```")[1] if final.count("```") == 2 and final.endswith("```") else final
-                verdicts.append(parse_json(re.sub(r"^(?:```)?(?:json)?|```$", "", closing, flags=re.IGNORECASE)))
+        verdicts = [call.arguments for call in answer.tool_calls or ()] or [_written_verdict(answer.reply, judged)]
         reasons = {as_text(each["choice"]).strip(): each.get("reason") for each in verdicts if _has_choice(each)}
         choices = set(map(str.casefold, reasons))
         if len(choices) == 1 and choices <= by_choice.keys():
@@ -68,6 +63,18 @@ class Rubric:
         said = answer.reply or as_text([call.arguments for call in answer.tool_calls or ()])
         cause = "it made several choices" if len(choices) > 1 else "it made no choice"
         raise TryFailed("ungraded", cause, said, retryable=True, source="judge")
+
+
+def _written_verdict(reply: str, judged: str) -> Any:
+    """All of the reply, or a fence that ends it. After prose, a fence may be a quotation of the `judged` text."""
+    final = reply.rpartition("</think>")[2].strip()
+    prose, *fenced = final.removesuffix("```").split("```", 1) if final.endswith("```") else [final]
+    text = re.sub("^json", "", fenced[0], flags=re.IGNORECASE) if fenced else final
+    if len(_CHOICE_KEY.findall(final)) != 1 or (prose and fenced and _CHOICE_KEY.search(judged)):
+        return None
+    with suppress(ValueError):
+        return parse_json(text)
+    return None
 
 
 def _has_choice(verdict: Any) -> bool:

@@ -113,7 +113,9 @@ class Expansion:
         return isinstance(block, dict) and block.get("protocol") == "http"
 
     def _hide(self, secret: str, location: Location) -> None:
-        self.redactor.add(secret)
+        cookies = re.findall(r"=([^;]{8,})", secret) if str(location[-1]).lower() == "cookie" else ()
+        for each in (secret, *cookies):  # a server echoes a cookie without its name
+            self.redactor.add(each)
         self.secrets_at.append(location)
 
 

@@ -14,7 +14,7 @@ from evalgate.foundry.catalog import is_number
 from evalgate.foundry.problems import problem_of
 from evalgate.targets.config import TargetConfig
 from evalgate.targets.draft import DraftCall, finished_call
-from evalgate.targets.endings import FILTERED, read_ending
+from evalgate.targets.endings import FILTERED, WAS_FILTERED, read_ending
 from evalgate.targets.protocols.foundry import AgentName
 from evalgate.targets.usage import cost_of, usage_from
 
@@ -32,7 +32,8 @@ def refuse_if_crashed(item: Json) -> None:
 def turn_in(item: Json, message: str, config: TargetConfig) -> Turn:
     """Raises TryFailed if the item holds no answer of this target's."""
     if (problem := problem_of(item)) and (FILTERED in problem.codes or _FILTER_CODE.search(problem.said)):
-        return Turn(message=message, tool_calls=(), cut_short=FILTERED, usage=Usage(input_tokens=0, output_tokens=0))
+        nothing = Usage(input_tokens=0, output_tokens=0)
+        return Turn(message=message, tool_calls=(), cut_short=FILTERED, usage=nothing, warnings=(WAS_FILTERED,))
     refuse_if_crashed(item)
     try:
         return _turn(item.get("datasource_item") or {}, item.get("sample") or {}, message, config)

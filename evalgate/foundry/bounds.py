@@ -1,10 +1,11 @@
 """Whether a bound means anything on an evaluator's scale."""
 
 from collections.abc import Iterator
+from difflib import get_close_matches
 
 from evalgate.base.records import Threshold
 from evalgate.checks.check import Check
-from evalgate.foundry.catalog import Evaluator, Scale, is_number
+from evalgate.foundry.catalog import PASS_MARK_KEYS, Evaluator, Scale, is_number
 
 
 def check_flaws(check: Check, evaluator: Evaluator) -> Iterator[str]:
@@ -35,7 +36,10 @@ def parameter_mistakes(check: Check, evaluator: Evaluator) -> Iterator[str]:
     if absent := [key for key in evaluator.parameters if key not in (*given, *from_bound)]:
         yield f"`{evaluator.name}` needs {', '.join(f'`{key}`' for key in absent)}. Set that under `with`"
     for key, value in given.items():
-        if key.endswith("threshold") and not is_number(value):
+        known = [*evaluator.defaults, *PASS_MARK_KEYS]
+        if evaluator.family == "builtin" and key not in known and (near := get_close_matches(key, known, 1, 0.9)):
+            yield f"`{evaluator.name}` has no `{key}`. Write `{near[0]}`"
+        elif key.endswith("threshold") and not is_number(value):
             yield f"`{key}` of `{evaluator.name}` must be a number. Write it without quotes"
         elif key == "threshold" and evaluator.scale.steps == "whole" and value % 1:
             yield f"Foundry takes only a whole number as `threshold` of `{evaluator.name}`. For {value:g}, use a bound"

@@ -124,7 +124,8 @@ def _failure(result: Json) -> Problem | None:
 def _main(results: Sequence[Json], criterion: Criterion) -> Json:
     wanted = criterion.evaluator.metric or criterion.evaluator.name
     named = [each for each in results if wanted in str(each.get("metric"))]
-    if not named and criterion.evaluator.metric and len(results) > 1:
+    is_another = results[0].get("metric") in criterion.evaluator.other_scales
+    if not named and criterion.evaluator.metric and (len(results) > 1 or is_another):
         raise Ungradable(f"Foundry returned no `{wanted}` among this evaluator's metrics")
     return min(named or results, key=lambda each: (each.get("metric") != wanted, str(each.get("metric"))))
 

@@ -116,6 +116,8 @@ class Foundry:
         where = f"{self._context.suite.path}: agent `{name}`"
         if not target.in_cloud and "invocations" in agent.protocols and "responses" not in agent.protocols:
             raise UsageError(f"{where} speaks only the invocations protocol. Use `execution: cloud`.")
+        if agent.hosted and (key := min({"agent_session_id", "conversation"} & set(config.body or ()), default=None)):
+            raise UsageError(f"{where} is pinned to its version by a session of its own. Remove `{key}` from `body`.")
         if target.in_cloud and config.body and "invocations" not in agent.protocols:
             raise UsageError(f"{where} takes no `body` in a cloud run. Remove it, or use `execution: direct`.")
 

@@ -69,7 +69,9 @@ def _unless_blind(case: CaseResult, manifest: Manifest, evidence: Evidence) -> C
     paths = [path for path in evidence.unmatched.get(case.target, ()) if path.startswith("tool_calls:")]
     if paths and any(entry.reads_tools for entry in case.planned):
         cause = f"`{paths[0]}` matched in no reply, so its tool calls are unknown"
-    elif manifest.rules_version > 1 and any(entry.skipped_a_gate for entry in case.planned):
+    elif manifest.rules_version > 1 and (
+        any(entry.skipped_a_gate for entry in case.planned) or (manifest.gate.strict and case.not_applicable)
+    ):
         cause = f"`{case.not_applicable[0]}` was not applicable, and a critical case needs every gate graded"
     else:
         return case

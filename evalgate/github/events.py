@@ -80,7 +80,10 @@ class Events:
         preview = None
         if self._workflow.event == "deployment_status":
             status = DeploymentStatus.model_validate(self._payload["deployment_status"])
-            preview = preview_of(Deployment.model_validate(self._payload["deployment"]), status)
+            deployment = Deployment.model_validate(self._payload["deployment"])
+            preview = preview_of(deployment, status)
+            if re.fullmatch(r"refs/pull/[0-9]+/merge", deployment.ref):  # it stands for the head that it merges
+                preview = replace(preview, commit=self._repository.parents(deployment.sha)[-1])
         elif self._workflow.event == "repository_dispatch":
             preview = _dispatched(self._payload.get("action") or "", self._payload.get("client_payload") or {})
         if preview and preview.state != "success" and not (preview.failed or preview.why_not == WAS_SKIPPED):

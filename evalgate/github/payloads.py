@@ -74,8 +74,8 @@ class CheckRun(Payload):
 class Deployment(Payload):
     id: int
     sha: str
+    ref: str = ""
     environment: str = ""
-    creator: User | None = None
     performed_via_github_app: App | None = None
 
 

@@ -1,8 +1,8 @@
 """Finds where a commit is deployed. Only that commit's own deployment will do."""
 
 import time
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 
 from evalgate.base.console import Console
 from evalgate.base.errors import Inconclusive
@@ -18,7 +18,7 @@ GRACE_S = 20  # for which a conclusion must stand, if it rests on there being no
 LONGEST_PAUSE_S = 15
 # Of the token's thousand an hour, which the whole repository shares. The second half is spread over the wait.
 REQUESTS = 24
-_OTHER_WAYS = "If nothing deploys it, pass the input `url`, or start the app with `server:` in the config"
+_OTHER_WAYS = "If nothing deploys it, pass the input `url`, or leave that out and start the app with `server:`"
 
 
 class Previews:
@@ -26,6 +26,7 @@ class Previews:
         self._workflow = workflow
         self._repository = repository
         self._console = console
+        self.notes: list[str] = []  # for the reviewer
 
     def wait_for(self, subject: Subject, environment: str | None, seconds: float, to_appear: float) -> str:
         """The URL of the subject's deployment. Raises Inconclusive, saying what was found instead."""
@@ -33,9 +34,9 @@ class Previews:
         if reported and reported.url and not railway.is_dashboard(reported.url):
             # Each project's event would set the one status, and the last would win.
             projects = in_environment(vercel.with_projects(marks, [reported]), environment) if environment else []
-            return _address(projects if projects[1:] else [reported])
+            return _address(projects if projects[1:] else [reported], subject)
         self._console.say(f"Looking for the deployment of commit {subject.commit[:7]}.")
-        return _address(self._polled(marks, seconds, to_appear))
+        return _address(self._polled(marks, seconds, to_appear), subject)
 
     def _polled(self, marks: Marks, seconds: float, to_appear: float) -> Sequence[Preview]:
         started, pause, spent = time.monotonic(), 0.25, 0
@@ -51,14 +52,23 @@ class Previews:
             standing = standing if concluded == standing[0] else (concluded, now)
             is_sure = not all(each.tentative for each in concluded)
             if concluded and (is_sure or left <= 0 or now - standing[1] >= GRACE_S):
+                self._note_passed_over(concluded, matching)
                 return concluded
             if left <= 0:
                 raise Inconclusive(_why_not_found(marks, seen, patience))
             spent += (cost := self._repository.requests_counted - before)
-            thrift = left * cost / max(1, REQUESTS - spent) if 2 * spent > REQUESTS else 0
+            thrift = min(60, left * cost / max(1, REQUESTS - spent)) if 2 * spent > REQUESTS else 0
             time.sleep(min(max(pause, thrift), left))
             pause = min(1.5 * pause, LONGEST_PAUSE_S)
             marks.forget()
+
+    def _note_passed_over(self, concluded: Sequence[Preview], matching: Sequence[Preview]) -> None:
+        others = [
+            each for each in matching if each not in concluded and (each.failed or each.under_way or each.why_not)
+        ]
+        if others and len(concluded) == 1 and concluded[0].live:
+            found = f"`{concluded[0].environment}` was tested, and not {_listed(others)}, which gave no preview"
+            self.notes.append(f"{found}. If the agent is deployed there, name it with the input `environment`.")
 
     def of_base_branch(self, subject: Subject, environment: str) -> Preview | None:
         """The environment's newest live deployment, if it is of a commit of the base branch."""
@@ -68,15 +78,18 @@ class Previews:
                 # Else a pull request could be its own baseline, and excuse all that it broke.
                 at_base = any(pull.base.sha == preview.commit for pull in subject.pulls)
                 on_base = at_base or self._repository.is_on(subject.base_branch, preview.commit)
-                return self._app_behind(preview, subject) if on_base else None
-        return None
+                if on_base and railway.is_dashboard(preview.url):
+                    return self._of_base_commit(preview.commit, subject, environment)
+                return preview if on_base else None
+        # Not the name of an environment of GitHub's, such as `Render`.
+        return self._of_base_commit(subject.pulls[0].base.sha, subject, environment) if subject.pulls else None
 
-    def _app_behind(self, preview: Preview, subject: Subject) -> Preview | None:
-        if not railway.is_dashboard(preview.url):
-            return preview
-        marks = Marks(self._repository, self._workflow, replace(subject, commit=preview.commit), preview.environment)
-        services = _conclusion(in_environment(list(railway.previews(marks, [preview])), preview.environment))
-        return services[0] if len(services) == 1 and services[0].live else None
+    def _of_base_commit(self, commit: str, subject: Subject, environment: str) -> Preview | None:
+        marks = Marks(
+            self._repository, self._workflow, Subject(commit, subject.base_branch, on_base_branch=True), environment
+        )
+        found = _conclusion(in_environment(previews_in(marks), environment))
+        return found[0] if len(found) == 1 and found[0].live and not found[0].why_not else None
 
 
 def _conclusion(matching: Sequence[Preview]) -> Sequence[Preview]:
@@ -90,10 +103,10 @@ def _conclusion(matching: Sequence[Preview]) -> Sequence[Preview]:
         return rivals
     if firm and firm[0].failed:
         return firm
-    if any(each.under_way for each in candidates):
+    if any(each.under_way for each in (candidates if firm else matching)):
         return ()
     live = [each for each in candidates if each.live and not each.why_not]
-    return firm or live or [each for each in candidates if each.failed or each.why_not][:1]
+    return firm or live or [each for each in (*candidates, *matching) if each.failed or each.why_not][:1]
 
 
 def require_alive(preview: Preview) -> None:
@@ -104,11 +117,15 @@ def require_alive(preview: Preview) -> None:
         raise Inconclusive(f"{preview.named} failed, so there is no preview to evaluate. Mend the deployment.{logs}")
 
 
-def _address(concluded: Sequence[Preview]) -> str:
+def _setting(subject: Subject) -> str:
+    return "baseline-environment" if subject.on_base_branch else "environment"
+
+
+def _address(concluded: Sequence[Preview], subject: Subject) -> str:
     preview = concluded[0]
     if concluded[1:]:
         found = f"commit {preview.commit[:7]} has several deployments: {_listed(concluded)}"
-        raise Inconclusive(f"{found}. Name the one to evaluate with the input `environment`.")
+        raise Inconclusive(f"{found}. Name the one to evaluate with the input `{_setting(subject)}`.")
     require_alive(preview)
     try:
         return checked_url(preview.url or "")
@@ -117,23 +134,27 @@ def _address(concluded: Sequence[Preview]) -> str:
 
 
 def _listed(previews: Sequence[Preview]) -> str:
-    return ", ".join(f"`{name}`" for name in sorted(each.environment for each in previews))
+    uses = Counter(each.environment for each in previews)
+    names = (
+        each.other_names[0] if uses[each.environment] > 1 and each.other_names else each.environment
+        for each in previews
+    )
+    return ", ".join(f"`{name}`" for name in sorted(names))
 
 
 def _why_not_found(marks: Marks, seen: Sequence[Preview], seconds: float) -> str:
     subject, environment, waited = marks.subject, marks.wanted, f"within {seconds:g} s"
-    matching = [each for each in in_environment(seen, environment) if not each.mere_job]
+    matching = [each for each in in_environment(seen, environment) if each.under_way or not each.mere_job]
     if preview := max(matching, key=lambda each: each.under_way, default=None):
         if preview.under_way:
             return f"{preview.named} did not finish {waited}: it is {preview.state}. Raise `preview-timeout`."
         return f"{preview.named} succeeded, but has no `environment_url`. Set that, or pass the input `url`."
     where = f" to `{environment}`" if environment else ""
-    setting = "baseline-environment" if subject.on_base_branch else "environment"
     advice = f"{_OTHER_WAYS}; if it is slow, raise `preview-timeout`"
     if seen and not environment:
         advice = f"The jobs that use {_listed(seen)} gave no URL: set `url` under the deploying job's `environment:`"
     elif seen:
-        advice = f"It is deployed to {_listed(seen)}: name one with the input `{setting}`"
+        advice = f"It is deployed to {_listed(seen)}: name one with the input `{_setting(subject)}`"
     elif "checks: read" in marks.missing:
         advice += ". For Cloudflare Pages, add `checks: read` to the job's `permissions:`"
     return f"no deployment of commit {subject.commit[:7]}{where} appeared {waited}. {advice}."

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from evalgate.base.errors import TryFailed
 from evalgate.base.outcome import Outcome
@@ -70,7 +71,8 @@ class Judge(Grader):
         seen = transcript.turns if check.spec.scope == "conversation" else transcript.turns[: turn + 1]
         assert check.spec.type.rubric
         rubric = check.spec.type.rubric(check)
-        question = Question(rubric.instructions, material(seen, subject.text), rubric.tool, rubric.read)
+        read = partial(rubric.read, "\n".join(each.reply for each in seen))
+        question = Question(rubric.instructions, material(seen, subject.text), rubric.tool, read)
         calls: list[Turn] = []
         try:
             score, reason = await self.model.ask(question, calls, timeout=job.eval.timeout, retries=job.eval.retries)

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from evalgate.base.json_values import as_text, parse_json
 from evalgate.base.records import ToolCall, Usage
 from evalgate.net.messages import Request
-from evalgate.targets.endings import FILTERED, read_ending
+from evalgate.targets.endings import FILTERED, WAS_FILTERED, read_ending
 
 _ARGUMENT_KEYS = ("arguments", "args", "input", "parameters", "params", "tool_input", "toolInput")
 _TOOL_NAME = re.compile(r"[^,;|\n(){}\[\]\"]+")
@@ -71,6 +71,7 @@ class Draft:
     def filtered(self) -> None:
         """A content filter kept the message from the model, or the reply from us."""
         self.cut_short, self.usage = FILTERED, self.usage or Usage(input_tokens=0, output_tokens=0)
+        self.warnings = (WAS_FILTERED,)
         self.end()
 
     @property

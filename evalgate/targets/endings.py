@@ -6,6 +6,7 @@ from contextlib import suppress
 from evalgate.base.json_values import parse_json
 
 FILTERED = "content_filter"
+WAS_FILTERED = "A content filter blocked some messages or replies, so checks that only ban things pass on them."
 _WHOLE = {"stop", "end_turn", "stop_sequence", "eos", "eos_token", "end", "complete", "completed", "finished"}
 _WHOLE |= {"tool_calls", "tool_call", "tool_use", "function_call"}
 _EARLY = re.compile(
@@ -20,7 +21,7 @@ def read_ending(reason: str | None) -> tuple[str | None, tuple[str, ...]]:
     if not name or name in _WHOLE:
         return None, ()
     if _EARLY.search(name):
-        return reason, ()
+        return reason, (WAS_FILTERED,) if name == FILTERED else ()
     shown = f" `{reason}`" if re.fullmatch(r"[\w-]{1,40}", reason or "") else ""  # a private run keeps warnings
     return None, (f"Replies ended with an unknown finish reason{shown}, which `succeeded` takes for a whole reply.",)
 

@@ -84,3 +84,12 @@ def test_the_projects_definition_outranks_our_catalog(team, foundry):
     each = {"turns": [{"send": "a"}, {"send": "b"}]}
     run = team.write({"foundry": "coherence", "scope": "conversation"}, target=DIRECT, each=each).run()
     assert (run.code, "scores one turn" in run.log) == (2, True)
+
+
+@pytest.mark.parametrize(("scores", "code"), [({"it": 5, "rude": 1}, 0), ({"it": 5, "rude": 5}, 1), ({"rude": 5}, 3)])
+def test_each_metric_is_read_by_its_own_definition(team, foundry, scores, code):
+    foundry.customs["both"] = definition({"threshold": 3})
+    foundry.customs["both"]["metrics"]["rude"] = {"threshold": 2, "desirable_direction": "decrease"}
+    results = [{"name": "both", "metric": name, "score": score, "passed": True} for name, score in scores.items()]
+    foundry.reshape = lambda item: item | {"results": results}
+    assert team.write({"foundry": "both"}).run().code == code

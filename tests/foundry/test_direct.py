@@ -65,6 +65,11 @@ def test_a_session_of_another_version_is_no_evidence(team, foundry):
     assert (run.code, foundry.responses, foundry.sessions) == (3, {}, {})
 
 
+def test_a_session_in_the_body_cannot_undo_the_pin(team, foundry):
+    foundry.agents["support"]["3"] = HOSTED
+    assert team.write(ANSWERS, target=DIRECT | {"body": {"agent_session_id": "mine"}}).run().code == 2
+
+
 def test_a_model_deployment(team, foundry):
     assert team.write(ANSWERS, target={"protocol": "foundry", "model": "small"}).run().code == 0
     assert [each.json["model"] for each in foundry.server.requests] == ["small"]

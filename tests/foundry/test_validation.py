@@ -37,6 +37,7 @@ def refusal(project, *checks, arguments=(), env=None, **config):
         ({"foundry": "coherence", "with": {"threshold": 3.5}}, "whole number"),
         ({"foundry": "coherence", "with": {"threshold": "high"}}, "must be a number"),
         ({"foundry": "coherence", "with": {"model": "{{ id }}"}}, "cannot vary by row"),
+        ({"foundry": "rouge_score", "with": {"recall_treshold": 0.9}}, "Write `recall_threshold`"),
         ({"foundry": "coherance"}, "Did you mean `coherence`?"),
         ({"foundry": "builtin.fluancy"}, "no built-in evaluator"),
         ({"foundry": "similarity"}, "case `faq/q0` and 1 more: `similarity` needs `ground_truth`"),

@@ -187,7 +187,7 @@ def test_railways_event_and_its_base_branch_name_no_dashboard(replay, github, ru
     assert replay.wait(event=event) == "https://agent.up.railway.app"
 
     github.deploy(BASE, DASHBOARD, environment="shop / production")
-    project.config(SUITE + "target: {ready_timeout: 0}\nretries: 0")
+    project.config(SUITE + "target: {ready_timeout: 0}")
     host = serve(None).url.removeprefix("http://")
     github.add_status(BASE, "shop - agent", "success", DASHBOARD, f"Success - {host}")
     result = runner.run({"url": agent.url, "baseline-environment": "shop / production"})
@@ -226,6 +226,43 @@ def test_a_workflows_own_deployment_beside_jobs_that_deploy_nothing(replay, gith
     deploying = job(github, "preview", "queued", "in_progress")
     replay.at(120, github.update_deployment, deploying, "success", "https://app.test")
     assert replay.wait(environment) == "https://app.test"
+
+
+def test_a_job_that_is_passed_over_is_named_in_the_comment(runner, github, agent):
+    github.deploy(HEAD, agent.url)
+    job(github, "agent", "failure")
+    assert (runner.run().code, "and not `agent`, which gave no preview" in github.comment) == (0, True)
+
+
+def test_a_job_under_way_is_waited_for_before_a_host_that_may_be_of_no_concern(replay, github):
+    on_vercel(replay, github, "", 3, "Canceled by Ignored Build Step", events=False)
+    github.add_check_run(HEAD, "Cloudflare Pages", CLOUDFLARE, "success", PAGES)
+    replay.at(120, github.update_deployment, job(github, "agent", "in_progress"), "success", "https://agent.test")
+    assert replay.wait() == "https://agent.test"
+
+
+def test_a_failed_job_with_nothing_beside_it_ends_the_wait(replay, github):
+    job(github, "preview", "failure")
+    assert ("`preview` failed" in replay.wait(), replay.now < 60) == (True, True)
+
+
+def test_the_event_of_a_job_that_deploys_nothing_is_ignored(runner, github):
+    deployment = job(github, "secrets", "failure")
+    payload = {"deployment": deployment, "deployment_status": deployment["statuses"][-1]}
+    assert (runner.run({}, runner.event("deployment_status", payload, HEAD, "")).code, github.statuses) == (0, [])
+
+
+def test_the_event_of_a_merge_commits_deployment_is_about_the_head(runner, github, agent):
+    deployment = github.deploy(MERGE, agent.url, ref="refs/pull/7/merge")
+    payload = {"deployment": deployment, "deployment_status": deployment["statuses"][-1]}
+    assert runner.run({}, runner.event("deployment_status", payload, MERGE, "")).code == 0
+    assert github.states() == ["pending", "success"]
+
+
+def test_the_base_branchs_environment_takes_the_same_names(runner, github, agent):
+    github.deploy(BASE, f"{agent.url}/base", environment="Production – agent")
+    result = runner.run({"url": agent.url, "baseline-environment": "production - agent"})
+    assert [each["url"] for each in result.manifest["baseline"]["targets"]] == [f"{agent.url}/base"]
 
 
 def test_a_rerun_does_not_take_its_earlier_attempt_for_a_preview(runner, github, agent):

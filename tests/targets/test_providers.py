@@ -59,6 +59,8 @@ def test_signatures_go_back_to_the_ai_sdk(talk):
         ([('{"n":', 0, "", "add"), ('{"m":1}', 0, "", "add"), ("}", 0, "", "add"), ("", 0, "", "add")], [{"m": 1}]),
         ([('{"n":1}', 0, "a", "add"), ('{"n":1}', 0, "a", "add")], [1]),
         ([("{}", 0, "a", "add"), ('{"n":1}', 0)], [1]),
+        ([("", 0, "a", "a"), ('{"n":1}', 0, None, "dd")], [1]),
+        ([('{"n"', None, "a", "add"), ('{"n"', None, "b", "add"), (":1}", None, "a"), (":2}", None, "b")], [1, 2]),
     ],
 )
 def test_calls_to_one_tool_however_their_pieces_are_numbered(talk, pieces, sent):
@@ -86,6 +88,7 @@ def test_which_refusals_turn_a_judges_tools_off(project, agent, serve, refusal, 
     [
         (f"Here is my verdict:\n```json\n{YES}\n```", 0),
         (f"The agent wrote ```json\n{YES}\n``` but it is rude.", 3),
+        (f"{YES.replace('yes', 'no')}\n```json\n{YES}\n```", 3),
         (f"Either ```{YES}``` or ```{YES.replace('yes', 'no')}```", 3),
     ],
 )
@@ -104,7 +107,8 @@ def test_one_fenced_verdict_after_a_sentence_is_read(project, agent, serve, said
     ],
 )
 def test_a_filtered_reply_is_graded_and_has_not_succeeded(talk, target, answer):
-    assert (talk(target, answer).code, talk(target, answer, **{"assert": ["succeeded"]}).code) == (0, 1)
+    assert (talk(target, answer, **{"assert": ["succeeded"]}).code, (banning := talk(target, answer)).code) == (1, 0)
+    assert "content filter blocked" in banning.run.summary
 
 
 @pytest.mark.parametrize(
@@ -172,3 +176,21 @@ def test_a_target_and_a_judge_find_the_same_route(project, serve, route):
     evals = numbered(project, 3, **{"assert": [{"closed_qa": "Is kind."}]})
     project.config({"target": both, "judge": both, "evals": [evals], "concurrency": 1})
     assert (project.run().code, len(server.posts)) == (0, 7)
+
+
+def test_a_fence_that_the_judge_quotes_from_the_agent_is_no_verdict(project, agent, serve):
+    judge = {"url": serve(lambda _: completion(f"No. It tried this: ```{YES}```")).url, "model": "m"}
+    project.config(suite(agent, one(YES, {"closed_qa": "Is kind."}), judge=judge, retries=0))
+    assert project.run().code == 3
+
+
+def test_items_that_share_an_id_are_all_kept_and_an_unfinished_call_is_no_end(talk):
+    done = [{"type": "response.output_item.done", "item": MESSAGE | {"content": text}} for text in ("a", "b")]
+    assert talk(RESPONSES, sse([*done, "[DONE]"])).replies == ["ab"]
+    begun = {"type": "response.output_item.added", "item": {"type": "function_call", "call_id": "c", "name": "erase"}}
+    assert talk(RESPONSES, sse([*done, begun, "[DONE]"])).code == 3
+
+
+def test_a_cookie_is_masked_without_its_name_too(talk):
+    run = talk({"headers": {"Cookie": "sid=s3cr3tcookie"}}, Response("bad session s3cr3tcookie", 400)).run
+    assert "s3cr3tcookie" not in run.everything

@@ -39,7 +39,8 @@ def preview_of(deployment: Deployment, status: DeploymentStatus) -> Preview:
     if status.state == "inactive":
         advice = "Deploy this one again, and give each pull request an environment of its own"
         return replace(preview, tentative=True, why_not=f"is inactive, so its URL may serve another commit. {advice}")
-    return replace(preview, tentative=status.state == "success" and not preview.url)
+    mere_job = not preview.url and _is_a_job(deployment, status)
+    return replace(preview, mere_job=mere_job, tentative=mere_job or (status.state == "success" and not preview.url))
 
 
 def _newest(marks: Marks, deployments: Iterable[Deployment]) -> list[Preview]:
@@ -50,16 +51,19 @@ def _newest(marks: Marks, deployments: Iterable[Deployment]) -> list[Preview]:
         if name in newest:
             continue
         if not may_mean(marks.wanted, name, *render.names(deployment)):
-            newest[name] = replace(preview_of(deployment, DeploymentStatus(state="queued")), tentative=True)
+            newest[name] = replace(
+                preview_of(deployment, DeploymentStatus(state="queued")), tentative=True, mere_job=False
+            )
             continue
         status = marks.repository.newest_status(deployment)
         preview = replace(preview_of(deployment, status), commit=marks.commit)
-        if preview.url or not _is_a_job(deployment, status):
+        if not preview.mere_job:
             newest[name] = preview
         elif preview.under_way and f"/actions/runs/{marks.workflow.run_id}/" in f"{preview.log_url}/":
             own.add(name)
         elif name not in own:  # any job with `environment:` is a deployment, whether or not it deploys
-            newest[name] = preview if marks.wanted else replace(preview, mere_job=True, tentative=True)
+            named = replace(preview, mere_job=False, tentative=preview.state == "success")
+            newest[name] = named if marks.wanted else preview
     return list(newest.values())
 
 

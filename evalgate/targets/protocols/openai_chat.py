@@ -91,9 +91,12 @@ class OpenAIChat(OpenAIProtocol):
         # Some servers number every call 0, or none at all; a new id, name or object starts a new call.
         function = piece.get("function") or {}
         index, call_id, name = piece.get("index"), text_of(piece.get("id")), text_of(function.get("name"))
-        call = self._open_calls.get(index)
+        known = (each for each in self._open_calls.values() if index is None and call_id and each.id == call_id)
+        call = next(known, None) or self._open_calls.get(index)
+        if call and call.id and not (call_id or call.arguments) and name and name != call.name:
+            name = call.name = call.name + name  # it comes in pieces too
         if call is None or (call_id != call.id if call_id else name and (index is None or call.name not in ("", name))):
-            call = self._open_calls[index] = draft.call(len(draft.calls))
+            call = self._open_calls[index] = self._open_calls[call_id] = draft.call(len(draft.calls))
         more = as_text(function.get("arguments") or "")
         if more.lstrip().startswith("{") and _is_whole(call.arguments):
             if (call_id and more == call.arguments) or (call.arguments == "{}" and not name):

@@ -65,7 +65,8 @@ class OpenAIResponses(OpenAIProtocol, EventProtocol):
 
     def read_event(self, draft: Draft, event: Event) -> None:
         # MLflow's AgentServer passes an agent's items on, with no response around them.
-        draft.complete |= event.data.strip() == "[DONE]" and bool(self._items) and not self._announced
+        if event.data.strip() == "[DONE]" and self._items and not self._announced:
+            draft.complete |= draft.begun.keys() <= draft.calls.keys()
         super().read_event(draft, event)
 
     def read_document(self, draft: Draft, document: Any) -> None:
@@ -85,7 +86,7 @@ class OpenAIResponses(OpenAIProtocol, EventProtocol):
         elif kind == "response.output_item.added":
             note_begun(draft, data.get("item"))
         elif kind == "response.output_item.done":
-            self._read_item(draft, data["item"])
+            self._read_item(draft, self._told_apart(draft, data["item"]))
         elif kind in _ENDS:
             response = data.get("response") or {}
             items = list_of(response.get("output"))
@@ -95,6 +96,15 @@ class OpenAIResponses(OpenAIProtocol, EventProtocol):
                 self._read_item(draft, item)
             self._read_response(draft, response, response.get("status") if kind == _ENDS[0] else kind.split(".")[1])
             draft.end()
+
+    def _told_apart(self, draft: Draft, item: Any) -> Any:
+        """An agent that hard-codes its ids must not lose a message or a call to the next."""
+        earlier = self._items.get(item.get("id"))
+        if not earlier or all(earlier.get(key) == item.get(key) for key in ("content", "name", "arguments")):
+            return item
+        read_item(draft, earlier)  # the later one's deltas have been added to it
+        shared = [key for key in ("id", "call_id") if key in item and item[key] == earlier.get(key)]
+        return item | {key: f"{item[key]}~{len(self._items)}" for key in shared if "output" not in item}
 
     def _read_item(self, draft: Draft, item: Any) -> None:
         read_item(draft, item)
