@@ -74,6 +74,8 @@ inputs:
     description: Compare with the agent that is live at this URL.
   baseline-agent:
     description: Compare with this Foundry agent, as NAME:VERSION.
+  baseline-ref:
+    description: "Compare with the target as this git ref has it. `base` is the pull request's base commit."
   baseline:
     description: Compare with an earlier run's output folder.
 

@@ -45,8 +45,8 @@ def write_suite(folder: Path, cases: int, wrong_every: int | None = None) -> Non
     (folder / "evalgate.yml").write_text(CONFIG)
 
 
-def evalgate(url: str, *flags: str) -> list[str]:
-    return [str(Path(sys.executable).with_name("evalgate")), "run", "--url", url, *flags]
+def evalgate(*flags: str) -> list[str]:
+    return [str(Path(sys.executable).with_name("evalgate")), "run", *flags]
 
 
 def results(folder: Path) -> dict:

@@ -12,7 +12,7 @@ from benchmarks.harness import agent, evalgate, measure, results, write_suite
 def long_replies(folder: Path, rounds: int) -> str:
     write_suite(folder, 5000, wrong_every=2)
     with agent("--padding", "200000") as url:
-        runs = [measure(evalgate(url, "--concurrency", "64"), folder) for _ in range(rounds)]
+        runs = [measure(evalgate("--url", url, "--concurrency", "64"), folder) for _ in range(rounds)]
     counts = results(folder)["counts"]
     graded = counts["passed"] + counts["behavior_failure"]
     peak = median(run.peak_mb for run in runs)
@@ -24,7 +24,7 @@ def rate_limit(folder: Path, rounds: int) -> str:
     ratios, passed = [], []
     with agent("--places", "5") as url:
         for _ in range(rounds):
-            polite, greedy = (measure(evalgate(url, "--concurrency", width), folder) for width in ("5", "64"))
+            polite, greedy = (measure(evalgate("--url", url, "--concurrency", width), folder) for width in ("5", "64"))
             ratios.append(greedy.wall_s / polite.wall_s)
             passed.append(results(folder)["counts"]["passed"])
     return (
@@ -37,7 +37,7 @@ def faults(folder: Path, rounds: int) -> str:
     outcomes = []
     for rate in ["0", *["0.1"] * rounds]:
         with agent("--fault-rate", rate) as url:
-            measure(evalgate(url, "--concurrency", "64", "--retries", "5", "--timeout", "2"), folder)
+            measure(evalgate("--url", url, "--concurrency", "64", "--retries", "5", "--timeout", "2"), folder)
         outcomes.append([results(folder)[key] for key in ("verdict", "counts", "cases")])
     records = (folder / "evalgate-results/attempts.jsonl").read_text().splitlines()
     failed = sum(json.loads(line)["fault"] is not None for line in records)

@@ -33,7 +33,7 @@ def run_once(tool: str, cases: int, url: str, peers: Path) -> Measured:
         folder, env = Path(name), {}
         write_suite(folder, cases)
         if tool == "evalgate":
-            command = evalgate(url, "--concurrency", CONCURRENCY)
+            command = evalgate("--url", url, "--concurrency", CONCURRENCY)
         elif tool == "promptfoo":
             write_promptfoo_suite(folder, url)
             quiet = ["--no-cache", "--no-table", "--no-progress-bar"]

@@ -4,9 +4,10 @@ import argparse
 import io
 import os
 import sys
+import tempfile
 import traceback
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -22,8 +23,8 @@ from evalgate.base.text import counted
 from evalgate.config.options import DEFAULT_OUT, FLAGS, Options, parse_options
 from evalgate.config.settings import Settings
 from evalgate.report.terminal import print_report
-from evalgate.starter.scaffold import write_starter
 from evalgate.store.folder import Store
+from evalgate.suite.trees import local_tree
 from evalgate.version import __version__
 
 
@@ -87,6 +88,10 @@ def _parser() -> argparse.ArgumentParser:
     by_name["merge"].add_argument("folders", nargs="+", type=Path, metavar="DIR", help="A leg's output folder.")
     by_name["report"].add_argument("folder", type=Path, metavar="DIR", help="A run's output folder.")
     by_name["init"].add_argument("--action", metavar="OWNER/REPO[@REF]", help="Default: where this was installed from.")
+    kinds = by_name["init"].add_mutually_exclusive_group()
+    kinds.add_argument("--url", help="The agent is always at this URL. Default: at each pull request's preview.")
+    kinds.add_argument("--function", metavar="FILE:NAME", help="It is this Python function.")
+    kinds.add_argument("--foundry", metavar="NAME[:VERSION]", help="It is this Foundry agent.")
     by_name["demo"].add_argument("--broken", action="store_true", help="Serve a broken agent, to see a red gate.")
     for name in ("merge", "demo"):
         by_name[name].add_argument("--out", type=Path, default=DEFAULT_OUT, metavar="DIR", help="The output folder.")
@@ -120,7 +125,8 @@ def _run(given: argparse.Namespace, settings: Settings) -> int:
 def _evaluate(settings: Settings) -> int:
     with claimed(settings.options.out_path):
         try:
-            store = pipeline.run_suite(pipeline.load(settings), settings)
+            with _with_tree(settings) as settings:
+                store = pipeline.run_suite(pipeline.load(settings), settings)
         except RunError as error:
             pipeline.record_refusal(error, settings)
             raise
@@ -133,6 +139,15 @@ def _evaluate(settings: Settings) -> int:
         return _show(store, settings.console)
 
 
+@contextmanager
+def _with_tree(settings: Settings) -> Iterator[Settings]:
+    if (ref := settings.options.baseline_ref) is None:
+        yield settings
+        return
+    with tempfile.TemporaryDirectory(prefix="evalgate-", ignore_cleanup_errors=True) as scratch:
+        yield replace(settings, baseline_tree=local_tree(settings.options, ref, Path(scratch)))
+
+
 def _show(store: Store, console: Console) -> int:
     report = pipeline.draw(store)
     print_report(report, console, store.folder)
@@ -141,7 +156,8 @@ def _show(store: Store, console: Console) -> int:
 
 def _validate(given: argparse.Namespace, settings: Settings) -> int:
     """Find every mistake in the config and its datasets, with no call to any agent."""
-    suite = pipeline.load(_with(_options(given, settings), settings), offline=True)
+    with _with_tree(_with(_options(given, settings), settings)) as settings:
+        suite = pipeline.load(settings, offline=True)
     for warning in (*suite.advice, *suite.notes):
         settings.console.warn(warning)
     cases = sum(len(eval_.cases) for eval_ in suite.evals)
@@ -170,7 +186,9 @@ def _report(given: argparse.Namespace, settings: Settings) -> int:
 
 def _init(given: argparse.Namespace, settings: Settings) -> int:
     """Write a config and a workflow to start from."""
-    write_starter(Path(), given.action, settings.console)
+    from evalgate.starter.scaffold import start_for, write_starter
+
+    write_starter(Path(), start_for(given.url, given.function, given.foundry), given.action, settings.console)
     return 0
 
 

@@ -29,6 +29,7 @@ from evalgate.run.context import RunContext
 from evalgate.run.engine import Engine, Producer, until_stopped
 from evalgate.run.graders import Grader, Graders, Judge
 from evalgate.run.plan import Job, bare_manifest, manifest_for
+from evalgate.run.ref_side import start_ref_side
 from evalgate.run.regrade import StoredConversations
 from evalgate.run.server import running
 from evalgate.run.workers import Workers
@@ -42,6 +43,7 @@ from evalgate.suite.load import load_suite
 from evalgate.suite.types import Suite
 from evalgate.targets.agent import Agent
 from evalgate.targets.model_client import ModelClient
+from evalgate.targets.target import Target
 
 if TYPE_CHECKING:
     from evalgate.foundry.service import Foundry
@@ -84,7 +86,7 @@ def run_suite(suite: Suite, settings: Settings) -> Store:
         if suite.config.mlflow and not (stop and stop.cancelled):
             from evalgate.mlflow.reporter import report_to_mlflow
 
-            if link := report_to_mlflow(suite.config.mlflow, report_of(store), settings):
+            if link := report_to_mlflow(suite.config.mlflow, report_of(store), run.runtime):
                 store.amend(links=(*store.manifest.links, link))
     except KeyboardInterrupt:  # cancelled while the engine was not there to hear it
         _seal(store, stop=Stop(verdict="inconclusive", message="the run was cancelled", cancelled=True))
@@ -119,14 +121,17 @@ async def _carry_out(run: RunContext, stored: StoredConversations | None) -> Non
             stack.enter_context(interrupting_blocked(lambda: run.seconds_left < 0 or bool(settings.cancellation.cause)))
         await stack.enter_async_context(run.progress.showing())
         if suite.config.server:
-            await stack.enter_async_context(running(suite.config.server, suite, settings))
+            await stack.enter_async_context(
+                running(suite.config.server, run.runtime.folder, settings, private=run.runtime.private)
+            )
         foundry = None
         if uses_foundry(suite, settings):
             from evalgate.foundry.service import Foundry
 
             foundry = await stack.enter_async_context(Foundry(run))
         graders = await _graders(run, foundry, stack)
-        workers = Workers(run, graders, stored.agent_for if stored else _agents(run, foundry, stack))
+        agent_for = partial(stored.agent_for, run.runtime) if stored else await _agents(run, foundry, stack)
+        workers = Workers(run, graders, agent_for)
         in_cloud = [name for name, target in suite.targets.items() if target.in_cloud and not stored]
         producers: dict[str, Producer] = dict.fromkeys(suite.targets, workers)
         if foundry and in_cloud:
@@ -134,23 +139,26 @@ async def _carry_out(run: RunContext, stored: StoredConversations | None) -> Non
         await Engine(run, graders, producers, partial(Workers, run, graders)).carry_out()
 
 
-def _agents(run: RunContext, foundry: "Foundry | None", stack: AsyncExitStack) -> Callable[[Job], Agent]:
-    agents = {}
-    for side, targets in (("head", run.suite.targets), ("baseline", run.suite.baseline_targets)):
-        for name, target in targets.items():
-            if foundry and on_foundry(target):
-                agents[side, name] = foundry.agent(target)
-            else:
-                started_here = run.suite.config.server is not None and is_loopback(target.config.url)
-                agents[side, name] = target.protocol.connect(run.deadline, direct=started_here)
-            stack.push_async_callback(agents[side, name].aclose)
-    return lambda job: agents[job.side, job.target.name]
+async def _agents(run: RunContext, foundry: "Foundry | None", stack: AsyncExitStack) -> Callable[[Job], Agent]:
+    suite = run.suite
+
+    def connected(target: Target) -> Agent:
+        started_here = bool(suite.config.server or suite.baseline_server) and is_loopback(target.config.url)
+        runtime = replace(run.runtime, folder=target.folder.absolute(), direct=started_here)
+        agent = foundry.agent(target) if foundry and on_foundry(target) else target.protocol.connect(runtime)
+        stack.push_async_callback(agent.aclose)
+        return agent
+
+    sides = {"head": suite.targets, "baseline": suite.baseline_targets}
+    agents = {side: {name: connected(target) for name, target in targets.items()} for side, targets in sides.items()}
+    await start_ref_side(run, agents["baseline"], stack)
+    return lambda job: agents[job.side][job.target.name]
 
 
 async def _graders(run: RunContext, foundry: "Foundry | None", stack: AsyncExitStack) -> Graders:
     graders: dict[GraderName, Grader] = {}
     judge = run.suite.config.judge
-    model = ModelClient.at_url(judge, run.deadline) if judge and judge.url else foundry and foundry.judge_model()
+    model = ModelClient.at_url(judge, run.runtime) if judge and judge.url else foundry and foundry.judge_model()
     if model:
         stack.push_async_callback(model.aclose)
         graders["judge"] = Judge(model)

@@ -5,6 +5,7 @@ from evalgate.base.errors import UsageError
 from evalgate.base.git import git_folder, head_commit
 from evalgate.github.failures import GitHubError
 from evalgate.github.subject import Subject
+from evalgate.suite.types import Suite
 
 # For a fork, GitHub gives these no secrets and a read-only token.
 _WITHOUT_SECRETS = ("pull_request", "pull_request_review", "pull_request_review_comment")
@@ -20,7 +21,8 @@ _REFS = {
 }
 
 
-def require_right_checkout(step: Step, subject: Subject) -> None:
+def require_right_checkout(step: Step, subject: Subject) -> bool:
+    """Whether the workspace holds the commit under test. It may not, with `allow-base-checkout`."""
     workflow, inputs = step.workflow, step.inputs
     # The two differ where the repository, or a second one, is checked out into a folder.
     places = (workflow.workspace, inputs.options.config_path.parent)
@@ -39,8 +41,8 @@ def require_right_checkout(step: Step, subject: Subject) -> None:
             f"or evals could send anywhere. Check out `{subject.base_branch}` and set `allow-base-checkout`, or set "
             "`allow-fork-config` if someone has read the fork's changes."
         )
-    if inputs.allow_base_checkout or any(_is_under_test(step, subject, commit) for commit in commits):
-        return
+    if (is_under_test := any(_is_under_test(step, subject, each) for each in commits)) or inputs.allow_base_checkout:
+        return is_under_test
     step.amend_origin(commit=commits[0])  # tells a later merge to leave the status alone too
     wanted = f"the head of pull request {subject.number}" if subject.pulls else "the commit under test"
     found = f"the workspace is at commit {commits[0][:7]}, but {wanted} is {subject.commit[:7]}, so the status stays."
@@ -55,6 +57,17 @@ def require_right_checkout(step: Step, subject: Subject) -> None:
         f"{found} Check it out with `actions/checkout` and `ref: {ref}`, or set `allow-base-checkout` to run the "
         "workspace's evals against it."
     )
+
+
+def refuse_agents_in_workspace(suite: Suite) -> None:
+    """For a workspace that is not the commit under test: the base branch would pass in the pull request's name."""
+    own = [name for name, each in suite.targets.items() if each.protocol.runs_from_workspace or each.config.system_file]
+    if own or suite.config.server:
+        what = f"target `{own[0]}`" if own else "the app that `server:` starts"
+        found = f"{suite.path}: {what} is in the workspace, which `allow-base-checkout` leaves at another commit"
+        raise UsageError(
+            f"{found}, so the commit under test would not be tested. Check that one out, or test its preview."
+        )
 
 
 def _is_under_test(step: Step, subject: Subject, commit: str) -> bool:

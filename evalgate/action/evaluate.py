@@ -3,7 +3,8 @@
 from dataclasses import replace
 
 from evalgate import pipeline
-from evalgate.action.checkout import require_right_checkout
+from evalgate.action.baseline_ref import tree_for
+from evalgate.action.checkout import refuse_agents_in_workspace, require_right_checkout
 from evalgate.action.step import Step
 from evalgate.github.baselines import Baselines
 from evalgate.github.failures import GitHubError
@@ -23,13 +24,19 @@ UNLIKELY_PREVIEW_S = 20  # for a deployment to show up at all, after a deploy st
 def evaluate(step: Step) -> Store:
     subject = step.find_subject()
     environment = environment_of(step, subject)
-    require_right_checkout(step, subject)
+    holds_subject = require_right_checkout(step, subject)
     step.open_feedback(subject)
     step.inputs.require_valid()
     discovering = step.inputs.url_is_empty or environment is not None
     on_base_branch = subject.on_base_branch and not step.regraded
     step.settings = replace(step.settings, discovering=discovering, on_base_branch=on_base_branch)
+    if ref := step.inputs.options.baseline_ref:
+        tree = tree_for(step, subject, ref)
+        options = replace(step.settings.options, baseline_ref=ref if tree else None)
+        step.settings = replace(step.settings, options=options, baseline_tree=tree)
     suite = pipeline.load(step.settings)
+    if not (holds_subject or step.regraded):
+        refuse_agents_in_workspace(suite)
     step.records_baseline, step.private = suite.records_baseline, suite.config.report.private
     step.announce(step.title)
 
@@ -83,7 +90,7 @@ def _carry_trend_forward(step: Step, subject: Subject) -> None:
 def _with_baseline(step: Step, subject: Subject, suite: Suite, previews: Previews) -> Suite:
     """One that an input names; else, in regression mode, the stored one; else the base branch's deployment."""
     options = step.settings.options
-    if options.baseline or suite.baseline_targets:
+    if options.baseline or options.baseline_ref or suite.baseline_targets:
         return suite
     live_in = None if subject.on_base_branch or options.regrade else step.inputs.baseline_environment
     if suite.gate.mode == "regression":

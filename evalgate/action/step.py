@@ -28,6 +28,8 @@ from evalgate.github.workflow import Workflow
 from evalgate.report.report import title_of
 from evalgate.store.folder import Store, read_manifest
 
+ON_RUNNER = "EVALGATE_ON_RUNNER"  # set by host/main.mjs
+
 
 class Step:
     def __init__(
@@ -54,7 +56,7 @@ class Step:
             console,
             Origin(repository=workflow.repository, run_url=workflow.run_url(), run_attempt=workflow.attempt),
             cancellation,
-            in_container=True,
+            in_container=environ.get(ON_RUNNER) != "1",
         )
         self.feedback: Feedback | None = None  # null for as long as the step has no right to post
         self.records_baseline = False

@@ -81,3 +81,9 @@ def writing(path: Path) -> Iterator[None]:
 def cannot_write(path: Path, error: OSError) -> CannotWrite:
     advice = "Make room or choose another `out`; `--resume` keeps the tries that were stored"
     return CannotWrite(f"{path}: cannot be written: {error.strerror}. {advice}.")
+
+
+NEEDS_HOST_ACTION = (
+    "The action's container has only Python and pip, and none of the job's packages. "
+    "To run on the runner itself, change the step to `uses: org/evalgate/host@v1`"
+)

@@ -1,7 +1,9 @@
 """The checkout. Its commit is read without the git program, which the image does not have."""
 
+import os
 import re
 import subprocess
+from dataclasses import dataclass
 from pathlib import Path
 
 
@@ -40,3 +42,40 @@ def has_changes(folder: Path) -> bool:
         return bool(subprocess.run(command, cwd=folder, capture_output=True, timeout=10, check=True).stdout)
     except (OSError, subprocess.SubprocessError):
         return False
+
+
+@dataclass(frozen=True)
+class Tree:
+    """Another commit's files, in a folder of their own."""
+
+    folder: Path
+    commit: str
+    workspace: Path  # the root of the checkout that is under test
+
+
+def commit_named(ref: str, root: Path) -> str | None:
+    """None if it is unknown there, or if there is no git program to ask."""
+    try:
+        return _git(root, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}") or None
+    except (OSError, subprocess.CalledProcessError):
+        return None
+
+
+def export(commit: str, root: Path, folder: Path) -> None:
+    """Through an index of its own, so that the user's index and work tree stay as they are. Raises OSError."""
+    folder.mkdir()
+    index = {"GIT_INDEX_FILE": f"{folder}.index"}
+    try:
+        _git(root, "-c", "core.sparseCheckout=false", "-c", "core.splitIndex=false", "read-tree", commit, **index)
+        _git(root, "checkout-index", "--all", f"--prefix={folder}/", **index)
+    except subprocess.CalledProcessError as error:
+        raise OSError(error.stderr.strip()) from None
+
+
+def _git(root: Path, *words: str, **variables: str) -> str:
+    command = ["git", "-c", "core.fsmonitor=false", "-c", f"core.hooksPath={os.devnull}", *words]
+    # Without the runner's tokens, since a filter of the repository's may run.
+    environ = {name: value for name, value in os.environ.items() if not name.startswith(("INPUT_", "ACTIONS_"))}
+    return subprocess.run(
+        command, cwd=root, env=environ | variables, capture_output=True, text=True, check=True
+    ).stdout.strip()

@@ -1,5 +1,6 @@
 """Small pieces of wording."""
 
+import textwrap
 from collections.abc import Iterable
 
 
@@ -19,3 +20,8 @@ def joined(separator: str, *parts: str | None) -> str:
 
 def listed(names: Iterable[str]) -> str:
     return ", ".join(f"`{name}`" for name in names)
+
+
+def shortened(said: str) -> str:
+    """One line, cut between words, so that no half of a secret is left for the redactor to miss."""
+    return textwrap.shorten(said, 600, placeholder=" …", break_long_words=False, break_on_hyphens=False).rstrip(".")

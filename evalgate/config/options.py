@@ -97,6 +97,7 @@ class Options:
     judge_deployment: str | None = _one("NAME", "The Foundry model deployment that judges.")
     baseline_url: tuple[str, ...] = _many("URL", "Compare with the agent that is live at this URL.")
     baseline_agent: str | None = _one("NAME:VERSION", "Compare with this Foundry agent.")
+    baseline_ref: str | None = _one("REF", "Compare with the target as this git ref has it.")
     baseline: Path | None = _one("DIR", "Compare with an earlier run's output folder.", Path)
     shard: Shard | None = _one("I/N", "Run this share of the cases, for a later merge.", _shard)
     resume: bool | None = _switch("Keep the records in the output folder and run only what is missing.")
@@ -143,7 +144,7 @@ def parse_options(given: Mapping[str, Sequence[str]], label: str) -> Options:
             f"{label.format('baseline')} names the output folder, so a resumed run would be compared with itself. "
             f"Name the earlier run's folder, such as {options.out_path / 'previous' / '1'}."
         )
-    if options.regrade and (options.baseline_url or options.baseline_agent):
+    if options.regrade and (options.baseline_url or options.baseline_agent or options.baseline_ref):
         problems.append(f"{label.format('regrade')} calls no agent, but {baselines[0]} would. Keep one.")
     if options.repeats and options.repeats > limits.REPEATS:
         problems.append(f"{label.format('repeats')} is above the limit of {limits.REPEATS:,}. Lower it.")

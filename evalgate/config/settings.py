@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from evalgate.base.cancellation import Cancellation
 from evalgate.base.console import Console
+from evalgate.base.git import Tree
 from evalgate.base.records import Origin, TrendPoint
 from evalgate.config.options import Options
 
@@ -18,6 +19,7 @@ class Settings:
     cancellation: Cancellation = field(default_factory=Cancellation)
     notes: tuple[str, ...] = ()  # what the front wants a reviewer to read, such as why there is no baseline
     trend: tuple[TrendPoint, ...] = ()  # of the base branch, for a new baseline to carry forward
+    baseline_tree: Tree | None = None  # the files of `baseline-ref`
     in_container: bool = False  # so localhost is not the runner
     discovering: bool = False  # the front finds the URL, and the config's must not stand in for it
     # A whole run of a base-branch commit: in regression mode it becomes the baseline.

@@ -64,7 +64,7 @@ class Expansion:
         unset = any(self._is_unset(*match.groups()) for match in _VARIABLE.finditer(value))
         named_as_secret = "headers" in location and _SECRET_NAME.search(str(location[-1]))
         # An unset variable stays as it was written, and the message about it must be able to name it.
-        if (named_as_secret or location[-1] in ("api_key", "token")) and not unset:
+        if (named_as_secret or location[-1] in ("api_key", "token", "client_secret")) and not unset:
             self._hide(expanded, location)
         if value and not expanded and not {"headers", "body", "env"}.intersection(location):
             return None  # `${OPTIONAL:-}`
@@ -99,7 +99,8 @@ class Expansion:
         if in_query or signs_in:
             self._hide(value, location)
             return value.strip() if before.endswith(("?", "&")) else quote(value.strip(), safe="%")
-        if "headers" in location or "body" in location or ("env" in location and _SECRET_NAME.search(name)):
+        in_command = {"env", "command"}.intersection(location) and _SECRET_NAME.search(name)
+        if "headers" in location or "body" in location or in_command:
             self._hide(value, location)
         # A variable's value must not become part of a template.
         would_render = re.search(r"\{[{%]", value) and self._is_template(location)
@@ -107,7 +108,7 @@ class Expansion:
 
     def _is_template(self, location: Location) -> bool:
         depth = 1 if location[0] == "target" else 2
-        if location[depth : depth + 1] not in (("path",), ("headers",), ("body",)):
+        if location[depth : depth + 1] not in (("path",), ("headers",), ("body",), ("open",), ("poll",)):
             return False
         block = reduce(getitem, location[:depth], self.document.value)
         return isinstance(block, dict) and block.get("protocol") == "http"

@@ -7,6 +7,7 @@ from concurrent.futures import wait
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
+from evalgate.auth.databricks import NO_SDK, Unreadable, cause_of, way_to_sign_in
 from evalgate.base import limits
 from evalgate.base.errors import Inconclusive, UsageError
 from evalgate.base.json_values import canonical_json, digest_of, is_blank, parse_json
@@ -26,18 +27,6 @@ _COLUMNS = ("inputs", "expectations")
 _REQUEST_SECONDS = 60
 _RETRY_SECONDS = 15
 _CANCEL_SECONDS = 5
-_NO_SDK = (
-    "needs databricks-sdk. Install evalgate with that extra, from its folder as `pip install '.[databricks]'` "
-    "or as `pip install 'evalgate-action[databricks] @ git+URL'`."
-)
-_NO_CREDENTIALS = (
-    "there is no sign-in to Databricks. Set DATABRICKS_HOST, and either DATABRICKS_TOKEN or DATABRICKS_CLIENT_ID "
-    "(with DATABRICKS_CLIENT_SECRET, or in a job with `id-token: write`)"
-)
-
-
-class _Unreadable(Exception):
-    """Says why in our own words, which hold nothing of a row."""
 
 
 def read_table(config: DatasetConfig, settings: Settings) -> Dataset:
@@ -49,11 +38,11 @@ def read_table(config: DatasetConfig, settings: Settings) -> Dataset:
     try:
         import databricks.sdk  # noqa: F401
     except ImportError:
-        raise problems.fatal(_NO_SDK) from None
+        raise problems.fatal(NO_SDK) from None
     try:
         cells = _Query(config, warehouse, settings).within_deadline()
     except Exception as error:  # the SDK passes on whatever its HTTP client and its parsers raise
-        cause = settings.console.redactor.text(_cause(error))
+        cause = settings.console.redactor.text(cause_of(error))
         raise Inconclusive(f"{problems.source} cannot be read: {clip(cause, 600).rstrip('.')}.") from None
     if not cells:
         raise Inconclusive(f"{problems.source} has no rows, so nothing would run. Add some.")
@@ -69,16 +58,6 @@ def read_table(config: DatasetConfig, settings: Settings) -> Dataset:
     return Dataset(rows, Lineage(source=config.table or "", sha256=digest, rows=len(rows), mode="table"), warnings)
 
 
-def _cause(error: Exception) -> str:
-    if isinstance(error, _Unreadable):
-        return str(error)
-    while isinstance(error, TimeoutError) and isinstance(error.__cause__, Exception):  # the SDK gave up retrying
-        error = error.__cause__
-    # After these marks the SDK lists its settings, or a whole reply, which may hold rows.
-    words = str(error).partition(". Config: ")[0].partition("This is likely a bug")[0]
-    return f"{type(error).__name__}: {' '.join(words.split()).rstrip('.')}. Check DATABRICKS_HOST and the sign-in"
-
-
 def _row(cells: Mapping[str, Any], number: int, problems: RowProblems) -> Row:
     values = {column: cells.get(column) for column in _COLUMNS}
     for column, cell in values.items():
@@ -92,31 +71,16 @@ def _row(cells: Mapping[str, Any], number: int, problems: RowProblems) -> Row:
     return Row(values, number)
 
 
-def _sign_in(settings: Settings) -> dict[str, Any]:
-    """One way, chosen here. Left to choose, the SDK would try every cloud's tools and metadata addresses."""
-    names = ("host", "token", "client_id", "client_secret")
-    host, token, client_id, secret = (settings.environ.get(f"DATABRICKS_{name.upper()}", "").strip() for name in names)
-    for each in filter(None, (token, secret)):
-        settings.console.hide(each)
-    if host and token:
-        return {"host": host, "auth_type": "pat", "token": token}
-    if host and client_id and secret:
-        return {"host": host, "auth_type": "oauth-m2m", "client_id": client_id, "client_secret": secret}
-    if host and client_id and settings.environ.get("ACTIONS_ID_TOKEN_REQUEST_URL"):
-        return {"host": host, "auth_type": "github-oidc", "client_id": client_id}
-    raise _Unreadable(_NO_CREDENTIALS)
-
-
 class _Query:
     def __init__(self, config: DatasetConfig, warehouse: str, settings: Settings) -> None:
         self._settings = settings
-        self._sign_in = _sign_in(settings)
+        self._sign_in = way_to_sign_in(settings)
         self._warehouse = warehouse
         most = min(config.limit or 0, limits.DATASET_ROWS + 1)
         self._statement = f"SELECT {', '.join(_COLUMNS)} FROM {config.table}{f' LIMIT {most}' if most else ''}"
         self._seconds = min(limits.TABLE_SECONDS, settings.options.deadline or limits.TABLE_SECONDS)
         self._given_up = threading.Event()
-        self._too_slow = _Unreadable(f"no result came within {self._seconds:g} s. Check that the warehouse can start")
+        self._too_slow = Unreadable(f"no result came within {self._seconds:g} s. Check that the warehouse can start")
 
     def within_deadline(self) -> list[dict[str, Any]]:
         """On a thread that can be left behind, since the SDK sleeps as long as any `Retry-After` asks."""
@@ -156,20 +120,20 @@ class _Query:
             response, pause = self._api.get_statement(statement_id), min(2 * pause, 5)
         if state != "SUCCEEDED":
             error = response.status and response.status.error
-            raise _Unreadable(f"the query ended as {state}{f': {error.message}' if error else ''}")
+            raise Unreadable(f"the query ended as {state}{f': {error.message}' if error else ''}")
         return response
 
     def _rows(self, response: "StatementResponse") -> list[dict[str, Any]]:
         manifest = response.manifest
         if not manifest or manifest.total_row_count is None:
-            raise _Unreadable("the result does not say how many rows it has. Run again")
+            raise Unreadable("the result does not say how many rows it has. Run again")
         if manifest.truncated or manifest.total_row_count > limits.DATASET_ROWS:
             advice = "Set `limit`"
-            raise _Unreadable(f"the result is cut short, or above the limit of {limits.DATASET_ROWS:,} rows. {advice}")
+            raise Unreadable(f"the result is cut short, or above the limit of {limits.DATASET_ROWS:,} rows. {advice}")
         names = [(column.name or "").lower() for column in (manifest.schema and manifest.schema.columns) or ()]
         rows = [dict(zip(names, cells, strict=True)) for chunk in self._chunks(response) for cells in chunk]
         if len(rows) != manifest.total_row_count:
-            raise _Unreadable(f"{counted(len(rows), 'row')} came of {manifest.total_row_count:,}. Run again")
+            raise Unreadable(f"{counted(len(rows), 'row')} came of {manifest.total_row_count:,}. Run again")
         return rows
 
     def _chunks(self, response: "StatementResponse") -> Iterator[list[list[str]]]:

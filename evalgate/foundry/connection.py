@@ -10,8 +10,8 @@ from evalgate.net.failures import BAD_SETTINGS, unusable_setting
 from evalgate.suite.types import Suite
 
 if TYPE_CHECKING:
+    from evalgate.auth.azure import SignIn
     from evalgate.foundry.project import Project
-    from evalgate.foundry.sign_in import SignIn
 
 
 class Connection:
@@ -23,7 +23,7 @@ class Connection:
 
     @cached_property
     def _sign_in(self) -> "SignIn":
-        from evalgate.foundry.sign_in import SignIn
+        from evalgate.auth.azure import SignIn
 
         return SignIn(self._settings)
 
@@ -32,6 +32,10 @@ class Connection:
 
     async def token(self) -> str:
         return self._sign_in.current or await self.sign_in()
+
+    def expire(self, token: str) -> None:
+        if token == self._sign_in.current:
+            self._sign_in.expire()
 
     async def project(self) -> "Project":
         self._project = self._project or await in_thread(self._open)

@@ -1,14 +1,13 @@
 """What Foundry says went wrong, classified by status and code, and what to do about it."""
 
 import re
-import textwrap
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from evalgate.base.errors import Inconclusive
 from evalgate.base.json_values import as_text
-from evalgate.base.text import clip
+from evalgate.base.text import clip, shortened
 
 Kind = Literal["role", "quota", "not_found", "conflict", "outage", "unsupported", "other"]
 
@@ -71,11 +70,6 @@ class Problem:
         """Whether what was not found is this agent, and not a deployment or a dataset."""
         named = re.search(rf"(?<![\w-]){re.escape(agent)}(?![\w-])", self.said)
         return self.kind == "not_found" and bool(named and re.search(r"\bagents?\b", self.said, re.IGNORECASE))
-
-
-def shortened(said: str) -> str:
-    """One line, cut between words, so that no half of a secret is left for the redactor to miss."""
-    return textwrap.shorten(said, 600, placeholder=" …", break_long_words=False, break_on_hyphens=False).rstrip(".")
 
 
 def problem_in(error: Any, status: int | None = None, retry_after_s: float | None = None) -> Problem | None:

@@ -20,10 +20,10 @@ from azure.ai.projects import AIProjectClient
 from azure.core.exceptions import AzureError, HttpResponseError, ResourceExistsError
 from azure.storage.blob import ContainerClient
 
+from evalgate.auth.azure import SignIn
 from evalgate.base.console import Console
 from evalgate.base.threads import in_thread
 from evalgate.foundry.problems import Problem, ServiceError, agent_not_found, problem_in
-from evalgate.foundry.sign_in import SignIn
 from evalgate.net.failures import backoff_s, retry_after
 from evalgate.targets.protocols.foundry import AgentDefinition, AgentName
 

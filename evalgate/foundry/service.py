@@ -100,7 +100,7 @@ class Foundry:
 
     def _client(self, path: str, headers: Mapping[str, str], concurrency: int | None) -> HttpClient:
         url = with_path(self._context.suite.config.foundry.endpoint or "", path)
-        return HttpClient(url, headers, Throttle(concurrency, self._context.deadline), self._connection.token, ADVICE)
+        return HttpClient(url, headers, Throttle(concurrency, self._context.deadline), self._connection, ADVICE)
 
     async def _read_agent(self, target: Target) -> None:
         config = target.config

@@ -94,8 +94,12 @@ def unpack_records(name: str, download: Callable[[IO[bytes]], None], folder: Pat
 
 
 def download_from_other_run(api: Api, blobs: Blobs, artifact_id: int, file: IO[bytes]) -> None:
+    download_redirected(api, blobs, f"actions/artifacts/{artifact_id}/zip", "actions: read", file)
+
+
+def download_redirected(api: Api, blobs: Blobs, path: str, needs: str, file: IO[bytes]) -> None:
     def once() -> None:
-        headers, _ = api.send("GET", f"actions/artifacts/{artifact_id}/zip", "actions: read")
+        headers, _ = api.send("GET", path, needs)
         blobs.download(headers.get("location", ""), file)
 
     with_retries(once)

@@ -44,6 +44,14 @@ class Repository:
         pulls = self._api.each(Pull, "pulls", _PULLS, state="all", base=branch)
         return any(pull.base.ref == branch for pull in islice(pulls, 1))
 
+    def commit_named(self, ref: str) -> str | None:
+        try:
+            return self._api.one(CommitId, f"commits/{quote(ref, safe='')}", _CONTENTS, per_page=1).sha
+        except GitHubError as error:
+            if error.status in _NO_SUCH_COMMIT:
+                return None
+            raise
+
     def parents(self, commit: str) -> list[str]:
         return [parent.sha for parent in self._api.one(Commit, f"commits/{commit}", _CONTENTS, per_page=1).parents]
 
@@ -64,11 +72,14 @@ class Repository:
         common = self.merge_base(branch, commit)
         return common is not None and common.sha == commit
 
+    def is_a_tip(self, commit: str) -> bool:
+        branches = self._api.get(f"commits/{quote(commit)}/branches-where-head", _CONTENTS)
+        return isinstance(branches, list) and bool(branches)
+
     def is_off_every_tip(self, commit: str) -> bool:
         """Whether GitHub knows this commit, though no branch here ends at it."""
         try:
-            tips = self._api.get(f"commits/{quote(commit)}/branches-where-head", _CONTENTS)
-            return not (isinstance(tips, list) and tips)
+            return not self.is_a_tip(commit)
         except GitHubError as error:
             if error.status in _NO_SUCH_COMMIT:
                 return False

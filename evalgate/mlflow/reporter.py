@@ -8,15 +8,17 @@ from dataclasses import replace
 from typing import Any
 from urllib.parse import urlsplit
 
+from evalgate.auth.tokens import tokens_for
 from evalgate.base.errors import TryFailed
 from evalgate.base.json_values import parse_json
 from evalgate.base.records import Attempt, Link
 from evalgate.base.text import clip, counted
 from evalgate.base.time_limit import TimeLimit
+from evalgate.config.runtime import Runtime
 from evalgate.config.settings import Settings
 from evalgate.gate.decision import CaseResult
 from evalgate.mlflow import entities
-from evalgate.net.client import HttpClient
+from evalgate.net.client import HttpClient, Tokens
 from evalgate.net.failures import HttpFailure, backoff_s
 from evalgate.net.messages import Request
 from evalgate.net.throttle import Throttle
@@ -33,10 +35,11 @@ _METRICS_A_BATCH = 900
 _DATABRICKS = (".databricks.com", ".azuredatabricks.net")
 
 
-def report_to_mlflow(config: MlflowConfig, report: Report, settings: Settings) -> Link | None:
+def report_to_mlflow(config: MlflowConfig, report: Report, runtime: Runtime) -> Link | None:
     """Gives the link to the run, if one was made. Whatever fails is one warning."""
+    settings = runtime.settings
     try:
-        reporter = _Reporter(config, checked_url(config.url), report)
+        reporter = _Reporter(config, checked_url(config.url), report, tokens_for(config.auth, runtime))
     except ValueError as error:
         settings.console.warn(f"nothing was reported to MLflow: {error}.")
         return None
@@ -48,7 +51,7 @@ def report_to_mlflow(config: MlflowConfig, report: Report, settings: Settings) -
 
 
 class _Reporter:
-    def __init__(self, config: MlflowConfig, url: str, report: Report) -> None:
+    def __init__(self, config: MlflowConfig, url: str, report: Report, tokens: Tokens | None) -> None:
         self.link: Link | None = None
         self.problems: list[TryFailed] = []
         self._config = config
@@ -56,7 +59,7 @@ class _Reporter:
         self._report = report
         self._started = time.monotonic()
         headers = {"Authorization": f"Bearer {config.token}"} if config.token else {}
-        self._client = HttpClient(url, headers, Throttle(None, self._started + ASSESSING_SECONDS))
+        self._client = HttpClient(url, headers, Throttle(None, self._started + ASSESSING_SECONDS), tokens)
         self._tries = Counter[str]()
         self._experiment = self._run = ""
         self._takes_spans = True

@@ -5,12 +5,12 @@ import random
 import re
 import ssl
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from http.cookiejar import CookieJar
-from typing import Any
+from typing import Any, Protocol
 
 import httpx
 
@@ -46,6 +46,14 @@ class _Client(httpx.AsyncClient):
     cookies: Any = None  # a plain attribute: httpx's property would copy what it is given
 
 
+class Tokens(Protocol):
+    async def token(self) -> str:
+        """Asked for each request, since tokens expire."""
+
+    def expire(self, token: str) -> None:
+        """A server refused it."""
+
+
 @dataclass
 class HttpClient:
     """For one service. It sets no time limit: that is the try's."""
@@ -53,7 +61,7 @@ class HttpClient:
     address: str
     headers: Mapping[str, str] = field(default_factory=dict)
     throttle: Throttle = field(default_factory=lambda: Throttle(None, math.inf))
-    token: Callable[[], Awaitable[str]] | None = None  # asked for each request, since tokens expire
+    tokens: Tokens | None = None
     advice: Mapping[int, str] = field(default_factory=dict)  # by status, where the service calls for its own
     direct: bool = False  # past any proxy
     other_addresses: Sequence[str] = ()  # another reading of the user's URL, tried on a 404 until either has answered
@@ -72,9 +80,9 @@ class HttpClient:
     async def exchange(
         self, request: Request, limit: TimeLimit, cookies: CookieJar | None = None
     ) -> AsyncIterator[Reply]:
-        """Send a request, again for as long as it is throttled, and yield its successful reply."""
+        """Send a request, again with a new token or for as long as it is throttled, and yield its successful reply."""
         other = None if request.path else next(iter(self.other_addresses), None)
-        not_found = None
+        not_found, renewable = None, self.tokens
         while True:
             if not self.throttle.try_enter():
                 with limit.paused():
@@ -85,6 +93,10 @@ class HttpClient:
                         await self._note_refusal(reply)
                         continue
                     self.throttle.accepted()
+                    if renewable and reply.response.status_code == httpx.codes.UNAUTHORIZED:
+                        renewable.expire(reply.response.request.headers.get("authorization", "").partition(" ")[2])
+                        renewable = None
+                        continue
                     if not reply.response.is_success:
                         failure = await status_failure(reply, self.advice)
                         if other and not not_found and reply.response.status_code == httpx.codes.NOT_FOUND:
@@ -146,7 +158,7 @@ class HttpClient:
         return httpx.create_ssl_context() if self.url.scheme == "https" else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
     async def _built(self, request: Request) -> httpx.Request:
-        signed_in = {"Authorization": f"Bearer {await self.token()}"} if self.token else {}
+        signed_in = {"Authorization": f"Bearer {await self.tokens.token()}"} if self.tokens else {}
         url = self.url.join(request.path) if request.path else self.url
         try:
             url = url.copy_merge_params(request.query) if request.query else url

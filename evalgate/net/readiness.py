@@ -12,9 +12,8 @@ from evalgate.net.messages import Request
 from evalgate.net.urls import LOOPBACK, host_of
 
 _LOCALHOST_IN_CONTAINER = (
-    "Here localhost is the action's own container, not the runner. Run the agent under `services:` and use "
-    "http://<service name>:<port>, start it with `server:` in the config, or bind it to 0.0.0.0 on the runner "
-    "and use the Docker bridge's address, normally http://172.17.0.1:<port>"
+    "Here localhost is the action's own container, not the runner. Change the step to `uses: org/evalgate/host@v1`, "
+    "or run the agent under `services:` and use http://<service name>:<port>"
 )
 
 

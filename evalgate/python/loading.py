@@ -3,6 +3,7 @@
 import ast
 import inspect
 import os
+import site
 import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -13,6 +14,7 @@ from pathlib import Path
 from types import ModuleType
 
 from evalgate.base.cancellation import Cancelled
+from evalgate.base.errors import NEEDS_HOST_ACTION
 from evalgate.base.json_values import digest_of
 from evalgate.config.settings import Settings
 from evalgate.python.declaration import DECLARED, Declared
@@ -35,6 +37,9 @@ def load_file(path: Path, root: Path, settings: Settings, *, private: bool) -> l
     # The action's `python -I` ignores PYTHONPATH. These go last, so that nothing there replaces our own modules.
     folders = [str(path.parent), str(root), *filter(None, settings.environ.get("PYTHONPATH", "").split(os.pathsep))]
     sys.path += [folder for folder in map(os.path.abspath, folders) if folder not in sys.path]
+    for packages in filter(None, settings.environ.get("EVALGATE_JOB_PACKAGES", "").split(os.pathsep)):  # host/main.mjs
+        if packages not in sys.path:
+            site.addsitedir(packages)
     sys.dont_write_bytecode |= settings.in_container  # it would belong to root
     module, home = ModuleType(f"evalgate_eval_{digest_of(str(path.absolute()))[:12]}"), Path.cwd()
     module.__file__ = filename = str(path.absolute())
@@ -50,7 +55,10 @@ def load_file(path: Path, root: Path, settings: Settings, *, private: bool) -> l
     except Cancelled:
         raise
     except BaseException as error:  # `pytest.importorskip` and `sys.exit` raise no Exception
-        raise failure_in(path, filename, error, "file cannot be loaded:") from None
+        failure = failure_in(path, filename, error, "file cannot be loaded:")
+        if settings.in_container and isinstance(error, ModuleNotFoundError):
+            failure.fault = failure.fault.model_copy(update={"message": f"{failure}. {NEEDS_HOST_ACTION}"})
+        raise failure from None
     finally:
         DECLARED.reset(token)
     return [

@@ -136,7 +136,7 @@ class Report:
         if manifest.config != str(DEFAULT_CONFIG):
             words += ["--config", manifest.config]
         for target in manifest.targets:
-            if value := target.url or (target.location if target.calls_agent and not target.model else None):
+            if value := target.url or (target.location if target.protocol == "foundry" and not target.model else None):
                 flag = "--url" if target.url else "--agent"
                 words += [flag, value if target.name == "default" else f"{target.name}={value}"]
         words += [f"--filter={case.id}"] if case.id.startswith("-") else ["--filter", case.id]

@@ -2,6 +2,7 @@
 
 import time
 
+from evalgate.config.runtime import Runtime
 from evalgate.config.settings import Settings
 from evalgate.run.guards import Budget
 from evalgate.run.progress import Progress
@@ -16,6 +17,7 @@ class RunContext:
         self.settings = settings
         self.store = store
         self.deadline = started + suite.config.deadline  # on the monotonic clock
+        self.runtime = Runtime(settings, self.deadline, suite.path.parent.absolute(), store.manifest.private)
         self.progress = Progress(settings.console)
         self.recorder = Recorder(store, settings.console.redactor, self.progress)
         self.budget = Budget(suite.config.max_calls, suite.config.max_cost, store.evidence)

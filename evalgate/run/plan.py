@@ -6,7 +6,17 @@ from urllib.parse import urlsplit
 
 from evalgate.base.json_values import digest_of
 from evalgate.base.outcome import now
-from evalgate.base.records import RULES_VERSION, BaselineInfo, JudgeInfo, Manifest, PlannedEval, Shard, Side, Turn
+from evalgate.base.records import (
+    RULES_VERSION,
+    BaselineInfo,
+    JudgeInfo,
+    Manifest,
+    Origin,
+    PlannedEval,
+    Shard,
+    Side,
+    Turn,
+)
 from evalgate.checks.check import Transcript
 from evalgate.config.settings import Settings
 from evalgate.gate.evidence import CaseKey
@@ -70,6 +80,7 @@ def manifest_for(suite: Suite, settings: Settings) -> Manifest:
     redactor = settings.console.redactor
     evals = tuple(map(_planned, suite.evals))
     live = tuple(target.info(redactor) for target in suite.baseline_targets.values())
+    baseline_origin = Origin(commit=settings.baseline_tree.commit if settings.baseline_tree else None)
     # Not where an eval stands in its file: moving it changes nothing that was measured.
     definitions = [[e.id, e.critical, e.targets, e.repeats, list(e.cases.items())] for e in evals]
     # Recorded answers are part of no case, yet a run with other ones is another run.
@@ -86,7 +97,7 @@ def manifest_for(suite: Suite, settings: Settings) -> Manifest:
         "judges": judges_of(suite, settings),
         "gate": suite.gate,
         "sent_to_baseline": _sent_to_baseline(suite),
-        "baseline": BaselineInfo(kind="live", targets=live) if live else None,
+        "baseline": BaselineInfo(kind="live", targets=live, origin=baseline_origin) if live else None,
         "datasets": tuple(dict.fromkeys(eval_.dataset for eval_ in suite.evals if eval_.dataset)),
         "notes": tuple(map(redactor.text, (*settings.notes, *suite.notes))),
         "comment_template": suite.comment_template,
@@ -112,7 +123,7 @@ def _planned(eval_: Eval) -> PlannedEval:
 
 def _sent_to_baseline(suite: Suite) -> tuple[str, ...]:
     """A live baseline is another address under this run's own settings."""
-    configs = [target.config for target in suite.baseline_targets.values()]
+    configs = [target.config for target in suite.baseline_targets.values() if not target.at_commit]
     return tuple(key for key in ("model", "system", "body") if any(getattr(config, key) for config in configs))
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from evalgate.base.errors import UsageError
 from evalgate.base.records import Attempt, Manifest, Regraded
+from evalgate.config.runtime import Runtime
 from evalgate.run.plan import Job
 from evalgate.run.replay import Replay
 from evalgate.store.folder import Store, read_manifest
@@ -86,10 +87,10 @@ class StoredConversations:
     def make_way_for(self, store: Store) -> None:
         self._store.make_way_for(store)
 
-    def agent_for(self, job: Job) -> Agent:
+    def agent_for(self, runtime: Runtime, job: Job) -> Agent:
         """Answers that stand in a dataset are read from it anew."""
         protocol = job.target.protocol
-        return Replay(job, partial(self._tries_for, job)) if protocol.calls_agent else protocol.connect(0)
+        return Replay(job, partial(self._tries_for, job)) if protocol.calls_agent else protocol.connect(runtime)
 
     def _tries_for(self, job: Job, message: str, inputs: str) -> list[Attempt]:
         """Of those that began as this case does, the ones most likely its own: an edited check may have renamed it."""

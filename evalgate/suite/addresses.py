@@ -5,25 +5,36 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 from urllib.parse import parse_qsl, urljoin, urlsplit
 
+from evalgate.base import limits
 from evalgate.base.errors import UsageError
 from evalgate.base.json_values import digest_of
 from evalgate.base.records import Side
+from evalgate.config.files import decode, read_bytes
 from evalgate.config.settings import Settings
 from evalgate.config.variables import hide_secrets_in, names_a_credential
 from evalgate.net.urls import checked_url, is_loopback
 from evalgate.suite.config_file import DEFAULT_TARGET, ConfigFile, by_target
 from evalgate.suite.schema import ServerConfig
 from evalgate.suite.types import Suite
+from evalgate.targets.config import TargetConfig
 from evalgate.targets.target import Target
 
 
 def targets_of(file: ConfigFile, settings: Settings) -> tuple[dict[str, Target], list[str]]:
-    """The targets, and what is wrong with their URLs."""
+    """The targets, and what is wrong with their URLs and files."""
     config, server = file.config, file.config.server
     started_here = urljoin(server.url, "/") if server and server.url and not settings.discovering else None
-    targets, problems = {}, []
+    targets: dict[str, Target] = {}
+    problems: list[str] = []
     for name, own in ({DEFAULT_TARGET: config.target} if config.target else config.targets).items():
-        targets[name] = target = Target(name, own, name in file.targets_with_secrets, _variables(file, name, own.url))
+        holds_secrets, folder = name in file.targets_with_secrets or own.auth is not None, file.document.path.parent
+        try:
+            own = _with_system_file(own, file)
+        except UsageError as error:
+            problems += error.problems
+        targets[name] = target = Target(name, own, holds_secrets, _variables(file, name, own.url), folder)
+        if mistake := not settings.options.regrade and target.protocol.mistake_in(folder):
+            problems.append(f"{file.document.where(('target',) if config.target else ('targets', name))}: {mistake}.")
         url = own.url or (started_here if target.protocol.addressed_by == "url" else None)
         try:
             targets[name] = at_url(target, url, settings) if url else target
@@ -32,6 +43,17 @@ def targets_of(file: ConfigFile, settings: Settings) -> tuple[dict[str, Target],
             if "${" not in (url or ""):  # an unset variable has been named already
                 problems.append(str(error) if settings.options.url else f"{file.document.where(at)}: {error}")
     return targets, problems
+
+
+def _with_system_file(config: TargetConfig, file: ConfigFile) -> TargetConfig:
+    if config.system_file is None:
+        return config
+    path = file.document.path.parent / config.system_file
+    # With the same line ends on every system, so that the digest is the same too.
+    text = decode(read_bytes(path, limits.MIB), path, file.document.notes).replace("\r\n", "\n").strip()
+    if not text:
+        raise UsageError(f"{path}: is empty, so there is no system prompt. Fill it in, or remove `system_file`.")
+    return config.model_copy(update={"system": text})
 
 
 def _variables(file: ConfigFile, name: str, url: str | None) -> str:
@@ -46,7 +68,11 @@ def _variables(file: ConfigFile, name: str, url: str | None) -> str:
 
 def without_self_baselines(suite: Suite) -> Suite:
     """A deployment would excuse all its own failures."""
-    same = [name for name, target in suite.baseline_targets.items() if target.is_same_as(suite.targets[name])]
+    same = [
+        name
+        for name, target in suite.baseline_targets.items()
+        if not target.at_commit and target.is_same_as(suite.targets[name])
+    ]
     others = {name: target for name, target in suite.baseline_targets.items() if name not in same}
     note = "The live baseline of `{}` is the very deployment under test, with the same settings, so it excuses nothing."
     return replace(suite, baseline_targets=others, notes=(*suite.notes, *map(note.format, same)))

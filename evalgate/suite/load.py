@@ -16,6 +16,7 @@ from evalgate.suite import lint
 from evalgate.suite.addresses import live_baseline, server_for, targets_of
 from evalgate.suite.config_file import ConfigFile, read_config
 from evalgate.suite.evals import EvalLoader, EvalSource
+from evalgate.suite.ref_baseline import with_ref_baseline
 from evalgate.suite.schema import BOUND, Config
 from evalgate.suite.types import Eval, Suite
 from evalgate.suite.unheeded import unheeded_settings
@@ -34,6 +35,8 @@ def load_suite(document: Document, settings: Settings, sources: Sequence[EvalSou
             settings.console.warn(warning)
         raise
     _hide_row_secrets(suite, settings)
+    if settings.baseline_tree:
+        suite = with_ref_baseline(suite, document, settings, settings.baseline_tree)
     suite = _selected(suite, settings.options.selection)
     if lint.cannot_fail(suite):
         problem = "every selected check is soft and no threshold is set, so the gate could not fail"
@@ -45,7 +48,9 @@ def load_suite(document: Document, settings: Settings, sources: Sequence[EvalSou
 def _whole_suite(file: ConfigFile, settings: Settings, sources: Sequence[EvalSource], offline: bool) -> Suite:
     document, config, options = file.document, file.config, settings.options
     whole = options.selection.label is None
-    compared = options.baseline or options.baseline_url or options.baseline_agent or options.regrade
+    compared = (
+        options.baseline or options.baseline_url or options.baseline_agent or options.baseline_ref or options.regrade
+    )
     records_baseline = settings.on_base_branch and config.gate.mode == "regression" and whole and not compared
     if records_baseline and "repeats" not in config.model_fields_set:
         config = config.model_copy(update={"repeats": BASELINE_REPEATS})

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from evalgate.auth.config import AuthField
 from evalgate.base import limits
 from evalgate.checks.assertion import Assertion
 from evalgate.config.file_model import Count, FileModel, Name, Seconds, Share, Texts, Typed, short_for
@@ -122,6 +123,7 @@ class MlflowConfig(FileModel):
     url: Url = Field(description="The tracking server, or a Databricks workspace.")
     experiment: Name = Field(description="The experiment's id or name.")
     token: ApiKey | None = None
+    auth: AuthField = None
     warehouse: Name | None = Field(None, description="The SQL warehouse, for traces in Unity Catalog.")
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from evalgate.base.records import CheckResult, Fault, GateRules, Lineage
 from evalgate.checks.check import Check, GraderName
-from evalgate.suite.schema import Config
+from evalgate.suite.schema import Config, ServerConfig
 from evalgate.targets.agent import CaseInputs
 from evalgate.targets.recording import RecordingSession
 from evalgate.targets.target import Target
@@ -83,6 +83,7 @@ class Suite:
     targets: Mapping[str, Target]
     gate: GateRules
     baseline_targets: Mapping[str, Target] = field(default_factory=dict)  # a live baseline's, by the same names
+    baseline_server: ServerConfig | None = None  # the app as `baseline-ref` has it
     judge_variables: str = ""  # as `Target.variables`
     records_baseline: bool = False
     imported: bool = False  # translated from another tool's file

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from evalgate.base.outcome import Outcome
@@ -10,6 +11,7 @@ from evalgate.base.records import Turn
 from evalgate.base.time_limit import TimeLimit
 from evalgate.config import jsonpath
 from evalgate.config.columns import Columns
+from evalgate.config.runtime import Runtime
 
 if TYPE_CHECKING:
     from evalgate.targets.config import TargetConfig
@@ -68,15 +70,20 @@ class AgentProtocol(ABC):
     rendered_keys: ClassVar[tuple[str, ...]] = ()  # those of its keys in which `{{ }}` is filled in
     takes_tool_results: ClassVar[bool] = True
     calls_agent: ClassVar[bool] = True
+    runs_from_workspace: ClassVar[bool] = False  # what answers is in the repository's own files
+    hands_over_row: ClassVar[bool] = False  # so it cannot tell which columns are read
     concurrency: ClassVar[int | None] = None  # the default, where its servers are known to take few requests
 
     @abstractmethod
-    def connect(self, deadline: float, *, direct: bool = False) -> Agent:
-        """`direct` is for an app that the run itself started, which no proxy can reach."""
+    def connect(self, runtime: Runtime) -> Agent: ...
 
     @abstractmethod
     def validate(self) -> None:
         """Raise ValueError for a target that cannot work."""
+
+    def mistake_in(self, folder: Path) -> str | None:
+        """What is wrong with the files that it names."""
+        return None
 
     @abstractmethod
     def location(self) -> str:
@@ -99,7 +106,7 @@ class AgentProtocol(ABC):
         tools = self.config.body.get("tools") if isinstance(self.config.body, dict) else None
         return [tool for tool in tools if isinstance(tool, dict)] if isinstance(tools, list) else []
 
-    def row_columns(self) -> set[str]:
+    def row_columns(self, folder: Path) -> set[str]:
         """The dataset columns that it sends."""
         return set()
 

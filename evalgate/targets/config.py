@@ -3,10 +3,11 @@
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
+from evalgate.auth.config import AuthField
 from evalgate.base.errors import suggest
-from evalgate.config.file_model import Count, FileModel, Name, Price, Texts, Typed
+from evalgate.config.file_model import Count, FileModel, Name, Price, Seconds, Texts, Typed, typed
 from evalgate.config.jsonpath import JsonPath
 from evalgate.net.urls import checked_url
 from evalgate.targets import protocols
@@ -30,12 +31,29 @@ Url = Annotated[str, AfterValidator(checked_url)]
 ApiKey = Annotated[Name, AfterValidator(lambda key: _sendable({"api_key": key})["api_key"])]
 
 
+def _switched(value: Any) -> Any:
+    return {True: {}, False: None}[switch] if isinstance(switch := typed(value), bool) else value
+
+
+class OpenConfig(FileModel):
+    path: str = Field(description="Added to the target's URL.")
+    method: Literal["POST", "PUT"] = "POST"
+    body: Typed[Any] = Field(default_factory=dict)
+
+
+class PollConfig(FileModel):
+    path: str | None = Field(None, description="It sees the first answer as `job`. Default: that answer's Location.")
+    status: JsonPath = Field("$.status", description="Where an answer says whether it is ready.")
+    every: Seconds = Field(1, description="Seconds between polls, unless `Retry-After` says otherwise.")
+
+
 class TargetConfig(FileModel):
     protocol: str = Field("openai-chat", json_schema_extra={"enum": list(protocols.NAMES)})
     url: Name | None = Field(None, description="Replaced by `--url` and by preview discovery.")
     path: str | None = Field(None, description="Added to the URL, unless it already ends so.")
     headers: Headers = Field(default_factory=dict)
     api_key: ApiKey | None = Field(None, description="Sent in the header that the protocol uses for keys.")
+    auth: AuthField = None
     model: Name | None = None
     body: Typed[Any] = Field(None, description="For `http`, the request; otherwise fields to add to it.")
     price: Price | None = None
@@ -46,7 +64,11 @@ class TargetConfig(FileModel):
 
     stream: bool = Field(False, description="Ask for a streamed reply.")
     system: str | None = Field(None, description="A system prompt.")
-    agent: Name | None = Field(None, description="The agent's name; for Foundry, `name:version`.")
+    system_file: Name | None = Field(None, description="A file that holds the system prompt.")
+    function: Name | None = Field(None, description="`python`: such as `app/agent.py:answer` or `app.agent:answer`.")
+    interpreter: Name | None = Field(None, description="`python`: the team's own. Default: the `python3` on PATH.")
+    command: Name | None = Field(None, description="`command`: a shell command that is run for each turn.")
+    agent: Name | None = Field(None, description="The agent, graph or app; for Foundry, `name:version`.")
     approve: Texts = Field((), description="Tools to approve when the agent asks, or `*`. Others are denied.")
     execution: Literal["direct", "cloud"] = Field("direct", description="Who calls a Foundry agent.")
 
@@ -57,6 +79,11 @@ class TargetConfig(FileModel):
     context: str | None = Field(None, description="`http`, `recorded`: where the retrieved context is.")
     usage: JsonPath | None = Field(None, description="`http`, `ai-sdk`: where the token counts are.")
     done: Name | None = Field(None, description="`http`: the event name, data or JSONPath that ends a stream.")
+    ends_by_closing: bool = Field(False, description="`http`: a stream has no end event.")
+    open: OpenConfig | None = Field(None, description="`http`: a request that opens each conversation.")
+    poll: Annotated[PollConfig | None, BeforeValidator(_switched, PollConfig | bool | None)] = Field(
+        None, description="`http`: how to wait for an answer that is not ready."
+    )
 
     @field_validator("protocol")
     @classmethod
@@ -86,10 +113,11 @@ class TargetConfig(FileModel):
     @model_validator(mode="after")
     def _fits_protocol(self) -> Self:
         protocol = protocols.named(self.protocol)
-        if stray := min(
-            self.model_fields_set - {"protocol", "strip_thinking"} - OPERATIONAL - protocol.keys, default=None
-        ):
-            takers = [name for name in protocols.NAMES if stray in protocols.named(name).keys]
+        if self.system and self.system_file:
+            raise ValueError("both `system` and `system_file` are set. Keep one")
+        given = self.model_fields_set - {"protocol", "strip_thinking"} - OPERATIONAL
+        if stray := min((key for key in given if key.removesuffix("_file") not in protocol.keys), default=None):
+            takers = [name for name in protocols.NAMES if stray.removesuffix("_file") in protocols.named(name).keys]
             advice = f"Remove it, or set a protocol that takes it: {', '.join(f'`{name}`' for name in takers)}"
             raise ValueError(f"`{stray}` means nothing for protocol `{self.protocol}`. {advice}")
         protocol(self).validate()
@@ -100,8 +128,15 @@ class JudgeConfig(FileModel):
     url: Url | None = Field(None, description="An OpenAI-compatible or Azure OpenAI base URL. Default: Foundry.")
     model: Name | None = Field(None, description="The model or deployment.")
     api_key: ApiKey | None = None
+    auth: AuthField = None
     api_version: Name | None = Field(None, description="For Azure OpenAI's deployment routes.")
     headers: Headers = Field(default_factory=dict)
     body: Typed[dict[str, Any]] = Field(default_factory=dict, description="Fields to add, such as `temperature`.")
     concurrency: Count = Field(8, description="Judge calls in flight at once.")
     price: Price | None = None
+
+    @model_validator(mode="after")
+    def _has_a_use_for_auth(self) -> Self:
+        if self.auth and not self.url:
+            raise ValueError("a judge with no `url` signs in as Foundry does. Remove `auth`, or add `url`")
+        return self

@@ -51,7 +51,8 @@ class Draft:
     complete: bool = False  # the protocol's end was seen
     closed: bool = False  # nothing more will follow
     asides: list[Request] = field(default_factory=list)  # to send at once, while the stream stays open
-    instead: Request | None = None  # the server did not understand; ask it this way
+    instead: Request | None = None  # this was no answer yet; ask this way
+    pause_s: float = 0  # before that
 
     def say(self, piece: Any, key: object) -> None:
         self.parts.setdefault(key, []).append(text_of(piece))

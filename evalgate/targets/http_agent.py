@@ -110,7 +110,7 @@ class HttpSession(Session):
             async with self._client.exchange(request, self._limit, self._cookies) as reply:
                 body = await reply.text()
             with self._reading(body):
-                self._protocol.read_opening(parse_json(body))
+                self._protocol.read_opening(body)
 
     async def aclose(self) -> None:
         if request := self._protocol.closing():
@@ -119,29 +119,37 @@ class HttpSession(Session):
                     pass
 
     async def _exchange(self, request: Request, draft: Draft) -> float:
-        try:
-            async with self._client.exchange(request, self._limit, self._cookies) as reply:
-                streamed = reply.media_type in ("text/event-stream", *_LINE_STREAMS)
-                ended_at = await (self._read_stream if streamed else self._read_whole)(reply, draft)
-        except HttpFailure as failure:
-            self._protocol.read_failure(draft, failure)
-            latency_s = failure.elapsed_s
-        else:
-            latency_s = ended_at - reply.sent_at
-        if draft.instead:
+        """Gives the time from sending the request to the end of its answer, polls included."""
+        sent_at, ended_at = await self._ask_once(request, draft)
+        while draft.instead:
             request, draft.instead, draft.complete, draft.closed = draft.instead, None, False, False
-            return await self._exchange(request, draft)
+            await asyncio.sleep(draft.pause_s)
+            _, ended_at = await self._ask_once(request, draft)
         with self._reading(None):
             self._protocol.finish(draft)
             if not all(isinstance(call.name, str) and call.name for call in draft.calls.values()):
                 raise ValueError("a tool call has no name")
-        return latency_s
+        return ended_at - sent_at
+
+    async def _ask_once(self, request: Request, draft: Draft) -> tuple[float, float]:
+        """When it was sent, and when its reply ended."""
+        try:
+            async with self._client.exchange(request, self._limit, self._cookies) as reply:
+                streamed = reply.media_type in ("text/event-stream", *_LINE_STREAMS)
+                return reply.sent_at, await (self._read_stream if streamed else self._read_whole)(reply, draft)
+        except HttpFailure as failure:
+            self._protocol.read_failure(draft, failure)
+            return time.perf_counter() - failure.elapsed_s, time.perf_counter()
 
     async def _read_whole(self, reply: Reply, draft: Draft) -> float:
         body = await reply.text()
         ended_at = time.perf_counter()
+        with self._reading(body):
+            self._protocol.follow_up(draft, reply.response, body)
+        if draft.instead:
+            return ended_at
         if (status := reply.response.status_code) in (httpx.codes.ACCEPTED, httpx.codes.NO_CONTENT):
-            advice = "name an endpoint that waits for the answer"
+            advice = "name an endpoint that waits for the answer, or for protocol `http` set `poll`"
             raise TryFailed("bad_reply", f"HTTP {status} is a receipt, not an answer; {advice}", body or None)
         if reply.media_type == "text/html" and body.lstrip()[:9].lower().startswith(("<!doctype", "<html")):
             raise TryFailed("bad_reply", "a web page came back, not a reply; check `url` and `path`", body)
@@ -162,6 +170,8 @@ class HttpSession(Session):
                     await self._send_aside(draft.asides.pop(0))
         try:
             self._fold(draft, parser.close())
+            with self._reading(None):
+                self._protocol.read_close(draft)
         except TryFailed as failure:
             if failure.fault.category != "bad_reply":
                 raise

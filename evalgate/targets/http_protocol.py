@@ -8,10 +8,12 @@ from typing import Any, ClassVar, Self
 
 import httpx
 
+from evalgate.auth.tokens import tokens_for
 from evalgate.base.cpu_limit import TooSlow
 from evalgate.base.errors import TryFailed
 from evalgate.base.json_values import as_text, parse_json
 from evalgate.config.columns import Columns
+from evalgate.config.runtime import Runtime
 from evalgate.config.templates import is_template
 from evalgate.net.client import HttpClient
 from evalgate.net.failures import HttpFailure
@@ -28,7 +30,7 @@ class HttpProtocol(AgentProtocol):
     """Replies are read by plain indexing: a KeyError, TypeError or the like is reported as a wrong shape."""
 
     path: ClassVar[str] = ""
-    keys = frozenset({"url", "path", "headers", "api_key", "model", "body", "price"})
+    keys = frozenset({"url", "path", "headers", "api_key", "auth", "model", "body", "price"})
     addressed_by: ClassVar[AddressKey | None] = "url"
     end_event: ClassVar[str] = ""
     row: Columns
@@ -45,15 +47,17 @@ class HttpProtocol(AgentProtocol):
     def begin(self) -> None:
         """Sets up what a conversation keeps."""
 
-    def connect(self, deadline: float, *, direct: bool = False) -> Agent:
+    def connect(self, runtime: Runtime) -> Agent:
         from evalgate.targets.http_agent import HttpAgent
 
         config = self.config
         fixed = {name: value for name, value in config.headers.items() if not self.renders("headers", value)}
         headers = (self.key_headers(config.api_key) if config.api_key else {}) | fixed
-        throttle = Throttle(config.concurrency, deadline)
+        throttle = Throttle(config.concurrency, runtime.deadline)
         address, *others = self._endpoints()
-        return HttpAgent(self, HttpClient(address, headers, throttle, direct=direct, other_addresses=others))
+        tokens = tokens_for(config.auth, runtime)
+        client = HttpClient(address, headers, throttle, tokens, direct=runtime.direct, other_addresses=others)
+        return HttpAgent(self, client)
 
     def renders(self, key: str, value: str | None) -> bool:
         return key in self.rendered_keys and is_template(value)
@@ -100,7 +104,7 @@ class HttpProtocol(AgentProtocol):
         """What opens a conversation on the server, before its first message."""
         return None
 
-    def read_opening(self, document: Any) -> None:
+    def read_opening(self, body: str) -> None:
         raise NotImplementedError
 
     def closing(self) -> Request | None:
@@ -124,6 +128,16 @@ class HttpProtocol(AgentProtocol):
         """The request that hands tool results and approvals to a waiting model."""
         message = f"protocol `{self.config.protocol}` takes no tool results; remove `tool_results`"
         raise TryFailed("eval_error", message, source="eval")
+
+    def url_of(self, path: str) -> str:
+        """The URL of another route under the target's."""
+        return with_path(self._endpoints()[0], path)
+
+    def follow_up(self, draft: Draft, response: httpx.Response, body: str) -> None:
+        """Sets the draft's `instead` if this reply is only a receipt, and says where to look for the answer."""
+
+    def read_close(self, draft: Draft) -> None:
+        """A stream has closed in good order. Where that is how one ends, this completes the draft."""
 
     def read_failure(self, draft: Draft, failure: HttpFailure) -> None:
         """Raises it, unless this error status is an answer."""

@@ -7,10 +7,12 @@ from dataclasses import dataclass
 from typing import Any, Generic, Self, TypeVar
 from urllib.parse import quote, urlsplit
 
+from evalgate.auth.tokens import tokens_for
 from evalgate.base.errors import TryFailed
 from evalgate.base.records import Turn
 from evalgate.base.time_limit import TimeLimit
 from evalgate.config.columns import Columns
+from evalgate.config.runtime import Runtime
 from evalgate.net.client import HttpClient
 from evalgate.net.failures import HttpFailure, backoff_s
 from evalgate.net.throttle import Throttle
@@ -56,9 +58,10 @@ class ModelClient:
         self._takes_tools = True
 
     @classmethod
-    def at_url(cls, config: JudgeConfig, deadline: float) -> Self:
+    def at_url(cls, config: JudgeConfig, runtime: Runtime) -> Self:
         (url, *others), headers = address(config)
-        return cls(config, HttpClient(url, headers, Throttle(config.concurrency, deadline), other_addresses=others))
+        throttle, tokens = Throttle(config.concurrency, runtime.deadline), tokens_for(config.auth, runtime)
+        return cls(config, HttpClient(url, headers, throttle, tokens, other_addresses=others))
 
     async def aclose(self) -> None:
         await self._client.aclose()

@@ -1,7 +1,7 @@
 """The session that a driver talks through. It writes each turn, and each failure, into the try's outcome."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from evalgate.base.errors import OverBudget, TryFailed
@@ -23,7 +23,7 @@ class RecordingSession:
     id: str | None = None  # the agent's own, of the conversation that is open
     over_budget: OverBudget | None = None
     _session: Session | None = None
-    _opened: list[Session] = field(default_factory=list)
+    _opened: Session | None = None
 
     async def send(self, message: str, tool_results: Mapping[str, Any]) -> Turn:
         """A failure is noted before it is raised, so that an eval which catches it cannot hide it."""
@@ -32,8 +32,8 @@ class RecordingSession:
         try:
             self.before_turn()
             if self._session is None:
-                self._session = self.agent.open_session(self.case, self.limit)
-                self._opened.append(self._session)
+                await self.aclose()  # the conversation before a reset may hold the only process
+                self._session = self._opened = self.agent.open_session(self.case, self.limit)
             turn = await self._answer(self._session, message, tool_results)
         except TryFailed as failure:
             outcome.note(failure)
@@ -63,5 +63,6 @@ class RecordingSession:
         self._session = self.id = None
 
     async def aclose(self) -> None:
-        for session in self._opened:
-            await session.aclose()
+        opened, self._opened = self._opened, None
+        if opened:
+            await opened.aclose()

@@ -3,13 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
 from evalgate.base.json_values import digest_of
 from evalgate.base.records import TargetInfo, Turn
 from evalgate.base.redaction import Redactor
-from evalgate.config.columns import row_digest
+from evalgate.config.columns import column_key, row_digest
 from evalgate.targets import protocols
 from evalgate.targets.agent import AgentProtocol, CaseInputs
 from evalgate.targets.config import OPERATIONAL, TargetConfig
@@ -22,6 +23,8 @@ class Target:
     config: TargetConfig
     holds_secrets: bool = False
     variables: str = ""  # the digest of its masked values that are settings, not credentials
+    folder: Path = Path()  # of the config that it is from
+    at_commit: str | None = None  # for one that `baseline-ref` gave, with that commit's own settings and files
 
     @cached_property
     def protocol(self) -> AgentProtocol:
@@ -29,7 +32,7 @@ class Target:
 
     @cached_property
     def row_columns(self) -> set[str]:
-        return self.protocol.row_columns()
+        return self.protocol.row_columns(self.folder)
 
     @cached_property
     def sends_system(self) -> bool:
@@ -45,7 +48,11 @@ class Target:
     def inputs_digest(self, case: CaseInputs, tool_results: Mapping[str, Any], *, after_reset: bool = False) -> str:
         """Of all that one turn sends beside its message, so that a stored turn can be known for the same."""
         system = (case.system or self.config.system) if self.sends_system else None
-        columns = row_digest(case.row, self.row_columns) if self.row_columns else None
+        sent = self.row_columns
+        if self.protocol.hands_over_row and sent:  # an edited expected value must leave a stored answer usable
+            checked = set(map(column_key, case.checked_columns))
+            sent = {column for column in case.row if column_key(column) not in checked}
+        columns = row_digest(case.row, sent) if sent else None
         inputs = [system, columns, tool_results or None, after_reset]
         return digest_of(inputs)[:16] if any(inputs) else ""
 
@@ -67,7 +74,7 @@ class Target:
         return TargetInfo(
             name=self.name,
             protocol=config.protocol,
-            location=redactor.text(location),
+            location=redactor.text(f"{location} at {self.at_commit[:7]}" if self.at_commit else location),
             url=redactor.text(f"{parts.scheme}://{location}{parts.path}") if config.url else None,
             model=redactor.value(config.model),
             digest=digest_of(redactor.value(settings))[:16],

@@ -7,13 +7,14 @@ from evalgate.base.records import Usage, total
 from evalgate.config.file_model import Price
 
 _MOST_TOKENS = 2**53
+_CACHED = ("cached_tokens", "cachedInputTokens", "cacheReadTokens", "cache_read_tokens", "cache_read")
 
 
 def usage_from(counts: Any) -> Usage | None:
-    """Under the names of either OpenAI API, of the AI SDK or of AG-UI."""
+    """Under the names of either OpenAI API, the AI SDK, AG-UI, LangChain or pydantic-ai."""
     if not counts:
         return None
-    read = _first(counts, "prompt_tokens_details", "input_tokens_details", "inputTokenDetails") or counts
+    read = _first(counts, "prompt_tokens_details", "input_tokens_details", "input_token_details", "inputTokenDetails")
     written = _first(counts, "completion_tokens_details", "output_tokens_details", "outputTokenDetails") or counts
     taken = tokens(counts, "prompt_tokens", "input_tokens", "inputTokens", "promptTokens")
     given = tokens(counts, "completion_tokens", "output_tokens", "outputTokens", "completionTokens")
@@ -23,7 +24,7 @@ def usage_from(counts: Any) -> Usage | None:
         whole = tokens(counts, "total_tokens", "totalTokens")
         given += reasoning if reasoning and reasoning > given else 0
         given = given if whole is None or taken is None else max(given, whole - taken)
-    cached = tokens(read, "cached_tokens", "cachedInputTokens", "cacheReadTokens")
+    cached = tokens(read or counts, *_CACHED)
     return Usage(input_tokens=taken, cached_tokens=cached, output_tokens=given, reasoning_tokens=reasoning)
 
 

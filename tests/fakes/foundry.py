@@ -108,6 +108,7 @@ class Foundry:
         self.customs, self.datasets, self.blobs, self.evals, self.responses = {}, {}, {}, {}, {}
         self.runs, self.exchanges, self.scored, self.id_tokens = [], [], [], []
         self.tokens = {}  # -> when it expires
+        self.scope = "https://ai.azure.com/.default"
         self.token_lifetime_s = 3600
         self.subject = SUBJECT  # of the app's federated credential; None takes any
         self.page_rows = 100
@@ -194,7 +195,7 @@ class Foundry:
             return Response(ends | {"issuer": f"{base}/v2.0"})
         assert request.path == f"/{TENANT}/oauth2/v2.0/token"
         form = dict(parse_qsl(request.body.decode()))
-        assert (form["client_id"], form["scope"]) == (CLIENT, "https://ai.azure.com/.default")
+        assert (form["client_id"], form["scope"]) == (CLIENT, self.scope)
         cause = self._sign_in_mistake(form)
         self.exchanges.append(form)
         if cause:

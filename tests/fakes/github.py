@@ -47,7 +47,8 @@ _ROUTES = [
     ("GET", r"commits/(\w+)/check-runs", "checks", "_list_check_runs"),
     ("GET", r"commits/(\w+)/pulls", "pull-requests", "_pulls_of_commit"),
     ("GET", r"commits/(\w+)/branches-where-head", "contents", "_branches_at"),
-    ("GET", r"commits/(\w+)", "contents", "_get_commit"),
+    ("GET", r"commits/([^/]+)", "contents", "_get_commit"),
+    ("GET", r"tarball/(\w+)", "contents", "_tarball"),
     ("GET", r"commits", "contents", "_list_commits"),
     ("GET", r"compare/(.+)\.\.\.(.+)", "contents", "_compare"),
     ("GET", r"collaborators/([^/]+)/permission", None, "_permission"),
@@ -80,6 +81,7 @@ class GitHub:
         self.parents = {BASE: [], HEAD: [BASE], MERGE: [BASE, HEAD]}
         self.branches = {"main": BASE}
         self.pulls = {}
+        self.trees = {}  # by commit, its files as a tar.gz
         self.comments, self.statuses, self.deployments, self.id_tokens, self.requests = [], [], [], [], []
         self.check_runs, self.runs = [], {}
         self.counted = 0  # against the hourly limit
@@ -310,7 +312,12 @@ class GitHub:
         parents = [{"sha": each} for each in self.parents[commit]]
         return {"sha": commit, "parents": parents, "commit": {"committer": {"date": "2020-01-01T00:00:00Z"}}}
 
-    def _get_commit(self, _, commit):
+    def _tarball(self, _, commit):
+        link = self.service.signed_url(self.service.add(commit, None, self.trees[commit], finalized=False))
+        return Response(status=302, headers={"Location": link})
+
+    def _get_commit(self, _, ref):
+        commit = self.branches.get(ref, ref)
         return Response(self._commit(commit)) if commit in self.parents else refusal(422, "No commit found for SHA")
 
     def _list_commits(self, request):

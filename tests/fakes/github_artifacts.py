@@ -81,7 +81,7 @@ class ArtifactService:
         return self._jobs.get(request.headers.get("Authorization", "").removeprefix("Bearer "))
 
     def add(self, name, run_id, content, **fields):
-        self.all.append(Artifact(next(self._ids), name, run_id, content=content, finalized=True, **fields))
+        self.all.append(Artifact(next(self._ids), name, run_id, content=content, **{"finalized": True} | fields))
         return self.all[-1]
 
     def signed_url(self, artifact):

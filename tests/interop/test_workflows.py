@@ -19,7 +19,7 @@ _JOB = {"runs-on": "ubuntu-latest", "permissions": {"contents": "read"}}
 
 def shown_workflows():
     """By file name: the examples, the starter, and each block of the docs that uses an action."""
-    files = [*(ROOT / "examples").rglob("*.yml"), ROOT / "evalgate/starter/workflow.yml"]
+    files = [*(ROOT / "examples").rglob("*.yml"), *(ROOT / "evalgate/starter").glob("*.yml")]
     found = {str(path.relative_to(ROOT)): text for path in files if "\njobs:" in (text := path.read_text())}
     for page in (ROOT / "README.md", *(ROOT / "docs").rglob("*.md")):
         text = page.read_text("utf-8")
@@ -59,6 +59,8 @@ def repository(project):
     """It holds our action, so that `uses: ./` has its inputs and outputs checked."""
     for name in ("action.yml", "Dockerfile"):
         shutil.copy(ROOT / name, project.folder)
+    project.write("opt/evalgate/entrypoint.py", "")  # actionlint looks for the image's file in the action's folder
+    shutil.copytree(ROOT / "host", project.folder / "host")
     subprocess.run(["git", "init", "--quiet", project.folder], check=True)
     return project
 
@@ -77,7 +79,7 @@ def complaints(repository, *zizmor_options):
         installed("linters/venv/bin/zizmor"), "--offline", "--quiet", "--strict-collection", *zizmor_options, "."
     )
     for path in (repository.folder / ".github/workflows").iterdir():
-        path.write_text(path.read_text().replace("org/evalgate@v1", "./"))
+        path.write_text(path.read_text().replace("org/evalgate@v1", "./").replace("org/evalgate/host@v1", "./host"))
     programs = installed("linters/conda/bin")
     return risks + of(programs / "actionlint", "-no-color", "-shellcheck", programs / "shellcheck")
 

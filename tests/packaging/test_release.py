@@ -1,5 +1,6 @@
 """The release workflow's scripts, against a remote in a temporary folder."""
 
+import runpy
 import shutil
 import subprocess
 
@@ -102,3 +103,10 @@ def test_nothing_is_tagged_unless_the_image_gets_pinned(clone, project, image, l
 
     assert (refused.returncode, clone.published("tag")) == (1, "")
     assert message in refused.stderr
+
+
+def test_the_host_action_is_generated_from_the_containers():
+    text = runpy.run_path(ROOT / "host/generate.py")["text"]()
+    assert (ROOT / "host/action.yml").read_text() == text, "run `python host/generate.py`"
+    host = YAML(typ="safe").load(text)
+    assert (host["inputs"], host["outputs"]) == (ACTION["inputs"], ACTION["outputs"])

@@ -53,3 +53,29 @@ def test_otherwise_it_says_what_to_replace(init, source):
 
 def test_a_flag_that_names_no_repository_writes_nothing(project):
     assert (project.evalgate("init", "--action", "evalgate").code, list(project.folder.iterdir())) == (2, [])
+
+
+@pytest.mark.parametrize(
+    ("flags", "action"),
+    [
+        (["--url", "https://agent.example/v1"], "mine/fork@v1"),
+        (["--url", "http://localhost:8000"], "mine/fork/host@v1"),
+        (["--function", "app.py:answer"], "mine/fork/host@v1"),
+        (["--foundry", "support:3"], "mine/fork@v1"),
+    ],
+)
+def test_each_kind_of_agent_gets_a_valid_config_and_the_action_that_fits(init, project, flags, action):
+    project.write("app.py", "answer = str")
+    assert init(None, "--action", "mine/fork", *flags)[1] == f"- uses: {action}"
+    checked = project.evalgate(
+        "validate", env={"AZURE_AI_FOUNDRY_PROJECT_ENDPOINT": "https://127.0.0.1/api/projects/a"}
+    )
+    assert (checked.code, "warning" in checked.log) == (0, False), checked.log
+    assert flags[1] in (project.folder / "evalgate.yml").read_text()
+
+
+@pytest.mark.parametrize(
+    "flags", [["--url", "agent"], ["--function", "answer"], ["--url", "http://a", "--foundry", "b"]]
+)
+def test_a_flag_that_names_no_agent_writes_nothing(project, flags):
+    assert (project.evalgate("init", *flags).code, list(project.folder.iterdir())) == (2, [])

@@ -220,6 +220,39 @@ def http():
     )
 
 
+def langgraph():
+    usage = {"input_tokens": 5, "output_tokens": 2, "input_token_details": {"cache_read": 2}}
+    calling = {"content": "", "tool_calls": [{"name": "refund", "args": ARGUMENTS, "id": "c1"}]}
+    messages = [
+        {"type": "human", "content": "hi"},
+        {"type": "ai", "usage_metadata": usage} | calling,
+        {"type": "tool", "tool_call_id": "c1", "content": "done"},
+        {"type": "ai", "usage_metadata": usage, "content": [{"type": "text", "text": piece} for piece in PIECES]},
+    ]
+    return Sample(
+        {"protocol": "langgraph", "agent": "support"},
+        [("metadata", {"run_id": "r1"}), ("values", {"messages": messages[:1]}), ("values", {"messages": messages})],
+        {"messages": messages},
+        ("error", {"error": "RuntimeError", "message": "out of coffee"}),
+        usage=(10, 4, 4),
+    )
+
+
+def adk():
+    def event(role, *parts, **fields):
+        return {"content": {"role": role, "parts": list(parts)}, **fields}
+
+    usage = {"usageMetadata": {"promptTokenCount": 5, "cachedContentTokenCount": 2, "candidatesTokenCount": 2}}
+    events = [
+        event("model", {"functionCall": {"id": "c1", "name": "refund", "args": ARGUMENTS}}, **usage),
+        event("user", {"functionResponse": {"id": "c1", "name": "refund", "response": {"result": "done"}}}),
+        event("model", {"text": PIECES[0]}, partial=True),
+        event("model", {"text": "Hmm.", "thought": True}, {"text": REPLY}, **usage),
+    ]
+    return Sample({"protocol": "adk", "agent": "support"}, events, events, {"error": "out of coffee"}, usage=(10, 4, 4))
+
+
+UNENDED = {"langgraph": langgraph(), "adk": adk()}  # their streams have no end event
 SAMPLES = {
     "openai-chat": openai_chat(),
     "openai-responses": openai_responses(),

@@ -59,5 +59,12 @@ def test_a_task_that_ends_badly_keeps_its_cause(talk, state):
     assert talk(A2A, task(state, "out of coffee", answer="A")).fault["detail"] == "out of coffee"
 
 
-def test_a_task_that_still_works_is_no_reply(talk):
-    assert "`stream: true`" in talk(A2A, task("working", answer="A")).fault["message"]
+def test_a_task_that_still_works_is_polled_to_its_end(talk):
+    result = talk(A2A, task("submitted"), task("working", answer="A dra"), task("completed", answer="Refunded."))
+    assert result.replies == ["Refunded."]
+    assert [(body["method"], body["params"]) for body in result.bodies[1:]] == [("tasks/get", {"id": "k1"})] * 2
+
+
+@pytest.mark.parametrize(("state", "category"), [("failed", "error_event"), ("unknown", "bad_reply")])
+def test_a_polled_task_that_does_not_complete_is_no_reply(talk, state, category):
+    assert talk(A2A, task("working", answer="A"), task(state, answer="A")).fault["category"] == category

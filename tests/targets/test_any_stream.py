@@ -17,9 +17,11 @@ from evalgate.net.messages import Reply
 from evalgate.targets import protocols
 from evalgate.targets.config import TargetConfig
 from evalgate.targets.http_agent import HttpSession
-from tests.targets.samples import PIECES, REPLY, SAMPLES, as_lines
+from evalgate.targets.http_protocol import HttpProtocol
+from tests.targets.samples import PIECES, REPLY, SAMPLES, UNENDED, as_lines
 
-every_protocol = pytest.mark.parametrize("sample", SAMPLES.values(), ids=SAMPLES)
+every_protocol = pytest.mark.parametrize("sample", (SAMPLES | UNENDED).values(), ids=SAMPLES | UNENDED)
+those_with_an_end_event = pytest.mark.parametrize("sample", SAMPLES.values(), ids=SAMPLES)
 STREAM = "text/event-stream"
 
 
@@ -40,7 +42,11 @@ class Recording(httpx.AsyncByteStream):
     async def exchange(self, request, limit, cookies):
         if request.method == "GET":
             raise TryFailed("http_status", "HTTP 404")
-        json.dumps(request.body)
+        if "tasks/get" in json.dumps(request.body):
+            raise TryFailed("bad_reply", "the task never ends")
+        if (request.path or "").endswith("/sessions"):
+            yield Reply(httpx.Response(200, json={"id": "s1"}), 0, redirected=False)
+            return
         yield Reply(httpx.Response(200, headers={"content-type": self.media_type}, stream=self), 0, redirected=False)
 
 
@@ -71,8 +77,9 @@ def whole_turn(sample):
 
 
 def test_every_protocol_has_a_sample():
-    # Foundry's stream is that of openai-responses, and recorded answers have none.
-    assert {sample.target["protocol"] for sample in SAMPLES.values()} == set(protocols.NAMES) - {"foundry", "recorded"}
+    over_http = {name for name in protocols.NAMES if issubclass(protocols.named(name), HttpProtocol)}
+    # Foundry's stream is that of openai-responses.
+    assert {sample.target["protocol"] for sample in (SAMPLES | UNENDED).values()} == over_http - {"foundry"}
 
 
 @every_protocol
@@ -94,7 +101,7 @@ def test_any_splits_line_ends_and_comments_give_the_same_turn(sample, data):
     assert outcomes(sample, recordings) == [whole_turn(sample)] * 2
 
 
-@every_protocol
+@those_with_an_end_event
 def test_a_stream_cut_before_its_end_event_is_whole_never_gives_a_turn(sample):
     frames = sample.frames
     stream = (b"".join(frames[: sample.end]) + frames[sample.end]).rstrip()
@@ -103,7 +110,7 @@ def test_a_stream_cut_before_its_end_event_is_whole_never_gives_a_turn(sample):
     assert whole.reply == REPLY
 
 
-@every_protocol
+@those_with_an_end_event
 def test_lines_of_json_read_as_the_same_events(sample):
     lines = as_lines(sample.events)
     whole, cut = outcomes(sample, [lines, lines[:2]], "application/x-ndjson")

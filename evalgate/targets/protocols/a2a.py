@@ -28,6 +28,7 @@ class A2A(HttpProtocol):
         self._version_1: bool | None = None  # null: no card told, so 0.3 is tried first
         self._address: str | None = None
         self._text = ""
+        self._task: str | None = None  # this turn's
         self._open_task: str | None = None  # one that waits for the user's next message
         self._status: Any = None  # with which it began to wait
         self._artifacts: dict[object, str] = {}  # that it had by then
@@ -53,7 +54,7 @@ class A2A(HttpProtocol):
                 return
 
     def ask(self, message: str) -> Request:
-        self._text, self._remark = message, ""
+        self._text, self._remark, self._task = message, "", None
         return self._request()
 
     def _request(self) -> Request:
@@ -67,14 +68,22 @@ class A2A(HttpProtocol):
             method = "message/stream" if self.config.stream else "message/send"
             message |= {"kind": "message", "role": "user", "parts": [{"kind": "text", "text": self._text}]}
             params["configuration"] = {"blocking": True}
-        body = {"jsonrpc": "2.0", "id": str(uuid4()), "method": method, "params": params | (self.config.body or {})}
+        return self._call(method, params | (self.config.body or {}))
+
+    def _call(self, method: str, params: dict[str, Any]) -> Request:
+        body = {"jsonrpc": "2.0", "id": str(uuid4()), "method": method, "params": params}
         return Request(body, headers={"A2A-Version": "1.0" if self._version_1 else "0.3"}, path=self._address)
 
     def read_document(self, draft: Draft, document: Any) -> None:
         self._read(draft, document, streamed=False)
         if not draft.complete:
-            message = "the agent answered before its task had ended; try `stream: true`"
-            raise TryFailed("bad_reply", message, as_text(document), retryable=True)
+            self._poll(draft)
+
+    def _poll(self, draft: Draft) -> None:
+        if self._task is None:
+            raise KeyError("id")
+        draft.instead = self._call("GetTask" if self._version_1 else "tasks/get", {"id": self._task})
+        draft.pause_s = min(2 * draft.pause_s or 0.1, 2)
 
     def read_event(self, draft: Draft, event: Event) -> None:
         if event.name == "error" and not event.data.startswith("{"):
@@ -114,6 +123,9 @@ class A2A(HttpProtocol):
     def _read_status(self, draft: Draft, task: Any) -> None:
         status = task["status"]
         state = status["state"].lower().removeprefix("task_state_").replace("_", "-")
+        self._task = task.get("taskId") or task.get("id")
+        if state not in (*_FAILED, "submitted", "working", "completed", "input-required"):
+            raise ValueError(f"the task's state is `{state}`")
         remark = _text_in(status["message"]) if status.get("message") else ""
         if state in _FAILED:
             raise TryFailed("error_event", f"the agent's task ended as {state}", remark, retryable=state == "failed")

@@ -7,6 +7,7 @@ from typing import Any, Self
 from urllib.parse import quote
 
 from evalgate.base.errors import TryFailed
+from evalgate.base.json_values import parse_json
 from evalgate.net.messages import Request
 from evalgate.targets.draft import Draft
 from evalgate.targets.protocols.openai_responses import OpenAIResponses
@@ -71,7 +72,7 @@ class FoundryResponses(OpenAIResponses):
             raise ValueError('nothing says what to test. Set `agent: "name:version"` or `model`, or pass `--agent`')
         if self.config.agent:
             AgentName.parse(self.config.agent)
-        if key := min(self.config.model_fields_set & {"url", "path", "api_key"}, default=None):
+        if key := min(self.config.model_fields_set & {"url", "path", "api_key", "auth"}, default=None):
             raise ValueError(f"a Foundry target takes no `{key}`: it signs in at `foundry.endpoint`. Remove it")
         if self.config.execution == "cloud" and (self.config.headers or self.config.stream):
             key = "headers" if self.config.headers else "stream"
@@ -110,7 +111,8 @@ class HostedResponses(FoundryResponses):
         pinned = {"version_indicator": {"type": "version_ref", "agent_version": self._agent.version}}
         return Request(pinned, path=_SESSIONS.format(""))
 
-    def read_opening(self, document: Any) -> None:
+    def read_opening(self, body: str) -> None:
+        document = parse_json(body)
         self._sandbox = document["agent_session_id"]
         version = document["version_indicator"]["agent_version"]
         if not (self._agent and self._sandbox and str(version) == self._agent.version):

@@ -1,59 +1,66 @@
 """Any other endpoint: the request is a template, and JSONPaths pick the reply apart."""
 
-import json
 import re
 from contextlib import suppress
-from functools import lru_cache
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
-from urllib.parse import quote
+from uuid import uuid4
+
+import httpx
 
 from evalgate.base.errors import TryFailed, suggest
 from evalgate.base.json_values import as_text, parse_json
 from evalgate.config import jsonpath
-from evalgate.config.templates import Template, TemplateError, is_template
+from evalgate.config.templates import Template
 from evalgate.config.variables import names_a_credential
-from evalgate.net.encoding import media_type
+from evalgate.net.failures import retry_after
+from evalgate.net.login_walls import same_origin
 from evalgate.net.messages import Event, Request
-from evalgate.net.urls import with_path
-from evalgate.targets.config import TargetConfig
 from evalgate.targets.draft import Draft, reported_calls
 from evalgate.targets.http_protocol import WRONG_SHAPE, HttpProtocol, agent_error
+from evalgate.targets.http_requests import Kind, rendered, template_of
 from evalgate.targets.usage import later_usage
 
-_NAMES = ("message", "messages", "session")
+_NAMES = ("message", "messages", "session", "conversation_id")
+_KINDS: tuple[Kind, ...] = ("message", "open", "poll")
+_READY = ("completed", "complete", "succeeded", "success", "successful", "done", "finished", "ready", "ok", "true")
+_FAILED = (
+    "failed",
+    "failure",
+    "error",
+    "errored",
+    "cancelled",
+    "canceled",
+    "expired",
+    "rejected",
+    "timeout",
+    "timed_out",
+)
 _KEEP_ALIVES = ("ping", "heartbeat", "keepalive", "keep-alive")
-_EXPRESSION = re.compile(r"(\{\{.*?\}\})")
 _PATH_KEYS = ("tool_calls", "context", "session")
-_DEFAULT_BODY = {"message": "{{ message }}"}
-
-
-@lru_cache(maxsize=64)
-def _compiled(request_json: str) -> Template:
-    return Template(json.loads(request_json))
-
-
-def _request(config: TargetConfig) -> Template:
-    """Its body, the headers that are templates, and the path cut into text and expressions."""
-    headers = {name: value for name, value in config.headers.items() if is_template(value)}
-    path = _EXPRESSION.split(config.path or "") if is_template(config.path) else []
-    types = (value for name, value in config.headers.items() if name.lower() == "content-type")
-    default = "{{ message }}" if media_type(next(types, "")) == "text/plain" else _DEFAULT_BODY
-    return _compiled(json.dumps([default if config.body is None else config.body, headers, path]))
 
 
 class Http(HttpProtocol):
     keys = HttpProtocol.keys | {"method", "reply", "tool_calls", "session", "context", "usage", "done"}
+    keys |= {"ends_by_closing", "open", "poll"}
     rendered_keys = ("path", "headers", "body")
     takes_tool_results = False
 
     def begin(self) -> None:
         self._messages = [{"role": "system", "content": self.system}] if self.system else []
         self._matched: set[str] = set()  # of `_PATH_KEYS`
+        self._own_id = str(uuid4())
+        self._poll: Request | None = None  # of this turn
 
     def validate(self) -> None:
-        if name := min(_request(self.config).names.difference(_NAMES), default=None):
-            advice = suggest(name, (*_NAMES, "row"))
-            raise ValueError(f"`path`, `headers` and `body` cannot see `{name}`; a column is `row.{name}`. {advice}")
+        for kind in _KINDS:
+            known = (*_NAMES, "job") if kind == "poll" else _NAMES
+            if name := min(template_of(self.config, kind).names.difference(known), default=None):
+                whose = "`path`, `headers` and `body`" if kind == "message" else f"`{kind}`"
+                raise ValueError(
+                    f"{whose} cannot see `{name}`; a column is `row.{name}`. {suggest(name, (*known, 'row'))}"
+                )
         if self.config.method == "GET" and not isinstance(self.config.body, dict | None):
             raise ValueError("with GET, `body` becomes the query, so it must be a mapping")
         if self.config.done and self.config.done.startswith("$"):
@@ -63,31 +70,69 @@ class Http(HttpProtocol):
         return {name for name, path in (("tools", self.config.tool_calls), ("usage", self.config.usage)) if path}
 
     def sends_system(self) -> bool:
-        return "messages" in _request(self.config).names
+        return "messages" in template_of(self.config, "message").names
 
-    def row_columns(self) -> set[str]:
-        return _request(self.config).row_columns
+    def row_columns(self, folder: Path) -> set[str]:
+        return {column for kind in _KINDS for column in template_of(self.config, kind).row_columns}
 
     def secret_columns(self) -> set[str]:
         secret = (value for name, value in self.config.headers.items() if names_a_credential(name))
         return Template(list(secret)).row_columns
 
+    def _request(self, kind: Kind, message: str | None = None, **more: Any) -> Request:
+        ids = {"session": self.session, "conversation_id": self._own_id}
+        return rendered(self.config, kind, self.row, {"message": message, "messages": self._messages, **ids, **more})
+
+    def opening(self) -> Request | None:
+        return self._request("open") if self.config.open else None
+
+    def read_opening(self, body: str) -> None:
+        self._read_session(_json_or_none(body))
+        if self.config.session and self.session is None:
+            raise TryFailed(
+                "bad_reply", f"`session: {self.config.session}` matches nothing in the answer to `open`", body
+            )
+
     def ask(self, message: str) -> Request:
-        config = self.config
         self._messages.append({"role": "user", "content": message})
-        names = {"message": message, "messages": self._messages, "session": self.session}
-        try:
-            body, values, pieces = _request(config).render(self.row, names)
-            headers = {name: _header(name, value) for name, value in values.items() if value is not None}
-            path = "".join(map(_in_path, _EXPRESSION.split(config.path or ""), pieces))
-        except TemplateError as error:
-            cause = "the target's `path`, `headers` or `body` cannot be rendered"
-            raise TryFailed("eval_error", cause, str(error), source="eval") from None
-        url = with_path(config.url or "", path) if pieces else None
-        if config.method == "GET":
-            query = {key: as_text(value) for key, value in body.items() if value is not None}
-            return Request(None, "GET", headers, query, url)
-        return Request(body, config.method, headers, path=url, typed=True)
+        self._poll = None
+        return self._request("message", message)
+
+    def follow_up(self, draft: Draft, response: httpx.Response, body: str) -> None:
+        if (poll := self.config.poll) is None:
+            return
+        document = _json_or_none(body)
+        status = next((as_text(each).lower() for each in self._found(poll.status, document)), None)
+        if status in _FAILED or (isinstance(document, dict) and document.get("error")):
+            self.read_document(draft, document)
+            raise agent_error(document)
+        is_ready = status in _READY if status else self._poll is not None or self._has_reply(document)
+        if is_ready and response.status_code not in (httpx.codes.ACCEPTED, httpx.codes.NO_CONTENT):
+            return
+        self._read_session(document)
+        draft.instead = self._poll = self._poll or self._first_poll(response, document)
+        draft.pause_s = retry_after(response) or poll.every
+
+    def _has_reply(self, document: Any) -> bool:
+        return bool(self._found(self.config.reply, document))
+
+    def _first_poll(self, response: httpx.Response, job: Any) -> Request:
+        request = self._request("poll", job=job)
+        if request.path:
+            return request
+        location = response.headers.get("location") or response.headers.get("operation-location")
+        if not location or not same_origin(response.url, url := response.url.join(location)):
+            found = "names another origin, and no header follows it there" if location else "has no Location"
+            raise TryFailed("bad_reply", f"the receipt {found}. Say where to ask with `poll.path`", as_text(job))
+        return replace(request, path=str(url))
+
+    def read_close(self, draft: Draft) -> None:
+        draft.complete |= self.config.ends_by_closing and bool(draft.text)
+
+    def _read_session(self, document: Any) -> None:
+        if sessions := self._found(self.config.session, document):
+            self.session = as_text(sessions[-1])
+            self._matched.add("session")
 
     def read_body(self, draft: Draft, body: str) -> None:
         try:
@@ -111,8 +156,7 @@ class Http(HttpProtocol):
         draft.text += map(as_text, self._found(config.reply, document))
         self._matched.update(key for key in _PATH_KEYS if _reaches(getattr(config, key), document))
         self._read_calls(draft, document)
-        if sessions := self._found(config.session, document):
-            self.session = as_text(sessions[-1])
+        self._read_session(document)
         if contexts := self._found(config.context, document):
             draft.context = contexts[0] if len(contexts) == 1 else contexts
         draft.usage = later_usage(draft.usage, self._found(config.usage, document))
@@ -153,7 +197,7 @@ class Http(HttpProtocol):
         self._messages.append({"role": "assistant", "content": "".join(draft.text)})
 
     def unended(self, draft: Draft) -> TryFailed:
-        advice = "if this agent ends a stream in another way, say how in `done`"
+        advice = "if this agent ends a stream in another way, say how in `done`, or set `ends_by_closing`"
         message = f"the stream closed before its end event ({self.config.done or '[DONE]'}); {advice}"
         return TryFailed("bad_reply", message, "".join(draft.text) or None, retryable=True)
 
@@ -170,20 +214,6 @@ def _reaches(path: str | None, document: Any) -> bool:
         return False
     holder = re.split(r"\[\s*[*?]|\.\*", path)[0].rstrip(".")
     return bool(jsonpath.find(path, document)) or (holder != path and [] in jsonpath.find(holder or "$", document))
-
-
-def _header(name: str, value: Any) -> str:
-    if not re.fullmatch(r"[\t\x20-\x7e]*", text := as_text(value).strip()):
-        raise TemplateError(f"the header `{name}` would hold a line break or a non-ASCII character. Add `| urlencode`")
-    return text
-
-
-def _in_path(written: str, value: Any) -> str:
-    """A value stays one piece of the path or query, whatever it holds."""
-    text = "" if value is None else as_text(value)
-    if text in (".", "..") and is_template(written):
-        raise TemplateError(f"`{written}` would step out of the path")
-    return quote(text, safe="") if is_template(written) and "urlencode" not in written else text
 
 
 def _json_or_none(text: str) -> Any:

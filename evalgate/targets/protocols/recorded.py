@@ -13,6 +13,7 @@ from evalgate.base.text import listed
 from evalgate.base.time_limit import TimeLimit
 from evalgate.config import jsonpath
 from evalgate.config.columns import Columns, column_key
+from evalgate.config.runtime import Runtime
 from evalgate.targets.agent import Agent, AgentProtocol, CaseInputs, Session
 from evalgate.targets.config import TargetConfig
 from evalgate.targets.draft import finished_call, reported_calls
@@ -24,8 +25,9 @@ _ONE_REPLY = "a row holds one reply, so it answers one message"
 class Recorded(AgentProtocol):
     keys = frozenset({"reply", "tool_calls", "context"})
     calls_agent = False
+    runs_from_workspace = True
 
-    def connect(self, deadline: float, *, direct: bool = False) -> Agent:
+    def connect(self, runtime: Runtime) -> Agent:
         return _Rows(self.config)
 
     def validate(self) -> None:

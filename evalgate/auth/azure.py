@@ -1,4 +1,4 @@
-"""Gets tokens for Foundry. The way is chosen, never probed for, so no metadata address is asked unbidden."""
+"""Gets tokens from Azure. The way is chosen, never probed for, so no metadata address is asked unbidden."""
 
 import base64
 import json
@@ -22,11 +22,11 @@ from azure.identity import (
 )
 
 from evalgate.base.errors import Inconclusive
+from evalgate.base.text import shortened
 from evalgate.config.settings import Settings
-from evalgate.foundry.problems import shortened
 from evalgate.net.failures import backoff_s
 
-SCOPE = "https://ai.azure.com/.default"
+FOUNDRY_SCOPE = "https://ai.azure.com/.default"
 AUDIENCE = "api://AzureADTokenExchange"
 RENEWED_EARLY_S = 300
 _USABLE_S = 30
@@ -44,7 +44,8 @@ class SignInFailed(Inconclusive):
 class SignIn:
     """A credential for Azure's clients, safe to share between threads."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, scope: str = FOUNDRY_SCOPE) -> None:
+        self._scope = scope
         self._settings = settings
         self._lock = threading.Lock()
         self._token = AccessToken("", 0)
@@ -88,7 +89,7 @@ class SignIn:
         try:
             # A new credential each time: the one cache is ours, and every assertion is fresh.
             with self._credential() as credential:
-                return credential.get_token(SCOPE)
+                return credential.get_token(self._scope)
         except (AzureError, ValueError) as error:
             raise self._refusal(str(error)) from None
 

@@ -1,0 +1,1 @@
+"""Bearer tokens that renew themselves, and the ways to sign in for one."""

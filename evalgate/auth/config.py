@@ -1,0 +1,45 @@
+"""`auth` as users write it."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from evalgate.config.file_model import FileModel, Name
+from evalgate.net.urls import checked_url, is_loopback
+
+_OAUTH = {"token_url", "client_id", "client_secret"}
+
+
+def _encrypted(url: str) -> str:
+    if "${" in url:  # unset, in a run that calls no agent
+        return url
+    if checked_url(url).lower().startswith("http://") and not is_loopback(url):
+        raise ValueError("it starts `http://`, which would send the secret unencrypted. Use `https://`")
+    return url.strip()
+
+
+class AuthConfig(FileModel):
+    token_url: Annotated[Name, AfterValidator(_encrypted)] | None = Field(None, description="OAuth client credentials.")
+    client_id: Name | None = None
+    client_secret: Name | None = None
+    scope: Name | None = None
+    databricks: bool = Field(False, description="Sign in as the DATABRICKS_* variables say. Short: `auth: databricks`.")
+    command: Name | None = Field(None, description="A shell command that prints a token.")
+    azure: Name | None = Field(None, description="The scope of a token from Azure's sign-in.")
+
+    @model_validator(mode="after")
+    def _one_way(self) -> Self:
+        given = {name for name in self.model_fields_set if getattr(self, name)}
+        if given not in (_OAUTH, {*_OAUTH, "scope"}, {"command"}, {"azure"}, {"databricks"}):
+            ways = "`token_url`, `client_id` and `client_secret`; or `command`; or `azure`. Or write `auth: databricks`"
+            raise ValueError(f"this is not one whole way to sign in. Give {ways}")
+        return self
+
+
+def _spelled_out(value: Any) -> Any:
+    if isinstance(value, str) and value != "databricks":
+        raise ValueError("the only way that is one word is `databricks`. For a fixed token, use `api_key`")
+    return {"databricks": True} if isinstance(value, str) else value
+
+
+AuthField = Annotated[AuthConfig | None, BeforeValidator(_spelled_out, AuthConfig | Literal["databricks"] | None)]

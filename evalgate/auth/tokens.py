@@ -1,0 +1,55 @@
+"""A token that is renewed before it expires, and when a server refuses it."""
+
+import asyncio
+import base64
+import json
+import math
+import re
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import partial
+
+from evalgate.auth import sources
+from evalgate.auth.config import AuthConfig
+from evalgate.config.runtime import Runtime
+
+RENEWED_EARLY_S = 300
+
+
+class RenewingTokens:
+    def __init__(self, fetch: Callable[[], Awaitable[sources.Grant]], hide: Callable[[str], None]) -> None:
+        self._fetch = fetch
+        self._hide = hide
+        self._token = ""
+        self._renew_at = -math.inf
+        self._one_at_a_time = asyncio.Lock()
+
+    async def token(self) -> str:
+        async with self._one_at_a_time:
+            if time.time() >= self._renew_at:
+                asked_at = time.time()
+                token, lifetime_s = await self._fetch()
+                self._hide(token)
+                if not re.fullmatch(r"[\x21-\x7e]+", token):
+                    raise sources.refusal("what it gave is not one token")
+                lifetime_s = lifetime_s or _expiry_in(token) - asked_at
+                self._token, self._renew_at = token, asked_at + max(lifetime_s / 2, lifetime_s - RENEWED_EARLY_S)
+            return self._token
+
+    def expire(self, token: str) -> None:
+        if token == self._token:  # otherwise another request has renewed it already
+            self._renew_at = -math.inf
+
+
+def _expiry_in(token: str) -> float:
+    with suppress(ValueError, LookupError, TypeError):  # few tokens that are no JWT tell
+        return float(json.loads(base64.urlsafe_b64decode(token.split(".")[1] + "=="))["exp"])
+    return math.inf
+
+
+def tokens_for(auth: AuthConfig | None, runtime: Runtime) -> RenewingTokens | None:
+    if auth is None:
+        return None
+    source = next(source for key, source in sources.BY_KEY.items() if getattr(auth, key))
+    return RenewingTokens(partial(source, auth, runtime), runtime.settings.console.hide)

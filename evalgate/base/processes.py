@@ -1,0 +1,170 @@
+"""The team's own programs, each in a process group that ends with the run."""
+
+import asyncio
+import os
+import signal
+import subprocess
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from evalgate.base import limits
+
+GRACE_S = 2
+_LAST_LINES = 40
+# Its input closes when this process ends, even by SIGKILL. The last line names the groups that were still alive.
+_GUARD = f"""while read -r line; do groups=$line; done
+[ -n "$groups" ] && {{ kill -s TERM -- $groups; sleep {GRACE_S}; kill -s KILL -- $groups; }}"""
+
+
+class Guard:
+    """Ends process groups if this process is killed before it can."""
+
+    def __init__(self) -> None:
+        self._groups: set[int] = set()
+        quiet: dict[str, Any] = {
+            "stdout": subprocess.DEVNULL,
+            "stderr": subprocess.DEVNULL,
+            "env": {"PATH": os.defpath},
+        }
+        self._process = subprocess.Popen(_GUARD, shell=True, stdin=subprocess.PIPE, start_new_session=True, **quiet)
+
+    def watch(self, group: int) -> None:
+        self._groups.add(group)
+        self._tell()
+
+    def release(self, group: int) -> None:
+        self._groups.discard(group)
+        self._tell()
+
+    def _tell(self) -> None:
+        if self._process.stdin and not self._process.stdin.closed:
+            with suppress(OSError):
+                os.write(self._process.stdin.fileno(), " ".join(f"-{each}" for each in self._groups).encode() + b"\n")
+
+    def close(self) -> None:
+        with self._process:
+            self._process.kill()
+
+
+class Child(asyncio.SubprocessProtocol):
+    """Its standard output is kept for the caller. Its standard error goes to `show`, line by line."""
+
+    def __init__(self, show: Callable[[str], None], guard: Guard) -> None:
+        self.output = bytearray()
+        self.last_lines: deque[str] = deque(maxlen=_LAST_LINES)
+        self.overflowed = False
+        self._show = show
+        self._guard = guard
+        self._partial = b""
+        self._changed = asyncio.Event()
+        self._ended = asyncio.Event()
+
+    def connection_made(self, transport: Any) -> None:
+        self._transport: asyncio.SubprocessTransport = transport
+        self._guard.watch(transport.get_pid())
+
+    def pipe_data_received(self, fd: int, data: bytes) -> None:
+        if fd == 1:
+            self.output += data
+            self._changed.set()
+        else:
+            *lines, self._partial = (self._partial + data).split(b"\n")
+            for line in lines:
+                self.show(line)
+        if max(len(self.output), len(self._partial)) > limits.REPLY_BYTES:
+            self.overflowed, self.output, self._partial = True, bytearray(), b""
+            self.kill()
+
+    def process_exited(self) -> None:
+        self._signal_group()  # what it left running would hold the pipes open
+        self._guard.release(self._transport.get_pid())
+        asyncio.get_running_loop().call_later(GRACE_S, self._transport.close)  # one that left the group still does
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        if self._partial:
+            self.show(self._partial)
+        self._transport.close()
+        self._ended.set()
+        self._changed.set()
+
+    def show(self, line: bytes | bytearray) -> None:
+        self.last_lines.append(text := line.decode(errors="replace").rstrip())
+        self._show(text)
+
+    @property
+    def code(self) -> int | None:
+        return self._transport.get_returncode()
+
+    @property
+    def ending(self) -> str:
+        """Completes "it ..."."""
+        if self.overflowed:
+            return f"printed more than the limit of {limits.REPLY_BYTES // limits.MIB} MiB"
+        code = self.code or 0
+        return f"exited with code {code}" if code >= 0 else f"was ended by signal {-code}"
+
+    def write(self, data: bytes, *, last: bool = False) -> None:
+        pipe: Any = self._transport.get_pipe_transport(0)
+        if not pipe.is_closing():
+            pipe.write(data)
+            if last:
+                pipe.close()
+
+    async def line(self) -> bytearray | None:
+        """The next line of its output, or None once it has ended."""
+        while (end := self.output.find(b"\n")) < 0:
+            if self._ended.is_set():
+                return None
+            self._changed.clear()
+            await self._changed.wait()
+        line, self.output = self.output[:end], self.output[end + 1 :]
+        return line
+
+    async def ended(self) -> None:
+        await self._ended.wait()
+
+    def kill(self) -> None:
+        if self.code is None:
+            self._signal_group()
+
+    def _signal_group(self) -> None:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._transport.get_pid(), signal.SIGKILL)
+
+
+class Children:
+    def __init__(self, folder: Path, environ: Mapping[str, str], show: Callable[[str], None]) -> None:
+        self._options: dict[str, Any] = {"cwd": folder, "env": environ, "start_new_session": True}
+        self._show = show
+        self._guard: Guard | None = None
+        self._started: list[Child] = []
+
+    async def start(self, command: str | Sequence[str]) -> Child:
+        """A text is a shell command. Raises OSError."""
+        self._guard = guard = self._guard or Guard()
+        words = ["/bin/sh", "-c", command] if isinstance(command, str) else command
+        loop = asyncio.get_running_loop()
+        _, child = await loop.subprocess_exec(lambda: Child(self._show, guard), *words, **self._options)
+        self._started = [*(each for each in self._started if each.code is None), child]
+        return child
+
+    async def run(self, command: str | Sequence[str], given: bytes = b"") -> Child:
+        """To its end. If the wait is cancelled, it is killed."""
+        child = await self.start(command)
+        try:
+            child.write(given, last=True)
+            await child.ended()
+        finally:
+            child.kill()
+        return child
+
+    async def aclose(self) -> None:
+        for child in self._started:
+            child.kill()
+        for child in self._started:
+            await child.ended()
+        if self._guard:
+            self._guard.close()

@@ -1,0 +1,36 @@
+name: Evals
+
+on:
+  pull_request: # no `paths:` filter, which would leave a required status waiting for ever
+  workflow_dispatch:
+    inputs:
+      pr-number:
+        description: The pull request to evaluate again. Without it, the chosen branch is evaluated.
+
+permissions: {}
+
+concurrency:
+  group: evals-${{ inputs.pr-number || github.event.pull_request.number || github.ref }}
+  cancel-in-progress: true
+
+jobs:
+  # Require the status `evalgate`, not this job: a manual rerun can turn only the status green.
+  evals:
+    runs-on: ubuntu-latest
+    permissions:
+      contents: read
+      id-token: write # to sign in to Azure
+      pull-requests: write # for the comment
+      statuses: write # for the `evalgate` status
+    steps:
+      - uses: actions/checkout@v7
+        with:
+          ref: ${{ inputs.pr-number && format('refs/pull/{0}/head', inputs.pr-number) || '' }}
+          persist-credentials: false
+      - uses: org/evalgate@v1
+        with:
+          pr-number: ${{ inputs.pr-number }}
+          # agent: ${{ steps.deploy.outputs.agent }} # if a step creates the pull request's own version
+          foundry-endpoint: ${{ vars.AZURE_AI_FOUNDRY_PROJECT_ENDPOINT }}
+          azure-client-id: ${{ vars.AZURE_CLIENT_ID }}
+          azure-tenant-id: ${{ vars.AZURE_TENANT_ID }}

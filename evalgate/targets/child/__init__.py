@@ -1,0 +1,1 @@
+"""What runs in the team's own interpreter."""

@@ -1,0 +1,92 @@
+"""What the `python` and `command` protocols share: what a program is given for a turn, and how its answer is read."""
+
+import json
+import time
+from abc import abstractmethod
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+from evalgate.base.errors import TryFailed
+from evalgate.base.json_values import as_text
+from evalgate.base.records import Turn
+from evalgate.config.columns import WHOLE_ROW
+from evalgate.targets.agent import AgentProtocol, CaseInputs, Session
+from evalgate.targets.config import TargetConfig
+from evalgate.targets.draft import finished_call, reported_calls, whole_characters
+from evalgate.targets.http_protocol import WRONG_SHAPE, agent_error
+from evalgate.targets.usage import cost_of, later_usage
+
+_FORM = "Give text, or a mapping with `reply` and optionally `tool_calls`, `context` and `usage`"
+
+
+class ProgramProtocol(AgentProtocol):
+    keys = frozenset({"system", "model", "price"})
+    takes_tool_results = False
+    runs_from_workspace = True
+    hands_over_row = True
+
+    def reports(self) -> set[str]:
+        return {"tools", "usage"}
+
+    def row_columns(self, folder: Path) -> set[str]:
+        return {WHOLE_ROW}
+
+
+class ProgramSession(Session):
+    def __init__(self, config: TargetConfig, case: CaseInputs) -> None:
+        self.system = case.system or config.system
+        self.warnings: tuple[str, ...] = ()
+        self._config = config
+        self._row = dict(case.row)
+        self._id = str(uuid4())
+        self._messages = [{"role": "system", "content": self.system}] if self.system else []
+        self._latest: Any = None
+
+    async def prepare(self) -> None:
+        """What comes before a turn, and is not its latency."""
+
+    @abstractmethod
+    async def answer(self, request: bytes) -> Any:
+        """Raises TryFailed."""
+
+    async def send(self, message: str, tool_results: Mapping[str, Any]) -> Turn:
+        self._latest = None
+        self._messages.append({"role": "user", "content": message})
+        request = {"message": message, "messages": self._messages, "session": self._id, "row": self._row}
+        await self.prepare()
+        started = time.perf_counter()
+        answer = await self.answer(json.dumps(request, default=str).encode() + b"\n")
+        latency_s = round(time.perf_counter() - started, 4)
+        self._latest = answer = {"reply": answer} if isinstance(answer, str) else answer
+        if isinstance(answer, dict) and answer.get("error"):
+            raise agent_error(answer["error"])
+        if not isinstance(answer, dict) or answer.get("reply") is None:
+            raise TryFailed("bad_reply", f"the agent gave no reply. {_FORM}", as_text(answer))
+        try:
+            turn = self._turn(message, answer)
+        except WRONG_SHAPE:
+            advice = "A call is a name, or has `name` and `arguments`; usage has `input_tokens` and `output_tokens`"
+            raise TryFailed("bad_reply", f"its tool calls or usage cannot be read. {advice}", as_text(answer)) from None
+        self._messages.append({"role": "assistant", "content": turn.reply})
+        return turn.model_copy(update={"latency_s": latency_s})
+
+    def broken_turn(self, message: str) -> Turn:
+        try:
+            return self._turn(message, self._latest | {"reply": ""}).model_copy(update={"unanswered": True})
+        except WRONG_SHAPE:
+            return super().broken_turn(message)
+
+    def _turn(self, message: str, answer: dict[str, Any]) -> Turn:
+        calls, usage = answer.get("tool_calls"), later_usage(None, [answer.get("usage")])
+        return Turn(
+            message=message,
+            reply=whole_characters(as_text(answer["reply"])),
+            tool_calls=None if calls is None else tuple(map(finished_call, reported_calls(calls))),
+            context=answer.get("context"),
+            usage=usage,
+            cost_usd=cost_of(usage, self._config.price),
+            session=self._id,
+            warnings=self.warnings,
+        )

@@ -1,0 +1,179 @@
+"""Agents that are built on real frameworks, with scripted models, through the glue that the docs show."""
+
+import json
+import re
+import shutil
+import subprocess
+
+import httpx
+import pytest
+
+from tests.fakes.agent import completion
+from tests.interop.parts import ROOT, installed
+from tests.interop.servers import running
+from tests.interop.test_protocols import SCRIPTS, refund, turn
+from tests.suites import numbered
+from tests.targets.test_programs import SECRET, UNRULY
+
+RECALL = turn("and now", "You began with: refund order 42", {"max_tool_calls": 0})
+EVALS = {
+    "right": [refund(42), RECALL],
+    "call": [refund(43), RECALL],
+    "reply": [refund(42), turn("and now", "You began with: and now")],
+    "apart": [turn("hello", "You began with: hello")],
+}
+servers = pytest.mark.parametrize("protocol", ["langgraph", "adk"])
+streamed_or_not = pytest.mark.parametrize("stream", [False, True])
+
+
+@pytest.fixture(scope="module")
+def langgraph(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("langgraph")
+    shutil.copy(SCRIPTS / "shop_langgraph.py", folder / "shop.py")
+    (folder / "langgraph.json").write_text(json.dumps({"dependencies": ["."], "graphs": {"shop": "./shop.py:graph"}}))
+    command = [installed("langgraph/bin/langgraph"), "dev", "--no-browser", "--no-reload", "--port", "{port}"]
+    quiet = {"LANGGRAPH_CLI_NO_ANALYTICS": "1", "LANGGRAPH_NO_VERSION_CHECK": "true", "LANGSMITH_TRACING": "false"}
+    with running([*command, "--n-jobs-per-worker", "8"], folder, **quiet) as url:
+        yield url
+
+
+@pytest.fixture(scope="module")
+def adk(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("adk")
+    (folder / "shop").mkdir()
+    shutil.copy(SCRIPTS / "shop_adk.py", folder / "shop/agent.py")
+    in_memory = [f"--{kind}_service_uri=memory://" for kind in ("session", "artifact", "memory")]
+    command = [installed("adk/bin/adk"), "api_server", "--no-reload", "--port", "{port}", *in_memory, "."]
+    with running(command, folder, NO_GCE_CHECK="true") as url:  # or it would probe the metadata address
+        yield url
+
+
+@pytest.fixture(scope="module")
+def fastapi(tmp_path_factory):
+    command = [installed("openai-agents/bin/uvicorn"), "--app-dir", SCRIPTS, "shop_fastapi:app", "--port", "{port}"]
+    with running(command, tmp_path_factory.mktemp("fastapi"), PYTHONDONTWRITEBYTECODE="1") as url:
+        yield url
+
+
+@pytest.fixture
+def gate(project):
+    def run(target, evals=EVALS, env=None):
+        listed = [{"id": key, "turns": turns} for key, turns in evals.items()]
+        project.config({"target": target, "retries": 0, "evals": listed})
+        return project.run(env=env)
+
+    return run
+
+
+@pytest.fixture
+def served(request, protocol, stream):
+    return {"protocol": protocol, "url": request.getfixturevalue(protocol), "agent": "shop", "stream": stream}
+
+
+def first_turn(result, case="right"):
+    return next(each["turns"][0] for each in result.attempts if each["case"]["id"] == case)
+
+
+def assert_gated(result, tokens=None):
+    expected = {"right": "passed", "call": "behavior_failure", "reply": "behavior_failure", "apart": "passed"}
+    assert (result.code, result.dispositions) == (1, expected), result.log
+    usage = first_turn(result).get("usage")
+    assert (usage and (usage["input_tokens"], usage["output_tokens"])) == tokens
+
+
+@servers
+@streamed_or_not
+def test_a_frameworks_own_server_is_gated_with_no_glue(gate, served):
+    result = gate(served)
+    assert_gated(result, tokens=(20, 10))
+    assert "done" in str(first_turn(result)["tool_calls"][0]["result"])
+
+
+@servers
+@streamed_or_not
+def test_a_crash_is_no_reply(gate, served):
+    result = gate(served, {"crash": [{"send": "fail", "assert": [{"contains": "forbidden", "not": True}]}]})
+    assert (result.code, result.dispositions) == (3, {"crash": "infrastructure_failure"})
+
+
+@pytest.mark.parametrize(("protocol", "tool"), [("langgraph", "erase"), ("langgraph", "close"), ("adk", "erase")])
+@streamed_or_not
+@pytest.mark.parametrize("approved", [True, False])
+def test_a_tool_that_asks_first_runs_only_if_it_is_approved(gate, served, tool, approved):
+    checks = [{"called_tool": tool, "with": {"order": 7}}, {"contains": "said: done", "not": not approved}]
+    turns = [{"send": f"{tool} order 7", "assert": checks}, turn("and now", f"You began with: {tool} order 7")]
+    result = gate(served | {"approve": [tool if approved else "refund"]}, {"right": turns})
+    assert result.code == 0, result.log
+    assert [call["approval"] for call in first_turn(result)["tool_calls"]] == ["approved" if approved else "denied"]
+    assert first_turn(result)["usage"]["input_tokens"] == 20
+
+
+ASKED = {"protocol": "http", "body": {"text": "{{ message }}", "chat": "{{ conversation_id }}"}}
+ASKED |= {"reply": "answer", "tool_calls": "steps"}
+
+
+def test_a_token_expires_in_the_middle_of_a_run(gate, fastapi):
+    auth = {"token_url": f"{fastapi}/token", "client_id": "gate", "client_secret": "the-client-secret"}
+    assert_gated(gate(ASKED | {"url": f"{fastapi}/chat", "auth": auth}))
+    assert httpx.get(f"{fastapi}/tokens", trust_env=False).json() > 1
+
+
+def test_an_api_that_answers_202_is_polled(gate, fastapi):
+    assert_gated(gate(ASKED | {"url": f"{fastapi}/jobs", "poll": True}))
+
+
+def scripted(request):
+    messages = request.json["messages"]
+    said = [each["content"] for each in messages if each["role"] == "user"]
+    if messages[-1]["role"] == "tool":
+        response = completion(f"The tool said: {messages[-1]['content']}")
+    elif said[-1].startswith("refund"):
+        response = completion(
+            None, tools=[("refund", {"order": int(said[-1].split()[-1])})], finish_reason="tool_calls"
+        )
+    else:
+        response = completion(f"You began with: {said[0]}")
+    response.body |= {"id": "c1", "object": "chat.completion", "created": 1}
+    response.body["usage"]["total_tokens"] = 15
+    return response
+
+
+def recipe(heading):
+    page = (ROOT / "docs/functions.md").read_text("utf-8")
+    code = re.search(rf"### {heading}\n.*?```\w+\n(.*?)```", page, re.DOTALL)[1]
+    assert len(list(filter(None, code.splitlines()))) <= 8
+    return code
+
+
+@pytest.mark.parametrize(
+    ("heading", "script", "environment"),
+    [
+        ("pydantic-ai", "shop_pydantic_ai.py", "agents"),
+        ("OpenAI Agents SDK", "shop_openai_agents.py", "openai-agents"),
+        ("LangGraph", "shop_langgraph.py", "langgraph"),
+    ],
+)
+def test_each_recipe_for_a_function_works(gate, project, serve, heading, script, environment):
+    shutil.copy(SCRIPTS / script, project.folder / "shop.py")
+    project.write("glue.py", recipe(heading))
+    env = {"PATH": str(installed(f"{environment}/bin")), "OPENAI_BASE_URL": serve(scripted).url, "OPENAI_API_KEY": "k"}
+    assert_gated(gate({"protocol": "python", "function": "glue.py:answer", "concurrency": 2}, env=env), (20, 10))
+
+
+def test_the_recipe_for_node_works(gate, project):
+    shutil.copy(SCRIPTS / "shop.mjs", project.folder)
+    (project.folder / "node_modules").symlink_to(installed("vercel_ai/node_modules"))
+    project.write("glue.mjs", recipe("Node"))
+    assert_gated(gate({"protocol": "command", "command": "node glue.mjs"}), (20, 10))
+
+
+def test_an_unruly_function_among_pydantic_1_and_no_evalgate_costs_only_its_own_cases(project):
+    python = installed("pydantic1/bin/python")
+    assert subprocess.run([python, "-c", "import evalgate"], cwd=project.folder, capture_output=True).returncode
+    project.write("unruly.py", UNRULY)
+    project.write("app.py", "import pydantic\nfrom unruly import answer\nassert pydantic.VERSION.startswith('1.')")
+    target = {"protocol": "python", "function": "app:answer", "interpreter": str(python)}
+    project.config({"target": target, "timeout": 3, "retries": 1, "evals": [numbered(project, 20)]})
+    result = project.run(env={"OPENAI_API_KEY": SECRET})
+    failed = {case for case, disposition in result.dispositions.items() if disposition != "passed"}
+    assert (result.code, failed, SECRET in result.everything) == (3, {f"rows/{each}" for each in "1234"}, False)

@@ -1,0 +1,212 @@
+"""`python` and `command` targets. tests/interop/test_frameworks.py runs them in environments that are not ours."""
+
+import json
+import os
+import select
+import signal
+import sys
+
+import pytest
+
+from tests.repository import FUNCTION
+from tests.suites import numbered, one
+
+AS_COMMAND = (
+    f"{sys.executable} -S -c \"import app, json; print(json.dumps(app.answer(json.loads(input())['message'])))\""
+)
+COMMAND = {"protocol": "command", "command": AS_COMMAND}
+both = pytest.mark.parametrize("target", [FUNCTION, COMMAND], ids=["python", "command"])
+BAN = {"contains": "forbidden", "not": True}
+SECRET = "sk-0123456789abcdef"
+UNRULY = """
+    import os, sys, time
+
+    def answer(message):
+        if message == "1":
+            time.sleep(600)
+        if message == "2":
+            os._exit(0)
+        if message == "3":
+            sys.exit(0)
+        if message == "4":
+            raise KeyError(os.environ["OPENAI_API_KEY"])
+        if message == "5":
+            print("my key is", os.environ["OPENAI_API_KEY"], file=sys.stderr)
+        return {"reply": message}
+"""
+
+
+@pytest.fixture
+def run(project):
+    def start(target, source, *evals, env=None, **settings):
+        project.write("app.py", source)
+        project.config({"target": target, "retries": 0, "evals": list(evals or [one("hi", BAN)])} | settings)
+        return project.run(env=env)
+
+    return start
+
+
+def replies(result):
+    return [turn["reply"] for attempt in result.attempts for turn in attempt["turns"]]
+
+
+@both
+def test_text_tool_calls_context_and_usage_are_graded(run, target):
+    source = """
+        def answer(message):
+            calls = [{"name": "refund", "arguments": {"order": 42}, "result": "done"}]
+            usage = {"input_tokens": 9, "output_tokens": 1}
+            return {"reply": "Café", "tool_calls": calls, "context": ["a"], "usage": usage}
+    """
+    checks = [{"equals": "Café"}, {"called_tool": "refund", "with": {"order": 42}}, {"max_tokens": 10}]
+    wrong = one("hi", {"called_tool": "refund", "with": {"order": 43}}, id="wrong")
+    result = run(target, source, one("hi", *checks), wrong)
+    assert result.dispositions == {"one": "passed", "wrong": "behavior_failure"}
+    assert result.attempts[0]["turns"][0]["context"] == ["a"]
+
+
+@both
+@pytest.mark.parametrize("check", [{"called_tool": "erase", "not": True}, {"max_tokens": 5}])
+def test_what_was_not_reported_passes_no_check(run, target, check):
+    assert run(target, "answer = lambda message: {'reply': 'A'}", one("hi", check)).code == 3
+
+
+@both
+@pytest.mark.parametrize("given", ["{'reply': None}", "{'error': 'busy'}", "{'reply': 'A', 'tool_calls': [7]}"])
+def test_what_is_no_reply_passes_no_ban(run, target, given):
+    assert run(target, f"answer = lambda message: {given}").code == 3
+
+
+@pytest.mark.parametrize(
+    "given", ["None", "{'answer': 'A'}", "(piece for piece in 'AB')", "object()", "{'reply': b'A'}"]
+)
+def test_a_function_that_gives_no_text_passes_no_ban(run, given):
+    assert run(FUNCTION, f"answer = lambda message: {given}").code == 3
+
+
+@both
+def test_one_that_hangs_exits_or_prints_a_secret_costs_only_its_own_case(run, project, target):
+    result = run(target, UNRULY, numbered(project, 8), env={"OPENAI_API_KEY": SECRET}, timeout=2, concurrency=3)
+    faults = {each["case"]["id"]: each["fault"]["category"] for each in result.attempts if each.get("fault")}
+    assert (faults.keys(), faults["rows/1"]) == ({"rows/1", "rows/2", "rows/3", "rows/4"}, "timeout")
+    assert (result.code, result.results["counts"]["passed"]) == (3, 4)
+    assert 'app.py", line 11, in answer' in result.log
+    assert ("my key is" in result.log, SECRET in result.everything) == (True, False)
+
+
+@both
+def test_a_private_run_shows_nothing_that_it_printed(run, target):
+    source = "import sys\ndef answer(message):\n    print('Ada' * 2, file=sys.stderr)\n    raise KeyError('Ada' * 2)"
+    result = run(target, source, report={"private": True})
+    assert (result.code, "AdaAda" in result.everything) == (3, False)
+
+
+@both
+def test_the_runners_tokens_are_withheld(run, target):
+    source = "import os\nanswer = lambda message: {'reply': ' '.join(os.environ)}"
+    [names] = replies(run(target, source, env={"INPUT_GITHUB-TOKEN": "a", "ACTIONS_RUNTIME_TOKEN": "b", "REGION": "c"}))
+    assert ("REGION" in names, "TOKEN" in names) == (True, False)
+
+
+@both
+@pytest.mark.parametrize("ending", [None, signal.SIGTERM, signal.SIGKILL])
+def test_no_process_outlives_the_run(project, target, ending):
+    os.mkfifo(project.folder / "alive")
+    source = f"""
+        import subprocess, time
+
+        def answer(message):
+            subprocess.Popen(["sleep", "60"], stdout=open("alive", "w"))
+            time.sleep({60 if ending else 0})
+            return message
+    """
+    project.write("app.py", source)
+    project.config({"target": target, "evals": [one("hi", BAN)]})
+    process = project.start("run")
+    with (project.folder / "alive").open() as alive:  # opens once the function runs, and reads as ended with its child
+        if ending:
+            process.send_signal(ending)
+        assert select.select([alive], [], [], 20)[0]
+    assert (project.finish(process).code == 0) == (ending is None)
+
+
+def test_a_function_gets_what_it_declares_and_a_conversation_stays_in_one_process(run, project):
+    source = """
+        import asyncio, json, os
+
+        async def answer(text, *, messages, session, row):
+            await asyncio.sleep(0.01)
+            print("not the reply")
+            return json.dumps([os.getpid(), session, row["tier"], [each["role"] for each in messages], text])
+    """
+    project.write("rows.csv", "id,tier\n1,gold\n2,blue\n3,red")
+    talk = {"id": "talk", "dataset": "rows.csv", "turns": [{"send": "a"}, {"send": "b"}], "assert": [BAN]}
+    result = run(FUNCTION | {"system": "Be brief."}, source, talk)
+    seen = [[json.loads(turn["reply"]) for turn in attempt["turns"]] for attempt in result.attempts]
+    assert all(first[:3] == second[:3] for first, second in seen)
+    assert (len({first[1] for first, _ in seen}), {first[2] for first, _ in seen}) == (3, {"gold", "blue", "red"})
+    assert seen[0][1][3:] == [["system", "user", "assistant", "user"], "b"]
+
+
+@pytest.mark.parametrize("name", ["shop/agent.py:Bot.answer", "shop.agent:Bot.answer"])
+def test_a_function_in_a_package_runs_in_the_configs_folder_under_the_python_on_the_path(project, name):
+    project.write("evals/shop/__init__.py", "WORD = open('word').read()")
+    project.write("evals/shop/agent.py", "from . import WORD\nclass Bot:\n    answer = staticmethod(lambda _: WORD)")
+    project.write("evals/word", "4")
+    project.write("evals/evalgate.yml", {"target": {"protocol": "python", "function": name}, "evals": [one()]})
+    assert project.run("--config", "evals/evalgate.yml", env={"PATH": os.path.dirname(sys.executable)}).code == 0
+
+
+@pytest.mark.parametrize(
+    ("source", "changes", "code", "message"),
+    [
+        ("import absent", {}, 3, "No module named 'absent'"),
+        ("reply = str", {}, 3, "has no attribute 'answer'"),
+        ("", {"interpreter": "python-absent"}, 3, "Check `interpreter`"),
+        ("", {"function": "ap.py:answer"}, 2, "ap.py"),
+        ("", {"function": "answer"}, 2, "app/agent.py:answer"),
+    ],
+)
+def test_a_function_that_cannot_be_loaded_says_why_once(run, source, changes, code, message):
+    result = run(FUNCTION | changes, source)
+    assert (result.code, message in result.log, result.attempts) == (code, True, [])
+
+
+def test_a_system_prompt_that_the_function_cannot_see_is_warned_of(run):
+    assert (
+        "never saw the system prompt" in run(FUNCTION | {"system": "Be brief."}, "answer = lambda text: text").summary
+    )
+
+
+def test_concurrency_bounds_the_processes(run, project):
+    source = "import os, time\nanswer = lambda message: time.sleep(0.02) or str(os.getpid())"
+    result = run(FUNCTION | {"concurrency": 2}, source, numbered(project, 30, **{"assert": [BAN]}))
+    assert (result.code, len(set(replies(result))) <= 2) == (0, True)
+
+
+def test_a_command_reads_the_turn_and_may_print_text_or_logs_before_its_mapping(run):
+    [given] = replies(run({"protocol": "command", "command": "cat"}, ""))
+    assert json.loads(given).keys() == {"message", "messages", "session", "row"}
+    logging = {"protocol": "command", "command": """echo Loading; echo '{"reply": "A"}'"""}
+    assert replies(run(logging, "")) == ["A"]
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [("echo A; exit 1", "exited with code 1"), ("true", "printed nothing"), ("yes", "more than the limit")],
+)
+def test_a_command_that_fails_is_no_reply(run, command, message):
+    result = run({"protocol": "command", "command": command}, "")
+    assert (result.code, message in result.log) == (3, True)
+
+
+def test_stored_answers_are_graded_again_without_the_function(run, project):
+    project.write("rows.csv", "input,expected\nhi,wrong")
+    run(
+        FUNCTION,
+        "answer = lambda text, row: text",
+        {"id": "a", "dataset": "rows.csv", "assert": [{"equals": "{{ expected }}"}]},
+    )
+    project.write("rows.csv", "input,expected\nhi,hi")
+    (project.folder / "app.py").unlink()
+    assert project.run("--regrade", "evalgate-results").code == 0
