@@ -52,9 +52,10 @@ async def from_command(auth: AuthConfig, runtime: Runtime) -> Grant:
     async with aclosing(runtime.children(quiet=True)) as children, TimeLimit(_PATIENCE_S):
         child = await children.run(auth.command or "")
     if child.code:
-        said = clip(runtime.settings.console.redactor.text(" ".join(child.last_lines)), 300)
+        if not runtime.private:  # not in the comment, since it may hold a token that we never saw
+            runtime.settings.console.say("\n".join(child.last_lines))
         advice = NEEDS_HOST_ACTION if runtime.settings.in_container else "Run it by hand"
-        raise refusal(f"`command` {child.ending}{f' ({said})' if said else ''}. {advice}")
+        raise refusal(f"`command` {child.ending}. {advice}")
     printed = child.output.decode(errors="replace").strip()
     return _grant_in(printed) or (printed.removeprefix("Bearer "), None)
 

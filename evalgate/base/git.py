@@ -52,6 +52,21 @@ class Tree:
     commit: str
     workspace: Path  # the root of the checkout that is under test
 
+    def paths_in(self, text: str) -> dict[str, Path]:
+        """The workspace's own files that a text names, each with its twin here. Not those that both sides share."""
+        named = re.findall(rf"{re.escape(str(self.workspace))}(?![\w.-])[^\s'\";&|:]*", text)
+        twins = {path: self.folder / Path(path).relative_to(self.workspace) for path in named}
+        return {
+            path: twin for path, twin in twins.items() if twin.exists() and twin.resolve().is_relative_to(self.folder)
+        }
+
+    def rebased(self, text: str) -> str:
+        twins = self.paths_in(text)
+        longest_first = "|".join(map(re.escape, sorted(twins, key=len, reverse=True)))
+        return (
+            re.sub(rf"(?:{longest_first})(?![^\s'\";&|:])", lambda path: str(twins[path[0]]), text) if twins else text
+        )
+
 
 def commit_named(ref: str, root: Path) -> str | None:
     """None if it is unknown there, or if there is no git program to ask."""

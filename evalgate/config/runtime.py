@@ -18,4 +18,4 @@ class Runtime:
 
     def children(self, *, quiet: bool = False) -> Children:
         show = self.settings.console.say if not (quiet or self.private) else lambda line: None
-        return Children(self.folder, child_environment(self.settings), show)
+        return Children(self.folder, child_environment(self.settings, self.folder), show)

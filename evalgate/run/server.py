@@ -38,7 +38,7 @@ async def running(config: ServerConfig, folder: Path, settings: Settings, *, pri
             config.command,
             shell=True,
             cwd=folder,
-            env=child_environment(settings) | config.env,
+            env=child_environment(settings, folder, config.env),
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=subprocess.STDOUT,

@@ -9,7 +9,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from evalgate.base.errors import UsageError
-from evalgate.base.git import Tree
+from evalgate.base.git import Tree, has_changes, head_commit
 from evalgate.base.text import clip
 from evalgate.config.settings import Settings
 from evalgate.config.yaml_source import Document, read_yaml
@@ -50,10 +50,16 @@ def with_ref_baseline(suite: Suite, document: Document, settings: Settings, tree
         ):
             raise UsageError(f"{suite.path}: with `baseline-ref`, target `{name}` {cause}. {_OTHER_BASELINES}.")
         _refuse_workspace_files(target.config.command or target.config.system_file or "", tree)
+    if server or any(target.config.command for target in theirs.values()):
+        _refuse_linked_packages(path.parent, tree)
     if server:
         _refuse_workspace_files(server.command, tree)
         server, theirs = _on_another_port(server, theirs, suite)
+        _refuse_shared_ports(theirs, suite)
     marked = {name: replace(target, at_commit=tree.commit) for name, target in theirs.items()}
+    if tree.commit == head_commit(tree.workspace) and not has_changes(tree.workspace):
+        note = "`baseline-ref` is the very commit under test, so every failure is also the baseline's."
+        suite = replace(suite, notes=(*suite.notes, note))
     return replace(suite, baseline_targets=marked, baseline_server=server)
 
 
@@ -97,12 +103,20 @@ def _link_installed(folder: Path, tree: Tree) -> None:
 
 
 def _refuse_workspace_files(command: str, tree: Tree) -> None:
-    for found in re.findall(rf"{re.escape(str(tree.workspace))}(?![\w.-])[^\s'\";&|:]*", command):
-        theirs = tree.folder / Path(found).relative_to(tree.workspace)
-        is_installed = any(each.is_symlink() for each in (theirs, *theirs.parents) if each.is_relative_to(tree.folder))
-        if theirs.exists() and not is_installed:
-            cause = f"the baseline would use {found}, which is this commit's, so both sides would share it"
-            raise UsageError(f"{cause}. Write the path relative to the config.")
+    if found := next(iter(tree.paths_in(command)), None):
+        cause = f"the baseline would use {found}, which is this commit's, so both sides would share it"
+        raise UsageError(f"{cause}. Write the path relative to the config.")
+
+
+def _refuse_linked_packages(folder: Path, tree: Tree) -> None:
+    """As npm's workspaces make them."""
+    for each in (each for each in (folder, *folder.parents) if each.is_relative_to(tree.folder)):
+        for link in (*each.glob("node_modules/*"), *each.glob("node_modules/@*/*")):
+            if link.is_symlink() and tree.paths_in(str(link.resolve())):
+                cause = (
+                    f"`{link.relative_to(tree.folder)}` links to this commit's files, so both sides would share them"
+                )
+                raise UsageError(f"with `baseline-ref`, {cause}. {_OTHER_BASELINES}.")
 
 
 def _on_another_port(
@@ -117,6 +131,10 @@ def _on_another_port(
     if not any(map(spelled.search, (server.command, *server.env.values()))):
         cause = f"both sides' apps would listen on port {port}, which neither `server.command` nor `server.env` names"
         raise UsageError(f"{suite.path}: with `baseline-ref`, {cause}. Pass it there, on the base branch too.")
+    for name, target in targets.items():
+        if target.protocol.runs_from_workspace and not spelled.search(target.config.command or ""):
+            cause = f"target `{name}` cannot be told the port of the base's app, so it would call this commit's"
+            raise UsageError(f"{suite.path}: with `baseline-ref`, {cause}. Make the app itself the target.")
     with socket.create_server(("127.0.0.1", 0)) as spare:
         moved = partial(spelled.sub, str(spare.getsockname()[1]))
     env = {name: moved(value) for name, value in server.env.items()}
@@ -126,4 +144,15 @@ def _on_another_port(
         for name, each in targets.items()
         if is_loopback(each.config.url)
     }
+    here |= {
+        name: each.changed(command=moved(each.config.command)) for name, each in targets.items() if each.config.command
+    }
     return server.model_copy(update=changes), targets | here
+
+
+def _refuse_shared_ports(targets: dict[str, Target], suite: Suite) -> None:
+    ours = {urlsplit(each.config.url).port for each in suite.targets.values() if is_loopback(each.config.url)}
+    for name, target in targets.items():
+        if is_loopback(target.config.url) and (port := urlsplit(target.config.url).port) in ours:
+            cause = f"both sides of target `{name}` would be at port {port}"
+            raise UsageError(f"{suite.path}: with `baseline-ref`, {cause}. Make it the port of `server.url`.")

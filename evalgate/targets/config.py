@@ -43,7 +43,7 @@ class OpenConfig(FileModel):
 
 class PollConfig(FileModel):
     path: str | None = Field(None, description="It sees the first answer as `job`. Default: that answer's Location.")
-    status: JsonPath = Field("$.status", description="Where an answer says whether it is ready.")
+    status: JsonPath | None = Field(None, description="Where an answer says whether it is ready. Default: `status`.")
     every: Seconds = Field(1, description="Seconds between polls, unless `Retry-After` says otherwise.")
 
 

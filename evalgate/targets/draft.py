@@ -40,6 +40,7 @@ class Draft:
     decided: dict[object, DraftCall] = field(default_factory=dict)  # the last round's approvals, awaiting results
     begun: dict[object, DraftCall] = field(default_factory=dict)  # they count only if the turn breaks off
     hints_at_calls: bool = False  # so a reply without any has not shown them
+    lost_calls: bool = False  # there may have been others than these
     usage: Usage | None = None
     context: Any = None
     tools: dict[str, Any] = field(default_factory=dict)  # the server's own, by name
@@ -77,7 +78,7 @@ class Draft:
 
     @property
     def hides_calls(self) -> bool:
-        return self.hints_at_calls and not (self.calls or self.decided)
+        return self.lost_calls or (self.hints_at_calls and not (self.calls or self.decided))
 
     def end(self) -> None:
         self.complete = self.closed = True

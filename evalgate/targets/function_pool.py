@@ -21,7 +21,7 @@ _MARK = function_host.MARK.encode()
 
 def host_command(interpreter: str | None, folder: Path, *arguments: str) -> list[str]:
     """`interpreter` is a path, or a command such as `uv run python`."""
-    is_path = interpreter and (folder / interpreter).is_file()
+    is_path = interpreter and os.path.isfile(folder / interpreter)
     words = [str(folder / interpreter)] if interpreter and is_path else shlex.split(interpreter or "python3")
     return [*words, "-u", function_host.__file__, *arguments]
 

@@ -130,6 +130,7 @@ def test_a_command_prints_the_token(run, agent, printed):
 def test_a_command_that_gives_no_token_says_so(run, agent, command, message):
     result = run({"command": command})
     assert (result.code, message in result.log, agent.requests) == (3, True, [])
+    assert "Log in first" not in result.summary
 
 
 def test_azure_gives_a_token_for_the_scope(run, agent, foundry):

@@ -1,6 +1,7 @@
 """`--baseline-ref`: the base branch's own prompt, settings and code are the live baseline."""
 
 import sys
+import venv
 
 import pytest
 
@@ -132,6 +133,58 @@ def test_two_servers_never_share_a_port(project):
     commit(project)
     result = compared(project)
     assert (result.code, "both sides' apps would listen on port" in result.log) == (2, True)
+
+
+def test_a_program_that_calls_the_app_calls_its_own_sides_or_is_refused(project, settings):
+    server = settings["server"]["server"]
+    fetch = f"import urllib.request as r; print(r.urlopen('{server['url']}', b'x').read().decode())"
+    elsewhere = {"protocol": "http", "url": f"http://127.0.0.1:{free_port()}"}
+    for target, code in (
+        ({"protocol": "command", "command": f'python3 -c "{fetch}"'}, 1),
+        (FUNCTION, 2),
+        (elsewhere, 2),
+    ):
+        write_shop(project, target, server=server)
+        commit(project)
+        write_shop(project, target, WORSE, server=server)
+        assert compared(project).code == code
+
+
+@pytest.mark.parametrize("command", ["cat $SHOP/prompt.md", "cd $SHOP && cat prompt.md", "cat $PROMPT", "recite"])
+def test_a_variable_that_names_the_work_tree_names_the_bases_files_on_its_side(project, command):
+    write_shop(project, {"protocol": "command", "command": command})
+    project.write("bin/recite", '#!/bin/sh\ncat "$(dirname "$0")/../prompt.md"').chmod(0o755)
+    commit(project)
+    project.write("prompt.md", WORSE)
+    env = {
+        "SHOP": str(project.folder),
+        "PROMPT": f"{project.folder}/prompt.md",
+        "PATH": f"{project.folder}/bin:/usr/bin:/bin",
+    }
+    assert changes(compared(project, env))["refunds"] == "regressed"
+
+
+@pytest.mark.parametrize(("start", "code"), [("", 2), ("PYTHONPATH=src ", 1)])
+def test_a_command_is_checked_under_the_virtual_environment_that_it_names(project, start, code):
+    write_shop(
+        project, {"protocol": "command", "command": f'{start}.venv/bin/python -c "import late; print(late.TEXT)"'}
+    )
+    project.write("src/late.py", f"TEXT = {POLICY!r}")
+    commit(project)
+    venv.create(project.folder / ".venv", symlinks=True)
+    next(project.folder.glob(".venv/lib/*/site-packages")).joinpath("shop.pth").write_text(f"{project.folder}/src")
+    project.write("src/late.py", f"TEXT = {WORSE!r}")
+    assert compared(project).code == code
+
+
+def test_a_package_that_npm_links_into_the_work_tree_is_refused(project):
+    write_shop(project, COMMAND)
+    project.write("packages/policy/index.js", "")
+    commit(project)
+    project.write("node_modules/other/index.js", "")
+    assert "the very commit under test" in compared(project).summary
+    (project.folder / "node_modules/policy").symlink_to("../packages/policy")
+    assert "`node_modules/policy` links to this commit's files" in compared(project).log
 
 
 def test_a_ref_that_is_not_there_says_what_to_do(project):

@@ -20,7 +20,7 @@ def hear(talk):
 
 @both
 def test_a_stream_and_a_document_give_the_same_reply_calls_and_summed_usage(hear, sample):
-    turns = hear(sample, sse(sample.events), sample.document, send=("one", "two")).turns
+    turns = hear(sample, sse(sample.events), sample.document, send=("hi", "hi")).turns
     assert [turn["reply"] for turn in turns] == [REPLY] * 2
     for turn in turns:
         assert [(call["name"], call["arguments"]) for call in turn["tool_calls"]] == sample.calls
@@ -80,3 +80,26 @@ def test_a_reply_that_gemini_filtered_is_graded_and_did_not_succeed(hear):
 def test_the_agent_must_be_named(talk, sample):
     result = talk({"protocol": sample.target["protocol"]})
     assert (result.code, "Set `agent`" in result.run.log) == (2, True)
+
+
+def test_a_graph_that_trims_its_history_passes_no_ban(hear):
+    messages = [each | {"id": f"m{at}"} for at, each in enumerate(GRAPH.document["messages"])]
+    ban = {"assert": [{"called_tool": "refund", "not": True}]}
+    unseen = hear(GRAPH, {"messages": messages[2:]}, **ban)
+    assert (unseen.code, "Set `stream: true`" in unseen.run.summary) == (3, True)
+    for steps in (
+        [("values", messages), ("values", messages[3:])],
+        [("values|sub:1", messages), ("values", messages[::3])],
+    ):
+        assert hear(GRAPH, sse((name, {"messages": each}) for name, each in steps), **ban).code == 1
+
+
+def test_a_graph_without_the_usual_reducer_is_read(hear):
+    state = {"messages": [{"role": "user", "content": "hi"}, ["assistant", "Hello."]]}
+    assert hear(GRAPH, state).replies == ["Hello."]
+
+
+def test_questions_that_come_before_any_message_are_the_reply_and_all_get_the_answer(hear):
+    asking = {"__interrupt__": [{"id": "a", "value": "Which?"}, {"id": "b", "value": "When?"}]}
+    result = hear(GRAPH, asking, GRAPH.document, send=("hi", "42"))
+    assert (result.replies[0], result.bodies[1]["command"]) == ("Which?\n\nWhen?", {"resume": {"a": "42", "b": "42"}})

@@ -37,7 +37,7 @@ def test_each_conversation_has_an_id_of_its_own_from_its_first_turn(talk):
 
 def test_a_request_opens_the_session(talk):
     target = HTTP | {"open": {"path": "/chats", "body": {"user": "u"}}, "session": "id", "path": "/chats/{{ session }}"}
-    result = talk(target, {"id": "a/b"}, {"text": "A"}, {"text": "B"}, send=("a", "b"))
+    result = talk(target, {"id": "a/b"}, {"text": "A", "id": "m1"}, {"text": "B"}, send=("a", "b"))
     assert [request.path for request in result.posts] == ["/chats", "/chats/a%2Fb", "/chats/a%2Fb"]
     assert (result.bodies[0], result.replies) == ({"user": "u"}, ["A", "B"])
 
@@ -83,13 +83,22 @@ def test_the_poll_can_be_made_of_the_receipt(job):
     [
         (Response({"status": "failed", "text": "Sorry"}), "error_event"),
         (Response({"status": "working", "text": "A dra"}), "timeout"),
-        (Response({"progress": 1}), "bad_reply"),
+        (Response({"job": {"state": "failed"}, "text": "Sorry"}), "error_event"),
+        (Response({"status": None, "text": "A dra"}), "timeout"),
+        (Response({"progress": 1, "text": ""}), "timeout"),
         (Response({"text": "No such job"}, 404), "http_status"),
     ],
 )
 def test_a_job_that_does_not_finish_passes_no_ban(job, answer, category):
     run, _ = job(POLLED, receipt(Location="/jobs/7"), answer, timeout=0.5 if category == "timeout" else 60)
     assert (run.code, run.attempts[0]["fault"]["category"]) == (3, category)
+
+
+def test_a_status_path_that_matches_nothing_is_named(job):
+    run, _ = job(
+        HTTP | {"poll": {"status": "staus", "every": 0.01}}, receipt(Location="/1"), Response({"text": "A dra"})
+    )
+    assert (run.code, "`poll.status: staus` matches nothing" in run.log) == (3, True)
 
 
 def test_no_poll_goes_to_another_origin(job, agent):

@@ -72,7 +72,9 @@ def test_what_was_not_reported_passes_no_check(run, target, check):
 
 
 @both
-@pytest.mark.parametrize("given", ["{'reply': None}", "{'error': 'busy'}", "{'reply': 'A', 'tool_calls': [7]}"])
+@pytest.mark.parametrize(
+    "given", ["{'reply': None}", "{'error': 'busy'}", "{'tool_calls': []}", "{'reply': 'A', 'tool_calls': [7]}"]
+)
 def test_what_is_no_reply_passes_no_ban(run, target, given):
     assert run(target, f"answer = lambda message: {given}").code == 3
 
@@ -172,6 +174,19 @@ def test_a_function_that_cannot_be_loaded_says_why_once(run, source, changes, co
     assert (result.code, message in result.log, result.attempts) == (code, True, [])
 
 
+@pytest.mark.parametrize(
+    ("call", "code"), [("{'name': enum.Enum('T', {'A': 'refund'}).A}", 1), ("object()", 3), ("len", 3)]
+)
+def test_a_call_is_never_named_by_its_repr(run, call, code):
+    source = f"import enum\nanswer = lambda message: {{'reply': 'A', 'tool_calls': [{call}]}}"
+    assert run(FUNCTION, source, one("hi", {"called_tool": "refund", "not": True})).code == code
+
+
+def test_a_password_in_an_inherited_url_is_redacted(run):
+    result = run(FUNCTION, "import os\nanswer = lambda _: os.environ['DB']", env={"DB": "pg://u:hunter2hunter2@db/x"})
+    assert (result.code, "hunter2" in result.everything) == (0, False)
+
+
 def test_a_system_prompt_that_the_function_cannot_see_is_warned_of(run):
     assert (
         "never saw the system prompt" in run(FUNCTION | {"system": "Be brief."}, "answer = lambda text: text").summary
@@ -184,10 +199,10 @@ def test_concurrency_bounds_the_processes(run, project):
     assert (result.code, len(set(replies(result))) <= 2) == (0, True)
 
 
-def test_a_command_reads_the_turn_and_may_print_text_or_logs_before_its_mapping(run):
+def test_a_command_reads_the_turn_and_may_print_text_or_logs_around_its_mapping(run):
     [given] = replies(run({"protocol": "command", "command": "cat"}, ""))
     assert json.loads(given).keys() == {"message", "messages", "session", "row"}
-    logging = {"protocol": "command", "command": """echo Loading; echo '{"reply": "A"}'"""}
+    logging = {"protocol": "command", "command": """printf 'Loading\\n{\\n "reply": "A"\\n}\\n{"level": 1}\\nDone'"""}
     assert replies(run(logging, "")) == ["A"]
 
 

@@ -49,6 +49,7 @@ def _declared(function: Any) -> list[str]:
 def _as_json(value: Any) -> Any:
     """Frameworks keep calls and usage in models and dataclasses."""
     import dataclasses
+    import enum
 
     if dataclasses.is_dataclass(value):
         return {each.name: getattr(value, each.name) for each in dataclasses.fields(value)}
@@ -57,7 +58,14 @@ def _as_json(value: Any) -> Any:
             return getattr(value, method)()
     if hasattr(value, "keys"):
         return dict(value)
-    return list(value) if isinstance(value, (set, Iterator)) else str(value)
+    if isinstance(value, (set, Iterator)):
+        return list(value)
+    if isinstance(value, enum.Enum):
+        return value.value
+    # "<Call object at 0x…>" would pass for a name, and so pass any ban.
+    if not any("__str__" in vars(each) for each in type(value).__mro__[:-1]):
+        raise TypeError(f"a value of type {type(value).__name__} cannot be read. Give a dict, a list or text")
+    return str(value)
 
 
 class _Workspace:
@@ -91,7 +99,7 @@ class _Workspace:
         for name in sys.modules.keys() - seen:
             seen.add(name)
             if self._shares(name, path := getattr(sys.modules[name], "__dict__", {}).get("__file__")):
-                yield str(path)
+                yield os.path.realpath(str(path))
 
     def loadable(self) -> Iterator[str]:
         import pkgutil
@@ -100,7 +108,7 @@ class _Workspace:
         for name in filter(str.isidentifier, {*on_path, *self._installed} - {"__main__", "__pycache__"}):
             spec = importlib.util.find_spec(name)
             if spec and self._shares(name, spec.origin):
-                yield str(spec.origin)
+                yield os.path.realpath(str(spec.origin))
 
 
 class _Host:

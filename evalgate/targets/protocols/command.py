@@ -1,6 +1,8 @@
 """A program that is run once for each turn: one JSON object in, and text or one JSON object out."""
 
 import asyncio
+import json
+import re
 import sys
 from contextlib import suppress
 from typing import Any
@@ -12,6 +14,8 @@ from evalgate.config.runtime import Runtime
 from evalgate.targets.agent import Agent, CaseInputs, Session
 from evalgate.targets.config import TargetConfig
 from evalgate.targets.program import ProgramProtocol, ProgramSession
+
+_MOST_TRIED = 200  # of the lines that start like a mapping
 
 
 class Command(ProgramProtocol):
@@ -68,9 +72,15 @@ class _CommandSession(ProgramSession):
             raise TryFailed("error_event", f"the command {child.ending}{advice}", said or None, retryable=True)
         if not child.output:
             raise TryFailed("bad_reply", "the command printed nothing. Print the reply to standard output")
-        # Logs before the mapping would otherwise turn all of it into the reply, the calls' arguments too.
-        for text in (printed, printed.rpartition("\n")[2]):
-            with suppress(ValueError):
-                if isinstance(answer := parse_json(text), dict) and ("reply" in answer or answer.keys() == {"error"}):
-                    return answer
-        return printed
+        return _mapping_in(printed) or printed
+
+
+def _mapping_in(printed: str) -> dict[str, Any] | None:
+    """Logs around it would otherwise turn all of it into the reply, its context and the calls' arguments too."""
+    for start in reversed([found.start() for found in re.finditer(r"^\{", printed, re.MULTILINE)][-_MOST_TRIED:]):
+        with suppress(ValueError, RecursionError):
+            _, end = json.JSONDecoder().raw_decode(printed, start)
+            answer: dict[str, Any] = parse_json(printed[start:end])
+            if "reply" in answer or (answer and answer.keys() <= {"tool_calls", "context", "usage", "error"}):
+                return answer
+    return None

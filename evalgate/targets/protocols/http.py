@@ -24,6 +24,9 @@ from evalgate.targets.usage import later_usage
 
 _NAMES = ("message", "messages", "session", "conversation_id")
 _KINDS: tuple[Kind, ...] = ("message", "open", "poll")
+_USUAL_STATUSES = [
+    f"${holder}.{key}" for holder in ("", ".job", ".task", ".run", ".data") for key in ("status", "state")
+]
 _READY = ("completed", "complete", "succeeded", "success", "successful", "done", "finished", "ready", "ok", "true")
 _FAILED = (
     "failed",
@@ -102,19 +105,25 @@ class Http(HttpProtocol):
         if (poll := self.config.poll) is None:
             return
         document = _json_or_none(body)
-        status = next((as_text(each).lower() for each in self._found(poll.status, document)), None)
+        paths = [poll.status] if poll.status else _USUAL_STATUSES
+        status = next((as_text(each).lower() for path in paths for each in jsonpath.find(path, document)), None)
         if status in _FAILED or (isinstance(document, dict) and document.get("error")):
             self.read_document(draft, document)
             raise agent_error(document)
-        is_ready = status in _READY if status else self._poll is not None or self._has_reply(document)
-        if is_ready and response.status_code not in (httpx.codes.ACCEPTED, httpx.codes.NO_CONTENT):
-            return
+        if response.status_code not in (httpx.codes.ACCEPTED, httpx.codes.NO_CONTENT):
+            if status is None and poll.status and self._poll:
+                raise TryFailed("bad_reply", f"`poll.status: {poll.status}` matches nothing in the answer", body)
+            if status in _READY or (status is None and not poll.status and self._has_reply(document, body)):
+                return
         self._read_session(document)
         draft.instead = self._poll = self._poll or self._first_poll(response, document)
         draft.pause_s = retry_after(response) or poll.every
 
-    def _has_reply(self, document: Any) -> bool:
-        return bool(self._found(self.config.reply, document))
+    def _has_reply(self, document: Any, body: str) -> bool:
+        """An empty one may be a job's that has yet to write any."""
+        if self.config.reply:
+            return any(each != "" for each in self._found(self.config.reply, document))
+        return self._poll is not None and bool(body)
 
     def _first_poll(self, response: httpx.Response, job: Any) -> Request:
         request = self._request("poll", job=job)
@@ -130,7 +139,9 @@ class Http(HttpProtocol):
         draft.complete |= self.config.ends_by_closing and bool(draft.text)
 
     def _read_session(self, document: Any) -> None:
-        if sessions := self._found(self.config.session, document):
+        if self.config.open and self.session:  # a later answer's id may be that of a message
+            self._matched.add("session")
+        elif sessions := self._found(self.config.session, document):
             self.session = as_text(sessions[-1])
             self._matched.add("session")
 
@@ -197,6 +208,8 @@ class Http(HttpProtocol):
         self._messages.append({"role": "assistant", "content": "".join(draft.text)})
 
     def unended(self, draft: Draft) -> TryFailed:
+        if self.config.ends_by_closing:
+            return TryFailed("bad_reply", "the stream closed with no whole reply in it", retryable=True)
         advice = "if this agent ends a stream in another way, say how in `done`, or set `ends_by_closing`"
         message = f"the stream closed before its end event ({self.config.done or '[DONE]'}); {advice}"
         return TryFailed("bad_reply", message, "".join(draft.text) or None, retryable=True)
