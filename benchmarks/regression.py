@@ -10,26 +10,28 @@ import random
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Literal
+from typing import Any, Literal
 
 from evalgate.base.records import (
     RULES_VERSION,
     BaselineInfo,
     Disposition,
     GateRules,
+    Guide,
     Manifest,
     PlannedEval,
     Shard,
     Side,
     TargetInfo,
+    Watch,
 )
-from evalgate.gate.evidence import CaseKey, Evidence, Try
+from evalgate.gate.evidence import FAIL, PASS, CaseKey, Evidence, Try
 from evalgate.gate.regression import wanted_trials
 from evalgate.gate.verdict import decide
 
 Rates = list[float]
-Kind = Literal["live", "stored"]
-KINDS: tuple[Kind, ...] = ("live", "stored")
+Kind = Literal["live", "stored", "both"]
+KINDS: tuple[Kind, ...] = ("live", "stored", "both")
 STORED_REPEATS = 5
 
 
@@ -64,6 +66,7 @@ class Scenario:
     ungraded: float = 0  # the share of this side's trials, and of the baseline's extra ones, that get no grade
     budget: int | None = None
     cloud: bool = False
+    watch: tuple[Watch, ...] = ()
 
 
 @dataclass
@@ -90,8 +93,10 @@ def manifest_of(scenario: Scenario) -> Manifest:
         started_at="",
         evals=(planned,),
         targets=targets,
-        gate=GateRules(mode="regression", max_extra_trials=scenario.budget, max_infrastructure_rate=1),
-        baseline=BaselineInfo(kind=scenario.kind, targets=targets, evals=stored),
+        gate=GateRules(
+            mode="regression", max_extra_trials=scenario.budget, max_infrastructure_rate=1, watch=scenario.watch
+        ),
+        baseline=BaselineInfo(kind="stored" if stored else "live", targets=targets, evals=stored),
         records_digest="",
     )
 
@@ -117,6 +122,14 @@ class Run:
         if scenario.kind == "stored":
             self.draw((key, "baseline", trial) for key in self.keys for trial in range(1, STORED_REPEATS + 1))
             self.calls = 0
+        if scenario.kind == "both":
+            self.manifest = manifest.model_copy(update={"guide": self.guide()})
+
+    def guide(self) -> Guide:
+        outcomes: dict[str, dict[str, str]] = {target.name: {} for target in self.manifest.targets}
+        for (case, target), rate in self.rates["baseline"].items():
+            outcomes[target][case] = "".join(PASS if self.rng.random() < rate else FAIL for _ in range(STORED_REPEATS))
+        return Guide(kind="stored", targets=self.manifest.targets, outcomes=outcomes)
 
     def play(self) -> None:
         scenario = self.scenario
@@ -139,22 +152,46 @@ class Run:
             # A case that the baseline could not grade must pass, which is outside the bound.
             if ungraded and (side == "head" or trial > planned) and chance() < ungraded:
                 disposition = "infrastructure_failure"
-            self.evidence.note(key, side, _try(trial, disposition))
+            self.evidence.note(key, side, self.entry(key, side, trial, disposition))
             self.calls += 1
 
+    def entry(self, key: CaseKey, side: Side, trial: int, disposition: Disposition) -> Try:
+        return _try(trial, disposition)
 
-def simulate(scenario: Scenario, runs: int, seed: int = 1) -> Tally:
+
+def simulate(
+    scenario: Scenario, runs: int, seed: int = 1, start: Callable[[Scenario, Manifest, random.Random], Run] = Run
+) -> Tally:
     manifest, rng, tally = manifest_of(scenario), random.Random(seed), Tally(runs)
     for _ in range(runs):
-        run = Run(scenario, manifest, rng)
+        run = start(scenario, manifest, rng)
         run.play()
-        decision = decide(manifest, run.evidence)
+        decision = decide(run.manifest, run.evidence)
         tally.red += decision.verdict == "failed"
         tally.inconclusive += decision.verdict == "inconclusive"
         tally.named += decision.cases[0].change == "regressed"
         tally.calls += run.calls
         tally.most_rounds = max(tally.most_rounds, run.rounds)
     return tally
+
+
+def against_the_luckiest(kind: Kind, runs: int, baselines: int = 200) -> Tally:
+    """One suite, and one stored run for all pull requests: the one with the most passes of so many."""
+    rng = random.Random(1)
+    rates = usual(200, rng)
+    scenario = Scenario("live", suite=lambda *_: rates)
+    recorder = Run(scenario, manifest_of(scenario), rng)
+    luckiest = max((recorder.guide() for _ in range(baselines)), key=lambda guide: str(guide.outcomes).count(PASS))
+
+    def start(*given: Any) -> Run:
+        run = Run(*given)
+        if kind == "both":
+            run.manifest = run.manifest.model_copy(update={"guide": luckiest})
+        for case, letters in luckiest.outcomes["t0"].items() if kind == "stored" else ():
+            run.evidence.outcomes["baseline"][case, "t0"] = letters
+        return run
+
+    return simulate(replace(scenario, kind=kind), runs, start=start)
 
 
 TABLES: dict[str, dict[str, Scenario]] = {
@@ -170,27 +207,30 @@ TABLES: dict[str, dict[str, Scenario]] = {
         "50 cases, a budget of 30": Scenario(cases=50, budget=30),
         "50 cases, in the cloud": Scenario(cases=50, cloud=True),
     },
-    "2000": {"2,000 cases": Scenario(cases=2000)},
 }
 
 
-def _cells(scenario: Scenario, runs: int) -> str:
-    tally = simulate(scenario, runs)
+def cells(scenario: Scenario, tally: Tally) -> str:
+    runs = tally.runs
     named = f" (named {tally.named / runs:.1%})" if scenario.change.startswith("one") else ""
     undecided = f" (exit 3: {tally.inconclusive / runs:.1%})" if tally.inconclusive else ""
-    return f"{tally.red / runs:.1%}{named}{undecided} | {tally.calls / runs / scenario.cases / scenario.targets:.2f}"
+    return f"{tally.red / runs:.1%}{named}{undecided}, {tally.calls / runs / scenario.cases / scenario.targets:.2f}"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--runs", type=int, default=2000, help="runs a cell")
-    parser.add_argument("tables", nargs="*", metavar="TABLE", help=f"of {', '.join(TABLES)}; default: all")
+    parser.add_argument("tables", nargs="*", metavar="TABLE", help=f"of {', '.join(TABLES)}, luck; default: all")
     given = parser.parse_args()
-    for name in given.tables or TABLES:
-        print(f"\n| {name} | Red, live | Calls a case | Red, stored | Calls a case |\n|:--|--:|--:|--:|--:|")
-        for label, scenario in TABLES[name].items():
-            live, stored = (_cells(replace(scenario, kind=kind), given.runs) for kind in KINDS)
-            print(f"| {label} | {live} | {stored} |", flush=True)
+    for name in given.tables or (*TABLES, "luck"):
+        kinds = KINDS if name in ("200", "20", "luck") else KINDS[:2]
+        print(f"\n| {name} | {' | '.join(kinds)} |\n|:--|{'--:|' * len(kinds)}")
+        if name == "luck":
+            row = (cells(Scenario(), against_the_luckiest(kind, given.runs)) for kind in KINDS[1:])
+            print(f"| The luckiest of 200 stored baselines | | {' | '.join(row)} |")
+        for label, scenario in TABLES.get(name, {}).items():
+            row = (cells(scenario, simulate(replace(scenario, kind=kind), given.runs)) for kind in kinds)
+            print(f"| {label} | {' | '.join(row)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -75,7 +75,7 @@ def run_suite(suite: Suite, settings: Settings) -> Store:
     for warning in (*suite.advice, *suite.notes):
         settings.console.warn(warning)
     manifest = manifest_for(suite, settings)
-    store = _store_for(stored.named_in(manifest) if stored else manifest, options, resuming)
+    store = _store_for(stored.named_in(manifest) if stored else manifest, suite, options, resuming)
     if stored:
         stored.make_way_for(store)
     try:
@@ -167,9 +167,11 @@ async def _graders(run: RunContext, foundry: "Foundry | None", stack: AsyncExitS
     return Graders(graders)
 
 
-def _store_for(manifest: Manifest, options: Options, resuming: Store | None) -> Store:
+def _store_for(manifest: Manifest, suite: Suite, options: Options, resuming: Store | None) -> Store:
     baseline = StoredBaseline(options.baseline) if options.baseline else None
-    manifest = baseline.named_in(manifest) if baseline else manifest
+    # Also where the live one is not to be had: the stored one was asked to excuse nothing.
+    as_guide = options.names_live_baseline or bool(suite.baseline_targets)
+    manifest = baseline.named_in(manifest, suite, as_guide=as_guide) if baseline else manifest
     store = resume(resuming, manifest) if resuming else Store.create(options.out_path, manifest)
     if baseline:
         baseline.copy_into(store)

@@ -78,7 +78,7 @@ inputs:
   baseline-ref:
     description: "Compare with the target as this git ref has it. `base` is the pull request's base commit."
   baseline:
-    description: Compare with an earlier run's output folder.
+    description: "Compare with an earlier run's output folder. Beside a live baseline, `auto` lets the stored one guide it."
 
   agent:
     description: The Foundry agent to test, as NAME:VERSION.
@@ -104,6 +104,8 @@ outputs:
     description: The number of cases that were skipped.
   pass-rate:
     description: passed / (passed + failed), from 0 to 1. Empty if nothing was graded.
+  suite-changed:
+    description: "`true` if cases were removed, edited or newly skipped, a rule is looser or the judge is another."
   report-url:
     description: The link to the uploaded report. Empty if it could not be uploaded.
   results-path:

@@ -57,6 +57,7 @@ class CaseResult(BaseModel):
     change: Change | None = Field(description="Null without a baseline. `regressed` means confirmed.")
     excused: bool = False
     must_pass: MustPass | None = None
+    known_failure: str | None = None
     baseline: dict[str, int] | None = Field(None, description="Its `trials` and `passes` on the baseline.")
 
 
@@ -68,6 +69,7 @@ class Results(BaseModel):
     reasons: list[str]
     notes: list[str] = []
     comparison: dict[str, Any] | None = Field(None, description="With the baseline; null without one.")
+    suite_changes: dict[str, list[str]] = Field({}, description="`removed`, `edited`, `skipped`, `rules` and `files`.")
     counts: Counts
     repeats: Reliability | None = Field(None, description="How reliably repeated cases passed.")
     pass_rate: float | None = Field(None, ge=0, le=1, description="Null if nothing was graded.")

@@ -38,7 +38,7 @@ def test_init_writes_a_config_that_runs_and_replaces_nothing(project):
         (["--agent", "bot:1"], "no Foundry target"),
         (["--repeats", "1001"], "limit of 1,000"),
         (["--resume", "--baseline", "evalgate-results"], "compared with itself"),
-        (["--baseline", "a", "--baseline-url", "http://127.0.0.1:9"], "Keep one"),
+        (["--baseline-ref", "main", "--baseline-url", "http://127.0.0.1:9"], "Keep one"),
     ],
 )
 def test_bad_usage_is_named(project, agent, flags, message):

@@ -1,11 +1,13 @@
 """`command: run`: finds the preview and the baseline, and runs the suite."""
 
 from dataclasses import replace
+from pathlib import Path
 
 from evalgate import pipeline
 from evalgate.action.baseline_ref import tree_for
 from evalgate.action.checkout import refuse_agents_in_workspace, require_right_checkout
 from evalgate.action.step import Step
+from evalgate.action.touched import with_touched_files
 from evalgate.github.baselines import Baselines
 from evalgate.github.failures import GitHubError
 from evalgate.github.hosts import railway
@@ -30,7 +32,8 @@ def evaluate(step: Step) -> Store:
     discovering = step.inputs.url_is_empty or environment is not None
     on_base_branch = subject.on_base_branch and not step.regraded
     step.settings = replace(step.settings, discovering=discovering, on_base_branch=on_base_branch)
-    if ref := step.inputs.options.baseline_ref:
+    wants_both = _take_auto(step, on_base_branch=on_base_branch)
+    if ref := step.settings.options.baseline_ref:
         tree = tree_for(step, subject, ref)
         options = replace(step.settings.options, baseline_ref=ref if tree else None)
         step.settings = replace(step.settings, options=options, baseline_tree=tree)
@@ -48,7 +51,9 @@ def evaluate(step: Step) -> Store:
     if suite.records_baseline:
         _carry_trend_forward(step, subject)
     else:
-        suite = _with_baseline(step, subject, suite, previews)
+        suite = _with_baseline(step, subject, suite, previews, wants_both=wants_both)
+        if not step.settings.options.baseline:
+            suite = with_touched_files(step, subject, suite)
     if calls_agent and suite.targets_without_url:
         seconds = to_appear = min(step.inputs.preview_timeout or PREVIEW_S, suite.config.deadline)
         if step.inputs.url_is_empty:
@@ -75,6 +80,16 @@ def environment_of(step: Step, subject: Subject) -> str | None:
     return environment
 
 
+def _take_auto(step: Step, *, on_base_branch: bool) -> bool:
+    """Whether `baseline: auto` asks for the stored one beside a live one. The base branch then records it."""
+    options = step.settings.options
+    if options.baseline != Path("auto") or options.baseline.is_dir():
+        return False
+    options = replace(options, baseline_url=(), baseline_agent=None, baseline_ref=None) if on_base_branch else options
+    step.settings = replace(step.settings, options=replace(options, baseline=None))
+    return True
+
+
 def _stored_baseline(step: Step, subject: Subject) -> Store | None:
     return Baselines(step.api, step.blobs, step.console, step.names).nearest(subject, step.scratch)
 
@@ -87,26 +102,34 @@ def _carry_trend_forward(step: Step, subject: Subject) -> None:
         step.console.warn(f"the last baseline could not be read, so the trend starts anew: {error}.")
 
 
-def _with_baseline(step: Step, subject: Subject, suite: Suite, previews: Previews) -> Suite:
+def _with_baseline(step: Step, subject: Subject, suite: Suite, previews: Previews, *, wants_both: bool) -> Suite:
     """One that an input names; else, in regression mode, the stored one; else the base branch's deployment."""
     options = step.settings.options
-    if options.baseline or options.baseline_ref or suite.baseline_targets:
+    if options.baseline or (options.names_live_baseline and not wants_both):
         return suite
     live_in = None if subject.on_base_branch or options.regrade else step.inputs.baseline_environment
-    if suite.gate.mode == "regression":
-        try:
-            if stored := _stored_baseline(step, subject):
-                step.settings = replace(step.settings, options=replace(options, baseline=stored.folder))
-                return suite
-        except GitHubError as error:
-            if not (error.missing and live_in):
-                raise
-            step.console.say(f"Without `{error.missing}` no stored baseline can be read, so the live one is used.")
-        if not live_in:
-            step.note(f"To record a baseline, run this workflow on `{subject.base_branch}`.")
-    if not live_in:
-        return suite
-    if (live := previews.of_base_branch(subject, live_in)) and live.url:
-        return at_discovered(suite, live.url, step.settings, side="baseline")
-    step.note(f"There is no baseline: `{live_in}` has no live deployment of a commit of `{subject.base_branch}`.")
+    has_live = bool(live_in or options.names_live_baseline)
+    stored = _stored_if_readable(step, subject, has_live=has_live) if suite.gate.mode == "regression" else None
+    if live_in and not options.names_live_baseline and (wants_both or not stored):
+        if not ((live := previews.of_base_branch(subject, live_in)) and live.url):
+            step.note(
+                f"There is no baseline: `{live_in}` has no live deployment of a commit of `{subject.base_branch}`."
+            )
+            return suite
+        suite = at_discovered(suite, live.url, step.settings, side="baseline")
+    if stored:
+        step.settings = replace(step.settings, options=replace(options, baseline=stored.folder))
     return suite
+
+
+def _stored_if_readable(step: Step, subject: Subject, *, has_live: bool) -> Store | None:
+    try:
+        stored = _stored_baseline(step, subject)
+    except GitHubError as error:
+        if not (error.missing and has_live):
+            raise
+        step.console.say(f"Without `{error.missing}` no stored baseline can be read, so the live one is used.")
+        return None
+    if not (stored or has_live):
+        step.note(f"To record a baseline, run this workflow on `{subject.base_branch}`.")
+    return stored

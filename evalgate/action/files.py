@@ -20,6 +20,7 @@ def outputs_of(report: Report, results: Path, workspace: Path) -> dict[str, obje
         "errored": counts.infrastructure_failure,
         "skipped": counts.skipped,
         "pass-rate": "" if counts.pass_rate is None else counts.pass_rate,
+        "suite-changed": "true" if report.decision.edits else "false",
         "report-url": report.manifest.report_url or "",
         # Later steps run outside the container, where its paths mean nothing.
         "results-path": os.path.relpath(results, workspace),

@@ -18,7 +18,7 @@ MOST_TRIALS = 5_000_000
 # What was measured. The rest of a manifest could link, template or name something, and is never taken over.
 _MEASURED = (
     "version", "started_at", "duration_s", "merged_shards", "private", "suite_digest", "evals", "targets", "gate",
-    "datasets", "stop", "regraded", "judges", "rules_version",
+    "datasets", "stop", "regraded", "judges", "rules_version", "guide", "touched_files",
 )  # fmt: skip
 
 

@@ -27,6 +27,7 @@ FaultCategory = Literal[
 
 # From 2 on, each target meets the rates by itself, a suite needs a passing case, and `not` turns a score round.
 RULES_VERSION = 2
+JUDGED_BY_ANOTHER = "judged:"  # before a case's digest, in a stored run's plan
 EXIT_CODES: dict[Verdict, int] = {"passed": 0, "failed": 1, "invalid": 2, "inconclusive": 3}
 
 
@@ -95,6 +96,7 @@ class CheckResult(Record):
     soft: bool = False
     negated: bool | None = None  # null in the first release, which did not turn the score round with `not`
     score: float | None = None
+    lower_is_better: bool = False  # of its score
     expected: str = ""
     expected_arguments: Any = None  # apart from `expected`, since no comment may show their values
     actual: str | None = None  # null: the whole reply, or with `whole_conversation` all replies
@@ -173,6 +175,8 @@ class PlannedEval(Record):
     line: int
     targets: tuple[str, ...]
     repeats: int = Field(ge=1, le=limits.REPEATS)
+    min_passes: int | None = None  # of its repeats; null: all
+    known_failure: str | None = None  # the reason
     scores: tuple[str, ...] = ()  # the names of those that are known before it runs
     cases: dict[str, str]  # case id -> digest of its definition
 
@@ -189,6 +193,18 @@ class Threshold(Record):
         return self.comparator[0] == (">" if value > self.bound else "<")
 
 
+class Watch(Record):
+    """How far a figure's mean may worsen against the baseline's."""
+
+    figure: str
+    tolerance: float
+    relative: bool = True  # a share of the baseline's mean; otherwise in the figure's own unit
+
+    @property
+    def allowed(self) -> str:
+        return f"{self.tolerance * 100:g}%" if self.relative else f"{self.tolerance:g}"
+
+
 class GateRules(Record):
     mode: Literal["all", "regression"] = "all"
     min_pass_rate: float | None = None
@@ -199,6 +215,7 @@ class GateRules(Record):
     false_alarm: float = 0.05
     max_extra_trials: int | None = None
     on_doubt: Literal["pass", "inconclusive"] = "pass"
+    watch: tuple[Watch, ...] = ()
 
 
 class Origin(Record):
@@ -287,7 +304,17 @@ class BaselineInfo(Record):
     targets: tuple[TargetInfo, ...]
     origin: Origin = Field(default_factory=Origin)
     started_at: str | None = None
-    evals: tuple[PlannedEval, ...] = ()  # a stored baseline's plan
+    # Only a stored one has these.
+    evals: tuple[PlannedEval, ...] = ()
+    gate: GateRules | None = None
+    judges: dict[str, JudgeInfo] = Field(default_factory=dict)
+    renamed: dict[str, str] = Field(default_factory=dict)  # id now -> id then, of rows that send what they sent then
+
+
+class Guide(BaselineInfo):
+    """A stored run that decides nothing. It says where to look on a live baseline, and how the suite has changed."""
+
+    outcomes: dict[str, dict[str, str]] = Field(default_factory=dict)  # by target and case, a letter for each trial
 
 
 class Regraded(Record):
@@ -320,6 +347,10 @@ class Manifest(Record):
     gate: GateRules = Field(default_factory=GateRules)
     rules_version: int = 1  # a stored run keeps the rules that it ran under; see RULES_VERSION
     baseline: BaselineInfo | None = None
+    guide: Guide | None = None
+    touched_files: tuple[
+        str, ...
+    ] = ()  # those of the suite that the pull request changes, if nothing stored can tell more
     sent_to_baseline: tuple[str, ...] = ()  # the keys of this run's targets that a live baseline got too
     trend: tuple[TrendPoint, ...] = ()
     datasets: tuple[Lineage, ...] = ()
@@ -332,6 +363,10 @@ class Manifest(Record):
     template_digests: dict[str, str] = Field(default_factory=dict)
     records_digest: str | None = None  # null while the run lasts, and after a kill
     digest: str = ""
+
+    @property
+    def stored_run(self) -> BaselineInfo | None:
+        return self.baseline if self.baseline and self.baseline.kind == "stored" else self.guide
 
 
 def total(parts: Iterable[float | None]) -> float | None:

@@ -125,7 +125,9 @@ def conclude(check: Check, turn: int, finding: Finding, subject: Subject | None 
     if subject and actual is None and (spec.extract or spec.json_path):
         actual = subject.text
     score = float(passed) if finding.score is None else 1 - finding.score if spec.negate else finding.score
-    return result(check, turn, passed=passed, score=score, actual=actual, reason=reason, usage=finding.usage)
+    found = {"score": score, "actual": actual, "reason": reason, "usage": finding.usage}
+    capped = finding.score is not None and spec.at_most is not None and spec.at_least is None
+    return result(check, turn, passed=passed, lower_is_better=capped, **found)
 
 
 def _passes(spec: Assertion, finding: Finding) -> bool:

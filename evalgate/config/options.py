@@ -98,7 +98,9 @@ class Options:
     baseline_url: tuple[str, ...] = _many("URL", "Compare with the agent that is live at this URL.")
     baseline_agent: str | None = _one("NAME:VERSION", "Compare with this Foundry agent.")
     baseline_ref: str | None = _one("REF", "Compare with the target as this git ref has it.")
-    baseline: Path | None = _one("DIR", "Compare with an earlier run's output folder.", Path)
+    baseline: Path | None = _one(
+        "DIR", "Compare with an earlier run's output folder, or let it guide a live baseline.", Path
+    )
     shard: Shard | None = _one("I/N", "Run this share of the cases, for a later merge.", _shard)
     resume: bool | None = _switch("Keep the records in the output folder and run only what is missing.")
     regrade: Path | None = _one("DIR", "Grade the conversations stored there again, and call no agent.", Path)
@@ -110,6 +112,10 @@ class Options:
     @property
     def out_path(self) -> Path:
         return self.out or DEFAULT_OUT / (self.name or "")
+
+    @property
+    def names_live_baseline(self) -> bool:
+        return bool(self.baseline_url or self.baseline_agent or self.baseline_ref)
 
     @property
     def selection(self) -> Selection:
@@ -135,16 +141,16 @@ def parse_options(given: Mapping[str, Sequence[str]], label: str) -> Options:
         if parsed:
             last = ",".join(texts) if name.endswith("agent") and all("=" in text for text in texts) else parsed[-1]
             values[name.replace("-", "_")] = parsed if flag.shape == "many" else last
-    baselines = [label.format(name) for name in FLAGS if name.startswith("baseline") and given.get(name)]
+    baselines = [label.format(name) for name in FLAGS if name.startswith("baseline-") and given.get(name)]
     if len(baselines) > 1:
-        problems.append(f"{' and '.join(baselines)} each name a baseline. Keep one.")
+        problems.append(f"{' and '.join(baselines)} each name a live baseline. Keep one.")
     options = Options(**values)
     if options.resume and options.baseline and options.baseline.resolve() == options.out_path.resolve():
         problems.append(
             f"{label.format('baseline')} names the output folder, so a resumed run would be compared with itself. "
             f"Name the earlier run's folder, such as {options.out_path / 'previous' / '1'}."
         )
-    if options.regrade and (options.baseline_url or options.baseline_agent or options.baseline_ref):
+    if options.regrade and options.names_live_baseline:
         problems.append(f"{label.format('regrade')} calls no agent, but {baselines[0]} would. Keep one.")
     if options.repeats and options.repeats > limits.REPEATS:
         problems.append(f"{label.format('repeats')} is above the limit of {limits.REPEATS:,}. Lower it.")

@@ -63,7 +63,10 @@ def result_of(criterion: Criterion, item: Json, answer: Turn, *, averaged: bool)
     if score is not None and check.spec.negate:  # turned round, on the same scale
         score = scale.low + scale.high - score if math.isfinite(scale.high - scale.low) else -score
     # A missing score stays missing: a 0 or 1 in its place would mix two scales in the mean.
-    return grading.conclude(check, turn, finding).model_copy(update={"score": score})
+    result = grading.conclude(check, turn, finding)
+    return result.model_copy(
+        update={"score": score, "lower_is_better": result.lower_is_better or scale.lower_is_better}
+    )
 
 
 def for_empty_reply(check: Check, evaluator: Evaluator, turn: int, answer: Turn) -> CheckResult | None:

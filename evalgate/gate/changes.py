@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from evalgate.base.records import Manifest
 from evalgate.base.text import clip, counted
-from evalgate.gate.decision import CaseResult, Comparison, Counts, MustPass, SuiteChange
+from evalgate.gate.decision import CaseResult, Comparison, Counts, Drift, MustPass, SuiteChange
+from evalgate.gate.drift import MEASURES
 
 _MOST_NAMED = 3
 _WHY_IT_MUST_PASS: dict[MustPass, str] = {
@@ -62,12 +63,37 @@ def undecided(manifest: Manifest, cases: Sequence[CaseResult], comparison: Compa
             yield f"{_suite(manifest, suite)} may have got worse ({flips_in_words(suite)})"
 
 
+def drifted(manifest: Manifest, comparison: Comparison | None, change: str) -> Iterator[str]:
+    """The watched figures with this `change`."""
+    drifts = comparison.drifts if comparison else ()
+    return (drift_in_words(manifest, drift) for drift in drifts if drift.watch and drift.change == change)
+
+
+def drift_in_words(manifest: Manifest, drift: Drift) -> str:
+    name = f"`{clip(drift.figure, 80)}`" + (f" on `{drift.target}`" if len(manifest.targets) > 1 else "")
+    if drift.change == "unsettled":
+        return (
+            f"{name} is watched, and too few trials measured it on both sides; `--resume` runs those that could not run"
+        )
+    if drift.baseline is None or drift.head is None:
+        return f"{name} is watched, but no case has a value on the baseline to compare with"
+    allowed = f", where {drift.watch.allowed} is allowed" if drift.watch else ""
+    share = f"{drift.head / drift.baseline - 1:+,.0%}".replace("-", "−") if drift.baseline > 0 else "from none"
+    moved = f"from {amount(drift.baseline)} to {amount(drift.head)}{' a trial' if drift.figure in MEASURES else ''}"
+    return f"{name} {'got' if drift.change == 'regressed' else 'may have got'} worse: {moved} ({share}{allowed})"
+
+
+def amount(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
 def why_passed(manifest: Manifest, cases: Sequence[CaseResult], counts: Counts, comparison: Comparison) -> str:
     doubts = list(undecided(manifest, cases, comparison))
     passed = f"{counts.passed:,} of {counted(counts.planned, 'case')} passed"
     if doubts:
         return f"no confirmed regression against {comparison.name}; {passed}, and {' and '.join(doubts)}"
-    return f"no regression against {comparison.name}; {passed}, and the baseline excuses {counts.behavior_failure:,}"
+    excused = sum(case.excused and not case.eval.known_failure for case in cases)
+    return f"no regression against {comparison.name}; {passed}, and the baseline excuses {excused:,}"
 
 
 def _named(manifest: Manifest, case: CaseResult) -> str:

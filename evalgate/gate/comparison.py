@@ -3,14 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from evalgate.base.records import BaselineInfo, Change, Manifest
+from evalgate.base.records import Change, Manifest
+from evalgate.gate.budget import budget_of, extra_trials
 from evalgate.gate.decision import CaseResult, Comparison
 from evalgate.gate.deltas import deltas_of
+from evalgate.gate.drift import drifts_of
+from evalgate.gate.edits import removed_from
 from evalgate.gate.evidence import Evidence
 from evalgate.gate.exact import Table, fisher_p
 from evalgate.gate.findings import examine, unsettled
 from evalgate.gate.metrics import case_results
-from evalgate.gate.regression import budget_of, extra_trials
 from evalgate.gate.samples import Sample, samples_of
 
 _CLEAR_GAIN = 0.05
@@ -30,11 +32,13 @@ def compare(
     fallen = {suite.target for suite in findings.suites if suite.change == "regressed"}
     gating, live = manifest.gate.mode == "regression", baseline.kind == "live"
     called = not live or bool(evidence.outcomes["baseline"])
+    whole = {suite.target for suite in findings.suites}  # with a guide, others ran only their failures there
 
     def judged(case: CaseResult) -> CaseResult:
         sample = samples[case.key]
         part_of_a_fall = case.key in together or (case.target in fallen and sample.did_worse)
-        change = "regressed" if case.key in regressed else "undecided" if part_of_a_fall else _change(sample, called)
+        asked = called and not (manifest.guide and sample.awaits_baseline)
+        change = "regressed" if case.key in regressed else "undecided" if part_of_a_fall else _change(sample, asked)
         must_pass = sample.must_pass if gating and sample.planned.trials_here else None
         blocks = must_pass or part_of_a_fall or change == "regressed" or case.eval.critical
         if gating and sample.suspect and not blocks and case.key in doubtful:
@@ -42,13 +46,23 @@ def compare(
         return replace(case, change=change, must_pass=must_pass, excused=gating and sample.suspect and not blocks)
 
     earlier = case_results(manifest.evals if live else baseline.evals, evidence, "baseline")
-    before = {case.key: case for case in earlier if case.planned and case.key in samples}
+    before = {case.key: case for case in earlier if case.key in samples}
+    # Also where a live baseline gave nothing, since a watched figure then lacks its evidence.
+    comparable = (case for case in cases if samples[case.key].planned.trials_here and not samples[case.key].absent)
+    pairs = [(before[case.key], case) for case in comparable if case.target in whole or manifest.gate.watch]
     clocks = {(target.name, target.latency_source) for target in baseline.targets}
     same_clock = {target.name for target in manifest.targets if (target.name, target.latency_source) in clocks}
     comparison = Comparison(
-        baseline_cases=before,
-        deltas=deltas_of(((before[case.key], case) for case in cases if samples[case.key].compared), same_clock),
-        removed=_removed(manifest, baseline),
+        baseline_cases={key: case for key, case in before.items() if case.planned},
+        deltas=deltas_of(pairs, same_clock),
+        drifts=tuple(
+            drift
+            for name in (target.name for target in manifest.targets)
+            for drift in drifts_of(
+                manifest, name, [pair for pair in pairs if pair[1].target == name], same_clock=name in same_clock
+            )
+        ),
+        removed=removed_from(manifest),
         name=baseline.origin.branch or "the baseline",
         suites=findings.suites,
         fell_together=findings.fell_together,
@@ -71,12 +85,3 @@ def _change(sample: Sample, called: bool) -> Change:
     passes_before, trials_before, passes_here, trials_here = sample.planned
     gain_p = fisher_p(Table(passes_here, trials_here, passes_before, trials_before))
     return "improved" if not passes_before or gain_p <= _CLEAR_GAIN else "unchanged"
-
-
-def _removed(manifest: Manifest, baseline: BaselineInfo) -> tuple[str, ...]:
-    if manifest.selection.label:  # the cases that were not selected are still there
-        return ()
-    kept = {case for planned in manifest.evals for case in planned.cases}
-    unknown = tuple(f"{planned.id}:" for planned in manifest.evals if planned.unloadable)
-    known = (planned for planned in baseline.evals if not (planned.unloadable or f"{planned.id}:".startswith(unknown)))
-    return tuple(case for planned in known for case in planned.cases if case not in kept)

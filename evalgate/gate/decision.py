@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from evalgate.base.records import Change, Disposition, PlannedEval, Threshold, Verdict
+from evalgate.base.records import Change, Disposition, PlannedEval, Threshold, Verdict, Watch
 from evalgate.gate.evidence import CaseKey, Try
 
 # Why no baseline can excuse a case.
@@ -21,8 +21,9 @@ class CaseResult:
     planned: tuple[Try, ...]  # the deciding tries of the planned trials that ran
     change: Change | None = None
     must_pass: MustPass | None = None  # set only in regression mode
-    excused: bool = False  # it failed, and regression mode does not hold that against the run
+    excused: bool = False  # it failed, and that is not held against the run
     unsettled: bool = False  # it failed, and the trials that could excuse it went ungraded
+    edited: bool = False  # a stored run has it, defined otherwise
     cause: str | None = None  # why it counts as ungraded, where no try says so
 
     @property
@@ -124,6 +125,36 @@ class SuiteChange:
 
 
 @dataclass(frozen=True)
+class Drift:
+    """A score, or the tokens, cost or latency of one trial, on one target, over the cases that both sides measured."""
+
+    figure: str
+    target: str
+    watch: Watch | None
+    # `undecided`: it is worse than allowed, and may be chance. `unsettled`: trials that were lost might confirm that.
+    change: Literal["regressed", "undecided", "unsettled", "unchanged"]
+    cases: int = 0
+    baseline: float | None = None
+    head: float | None = None
+    moved_most: tuple[tuple[str, float, float], ...] = ()  # a case's id, and its mean on the baseline and here
+
+
+@dataclass(frozen=True)
+class SuiteEdits:
+    """How the suite differs from the base branch's. It is shown, and never gates."""
+
+    removed: tuple[str, ...] = ()
+    edited: tuple[str, ...] = ()
+    skipped: tuple[str, ...] = ()  # newly
+    rules: tuple[str, ...] = ()  # a sentence for each that is looser
+    judges: tuple[str, ...] = ()  # and for each that is another
+    files: tuple[str, ...] = ()  # that the pull request touches, where no stored run can tell more
+
+    def __bool__(self) -> bool:
+        return any(vars(self).values())
+
+
+@dataclass(frozen=True)
 class Comparison:
     baseline_cases: dict[CaseKey, CaseResult]
     deltas: tuple[Delta, ...]
@@ -131,6 +162,7 @@ class Comparison:
     name: str = "the baseline"  # its branch, if known: "5 of 5 on main"
     suites: tuple[SuiteChange, ...] = ()
     fell_together: tuple[CaseKey, ...] = ()  # confirmed as a group, though none is by itself
+    drifts: tuple[Drift, ...] = ()  # of the watched figures, and of others whose worsening is confirmed
     called: bool = True  # false: nothing failed, so a live baseline was left alone
     thin: int = 0  # cases with too few stored trials for the false-alarm bound
     extra_trials: int = 0
@@ -168,3 +200,4 @@ class Decision:
     reliability: Reliability | None = None  # null without repeats
     complete: bool = True  # false: it would be inconclusive, had nothing failed
     notes: tuple[str, ...] = ()  # what the replies give reason to doubt
+    edits: SuiteEdits = SuiteEdits()

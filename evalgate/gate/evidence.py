@@ -27,6 +27,7 @@ class Try:
     reads_tools: bool = False
     not_applicable: tuple[str, ...] = ()  # the checks that an evaluator skipped
     skipped_a_gate: bool = False
+    lower_is_better: tuple[str, ...] = ()  # among its scores
 
     @property
     def graded(self) -> bool:
@@ -70,6 +71,7 @@ class Evidence:
             reads_tools=attempt.reads_tools,
             not_applicable=tuple(check.name for check in attempt.checks if not check.applicable),
             skipped_a_gate=any(not (check.applicable or check.soft) for check in attempt.checks),
+            lower_is_better=tuple(check.name for check in attempt.checks if check.lower_is_better),
         )
         if attempt.side == "head":
             self._note_doubts(attempt)

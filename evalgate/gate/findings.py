@@ -1,4 +1,4 @@
-"""Tests the samples. docs/regression.md proves that these tests together keep to `false_alarm`."""
+"""Tests the samples. docs/statistics.md proves that these tests together keep to `false_alarm`."""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping
@@ -11,7 +11,8 @@ from evalgate.gate.evidence import UNGRADED, CaseKey
 from evalgate.gate.exact import Table, anytime_sign_p, binomial_tail, sign_p, stratified_p
 from evalgate.gate.samples import LAST_LOOK, Sample
 
-# The shares of `false_alarm`. They must add up to 1.
+WATCH_SHARE = 0.3  # of `false_alarm`, if anything is watched
+# The shares of the rest. They must add up to 1.
 SUITE_SHARE, CASE_SHARE, POOLED_SHARE = 0.25, 0.25, 0.5
 _LARGEST_GROUP = 12
 
@@ -25,20 +26,25 @@ class Findings:
     suites: tuple[SuiteChange, ...]
 
 
+def level_of(manifest: Manifest) -> float:
+    """What the tests of passes and failures have of `false_alarm`."""
+    return manifest.gate.false_alarm * (1 - WATCH_SHARE if manifest.gate.watch else 1)
+
+
 def examine(manifest: Manifest, samples: Samples) -> Findings:
     suspects = {key: sample for key, sample in samples.items() if sample.suspect}
     regressed = tuple(key for key in suspects if case_fell(manifest, suspects[key], len(suspects), len(samples)))
-    together = () if regressed else _fell_together(suspects, manifest.gate.false_alarm * POOLED_SHARE)
+    together = () if regressed else _fell_together(suspects, level_of(manifest) * POOLED_SHARE)
     explained = Counter((key[1], samples[key]) for key in (*regressed, *together))
     suites = tuple(
         suite_change(manifest, target, alike, alike - Counter({each: explained[target, each] for each in alike}))
-        for target, alike in by_target(samples).items()
+        for target, alike in by_target(manifest, samples).items()
     )
     return Findings(regressed, together, suites)
 
 
 def case_fell(manifest: Manifest, sample: Sample, suspects: int, cases: int) -> bool:
-    return min(sample.fresh_p * suspects, sample.planned_p * cases) <= manifest.gate.false_alarm * CASE_SHARE
+    return min(sample.fresh_p * suspects, sample.planned_p * cases) <= level_of(manifest) * CASE_SHARE
 
 
 def _fell_together(suspects: Samples, level: float) -> tuple[CaseKey, ...]:
@@ -50,11 +56,12 @@ def _fell_together(suspects: Samples, level: float) -> tuple[CaseKey, ...]:
     return ()
 
 
-def by_target(samples: Samples) -> dict[str, Counter[Sample]]:
-    """How many of each target's compared cases have each sample."""
+def by_target(manifest: Manifest, samples: Samples) -> dict[str, Counter[Sample]]:
+    """How many of each target's compared cases have each sample. The failures alone would be no fair sample."""
+    partial = {target for (_, target), sample in samples.items() if sample.awaits_baseline} if manifest.guide else ()
     groups = defaultdict(list)
     for (_, target), sample in samples.items():
-        if sample.compared:
+        if sample.compared and target not in partial:
             groups[target].append(sample)
     return {target: Counter(group) for target, group in groups.items()}
 
@@ -71,8 +78,7 @@ def _added(flipped: list[tuple[tuple[int, int], int]]) -> tuple[int, int]:
 
 def suite_change(manifest: Manifest, target: str, alike: Counter[Sample], others: Counter[Sample]) -> SuiteChange:
     """`others` leaves out the cases that are confirmed already, so that one broken case is not called a suite."""
-    false_alarm, live = manifest.gate.false_alarm, next(iter(alike)).live
-    level = false_alarm / len(manifest.targets)
+    level, live = level_of(manifest) / len(manifest.targets), next(iter(alike)).live
     tables: Counter[Table] = Counter()
     for sample, cases in alike.items():
         tables[sample.planned] += cases

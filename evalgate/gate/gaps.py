@@ -6,7 +6,7 @@ from evalgate.base.records import GateRules, Manifest
 from evalgate.base.text import counted
 from evalgate.gate.decision import CaseResult, ThresholdResult
 from evalgate.gate.metrics import count, held_apart
-from evalgate.gate.thresholds import unmeasured_thresholds
+from evalgate.gate.thresholds import owed_values, unmeasured_thresholds
 
 
 def gaps_in(manifest: Manifest, cases: Sequence[CaseResult], thresholds: Sequence[ThresholdResult]) -> Iterator[str]:
@@ -20,7 +20,8 @@ def gaps_in(manifest: Manifest, cases: Sequence[CaseResult], thresholds: Sequenc
     elif manifest.records_digest is None:
         yield "the run was killed before it ended; finish it with `--resume`"
     for where, own in held_apart(manifest, cases).items():
-        yield from _beyond_the_rates(manifest.gate, own, where, means=bool(thresholds) and manifest.rules_version > 1)
+        means = bool(thresholds or manifest.gate.watch) and manifest.rules_version > 1
+        yield from _beyond_the_rates(manifest.gate, own, where, means=means)
     ungraded = [case for case in cases if case.disposition in ("infrastructure_failure", "skipped")]
     if critical := sum(case.eval.critical for case in ungraded):
         yield f"{counted(critical, 'critical case')} went ungraded"
@@ -29,18 +30,30 @@ def gaps_in(manifest: Manifest, cases: Sequence[CaseResult], thresholds: Sequenc
     if unsettled := sum(case.unsettled for case in cases):
         cause = "and too few of the trials that compare with the baseline were graded to excuse that"
         yield f"{counted(unsettled, 'case')} failed, {cause}; `--resume` runs them again"
-    yield from unmeasured_thresholds(thresholds) if any_graded else ()
+    if any_graded:
+        yield from unmeasured_thresholds(thresholds)
+        yield from _unmeasured_watches(manifest, cases)
+
+
+def _unmeasured_watches(manifest: Manifest, cases: Sequence[CaseResult]) -> Iterator[str]:
+    for watch in manifest.gate.watch:
+        for target, value in owed_values(watch.figure, manifest, cases).items():
+            if value is None:
+                where = f" on `{target}`" if len(manifest.targets) > 1 else ""
+                advice = "have it reported, or take it out of `watch`"
+                yield f"`{watch.figure}`{where} is watched, but was not measured; {advice}"
 
 
 def _beyond_the_rates(rules: GateRules, cases: Sequence[CaseResult], where: str, *, means: bool) -> Iterator[str]:
-    """With `means` to bound, what a failed case left ungraded is missed too: it may have been its worst score."""
+    """With `means` to bound, what a graded case left ungraded is missed too: it may have been its worst score."""
     counts = count(cases)
     graded, lost = f"{counts.graded:,} of {counts.planned:,} graded", counts.infrastructure_failure
-    partly = sum(case.disposition == "behavior_failure" and case.incomplete for case in cases) if means else 0
+    decided = (case for case in cases if case.disposition in ("passed", "behavior_failure"))
+    partly = sum(case.incomplete for case in decided) if means else 0
     if lost and lost / counts.planned > rules.max_infrastructure_rate:
         yield f"{counted(lost, 'case')} could not run{where} ({graded})"
     elif partly and (lost + partly) / counts.planned > rules.max_infrastructure_rate:
-        yield f"{counted(partly, 'failed case')} ran only in part{where}, so the thresholds miss some of the figures"
+        yield f"{counted(partly, 'case')} ran only in part{where}, so the means miss some of their figures"
     elif counts.skipped and counts.skipped / counts.planned > rules.max_skip_rate:
         limit = f"above the limit of {rules.max_skip_rate:.0%}"
         yield f"{counted(counts.skipped, 'case')} skipped{where}, {limit} ({graded})"

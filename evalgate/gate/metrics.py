@@ -22,19 +22,23 @@ def case_results(evals: Iterable[PlannedEval], evidence: Evidence, side: Side = 
                     id=case_id,
                     target=target,
                     eval=planned,
-                    disposition=_worst([entry.disposition for entry in counted], planned.repeats),
+                    disposition=_folded([entry.disposition for entry in counted], planned),
                     trials=sum(entry.graded for entry in trials),
                     passes=sum(entry.disposition == "passed" for entry in trials),
                     planned=counted,
                 )
 
 
-def _worst(dispositions: Sequence[Disposition], repeats: int) -> Disposition:
-    if "behavior_failure" in dispositions:
+def _folded(dispositions: Sequence[Disposition], planned: PlannedEval) -> Disposition:
+    """A trial with no grade could have gone either way, so a case is decided only if it could not have mattered."""
+    needed = planned.min_passes or planned.repeats
+    if dispositions.count("passed") >= needed:
+        return "passed"
+    if dispositions.count("behavior_failure") > planned.repeats - needed:
         return "behavior_failure"
-    if "infrastructure_failure" in dispositions or len(dispositions) < repeats:
+    if "infrastructure_failure" in dispositions or len(dispositions) < planned.repeats:
         return "infrastructure_failure"
-    return "skipped" if "skipped" in dispositions else "passed"
+    return "behavior_failure" if "behavior_failure" in dispositions else "skipped"
 
 
 def count(cases: Iterable[CaseResult]) -> Counts:

@@ -1,40 +1,30 @@
 """Says which trials a comparison still needs: a live baseline's, and extra ones where there is doubt."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from evalgate.base.records import Manifest, Side
+from evalgate.gate.budget import budget_of, cost_of, extra_trials, planned_cases
 from evalgate.gate.evidence import MISSING, CaseKey, Evidence
-from evalgate.gate.exact import sign_p
+from evalgate.gate.exact import Table, sign_p, stratified_p
 from evalgate.gate.findings import Samples, by_target, case_fell, flips, suite_change
 from evalgate.gate.samples import LAST_LOOK, LOOKS, Sample, samples_of
+from evalgate.gate.verdict import decide
 
 # A suspect's fresh trials after each round. A batch takes minutes however small it is.
-_STEPS = (1, 2, 4, 6, 9, 12, 18, 24, 36, 48, LAST_LOOK)
+_STEPS = (1, 2, 3, 4, 6, 9, 12, 18, 24, 36, 48, LAST_LOOK)
 _BATCH_STEPS = (3, 12, LAST_LOOK)
-# The whole suite runs again beside a live baseline, so many times at most, while its p-value is this low.
-_SUITE_ROUNDS, _SUITE_DOUBT = 3, 0.2
+# The whole suite runs again beside a live baseline while its p-value is this low, before each of three rounds.
+_SUITE_DOUBTS, _GUIDED_DOUBTS = (0.2, 0.2, 0.2), (0.35, 0.2, 0.1)
+_GUIDE_DOUBT = 0.06  # a live baseline runs the whole suite if its p-value against a stored guide is this low
+_NAMED = 10  # the failures that a comment shows unfolded
 
 
 class Wanted(NamedTuple):
     key: CaseKey
     side: Side
     trial: int
-
-
-def planned_cases(manifest: Manifest) -> int:
-    return sum(len(planned.cases) * len(planned.targets) for planned in manifest.evals)
-
-
-def budget_of(manifest: Manifest) -> int:
-    """The most extra trials of a whole run, both sides counted."""
-    chosen = manifest.gate.max_extra_trials
-    return 1000 + 6 * planned_cases(manifest) if chosen is None else chosen
-
-
-def extra_trials(samples: Samples) -> int:
-    return sum(_cost(sample, sample.fresh) for sample in samples.values() if sample.fresh)
 
 
 def wanted_trials(
@@ -51,19 +41,47 @@ def wanted_trials(
     if owed := [*_first_round(manifest, samples), *_unfinished(samples)]:
         return owed
     left = budget_of(manifest) * len(samples) // planned_cases(manifest) - extra_trials(samples)
-    return list(_suite_round(manifest, samples, left, batched)) or list(_follow_ups(manifest, samples, left, batched))
+    suite_round = list(_suite_round(manifest, samples, left, batched))
+    suspects = {key: sample for key, sample in samples.items() if sample.suspect}
+    cases = planned_cases(manifest)
+    # A leg supposes that every other leg's case is a suspect, so what it finds enough is enough in the merge.
+    fallen = {
+        key for key in suspects if case_fell(manifest, suspects[key], len(suspects) + cases - len(samples), cases)
+    }
+    open_ = {key: sample for key, sample in suspects.items() if sample.worth_more and key not in fallen}
+    # Those that have had trials keep their places, or each that is cleared would make room for another.
+    named = sorted(suspects, key=lambda key: (key not in fallen, -suspects[key].fresh, -suspects[key].drop))[:_NAMED]
+    if (suite_round or open_.keys() - named) and _is_red(manifest, evidence, any_fell=bool(fallen)):
+        suite_round, open_ = [], {key: open_[key] for key in named if key in open_}
+    return suite_round or list(_follow_ups(open_, left, batched))
+
+
+def _is_red(manifest: Manifest, evidence: Evidence, *, any_fell: bool) -> bool:
+    if manifest.shard:  # only the merge can test the suite
+        return any_fell and manifest.gate.mode == "regression"
+    return decide(manifest, evidence).verdict == "failed"
 
 
 def _first_round(manifest: Manifest, samples: Samples) -> Iterator[Wanted]:
-    if not (manifest.baseline and manifest.baseline.kind == "live"):
-        return
-    # With no failure there is nothing to excuse. A leg cannot know that, and the default mode is there to compare.
-    optional = manifest.gate.mode == "regression" and manifest.shard is None
-    if optional and not any(sample.failed and not sample.absent for sample in samples.values()):
-        return
-    for key, sample in samples.items():
-        if sample.awaits_baseline:
+    """A live baseline's planned trials: of each failure, and of every case on a target whose suite is compared."""
+    awaiting = {key: sample for key, sample in samples.items() if sample.awaits_baseline}
+    compared = _compared_whole(manifest, samples) if awaiting else ()
+    for key, sample in awaiting.items():
+        if sample.failed or key[1] in compared:
             yield from _missing(key, "baseline", sample.before, range(sample.repeats))
+
+
+def _compared_whole(manifest: Manifest, samples: Samples) -> Collection[str]:
+    every = {target.name for target in manifest.targets}
+    # A leg cannot know of the others' failures, and the default mode is there to compare.
+    if manifest.gate.watch or manifest.shard or manifest.gate.mode != "regression":
+        return every
+    if manifest.guide is None:  # with no failure there is nothing to excuse
+        return every if any(sample.failed and not sample.absent for sample in samples.values()) else ()
+    tables: dict[str, Counter[Table]] = defaultdict(Counter)
+    for (_, target), sample in samples.items():
+        tables[target][sample.beside_hint] += 1
+    return {target for target, own in tables.items() if stratified_p(own) <= _GUIDE_DOUBT}
 
 
 def _unfinished(samples: Samples) -> Iterator[Wanted]:
@@ -76,14 +94,15 @@ def _unfinished(samples: Samples) -> Iterator[Wanted]:
 def _suite_round(manifest: Manifest, samples: Samples, left: int, batched: Collection[str]) -> Iterator[Wanted]:
     if not (manifest.baseline and manifest.baseline.kind == "live"):
         return
-    for target, alike in by_target(samples).items():
+    doubts = _GUIDED_DOUBTS if manifest.guide else _SUITE_DOUBTS
+    for target, alike in by_target(manifest, samples).items():
         done = min(sample.fresh for sample in alike)
         at_worst = Counter(sample.at_worst for sample in alike.elements())
-        if done >= _SUITE_ROUNDS or sign_p(*flips(at_worst, done)) > _SUITE_DOUBT:
+        if done >= len(doubts) or sign_p(*flips(at_worst, done)) > doubts[done]:
             continue
         if suite_change(manifest, target, alike, alike).change == "regressed":
             continue
-        for fresh in range(_SUITE_ROUNDS if target in batched else done + 1, done, -1):
+        for fresh in range(len(doubts) if target in batched else done + 1, done, -1):
             compared = ((key, sample) for key, sample in samples.items() if key[1] == target and sample.compared)
             wanted = [each for key, sample in compared for each in _up_to(key, sample, fresh)]
             # Half is kept for single cases, which a small budget serves better.
@@ -93,25 +112,16 @@ def _suite_round(manifest: Manifest, samples: Samples, left: int, batched: Colle
                 break
 
 
-def _follow_ups(manifest: Manifest, samples: Samples, left: int, batched: Collection[str]) -> Iterator[Wanted]:
-    suspects = [(key, sample) for key, sample in samples.items() if sample.suspect]
-    cases = planned_cases(manifest)
-    # A leg supposes that every other leg's case is a suspect, so what it finds enough is enough in the merge.
-    most = len(suspects) + cases - len(samples)
-    open_ = [(key, each) for key, each in suspects if each.worth_more and not case_fell(manifest, each, most, cases)]
-    for key, sample in sorted(open_, key=lambda pair: (-pair[1].drop, -pair[1].fresh)):
+def _follow_ups(suspects: Samples, left: int, batched: Collection[str]) -> Iterator[Wanted]:
+    for key, sample in sorted(suspects.items(), key=lambda pair: (-pair[1].drop, -pair[1].fresh)):
         steps = _BATCH_STEPS if key[1] in batched else _STEPS
-        step = min(next(each for each in steps if each > sample.fresh), sample.fresh + left // _cost(sample, 1))
+        step = min(next(each for each in steps if each > sample.fresh), sample.fresh + left // cost_of(sample, 1))
         if step <= sample.fresh:
             return
         yield from _up_to(key, sample, step)
         # Enough is set aside to confirm a clear fall: a short budget had better settle some cases than begin all.
         enough = next(look for look in LOOKS if look >= max(step, 12)) if sample.looks_fallen else step
-        left -= _cost(sample, enough - sample.fresh)
-
-
-def _cost(sample: Sample, fresh: int) -> int:
-    return 2 * fresh if sample.live else fresh
+        left -= cost_of(sample, enough - sample.fresh)
 
 
 def _up_to(key: CaseKey, sample: Sample, fresh: int) -> Iterator[Wanted]:

@@ -19,7 +19,7 @@ LAST_LOOK = max(LOOKS)
 # A case is followed while its rate is this far below the baseline's, give or take a few trials.
 # These decide only where trials are spent, so the false-alarm bound does not rest on them.
 _FALL = 0.45
-_SLACK_LIVE, _SLACK_STORED = 1.3, 2.6
+_SLACK_LIVE, _SLACK_GUIDED, _SLACK_STORED = 1.3, 0.95, 2.6
 _WORTHWHILE_P = 0.005  # the least that a stored baseline must be able to show
 
 
@@ -37,6 +37,7 @@ class Sample:
     repeats: int
     live: bool
     absent: MustPass | None  # why the baseline has no such case
+    hinted: str = ""  # its outcomes in a stored run that guides a live one; they decide only where trials are spent
 
     @cached_property
     def planned(self) -> Table:
@@ -54,6 +55,11 @@ class Sample:
     def suspect(self) -> bool:
         """The tests of fresh trials rest on this: no outcome of the baseline or of a fresh trial has a say."""
         return self.failed and self.compared
+
+    @cached_property
+    def beside_hint(self) -> Table:
+        """A case that the guide lacks may have been steady."""
+        return _table(self.hinted or PASS * ENOUGH_REPEATS, self.here[: self.repeats])
 
     @cached_property
     def did_worse(self) -> bool:
@@ -126,7 +132,9 @@ class Sample:
         passes_before, trials_before, passes, trials = self._at(self.fresh)
         rate = passes_before / trials_before
         if self.live:
-            return passes_before > 0 and passes <= (rate - _FALL) * trials + _SLACK_LIVE
+            return passes_before > 0 and passes <= (rate - _FALL) * trials + (
+                _SLACK_GUIDED if self.hinted else _SLACK_LIVE
+            )
         least_p = fisher_p(Table(passes_before, trials_before, 0, LAST_LOOK))
         return least_p <= _WORTHWHILE_P and passes <= max(0, rate - _FALL) * trials + rate * _SLACK_STORED
 
@@ -137,7 +145,7 @@ class Sample:
         before = self.before.replace(UNGRADED, PASS)
         here = self.here[:first] + self.here[first:].replace(UNGRADED, FAIL)
         whole = not self.compared or (before, here) == (self.before, self.here)
-        return self if whole else _sample(before, here, self.repeats, self.live, self.absent)
+        return self if whole else _sample(before, here, self.repeats, self.live, self.absent, self.hinted)
 
     @cached_property
     def in_doubt(self) -> bool:
@@ -145,7 +153,8 @@ class Sample:
         if self.must_pass or self.fresh >= LAST_LOOK:
             return False
         # A steady case can fail once on the baseline, too, and that must not hide its fall.
-        return self.at_worst.looks_fallen or (self.live and len(self.before) == 1)
+        may_be_steady = self.hinted.count(PASS) >= self.hinted.count(FAIL)
+        return self.at_worst.looks_fallen or (self.live and len(self.before) == 1 and may_be_steady)
 
     @cached_property
     def worth_more(self) -> bool:
@@ -167,6 +176,7 @@ def samples_of(
     covered = {target.name for target in manifest.baseline.targets}
     stored = {planned.id: planned for planned in manifest.baseline.evals}
     before, here = evidence.outcomes["baseline"], evidence.outcomes["head"]
+    hints = manifest.guide.outcomes if manifest.guide else {}
     samples = {}
     for planned in manifest.evals:
         earlier, repeats = planned if live else stored.get(planned.id), planned.repeats
@@ -181,5 +191,8 @@ def samples_of(
                     absent = "no_baseline"
                 elif digests.get(case) != digest:
                     absent = "changed" if case in digests else "new"
-                samples[key] = _sample("" if absent else before.get(key, ""), here.get(key, ""), repeats, live, absent)
+                outcomes = ("" if absent else before.get(key, ""), here.get(key, ""))
+                if planned.known_failure and not planned.critical:  # it takes no part in any test
+                    outcomes = ("", "")
+                samples[key] = _sample(*outcomes, repeats, live, absent, hints.get(target, {}).get(case, ""))
     return samples

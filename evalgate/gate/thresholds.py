@@ -8,18 +8,21 @@ from evalgate.gate.metrics import RUN_METRICS, measure
 
 
 def measured_thresholds(manifest: Manifest, cases: Sequence[CaseResult]) -> Iterator[ThresholdResult]:
-    targets = dict.fromkeys(case.target for case in cases) if manifest.gate.thresholds else {}
-    measured = {target: measure(case for case in cases if case.target == target) for target in targets}
     for threshold in manifest.gate.thresholds:
-        name = threshold.metric
-        if name in RUN_METRICS:
-            values = {target: getattr(metrics, name) for target, metrics in measured.items()}
-        else:
-            owing = _targets_that_owe(name, manifest, cases)
-            scored = {target: metrics.scores.get(name) for target, metrics in measured.items()}
-            values = {target: value for target, value in scored.items() if value is not None or target in owing}
-        for target, value in (values or dict.fromkeys(list(targets)[:1])).items():
+        for target, value in owed_values(threshold.metric, manifest, cases).items():
             yield ThresholdResult(threshold, target, value, None if value is None else threshold.is_met_by(value))
+
+
+def owed_values(name: str, manifest: Manifest, cases: Sequence[CaseResult]) -> dict[str, float | None]:
+    """A figure on each target that has it, or should have. Null is unmeasured."""
+    targets = dict.fromkeys(case.target for case in cases)
+    measured = {target: measure(case for case in cases if case.target == target) for target in targets}
+    if name in RUN_METRICS:
+        return {target: getattr(metrics, name) for target, metrics in measured.items()}
+    owing = _targets_that_owe(name, manifest, cases)
+    scored = {target: metrics.scores.get(name) for target, metrics in measured.items()}
+    values = {target: value for target, value in scored.items() if value is not None or target in owing}
+    return values or dict.fromkeys(list(targets)[:1])
 
 
 def _targets_that_owe(score: str, manifest: Manifest, cases: Sequence[CaseResult]) -> set[str]:

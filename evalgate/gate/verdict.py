@@ -10,6 +10,7 @@ from evalgate.base.text import counted
 from evalgate.gate import changes
 from evalgate.gate.comparison import compare
 from evalgate.gate.decision import CaseResult, Comparison, Counts, Decision, EvalResult
+from evalgate.gate.edits import suite_edits, with_edits_marked
 from evalgate.gate.evidence import Evidence
 from evalgate.gate.gaps import gaps_in
 from evalgate.gate.metrics import case_results, count, held_apart, measure, reliability
@@ -26,16 +27,20 @@ def decide(manifest: Manifest, evidence: Evidence) -> Decision:
     bounded = _first_trials(manifest, evidence) if manifest.records_baseline else cases
     thresholds = tuple(measured_thresholds(manifest, bounded))
     below_floor = list(_below_floor(manifest, bounded))
-    cases = _with_excuses(manifest, cases, below_floor=bool(below_floor))
+    edits = suite_edits(manifest, evidence, cases)
+    cases = _with_excuses(manifest, with_edits_marked(cases, edits), below_floor=bool(below_floor))
     failures = [
         *_failed_cases(manifest, cases, counts, comparison),
         *below_floor,
         *_failed_critical(cases),
         *missed_thresholds(thresholds),
+        *changes.drifted(manifest, comparison, "regressed"),
     ]
     if not failures and (failures := list(_none_passed(manifest, cases, evidence))):
         cases = _with_excuses(manifest, cases, below_floor=True)
-    gaps = list(gaps_in(manifest, cases, thresholds))
+    if failures and manifest.rules_version > 1:  # a red run spends no more trials on clearing its suspects
+        cases = [replace(case, excused=False) if case.change == "undecided" else case for case in cases]
+    gaps = [*gaps_in(manifest, cases, thresholds), *changes.drifted(manifest, comparison, "unsettled")]
     doubts = gaps + list(_blocking_doubt(manifest, cases, comparison))
 
     verdict: Verdict
@@ -59,6 +64,7 @@ def decide(manifest: Manifest, evidence: Evidence) -> Decision:
         reliability=reliability(cases),
         complete=not gaps,
         notes=tuple(_notes(manifest, evidence, cases)),
+        edits=edits,
     )
 
 
@@ -93,17 +99,23 @@ def _first_trials(manifest: Manifest, evidence: Evidence) -> list[CaseResult]:
 
 
 def _with_excuses(manifest: Manifest, cases: list[CaseResult], *, below_floor: bool) -> list[CaseResult]:
-    """What regression mode makes of failures, apart from the comparison."""
-    if manifest.gate.mode != "regression":
-        return cases
-    if manifest.baseline is None and not manifest.records_baseline:
-        return [replace(case, must_pass="no_baseline") for case in cases]
-    if below_floor:  # then every failure is a cause
-        return [replace(case, excused=False, unsettled=False) for case in cases]
-    if manifest.records_baseline:
-        failed = "behavior_failure"
-        return [replace(case, excused=case.disposition == failed and not case.eval.critical) for case in cases]
-    return cases
+    """What becomes of failures, apart from the comparison."""
+    failed = "behavior_failure"
+    unmatched = manifest.gate.mode == "regression" and manifest.baseline is None and not manifest.records_baseline
+
+    def judged(case: CaseResult) -> CaseResult:
+        if case.eval.known_failure and not case.eval.critical:
+            change = case.change and ("improved" if case.disposition == "passed" else "unchanged")
+            return replace(case, excused=case.disposition == failed and not below_floor, change=change)
+        if unmatched:
+            return replace(case, must_pass="no_baseline")
+        if below_floor:  # then every failure is a cause
+            return replace(case, excused=False, unsettled=False)
+        if manifest.records_baseline:
+            return replace(case, excused=case.disposition == failed and not case.eval.critical)
+        return case
+
+    return list(map(judged, cases))
 
 
 def _by_eval(cases: Sequence[CaseResult]) -> Iterator[EvalResult]:
@@ -121,8 +133,8 @@ def _failed_cases(
     if rules.mode == "regression":
         yield from changes.regressions(manifest, cases, comparison) if comparison else ()
         yield from changes.unexcused(cases)
-    elif rules.min_pass_rate is None and counts.behavior_failure:
-        yield f"{_share_failed(counts)} {'an' if rules.strict else 'a gate'} assertion"
+    elif rules.min_pass_rate is None and (failed := counts.behavior_failure - sum(case.excused for case in cases)):
+        yield f"{failed:,} of {counted(counts.planned, 'case')} failed {'an' if rules.strict else 'a gate'} assertion"
 
 
 def _share_failed(counts: Counts) -> str:
@@ -144,8 +156,12 @@ def _none_passed(manifest: Manifest, cases: Sequence[CaseResult], evidence: Evid
     whole = manifest.rules_version > 1 and not (manifest.selection.label or manifest.shard or manifest.stop)
     for where, own in held_apart(manifest, cases).items() if whole else ():
         passing = (case for case in own if case.passes and 2 * case.passes >= len(evidence.outcomes["head"][case.key]))
-        if not any(passing) and (counts := count(own)).behavior_failure:
-            yield f"no case passed{where} ({_share_failed(counts)}), which nothing excuses"
+        if not (any(passing) or count(own).passed) and _unforeseen_failures(own):
+            yield f"no case passed{where} ({_share_failed(count(own))}), which nothing excuses"
+
+
+def _unforeseen_failures(cases: Sequence[CaseResult]) -> int:
+    return sum(case.disposition == "behavior_failure" and not case.eval.known_failure for case in cases)
 
 
 def _failed_critical(cases: Sequence[CaseResult]) -> Iterator[str]:
@@ -154,8 +170,9 @@ def _failed_critical(cases: Sequence[CaseResult]) -> Iterator[str]:
 
 
 def _blocking_doubt(manifest: Manifest, cases: Sequence[CaseResult], comparison: Comparison | None) -> Iterator[str]:
-    if comparison and manifest.gate.mode == "regression" and manifest.gate.on_doubt == "inconclusive":
-        for doubt in changes.undecided(manifest, cases, comparison):
+    if comparison and manifest.gate.on_doubt == "inconclusive":
+        of_cases = changes.undecided(manifest, cases, comparison) if manifest.gate.mode == "regression" else ()
+        for doubt in (*of_cases, *changes.drifted(manifest, comparison, "undecided")):
             yield f"{doubt}, and `on_doubt` is `inconclusive`"
 
 
@@ -165,8 +182,10 @@ def _why_passed(manifest: Manifest, cases: Sequence[CaseResult], counts: Counts,
     if manifest.records_baseline:
         known = f", with {counted(counts.behavior_failure, 'known failure')}" if counts.behavior_failure else ""
         return f"recorded a baseline of {counted(counts.planned, 'case')}{known}"
-    if comparison and rules.mode == "regression" and counts.behavior_failure:
+    if comparison and rules.mode == "regression" and _unforeseen_failures(cases):
         return changes.why_passed(manifest, cases, counts, comparison)
     if counts.behavior_failure and rules.min_pass_rate is not None:
         return f"{passed}, which meets the minimum pass rate of {rules.min_pass_rate * 100:g}%"
+    if counts.behavior_failure:
+        return f"{passed}, with {counted(counts.behavior_failure, 'known failure')}"
     return passed if counts.passed == counts.planned else f"{passed}, and the rest are within the gate's limits"

@@ -40,6 +40,11 @@ class Pull(Payload):
         return self.head.repo != self.base.repo
 
 
+class ChangedFile(Payload):
+    filename: str
+    previous_filename: str | None = None
+
+
 class Comment(Payload):
     id: int
     body: str | None = None

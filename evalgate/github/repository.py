@@ -6,7 +6,17 @@ from urllib.parse import quote
 
 from evalgate.github.api import Api
 from evalgate.github.failures import GitHubError
-from evalgate.github.payloads import CheckRun, Commit, CommitId, Comparison, Deployment, DeploymentStatus, Pull, Status
+from evalgate.github.payloads import (
+    ChangedFile,
+    CheckRun,
+    Commit,
+    CommitId,
+    Comparison,
+    Deployment,
+    DeploymentStatus,
+    Pull,
+    Status,
+)
 
 _CONTENTS, _DEPLOYMENTS, _PULLS = "contents: read", "deployments: read", "pull-requests: read"
 _NO_SUCH_COMMIT = (404, 422)
@@ -30,6 +40,11 @@ class Repository:
 
     def pull(self, number: int) -> Pull:
         return self._api.one(Pull, f"pulls/{number}", _PULLS)
+
+    def changed_files(self, number: int) -> list[str]:
+        """A renamed one under both its names. GitHub lists at most 3,000."""
+        files = self._api.each(ChangedFile, f"pulls/{number}/files", _PULLS)
+        return [name for file in files for name in (file.previous_filename, file.filename) if name]
 
     def pulls_holding(self, commit: str) -> list[Pull]:
         """Merged ones too, but none from a fork."""

@@ -38,6 +38,8 @@ def case(
     critical: bool = ...,
     repeats: int | None = ...,
     retries: int | None = ...,
+    min_passes: int | None = ...,
+    known_failure: str | None = ...,
 ) -> Callable[[Script], Declared]: ...
 def case(script: Script | None = None, /, **given: Any) -> Declared | Callable[[Script], Declared]:
     """Declare an eval. The settings are those of a YAML eval; `dataset` is relative to the eval's file."""

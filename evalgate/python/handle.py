@@ -57,7 +57,8 @@ class Handle:
         passed = None if self.score is None else within(self.score, least, most)
         if passed and self._regrade and not within(1, least, most):  # a ban, which a near miss must not pass
             passed = self._regrade({"negate": True}).passed
-        return self._change(passed=passed, expected=f"{self._expected} ({', '.join(bounds_in_words(least, most))})")
+        expected = f"{self._expected} ({', '.join(bounds_in_words(least, most))})"
+        return self._change(passed=passed, expected=expected, lower_is_better=least is None)
 
     def _flaw(self) -> str | None:
         """Asked once the eval has ended, since `soft()` may follow the bound."""

@@ -5,17 +5,20 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from evalgate.base.records import BaselineInfo
-from evalgate.base.text import counted, listed
-from evalgate.gate.changes import tally
+from evalgate.base.text import clip, counted, joined, listed
+from evalgate.gate.changes import amount, drift_in_words, tally
 from evalgate.gate.decision import CaseResult, Comparison, Delta, MustPass
+from evalgate.gate.drift import LATENCY
 from evalgate.report import figures
 from evalgate.report.report import Report
 
-_ORDER = ("regressed", "fell together", "undecided", "fixed", "flaky", "already failing", "new", "removed")
+_ORDER = ("regressed", "fell together", "undecided", "fixed", "flaky", "already failing", "new", "edited", "removed")
+_KNOWN = "known to fail"
+_WEATHER = "The stored latencies are of another day, so they also differ by the load on the provider and the runner."
 _MUST_PASS: dict[MustPass, str | None] = {
     "no_baseline": None,  # the verdict's reason says it once for all
     "new": "new, so it must pass",
-    "changed": "redefined, so it must pass",
+    "changed": "graded by another judge there, so it must pass",
     "ungraded": "ungraded on the baseline, so it must pass",
     "thin": "passed on a thin baseline, so it must pass",
 }
@@ -32,10 +35,14 @@ class DeltaRow:
 
 
 def kind_of(report: Report, case: CaseResult) -> str | None:
-    """One of `_ORDER`; null for a case with nothing to tell."""
+    """One of `_ORDER`, or that it is known to fail; null for a case with nothing to tell."""
     comparison = report.decision.comparison
+    if case.eval.known_failure and not case.eval.critical:
+        return {"passed": "fixed", "behavior_failure": _KNOWN}.get(case.disposition)
     if comparison is None:
-        return None
+        return _KNOWN if case.excused else None
+    if case.change == "new" and (case.edited or case.must_pass == "changed"):  # the latter, by another judge
+        return "edited" if case.edited else None
     if case.key in comparison.fell_together:
         return "fell together"
     if case.change in ("regressed", "new"):
@@ -53,25 +60,27 @@ def kind_of(report: Report, case: CaseResult) -> str | None:
 def standing(report: Report, case: CaseResult) -> str | None:
     """What to say beside a failed case, such as "regressed: 5 of 5 on main, 0 of 12 here"."""
     comparison = report.decision.comparison
+    if case.eval.known_failure:
+        return f"{'was a ' if case.disposition == 'passed' else ''}known failure: {clip(case.eval.known_failure, 200)}"
     if comparison is None:
         return f"{'flaky, ' if case.flaky else ''}passed {case.passes} of {case.trials}" if case.trials > 1 else None
     if case.unsettled:
         return f"too few trials were graded to excuse it: {tally(case, comparison)}"
     kind = _MUST_PASS[case.must_pass] if case.must_pass and case.change != "regressed" else kind_of(report, case)
+    kind = "edited, so it must pass" if case.edited and case.must_pass in ("new", "changed") else kind
     return f"{kind}: {tally(case, comparison)}" if kind else tally(case, comparison)
 
 
 def other_changes(report: Report) -> dict[str, list[tuple[str, str]]]:
     """By kind, the name and counts of each case that changed and is not a failure held against the run."""
     comparison = report.decision.comparison
-    if comparison is None:
-        known = [(report.label(case), f"{case.passes} of {case.trials}") for case in report.excused()]
-        return {"known to fail": known} if known else {}
-    groups: dict[str, list[tuple[str, str]]] = {kind: [] for kind in _ORDER}
+    groups: dict[str, list[tuple[str, str]]] = {kind: [] for kind in (_KNOWN, *_ORDER)}
     for case in report.decision.cases:
         if (case.excused or case.disposition != "behavior_failure") and (kind := kind_of(report, case)):
-            groups[kind].append((report.label(case), tally(case, comparison) if case.trials else ""))
-    groups["removed"] = [(case, "") for case in comparison.removed]
+            counts = tally(case, comparison) if comparison else f"{case.passes} of {case.trials}"
+            said = standing(report, case) if case.eval.known_failure else None
+            groups[kind].append((report.label(case), said or (counts if case.trials else "")))
+    groups["removed"] = [(case, "") for case in report.decision.edits.removed]
     return {kind: cases for kind, cases in groups.items() if cases}
 
 
@@ -82,25 +91,50 @@ def summary(report: Report) -> str | None:
         return None
     if comparison is None:
         if manifest.gate.mode != "regression" or manifest.records_baseline:
-            return None
+            is_idle = manifest.gate.watch and not manifest.records_baseline
+            return "There is no baseline, so nothing is watched." if is_idle else None
         # The action, and a stored run that was refused, say why in a note.
         why = "" if manifest.notes else " None was given: name one with `--baseline` or `--baseline-url`."
-        return f"There is no baseline, so every case must pass.{why}"
+        unwatched = ", and nothing is watched" if manifest.gate.watch else ""
+        return f"There is no baseline, so every case must pass{unwatched}.{why}"
     if not comparison.called:
         failed = report.decision.counts.behavior_failure
         return "The live baseline was not called" + ("." if failed else ", since no case failed.")
     kinds = Counter(kind_of(report, case) for case in report.decision.cases)
-    kinds["removed"] = len(comparison.removed)
+    kinds["removed"] = len(report.decision.edits.removed)
     found = ", ".join(f"{kinds[kind]:,} {kind}" for kind in _ORDER if kinds[kind])
-    if not comparison.suites:
+    if not (comparison.suites or (manifest.guide and any(case.trials for case in comparison.baseline_cases.values()))):
         return f"No case could be compared with {comparison.name}" + (f": {found}." if found else ".")
-    sentences = [f"Against {comparison.name}: {found or 'no change in the cases compared'}."]
+    moved = any(drift.change != "unchanged" for drift in comparison.drifts)
+    calm = "the same cases pass" if moved else "no change in the cases compared"
+    sentences = [f"Against {comparison.name}: {found or calm}."]
     if comparison.lost or comparison.gained:
         sentences.append(f"On first trials, {comparison.lost:,} lost and {comparison.gained:,} gained.")
     # In regression mode the verdict's reasons say so.
     if manifest.gate.mode != "regression" and any(suite.change == "regressed" for suite in comparison.suites):
         sentences.append("The suite got worse, by more than chance explains.")
     return " ".join(sentences)
+
+
+def drifts(report: Report) -> Iterator[str]:
+    """What got worse apart from passes and failures. The verdict's reasons tell of a watched figure that blocks."""
+    manifest, comparison = report.manifest, report.decision.comparison
+    for drift in comparison.drifts if comparison and report.decision.counts.graded else ():
+        if drift.change == "unsettled" or (drift.change == "unchanged" and drift.cases):
+            continue
+        blocks = drift.watch and drift.change == "regressed"
+        named = (f"`{clip(case, 80)}` ({amount(before)} to {amount(here)})" for case, before, here in drift.moved_most)
+        is_dated = drift.figure == LATENCY and drift.cases and manifest.baseline and manifest.baseline.kind == "stored"
+        yield joined(
+            " ",
+            None if blocks else f"{drift_in_words(manifest, drift)}.",
+            None if drift.watch else "It is not in `gate.watch`, so it does not block.",
+            "More cases or repeats would tell." if drift.change == "undecided" else None,
+            f"{f'`{clip(drift.figure, 80)}`' if blocks else 'It'} moved most in {', '.join(named)}."
+            if drift.moved_most
+            else None,
+            _WEATHER if is_dated else None,
+        )
 
 
 def repeats(report: Report) -> str | None:
@@ -120,11 +154,22 @@ def about_baseline(report: Report) -> Iterator[str]:
         return
     gating = report.manifest.gate.mode == "regression"
     places = ", ".join(f"`{target.location}`" for target in baseline.targets[:10])
-    yield f"The baseline is live at {places}." if baseline.kind == "live" else _stored(baseline)
+    yield (
+        f"The baseline is live at {places}."
+        if baseline.kind == "live"
+        else f"The baseline was stored{_whence(baseline)}."
+    )
+    if report.manifest.guide:
+        yield f"The run that was stored{_whence(report.manifest.guide)} only said where to look."
+    if baseline.kind == "stored" and any(
+        each.figure == LATENCY and each.change == "unchanged" for each in comparison.drifts
+    ):
+        yield _WEATHER
     if comparison.called and (keys := report.manifest.sent_to_baseline):
         yield f"It was sent this run's own {listed(keys)}, so a change there is not compared."
     if not gating:
-        yield "The comparison does not gate; `gate: {mode: regression}` makes it."
+        what = "Apart from `watch`, the" if report.manifest.gate.watch else "The"
+        yield f"{what} comparison does not gate; `gate: {{mode: regression}}` makes it."
     elif comparison.thin:
         yield (
             f"It is too thin for {counted(comparison.thin, 'case')}, with fewer than five repeats: "
@@ -137,11 +182,11 @@ def about_baseline(report: Report) -> Iterator[str]:
         yield f"Extra trials: {comparison.extra_trials:,} of at most {comparison.budget:,}."
 
 
-def _stored(baseline: BaselineInfo) -> str:
+def _whence(baseline: BaselineInfo) -> str:
     origin = baseline.origin
     source = " at ".join(f"`{part}`" for part in (origin.branch, origin.commit and origin.commit[:7]) if part)
     day = f" on {baseline.started_at[:16].replace('T', ' at ')} UTC" if baseline.started_at else ""
-    return f"The baseline was stored{f' from {source}' if source else ''}{day}."
+    return f" from {source}{day}" if source else day
 
 
 def delta_rows(comparison: Comparison | None) -> list[DeltaRow]:

@@ -7,7 +7,17 @@ from evalgate.base.records import Link, TargetInfo, Verdict
 from evalgate.base.text import counted, joined
 from evalgate.gate.decision import CaseResult, Counts, EvalResult, ThresholdResult
 from evalgate.report import figures
-from evalgate.report.changes import DeltaRow, about_baseline, delta_rows, other_changes, repeats, standing, summary
+from evalgate.report.changes import (
+    DeltaRow,
+    about_baseline,
+    delta_rows,
+    drifts,
+    other_changes,
+    repeats,
+    standing,
+    summary,
+)
+from evalgate.report.edits import edits_in_full
 from evalgate.report.report import Miss, Report
 
 MOST_MISSES_A_CASE = 3
@@ -37,7 +47,7 @@ class Failure:
 
 @dataclass(frozen=True)
 class ChangeGroup:
-    kind: str  # undecided, fixed, flaky, already failing, new, removed; in a recording, known to fail
+    kind: str  # undecided, fixed, flaky, already failing, new, edited, removed, known to fail
     cases: Sequence[tuple[str, str]]  # each one's id, and its counts on both sides
     left_out: int
 
@@ -63,9 +73,11 @@ class CommentView:
     thresholds: Sequence[ThresholdResult]
     failures: Sequence[Failure]  # those that count against the run
     failures_left_out: int
-    excused: Sequence[Failure]  # those that regression mode does not hold against it
+    excused: Sequence[Failure]  # those that are not held against it
     excused_left_out: int
     comparison: str | None  # what changed against the baseline, in a sentence or two
+    drifts: Sequence[str]  # sentences on scores, tokens, cost and latency that got worse
+    suite_changes: Sequence[str]  # sentences on how the suite itself changed
     changes: Sequence[ChangeGroup]  # the changed cases that are not in `failures`
     shifts: Sequence[DeltaRow]  # pass rate, scores, latency and cost on both sides
     baseline: Sequence[str]  # sentences that name the baseline and say how far to trust it
@@ -110,6 +122,8 @@ def comment_view(report: Report, rows: int) -> CommentView:
         excused=[_failure(report, case) for case in excused[: rows // 5]],
         excused_left_out=len(excused[rows // 5 :]),
         comparison=summary(report),
+        drifts=list(drifts(report))[: max(1, rows // 5)],
+        suite_changes=list(edits_in_full(decision.edits))[: max(4, rows // 4)],
         changes=[_group(kind, cases, rows) for kind, cases in other_changes(report).items()] if ran else (),
         shifts=delta_rows(decision.comparison)[: rows // 4],
         baseline=list(about_baseline(report)),

@@ -1,6 +1,6 @@
 """`junit.xml`. A wrong answer is a <failure>; a case that could not run is an <error>.
 
-A failure that regression mode excuses is <skipped>, so that viewers show a green gate as green.
+A failure that is excused is <skipped>, so that viewers show a green gate as green.
 """
 
 import re

@@ -9,6 +9,7 @@ from evalgate.base.text import joined, listed
 from evalgate.config.options import DEFAULT_CONFIG
 from evalgate.gate.decision import CaseResult, Decision, EvalResult
 from evalgate.gate.evidence import Evidence
+from evalgate.report.edits import edits_in_brief
 
 WITHHELD = "(private)"
 NOT_RUN = "not run: the run ended first"
@@ -50,8 +51,9 @@ class Report:
     @property
     def headline(self) -> str:
         targets = self.manifest.targets
-        uncalled = " (no agent was called)" if targets and not any(target.calls_agent for target in targets) else ""
-        return f"{self.title} {HEADLINES[self.decision.verdict]}{uncalled}"
+        uncalled = "no agent was called" if targets and not any(target.calls_agent for target in targets) else None
+        caveats = joined("; ", uncalled, edits_in_brief(self.decision.edits))
+        return f"{self.title} {HEADLINES[self.decision.verdict]}" + (f" ({caveats})" if caveats else "")
 
     @property
     def provenance(self) -> list[str]:

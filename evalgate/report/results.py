@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
-from evalgate.gate.decision import CaseResult, Comparison
+from evalgate.gate.decision import CaseResult, Comparison, Drift, SuiteEdits
 from evalgate.report.report import Report
 
 FORMAT = "evalgate/results/v1"
@@ -21,6 +21,7 @@ def render_results(report: Report) -> Iterator[str]:
         "reasons": decision.reasons,
         "notes": report.notes,
         "comparison": _comparison(report),
+        "suite_changes": _suite_changes(decision.edits),
         "counts": asdict(decision.counts),
         "pass_rate": decision.counts.pass_rate,
         "repeats": decision.reliability and asdict(decision.reliability),
@@ -55,6 +56,15 @@ def render_results(report: Report) -> Iterator[str]:
     yield "\n  ]\n}\n"
 
 
+def _suite_changes(edits: SuiteEdits) -> dict[str, Any]:
+    cases = {"removed": edits.removed, "edited": edits.edited, "skipped": edits.skipped}
+    return cases | {"rules": (*edits.rules, *edits.judges), "files": edits.files}
+
+
+def _drift(drift: Drift) -> dict[str, Any]:
+    return vars(drift) | {"watch": drift.watch and drift.watch.allowed}
+
+
 def _comparison(report: Report) -> dict[str, Any] | None:
     baseline, comparison = report.manifest.baseline, report.decision.comparison
     if baseline is None or comparison is None:
@@ -67,6 +77,7 @@ def _comparison(report: Report) -> dict[str, Any] | None:
         "removed": comparison.removed,
         "suites": [asdict(suite) for suite in comparison.suites],
         "shifts": [asdict(delta) for delta in comparison.deltas],
+        "drifts": list(map(_drift, comparison.drifts)),
         "extra_trials": comparison.extra_trials,
         "baseline": {
             "kind": baseline.kind,
@@ -91,5 +102,6 @@ def _case(case: CaseResult, comparison: Comparison | None) -> dict[str, Any]:
         "change": case.change,
         "excused": case.excused,
         "must_pass": case.must_pass,
+        **({"known_failure": case.eval.known_failure} if case.eval.known_failure else {}),
         "baseline": before and {"trials": before.trials, "passes": before.passes},
     }

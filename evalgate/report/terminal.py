@@ -6,6 +6,7 @@ from pathlib import Path
 from evalgate.base.console import Console
 from evalgate.base.text import clip, counted
 from evalgate.report import changes, figures
+from evalgate.report.edits import edits_in_full
 from evalgate.report.report import Report
 
 MOST_FAILURES = 10
@@ -38,8 +39,9 @@ def _line(text: str, length: int = 200) -> str:
 
 
 def _summary(report: Report) -> Iterator[str]:
-    if summary := changes.summary(report):
-        yield from (_line(summary, 500), "")
+    said = [changes.summary(report), *changes.drifts(report), *edits_in_full(report.decision.edits)]
+    if lines := [_line(text, 1000) for text in said if text]:
+        yield from (*lines, "")
 
 
 def _failures(report: Report) -> Iterator[str]:
@@ -57,7 +59,7 @@ def _failures(report: Report) -> Iterator[str]:
 
 
 def _changes(report: Report) -> Iterator[str]:
-    groups = changes.other_changes(report)
+    groups = {kind: cases for kind, cases in changes.other_changes(report).items() if kind not in ("edited", "removed")}
     for kind, cases in groups.items():
         named = [_line(f"{name} ({tally})" if tally else name) for name, tally in cases[:MOST_CHANGES]]
         rest = [f"and {len(cases) - MOST_CHANGES:,} more in the report"] if cases[MOST_CHANGES:] else []

@@ -83,6 +83,7 @@ def manifest_for(suite: Suite, settings: Settings) -> Manifest:
     baseline_origin = Origin(commit=settings.baseline_tree.commit if settings.baseline_tree else None)
     # Not where an eval stands in its file: moving it changes nothing that was measured.
     definitions = [[e.id, e.critical, e.targets, e.repeats, list(e.cases.items())] for e in evals]
+    definitions += [[e.id, e.min_passes, bool(e.known_failure)] for e in evals if e.min_passes or e.known_failure]
     # Recorded answers are part of no case, yet a run with other ones is another run.
     recorded = (eval_ for eval_ in suite.evals if not all(suite.targets[n].protocol.calls_agent for n in eval_.targets))
     answers = [eval_.dataset.sha256 for eval_ in recorded if eval_.dataset]
@@ -96,6 +97,7 @@ def manifest_for(suite: Suite, settings: Settings) -> Manifest:
         "targets": tuple(target.info(redactor) for target in suite.targets.values()),
         "judges": judges_of(suite, settings),
         "gate": suite.gate,
+        "touched_files": suite.touched_files,
         "sent_to_baseline": _sent_to_baseline(suite),
         "baseline": BaselineInfo(kind="live", targets=live, origin=baseline_origin) if live else None,
         "datasets": tuple(dict.fromkeys(eval_.dataset for eval_ in suite.evals if eval_.dataset)),
@@ -111,6 +113,8 @@ def _planned(eval_: Eval) -> PlannedEval:
         description=eval_.description,
         tags=eval_.tags,
         critical=eval_.critical,
+        min_passes=eval_.min_passes,
+        known_failure=eval_.known_failure,
         unloadable=eval_.load_fault is not None,
         file=eval_.file.as_posix(),
         line=eval_.line,

@@ -11,7 +11,7 @@ from evalgate.base.outcome import Outcome
 from evalgate.base.records import CheckResult, Side, Turn
 from evalgate.base.time_limit import TimeLimit
 from evalgate.checks.check import Check
-from evalgate.gate.regression import planned_cases
+from evalgate.gate.budget import planned_cases
 from evalgate.net.failures import backoff_s
 from evalgate.run.context import RunContext
 from evalgate.run.engine import Producer

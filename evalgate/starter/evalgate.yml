@@ -21,3 +21,9 @@ evals:
         assert:
           - contains: ada
             ignore_case: true
+
+gate:
+  mode: regression # only what got worse than on the base branch blocks; with no baseline, every case must pass
+  watch: # how far a mean may worsen, as a share or in its own unit; a check's score goes by its name
+    avg_latency_seconds: 2
+    # total_tokens: 25% # if the agent reports its usage

@@ -2,6 +2,8 @@ name: Evals
 
 on:
   pull_request: # no `paths:` filter, which would leave a required status waiting for ever
+  push:
+    branches: [main] # the base branch, whose runs record the baseline
   workflow_dispatch:
     inputs:
       pr-number:
@@ -18,6 +20,7 @@ jobs:
   evals:
     runs-on: ubuntu-latest
     permissions:
+      actions: read # to fetch the stored baseline
       contents: read
       id-token: write # to sign in to Azure
       pull-requests: write # for the comment

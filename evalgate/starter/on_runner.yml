@@ -37,6 +37,6 @@ jobs:
       - uses: org/evalgate/host@v1
         with:
           pr-number: ${{ inputs.pr-number }}
-          # baseline-ref: base # with `gate: {mode: regression}`, only what got worse blocks
+          baseline-ref: base # the base branch's own code is the baseline
         # env:
         #   OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}

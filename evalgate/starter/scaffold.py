@@ -16,6 +16,7 @@ from evalgate.targets.protocols.python import FUNCTION
 _STARTER = Path(__file__).parent
 _CONFIG, _WORKFLOW = "evalgate.yml", ".github/workflows/evals.yml"
 _PLACEHOLDER = re.compile(r"org/evalgate(/host)?@v1")
+_TOKENS = re.compile(r"# (total_tokens: \S+).*")
 _REPLACE = "Replace `org/evalgate` with the GitHub repository that holds evalgate"
 
 
@@ -26,6 +27,7 @@ class Start:
     target: str | None = None  # by default, that of the starter's own config
     workflow: str = "workflow.yml"
     next_step: str = "Try it with `evalgate run --url URL`"
+    reports_usage: bool = False  # for certain
 
 
 def start_for(url: str | None, function: str | None, foundry: str | None) -> Start:
@@ -43,7 +45,12 @@ def start_for(url: str | None, function: str | None, foundry: str | None) -> Sta
             return Start(target, "on_runner.yml", "Try it with `evalgate run`, and check how the workflow installs")
         if foundry is not None:
             target = f'target:\n  protocol: foundry\n  agent: "{AgentName.parse(foundry)}"\n'
-            return Start(target, "foundry.yml", "Set up Azure as docs/foundry-setup.md says, and try `evalgate run`")
+            return Start(
+                target,
+                "foundry.yml",
+                "Set up Azure as docs/foundry-setup.md says, and try `evalgate run`",
+                reports_usage=True,
+            )
     except ValueError as error:
         raise UsageError(f"{error}.") from None
     return Start()
@@ -55,6 +62,7 @@ def write_starter(folder: Path, start: Start, action: str | None, console: Conso
     if (folder / _CONFIG).exists() and (folder / _WORKFLOW).exists():
         raise UsageError(f"{_CONFIG} and {_WORKFLOW} already exist. Remove the one that you want anew.")
     usual_target, heading, evals = (_STARTER / _CONFIG).read_text("utf-8").partition("\nevals:\n")
+    evals = _TOKENS.sub(r"\1", evals) if start.reports_usage else evals
     workflow = _PLACEHOLDER.sub(partial(_named, action), (_STARTER / start.workflow).read_text("utf-8"))
     for name, text in ((_CONFIG, (start.target or usual_target) + heading + evals), (_WORKFLOW, workflow)):
         path = folder / name

@@ -2,6 +2,8 @@ name: Evals
 
 on:
   pull_request: # no `paths:` filter, which would leave a required status waiting for ever
+  push:
+    branches: [main] # the base branch, whose runs record the baseline
   workflow_dispatch:
     inputs:
       pr-number:
@@ -18,6 +20,7 @@ jobs:
   evals:
     runs-on: ubuntu-latest
     permissions:
+      actions: read # to fetch the stored baseline
       checks: read # to find a preview on Cloudflare Pages
       contents: read
       deployments: read # to find the preview

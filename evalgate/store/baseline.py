@@ -1,8 +1,9 @@
 """An earlier run's output folder as the baseline of this one."""
 
+from collections import defaultdict
 from pathlib import Path
 
-from evalgate.base.records import BaselineInfo, Manifest, PlannedEval, Selection, TrendPoint
+from evalgate.base.records import JUDGED_BY_ANOTHER, BaselineInfo, Guide, Manifest, PlannedEval, Selection, TrendPoint
 from evalgate.base.redaction import Redactor
 from evalgate.base.text import counted
 from evalgate.checks.catalog import grader_of
@@ -11,6 +12,7 @@ from evalgate.gate.metrics import case_results, trend_point
 from evalgate.gate.verdict import decide
 from evalgate.store.folder import BASELINE, Store
 from evalgate.store.scrub import scrubbed
+from evalgate.suite.types import Suite
 
 LONGEST_TREND = 60
 
@@ -20,22 +22,50 @@ class StoredBaseline:
         """Raises UsageError unless the folder holds a run's unaltered records."""
         self._earlier = Store.open(folder)
 
-    def named_in(self, manifest: Manifest) -> Manifest:
+    def named_in(self, manifest: Manifest, suite: Suite, *, as_guide: bool) -> Manifest:
         """The manifest with this baseline, or else with a note that says why it cannot be one."""
         earlier = self._earlier.manifest
-        flaw = why_no_baseline(self._earlier, manifest.selection)
-        if flaw is None and earlier.gate.strict != manifest.gate.strict:
+        if flaw := why_no_baseline(self._earlier, manifest.selection):
+            return _noted(manifest, f"The stored run is no baseline: {flaw}.")
+        kept = {name: getattr(earlier, name) for name in ("targets", "origin", "started_at", "evals", "gate", "judges")}
+        kept["renamed"] = self._renamed(suite)
+        manifest = manifest.model_copy(update={"trend": trend_of(self._earlier)})
+        if earlier.gate.strict != manifest.gate.strict:
             flaw = f"it was graded {'with' if earlier.gate.strict else 'without'} `strict`, and this run is not"
-        if flaw:
-            return manifest.model_copy(update={"notes": (*manifest.notes, f"The stored run is no baseline: {flaw}.")})
-        kept = {name: getattr(earlier, name) for name in ("targets", "origin", "started_at", "evals")}
-        notes = manifest.notes
+            manifest, as_guide = _noted(manifest, f"The stored run is no baseline: {flaw}."), True
+        if as_guide:
+            return manifest.model_copy(
+                update={"guide": Guide(kind="stored", outcomes=self._outcomes(manifest), **kept)}
+            )
         if judged := self._judged_by_another(manifest):
             kept["evals"] = tuple(_as_changed(planned, judged) for planned in earlier.evals)
             cases = f"{counted(len(judged), 'case')} of the baseline, which count as changed and must pass"
-            notes += (f"Another judge graded {cases}. Record the baseline again with today's judge.",)
-        info = BaselineInfo(kind="stored", **kept)
-        return manifest.model_copy(update={"baseline": info, "trend": trend_of(self._earlier), "notes": notes})
+            manifest = _noted(manifest, f"Another judge graded {cases}. Record the baseline again with today's judge.")
+        return manifest.model_copy(update={"baseline": BaselineInfo(kind="stored", **kept)})
+
+    def _outcomes(self, manifest: Manifest) -> dict[str, dict[str, str]]:
+        """Of the planned trials of the cases that both runs define alike."""
+        digests = {case: digest for planned in manifest.evals for case, digest in planned.cases.items()}
+        outcomes: dict[str, dict[str, str]] = defaultdict(dict)
+        for case in case_results(self._earlier.manifest.evals, Evidence()):
+            if digests.get(case.id) == case.eval.cases[case.id]:
+                outcomes[case.target][case.id] = self._earlier.evidence.outcomes["head"].get(case.key, "")[
+                    : case.eval.repeats
+                ]
+        return dict(outcomes)
+
+    def _renamed(self, suite: Suite) -> dict[str, str]:
+        """A row with no id of its own gets a new one when its expected value is edited. It still sends the same."""
+        then = {case for planned in self._earlier.manifest.evals for case in planned.cases}
+        now = {
+            case.id: (eval_.id, *(step.message for step in case.steps)) for eval_ in suite.evals for case in eval_.cases
+        }
+        added, gone = {sent: case for case, sent in now.items() if case not in then}, then - now.keys()
+        records = (attempt for attempt in self._earlier.records() if attempt.case.id in gone) if added and gone else ()
+        sent_by = {
+            (each.case.eval, *(turn.message for turn in each.turns)): each.case.id for each in records if each.turns
+        }
+        return {case: sent_by[sent] for sent, case in added.items() if sent in sent_by}
 
     def _judged_by_another(self, manifest: Manifest) -> set[str]:
         """The cases whose grades say nothing under today's judges. One model at another address is the same judge."""
@@ -47,9 +77,9 @@ class StoredBaseline:
     def copy_into(self, store: Store) -> None:
         """Copy the planned trials of the cases that both runs define alike, unless they are there already."""
         manifest, earlier = store.manifest, self._earlier
-        if manifest.baseline is None:
-            return
         earlier.make_way_for(store)
+        if manifest.baseline is None or manifest.baseline.kind == "live":
+            return
         planned = case_results(manifest.evals, Evidence())
         digests = {case.key: case.eval.cases[case.id] for case in planned}
         # Not the earlier run's extra trials: only failures got them, so they are no fair sample.
@@ -65,7 +95,12 @@ class StoredBaseline:
 
 def _as_changed(planned: PlannedEval, cases: set[str]) -> PlannedEval:
     """The judge is part of a judged case's definition."""
-    return planned.model_copy(update={"cases": planned.cases | dict.fromkeys(cases & planned.cases.keys(), "judged")})
+    marked = {case: JUDGED_BY_ANOTHER + digest for case, digest in planned.cases.items() if case in cases}
+    return planned.model_copy(update={"cases": planned.cases | marked})
+
+
+def _noted(manifest: Manifest, note: str) -> Manifest:
+    return manifest.model_copy(update={"notes": (*manifest.notes, note)})
 
 
 def why_no_baseline(store: Store, selection: Selection | None = None) -> str | None:

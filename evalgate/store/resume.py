@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from evalgate.base.errors import UsageError
 from evalgate.base.records import BaselineInfo, Manifest, TargetInfo
@@ -15,9 +16,17 @@ _RENEWED = (
     "rules_version",
     "imports_digest",
     "baseline",
+    "guide",
+    "touched_files",
     "notes",
     "comment_template",
 )
+_NOT_IN_FIRST_RELEASE: dict[str, Any] = {
+    "evals": {"__all__": {"scores"}},
+    "gate": True,
+    "judges": True,
+    "renamed": True,
+}
 
 
 def difference(one: Manifest, other: Manifest) -> str | None:
@@ -38,7 +47,7 @@ def difference(one: Manifest, other: Manifest) -> str | None:
 def same_baseline(one: BaselineInfo | None, other: BaselineInfo | None) -> bool:
     if one is None or other is None:
         return one is other
-    rest = [each.model_dump(exclude={"targets": True, "evals": {"__all__": {"scores"}}}) for each in (one, other)]
+    rest = [each.model_dump(exclude=_NOT_IN_FIRST_RELEASE | {"targets": True}) for each in (one, other)]
     return rest[0] == rest[1] and _same_targets(one.targets, other.targets)
 
 

@@ -18,7 +18,7 @@ _PUBLIC: dict[type[Record], tuple[str, ...]] = {
     ToolCall: ("name", "approval"),
     CheckResult: (
         "kind", "name", "turn", "passed", "applicable", "pending", "carried_over", "soft", "score", "line", "usage",
-        "cost_usd", "negated",
+        "cost_usd", "negated", "lower_is_better",
     ),
     Fault: ("source", "category", "retryable", "message"),
 }  # fmt: skip

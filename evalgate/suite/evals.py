@@ -104,6 +104,8 @@ class EvalLoader:
             description=own.description,
             tags=own.tags,
             critical=own.critical,
+            min_passes=own.min_passes,
+            known_failure=own.known_failure,
             targets=tuple(dict.fromkeys(own.target or folder.target or self.targets)),
             timeout=own.timeout or options.timeout or folder.timeout or config.timeout,
             concurrency=options.concurrency or folder.concurrency or config.concurrency,
@@ -115,4 +117,4 @@ class EvalLoader:
 def unloadable(eval_: Eval, fault: Fault) -> Eval:
     """One case, on one target, that stands for all that could not be loaded."""
     case = Case(eval_.id, "unloadable", row=Columns({}))
-    return replace(eval_, cases=(case,), targets=eval_.targets[:1], repeats=1, load_fault=fault)
+    return replace(eval_, cases=(case,), targets=eval_.targets[:1], repeats=1, min_passes=None, load_fault=fault)

@@ -1,13 +1,15 @@
 """Finds, before any call, what would keep a suite from running or from ever failing."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from evalgate.base.errors import suggest
-from evalgate.base.records import Threshold, Turn
+from evalgate.base.records import Threshold, Turn, Watch
+from evalgate.base.text import counted
 from evalgate.checks.check import Check, Transcript
 from evalgate.checks.grading import grade
 from evalgate.config.yaml_source import Document
+from evalgate.gate.drift import MEASURES
 from evalgate.gate.metrics import RUN_METRICS
 from evalgate.suite.types import Eval, Suite
 from evalgate.targets.target import Target
@@ -36,6 +38,8 @@ def mistakes_in_evals(suite: Suite) -> Iterator[str]:
             elif cause := _unanswerable(eval_, suite.targets[name]):
                 yield f"{eval_.where}: target `{name}` cannot answer eval `{eval_.id}`: {cause}."
         yield from _missing_evidence(eval_, suite)
+        if cause := _why_no_min_passes(eval_, suite):
+            yield f"{eval_.where}: eval `{eval_.id}` has `min_passes: {eval_.min_passes}`, but {cause}."
 
 
 def mistakes_in_whole(suite: Suite, document: Document) -> Iterator[str]:
@@ -45,11 +49,15 @@ def mistakes_in_whole(suite: Suite, document: Document) -> Iterator[str]:
     for threshold in suite.gate.thresholds:
         if problem := _threshold_mistake(threshold, suite):
             yield f"{document.where(('gate', 'thresholds', threshold.metric))}: {problem}"
+    for watch in suite.gate.watch:
+        if problem := _watch_mistake(watch, suite):
+            yield f"{document.where(('gate', 'watch', watch.figure))}: {problem}"
 
 
 def cannot_fail(suite: Suite) -> bool:
     gated = (not check.spec.soft or suite.gate.strict for eval_ in suite.evals for check in eval_.distinct_checks)
-    return not (suite.gate.thresholds or any(eval_.scripted or eval_.load_fault for eval_ in suite.evals) or any(gated))
+    unknown = any(eval_.scripted or eval_.load_fault for eval_ in suite.evals)
+    return not (suite.gate.thresholds or suite.gate.watch or unknown or any(gated))
 
 
 def _repeated_ids(evals: Sequence[Eval]) -> Iterator[str]:
@@ -79,21 +87,46 @@ def _missing_evidence(eval_: Eval, suite: Suite) -> Iterator[str]:
                 yield f"{eval_.file}:{check.line}: `{kind}` cannot be graded, since target `{name}` {cause}."
 
 
-def _threshold_mistake(threshold: Threshold, suite: Suite) -> str | None:
-    metric = threshold.metric
-    if metric in RUN_METRICS:
+def _why_no_min_passes(eval_: Eval, suite: Suite) -> str | None:
+    if eval_.min_passes is None:
+        return None
+    if eval_.critical:
+        return "a `critical` case must pass every trial. Keep one of the two"
+    if suite.gate.mode == "regression":
+        return "regression mode weighs a flaky case against its baseline instead. Remove it"
+    return f"only {counted(eval_.repeats, 'repeat')}. Raise `repeats`" if eval_.min_passes > eval_.repeats else None
+
+
+def _unmeasurable(metric: str, suite: Suite, measures: Collection[str]) -> str | None:
+    if metric in measures:
         causes = ((name, unreported(target, _METRIC_NEEDS.get(metric))) for name, target in suite.targets.items())
         problems = (f"`{metric}` cannot be measured, since target `{name}` {why}." for name, why in causes if why)
         return next(problems, None)
-    if not can_produce(suite.evals, metric):
-        names = {check.spec.score_name for eval_ in suite.evals for check in eval_.distinct_checks}
-        return f"no check produces a score named `{metric}`. {suggest(metric, [*sorted(names), *RUN_METRICS])}"
+    if metric in RUN_METRICS:
+        return f"`{metric}` is no mean, so it can only have a threshold. Watch `avg_latency_seconds`."
+    names = {check.spec.score_name for eval_ in suite.evals for check in eval_.distinct_checks}
+    advice = suggest(metric, [*sorted(names), *measures])
+    return None if can_produce(suite.evals, metric) else f"no check produces a score named `{metric}`. {advice}"
+
+
+def _is_a_share(metric: str, suite: Suite) -> bool:
     specs = (check.spec for eval_ in suite.evals for check in eval_.distinct_checks)
-    scales = {spec.type.scale for spec in specs if spec.score_name == metric}
-    on_shares = scales and "own" not in scales and not any(eval_.scripted for eval_ in suite.evals)
-    if on_shares and not 0 <= threshold.bound <= 1:
+    scales = {spec.type.scale for spec in specs if spec.score_name == metric and metric not in RUN_METRICS}
+    return bool(scales) and "own" not in scales and not any(eval_.scripted for eval_ in suite.evals)
+
+
+def _threshold_mistake(threshold: Threshold, suite: Suite) -> str | None:
+    metric = threshold.metric
+    if _is_a_share(metric, suite) and not 0 <= threshold.bound <= 1:
         return f"`{metric}` is a mean of scores from 0 to 1, but its bound is {threshold.bound:g}. Write 90% as 0.9."
-    return None
+    return _unmeasurable(metric, suite, RUN_METRICS)
+
+
+def _watch_mistake(watch: Watch, suite: Suite) -> str | None:
+    if _is_a_share(watch.figure, suite) and not watch.relative and watch.tolerance >= 1:
+        found = f"`{watch.figure}` is a mean of scores from 0 to 1, which cannot worsen by more than {watch.allowed}"
+        return f"{found}. For a share, write {watch.allowed}%."
+    return _unmeasurable(watch.figure, suite, MEASURES)
 
 
 def can_produce(evals: Sequence[Eval], metric: str) -> bool:

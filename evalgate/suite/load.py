@@ -7,7 +7,7 @@ from dataclasses import replace
 from evalgate.base import limits
 from evalgate.base.errors import UsageError, suggest
 from evalgate.base.json_values import as_text, digest_of
-from evalgate.base.records import GateRules, Selection, Threshold
+from evalgate.base.records import GateRules, Selection, Threshold, Watch
 from evalgate.config.files import decode, read_bytes
 from evalgate.config.settings import Settings
 from evalgate.config.yaml_source import Document
@@ -17,7 +17,7 @@ from evalgate.suite.addresses import live_baseline, server_for, targets_of
 from evalgate.suite.config_file import ConfigFile, read_config
 from evalgate.suite.evals import EvalLoader, EvalSource
 from evalgate.suite.ref_baseline import with_ref_baseline
-from evalgate.suite.schema import BOUND, Config
+from evalgate.suite.schema import BOUND, TOLERANCE, Config
 from evalgate.suite.types import Eval, Suite
 from evalgate.suite.unheeded import unheeded_settings
 from evalgate.targets.target import Target
@@ -48,9 +48,7 @@ def load_suite(document: Document, settings: Settings, sources: Sequence[EvalSou
 def _whole_suite(file: ConfigFile, settings: Settings, sources: Sequence[EvalSource], offline: bool) -> Suite:
     document, config, options = file.document, file.config, settings.options
     whole = options.selection.label is None
-    compared = (
-        options.baseline or options.baseline_url or options.baseline_agent or options.baseline_ref or options.regrade
-    )
+    compared = options.baseline or options.names_live_baseline or options.regrade
     records_baseline = settings.on_base_branch and config.gate.mode == "regression" and whole and not compared
     if records_baseline and "repeats" not in config.model_fields_set:
         config = config.model_copy(update={"repeats": BASELINE_REPEATS})
@@ -94,8 +92,16 @@ def _hide_row_secrets(suite: Suite, settings: Settings) -> None:
 
 
 def _rules(config: Config) -> GateRules:
-    rules = config.gate.model_dump(exclude={"thresholds"})
-    return GateRules(**rules, thresholds=tuple(_thresholds(config)), strict=config.strict)
+    rules = config.gate.model_dump(exclude={"thresholds", "watch"})
+    return GateRules(
+        **rules, thresholds=tuple(_thresholds(config)), watch=tuple(_watches(config)), strict=config.strict
+    )
+
+
+def _watches(config: Config) -> Iterator[Watch]:
+    for figure, text in config.gate.watch.items():
+        if found := TOLERANCE.fullmatch(text):
+            yield Watch(figure=figure, tolerance=float(found[1]) / (100 if found[2] else 1), relative=bool(found[2]))
 
 
 def _thresholds(config: Config) -> Iterator[Threshold]:
@@ -123,7 +129,8 @@ def _selected(suite: Suite, selection: Selection) -> Suite:
         evals = [narrowed for eval_ in evals if (narrowed := _narrowed(eval_, wanted)).cases]
     # A part of the suite is not held to the thresholds of scores that only the rest produces.
     thresholds = tuple(each for each in suite.gate.thresholds if lint.can_produce(evals, each.metric))
-    gate = suite.gate.model_copy(update={"thresholds": thresholds})
+    watch = tuple(each for each in suite.gate.watch if lint.can_produce(evals, each.figure))
+    gate = suite.gate.model_copy(update={"thresholds": thresholds, "watch": watch})
     targets, baselines = _used(suite.targets, evals), _used(suite.baseline_targets, evals)
     return replace(suite, evals=tuple(evals), targets=targets, baseline_targets=baselines, gate=gate)
 

@@ -13,6 +13,7 @@ from evalgate.datasets.config import DatasetField
 from evalgate.targets.config import ApiKey, JudgeConfig, TargetConfig, Url
 
 BOUND = re.compile(r"\s*(>=|<=|==|>|<)?\s*([-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]{1,2})?)\s*")
+TOLERANCE = re.compile(r"\s*((?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]{1,2})?)\s*(%?)\s*")
 
 Repeats = Annotated[int, Field(ge=1, le=limits.REPEATS)]
 Assertions = Annotated[
@@ -44,6 +45,20 @@ def _an_id(text: str) -> str:
 Bound = Annotated[str, AfterValidator(_a_bound), BeforeValidator(_number_as_text, json_schema_input_type=str | float)]
 
 
+def _a_tolerance(text: str) -> str:
+    if not TOLERANCE.fullmatch(text):
+        raise ValueError(
+            f"`{text}` is not how far a figure may worsen. Write a share such as 20%, or a number such as 0.2"
+        )
+    return text
+
+
+Tolerance = Annotated[
+    str, AfterValidator(_a_tolerance), BeforeValidator(_number_as_text, json_schema_input_type=str | float)
+]
+Reason = Annotated[Name | None, BeforeValidator(_unless_false, json_schema_input_type=str | bool | None)]
+
+
 class TurnConfig(FileModel):
     send: str = Field(description="The user's message.")
     assertions: Assertions = Field((), alias="assert")
@@ -62,14 +77,14 @@ class EvalSettings(FileModel):
     timeout: Seconds | None = None
     retries: int | None = Field(None, ge=0)
     repeats: Repeats | None = None
+    min_passes: Repeats | None = Field(None, description="A case passes if this many of its repeats do. Default: all.")
+    known_failure: Reason = Field(None, description="Why its failures are shown, and do not block.")
     dataset: DatasetField | None = Field(None, description="One case a row.")
 
 
 class EvalConfig(EvalSettings):
     id: Annotated[str, AfterValidator(_an_id)]
-    skip: Annotated[Name | None, BeforeValidator(_unless_false, json_schema_input_type=str | bool | None)] = Field(
-        None, description="Why this eval is not run for now."
-    )
+    skip: Reason = Field(None, description="Why this eval is not run for now.")
     send: str | None = Field(None, description="The message of a one-turn eval.")
     turns: tuple[TurnConfig, ...] = ()
     assertions: Assertions = Field((), alias="assert", description="Checked on the last turn.")
@@ -90,6 +105,7 @@ class GateConfig(FileModel):
     max_infrastructure_rate: Share = Field(0, description="The share of cases that may fail to run.")
     max_skip_rate: Share = 0.5
     thresholds: dict[str, Bound] = Field({}, description='Bounds on mean scores and run metrics, such as ">=0.9".')
+    watch: dict[str, Tolerance] = Field({}, description="How far a score or measure may worsen against the baseline.")
     false_alarm: float = Field(0.05, gt=0, le=0.5, description="The most often an unchanged agent is blocked.")
     max_extra_trials: int | None = Field(None, ge=0, description="The budget for trials that settle doubt.")
     on_doubt: Literal["pass", "inconclusive"] = "pass"

@@ -57,6 +57,8 @@ class Eval:
     description: str | None = None
     tags: tuple[str, ...] = ()
     critical: bool = False
+    min_passes: int | None = None
+    known_failure: str | None = None
     skip: str | None = None
     dataset: Lineage | None = None
     driver: Driver = send_steps
@@ -86,6 +88,7 @@ class Suite:
     baseline_server: ServerConfig | None = None  # the app as `baseline-ref` has it
     judge_variables: str = ""  # as `Target.variables`
     records_baseline: bool = False
+    touched_files: tuple[str, ...] = ()  # those of its own that the pull request changes
     imported: bool = False  # translated from another tool's file
     comment_template: str | None = None
     notes: tuple[str, ...] = ()  # for the log and the comment

@@ -62,6 +62,7 @@ def test_a_red_pull_request_turns_green_by_a_manual_rerun(runner, github, agent,
         "pass-rate": "0.5",
         "report-url": github.statuses[-1]["target_url"],
         "results-path": "evalgate-results/results.json",
+        "suite-changed": "false",
     }
     assert red.outputs.keys() == ACTION["outputs"].keys()
     assert github.comment.partition("\n")[2] == red.summary == red.step_summary

@@ -38,6 +38,7 @@ READ_ONLY = {name: "read" for name in EVERY_PERMISSION if name != "id-token"}
 _ROUTES = [
     ("GET", r"pulls", "pull-requests", "_list_pulls"),
     ("GET", r"pulls/(\d+)", "pull-requests", "_get_pull"),
+    ("GET", r"pulls/(\d+)/files", "pull-requests", "_list_files"),
     ("GET", r"issues/(\d+)/comments", "pull-requests", "_list_comments"),
     ("POST", r"issues/(\d+)/comments", "pull-requests", "_create_comment"),
     ("PATCH", r"issues/comments/(\d+)", "pull-requests", "_edit_comment"),
@@ -81,6 +82,7 @@ class GitHub:
         self.parents = {BASE: [], HEAD: [BASE], MERGE: [BASE, HEAD]}
         self.branches = {"main": BASE}
         self.pulls = {}
+        self.changed_files = []  # of any pull request
         self.trees = {}  # by commit, its files as a tar.gz
         self.comments, self.statuses, self.deployments, self.id_tokens, self.requests = [], [], [], [], []
         self.check_runs, self.runs = [], {}
@@ -257,6 +259,9 @@ class GitHub:
 
     def _get_pull(self, _, number):
         return Response(self.pulls[int(number)]) if int(number) in self.pulls else _not_found()
+
+    def _list_files(self, request, _):
+        return self._page(request, self.changed_files)
 
     def _pulls_of_commit(self, request, commit):
         """Merged ones too, but never a fork's."""

@@ -1,48 +1,50 @@
-"""The benchmark's simulation, at sizes that take seconds. Its full tables are in docs/regression.md."""
+"""The benchmark's simulation, at sizes that take seconds. Its full tables are in docs/statistics.md."""
 
 import random
+from dataclasses import replace
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from benchmarks.drift import NO_TOLERANCE, TABLES, Change, watched
 from benchmarks.regression import CHANGES, KINDS, Run, Scenario, half_coins, manifest_of, simulate
 from evalgate.gate.regression import wanted_trials
 from evalgate.gate.verdict import decide
 
-both_kinds = pytest.mark.parametrize("kind", KINDS)
+every_kind = pytest.mark.parametrize("kind", KINDS)
 
 
-@both_kinds
+@every_kind
 def test_an_unchanged_agent_is_rarely_blocked_and_costs_little(kind):
     tally = simulate(Scenario(kind), 60)
     assert tally.red <= 3
-    assert tally.calls / 60 / 200 <= {"live": 3.5, "stored": 1.6}[kind]
+    assert tally.calls / 60 / 200 <= {"live": 3.5, "stored": 1.6, "both": 1.9}[kind]
 
 
-@both_kinds
+@every_kind
 @pytest.mark.parametrize("change", list(CHANGES)[1:])
 def test_a_real_break_is_blocked(kind, change):
     tally = simulate(Scenario(kind, change), 20)
-    assert tally.red >= (16 if kind == "stored" else 19)
+    assert tally.red >= (16 if kind == "stored" else 18)
     assert tally.named == 20 or not change.startswith("one")
 
 
-@both_kinds
+@every_kind
 @pytest.mark.parametrize("shape", [{"shards": 4}, {"targets": 2, "repeats": 2}, {"ungraded": 0.3}, {"budget": 12}])
 def test_the_bound_holds_on_coin_flips(kind, shape):
     assert simulate(Scenario(kind, cases=12, suite=half_coins, **shape), 150).red <= 7
 
 
-@both_kinds
+@every_kind
 def test_what_one_of_four_legs_finds_enough_convinces_the_merge(kind):
     assert simulate(Scenario(kind, "one steady case falls to 0%", shards=4), 10).named == 10
 
 
-@both_kinds
+@every_kind
 def test_a_cloud_target_gets_a_few_batches(kind):
     tally = simulate(Scenario(kind, "five steady cases fall to 30%", cases=50, cloud=True), 20)
-    assert tally.most_rounds <= {"live": 5, "stored": 3}[kind]
+    assert tally.most_rounds <= {"live": 5, "stored": 3, "both": 5}[kind]
     assert tally.red >= 16
 
 
@@ -66,7 +68,7 @@ def test_extra_trials_end_and_keep_to_the_budget(scenario):
     run = Run(scenario, manifest_of(scenario), random.Random(1))
     run.play()
     comparison = decide(run.manifest, run.evidence).comparison
-    sides = ("head", "baseline") if scenario.kind == "live" else ("head",)
+    sides = ("head",) if scenario.kind == "stored" else ("head", "baseline")
     tries = [entry for side in sides for key in run.keys for entry in run.evidence.tries(key, side)]
     assert len(tries) == run.calls
     assert sum(entry.trial > scenario.repeats for entry in tries) == comparison.extra_trials <= comparison.budget
@@ -85,5 +87,18 @@ def test_rounds_that_are_cut_short_leave_no_gap_and_no_half_pair(kind, seed):
         run.draw(rng.sample(wanted, rng.randint(1, len(wanted))))
     here, before = run.evidence.outcomes["head"], run.evidence.outcomes["baseline"]
     assert not any("." in outcomes for outcomes in (*here.values(), *before.values()))
-    assert kind == "stored" or all(len(here[key]) == len(before[key]) for key in run.keys)
+    assert kind == "stored" or all(len(here[key]) == len(before.get(key, "P")) for key in run.keys)
     assert decide(run.manifest, run.evidence).comparison.extra_trials <= 90
+
+
+@pytest.mark.parametrize("kind", ["live", "stored"])
+def test_watched_figures_keep_to_the_bound_with_no_tolerance(kind):
+    assert watched(Scenario(kind, cases=20, watch=NO_TOLERANCE), Change(), 100).red <= 4
+
+
+@pytest.mark.parametrize(
+    ("label", "red"), [("score down 0.6, 50 cases", 10), ("cost × 1.5, 50 cases", 10), ("cost × 1.1, 200 cases", 0)]
+)
+def test_a_figure_blocks_beyond_its_tolerance(label, red):
+    scenario, change = TABLES["worse"][label]
+    assert watched(replace(scenario, kind="stored"), change, 10).red == red

@@ -11,7 +11,7 @@ from scipy import stats
 
 from evalgate.gate import findings, samples
 from evalgate.gate.deltas import paired_interval, student_975
-from evalgate.gate.exact import Table, anytime_sign_p, binomial_tail, fisher_p, sign_p, stratified_p
+from evalgate.gate.exact import Table, anytime_sign_p, binomial_tail, fisher_p, ranked_p, sign_p, stratified_p
 
 side = st.integers(1, 70).flatmap(lambda trials: st.tuples(st.integers(0, trials), st.just(trials)))
 tables = st.builds(lambda before, here: Table(*before, *here), side, side)
@@ -99,3 +99,26 @@ def test_the_interval_covers_skewed_latencies(cases):
         low, high = paired_interval(differences, max(map(abs, differences)))
         covered += low <= truth <= high
     assert covered >= 940
+
+
+values = st.lists(st.sampled_from([1, 2, 2.5, 7]), min_size=1, max_size=3)
+
+
+@given(st.lists(st.tuples(values, values), min_size=1, max_size=3))
+def test_the_rank_test_is_the_share_of_all_splits_that_look_as_bad(cases):
+    def splits(before, here):
+        ranks = stats.rankdata([*before, *here])
+        return [sum(each) for each in itertools.combinations(ranks, len(before))]  # the first is the one seen
+
+    laws = [splits(*case) for case in cases]
+    sums = list(map(sum, itertools.product(*laws)))
+    exact_p = sum(each >= sums[0] for each in sums) / len(sums)
+    found = ranked_p(cases)
+    assert found == pytest.approx(exact_p) or found >= max(exact_p, 0.5)
+
+
+@pytest.mark.parametrize(("lost", "gained"), [(40, 2), (600, 500), (700, 400), (1500, 1500)])
+def test_the_bound_that_stands_in_for_it_is_never_lower(lost, gained):
+    found = ranked_p([([1], [0])] * lost + [([0], [1])] * gained)
+    exact_p = stats.binomtest(lost, lost + gained, alternative="greater").pvalue
+    assert exact_p <= found <= max(exact_p**0.5, 1.0 * (lost == gained))

@@ -114,7 +114,7 @@ def test_new_changed_and_ungraded_cases_must_pass_and_removed_ones_are_listed(sc
     assert run.code == 1
     assert [case["must_pass"] for case in run.results["cases"]] == ["changed", "ungraded", "new"]
     assert changes(run) == {"refund": "new", "faq": "undecided", "cancel": "new"}
-    assert "| 1&nbsp;removed | `track` |" in run.summary
+    assert "- Removed: `track`." in run.summary
     assert scene.against_stored("--filter", "faq").results["comparison"]["removed"] == []
 
 

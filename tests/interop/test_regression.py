@@ -7,11 +7,12 @@ import sys
 import pytest
 from scipy import stats
 
-from benchmarks.regression import CHANGES, KINDS, Scenario, simulate, usual
+from benchmarks.regression import CHANGES, Scenario, simulate, usual
 from tests.interop import gsm8k
 from tests.interop.parts import shared
 
 CASES, RUNS, SIMULATED = 40, 8, 400
+KINDS = ("live", "stored")
 
 
 @pytest.fixture
@@ -74,6 +75,11 @@ def test_gsm8k_from_a_better_model_to_a_worse_one_is_red(project, kind):
     assert (run.code, suite["lost"], suite["gained"], suite["change"]) == (1, 209, 152, "regressed")
     for text in (run.summary, run.log, run.file("report.html")):
         assert "209 lost and 152 gained" in text
+    assert run.results["comparison"]["extra_trials"] <= 500
+    assert sum(each["trial"] > 1 for each in run.attempts) == run.results["comparison"]["extra_trials"]
+    lost = [case for case in run.results["cases"] if case["baseline"]["passes"] and not case["passes"]]
+    assert (len(lost), any(case["excused"] for case in lost)) == (209, False)
+    print(f"{kind}: {run.results['comparison']['extra_trials']} extra calls")
     shift = run.results["comparison"]["shifts"][0]
     assert (shift["baseline"], shift["head"]) == pytest.approx((515 / 1319, 458 / 1319))
     differences = [-1] * 209 + [1] * 152 + [0] * 958

@@ -43,7 +43,7 @@ def github(closing, preview):
 
 @pytest.fixture
 def runner(github, project):
-    project.config((ROOT / "evalgate/starter/evalgate.yml").read_bytes())
+    project.config((ROOT / "evalgate/starter/evalgate.yml").read_bytes().partition(b"\ngate:")[0])
     return Runner(github, project.folder)
 
 
@@ -71,6 +71,8 @@ def test_each_workflow_is_indexed_and_has_no_path_filter():
 
 
 def test_the_starter_serves_a_pull_request_and_both_kinds_of_rerun(runner, github):
+    shutil.copy(ROOT / "evalgate/starter/evalgate.yml", runner.workspace)
+    assert_clean(play(runner, STARTER, runner.push()))
     by_number = runner.event("workflow_dispatch", {"inputs": {"pr-number": "7"}})
     for event in (runner.pull_request(), by_number, runner.dispatch("feature")):
         assert_clean(play(runner, STARTER, event))

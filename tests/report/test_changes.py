@@ -80,7 +80,7 @@ def test_a_large_hostile_comparison_fits_and_stays_text(scene):
     run = scene.against_stored(**{f"q{number}": "F" for number in range(30, 130)})
     assert len(run.summary.encode()) <= MOST_BYTES
     assert "70 lost and 10 gained on first trials" in run.summary
-    assert "50&nbsp;removed" in run.summary
+    assert "50 cases removed" in run.summary
     page = cmarkgfm.github_flavored_markdown_to_html(run.summary, cmarkgfm.cmark.Options.CMARK_OPT_UNSAFE)
     assert "<img" not in page
     assert page.count("@all") == page.count("<code>big/@all") + page.count("--filter 'big/@all")

@@ -71,7 +71,8 @@ def test_each_kind_of_agent_gets_a_valid_config_and_the_action_that_fits(init, p
         "validate", env={"AZURE_AI_FOUNDRY_PROJECT_ENDPOINT": "https://127.0.0.1/api/projects/a"}
     )
     assert (checked.code, "warning" in checked.log) == (0, False), checked.log
-    assert flags[1] in (project.folder / "evalgate.yml").read_text()
+    config = (project.folder / "evalgate.yml").read_text()
+    assert (flags[1] in config, "\n    total_tokens: 25%\n" in config) == (True, flags[0] == "--foundry")
 
 
 @pytest.mark.parametrize(

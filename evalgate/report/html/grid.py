@@ -26,7 +26,9 @@ _DETAILS = tuple(starmap(Detail, [(100_000, 200), (10_000, 200), (2000, 50), (20
 _LONGEST_OPENED = 20_000  # a longer replay would push the other failures out of sight
 _MOST_COLUMNS = 6
 _GROUP = 100  # the browser lays out only the groups of lines that are in sight
-_BY_OWN_NAME = {mark: mark.title() for mark in ("regressed", "undecided", "improved", "new", "excused", "flaky")}
+_BY_OWN_NAME = {
+    mark: mark.title() for mark in ("regressed", "undecided", "improved", "new", "edited", "excused", "flaky")
+}
 FILTERS = {"fail": "Failed", "infra": "Could not run", **_BY_OWN_NAME}
 FILTERS |= {"soft": "Soft misses", "pass": "Passed", "skip": "Skipped"}
 

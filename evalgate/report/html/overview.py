@@ -7,8 +7,9 @@ from markupsafe import Markup
 from evalgate.base.records import GateRules, Manifest, Origin
 from evalgate.base.text import clip, counted
 from evalgate.report import figures
-from evalgate.report.changes import repeats, summary
+from evalgate.report.changes import drifts, repeats, summary
 from evalgate.report.comment_view import totals
+from evalgate.report.edits import edits_in_full
 from evalgate.report.html.markup import code, labelled, link, moment, prose
 from evalgate.report.report import Report
 
@@ -22,7 +23,8 @@ def messages(texts: Sequence[str]) -> list[Markup]:
 
 
 def notes(report: Report) -> list[Markup]:
-    said = [summary(report), _PRIVATE if report.manifest.private else "", *report.notes]
+    said = [*drifts(report), *edits_in_full(report.decision.edits), summary(report)]
+    said += [_PRIVATE if report.manifest.private else "", *report.notes]
     return messages([text for text in said if text])
 
 
@@ -106,6 +108,7 @@ def _rules(gate: GateRules) -> Iterator[str]:
         yield f"at least {gate.min_pass_rate * 100:g}% of cases must pass"
     elif gate.mode == "all":
         yield "every case must pass"
+    yield from (f"{clip(watch.figure, 80)} may worsen by {watch.allowed}" for watch in gate.watch[:MOST_MESSAGES])
     if gate.strict:
         yield "soft checks count"
     if gate.max_infrastructure_rate:

@@ -81,7 +81,7 @@ def _marks(case: CaseResult) -> tuple[str, ...]:
     marks: tuple[str, ...] = (TONES[case.disposition],)
     # An outage is `undecided` too, which its own mark says better.
     if case.change in ("regressed", "improved", "new") or (case.change == "undecided" and marks == ("fail",)):
-        marks += (case.change,)
+        marks += ("edited" if case.edited and case.change == "new" else case.change,)
     if case.excused:
         marks += ("excused",)
     if case.flaky:
