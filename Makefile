@@ -9,7 +9,7 @@ demo: $(VENV)/runtime.stamp
 	@$(BIN)/evalgate demo $(if $(BROKEN),--broken)
 
 # What most changes can break, in seconds.
-FAST := $(addprefix tests/,checks suite python gate/test_verdict.py store/test_released.py run/test_regrade.py)
+FAST := $(addprefix tests/,checks suite python/test_evals.py gate/test_verdict.py store/test_released.py)
 fast: $(VENV)/dev.stamp
 	@$(BIN)/python -m compileall -q evalgate
 	$(BIN)/ruff check .
@@ -18,9 +18,11 @@ fast: $(VENV)/dev.stamp
 test: $(VENV)/dev.stamp
 	@$(MAKE) --no-print-directory -j2 lint quick-tests
 
+# One more than the cores, since some tests wait for a deadline.
+WORKERS = $(shell $(PYTHON) -c "import os; print(os.cpu_count() + 1)")
 quick-tests: $(VENV)/dev.stamp
 	@$(BIN)/python -m compileall -q evalgate
-	$(BIN)/pytest -q -n auto
+	$(BIN)/pytest -q -n $(WORKERS) --dist worksteal
 
 lint: $(VENV)/dev.stamp
 	$(BIN)/ruff check .

@@ -1,3 +1,4 @@
+import gc
 from contextlib import ExitStack
 
 import pytest
@@ -17,6 +18,7 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+gc.set_threshold(50_000, 10, 10)  # as the command line does
 
 
 @pytest.fixture

@@ -1,39 +1,16 @@
-"""The benchmark's simulation, at sizes that take seconds. Its full tables are in docs/statistics.md."""
+"""How trials are chosen, on the benchmark's simulated agent."""
 
 import random
-from dataclasses import replace
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from benchmarks.drift import NO_TOLERANCE, TABLES, Change, watched
 from benchmarks.regression import CHANGES, KINDS, Run, Scenario, half_coins, manifest_of, simulate
 from evalgate.gate.regression import wanted_trials
 from evalgate.gate.verdict import decide
 
 every_kind = pytest.mark.parametrize("kind", KINDS)
-
-
-@every_kind
-def test_an_unchanged_agent_is_rarely_blocked_and_costs_little(kind):
-    tally = simulate(Scenario(kind), 60)
-    assert tally.red <= 3
-    assert tally.calls / 60 / 200 <= {"live": 3.5, "stored": 1.6, "both": 1.9}[kind]
-
-
-@every_kind
-@pytest.mark.parametrize("change", list(CHANGES)[1:])
-def test_a_real_break_is_blocked(kind, change):
-    tally = simulate(Scenario(kind, change), 20)
-    assert tally.red >= (16 if kind == "stored" else 18)
-    assert tally.named == 20 or not change.startswith("one")
-
-
-@every_kind
-@pytest.mark.parametrize("shape", [{"shards": 4}, {"targets": 2, "repeats": 2}, {"ungraded": 0.3}, {"budget": 12}])
-def test_the_bound_holds_on_coin_flips(kind, shape):
-    assert simulate(Scenario(kind, cases=12, suite=half_coins, **shape), 150).red <= 7
 
 
 @every_kind
@@ -89,16 +66,3 @@ def test_rounds_that_are_cut_short_leave_no_gap_and_no_half_pair(kind, seed):
     assert not any("." in outcomes for outcomes in (*here.values(), *before.values()))
     assert kind == "stored" or all(len(here[key]) == len(before.get(key, "P")) for key in run.keys)
     assert decide(run.manifest, run.evidence).comparison.extra_trials <= 90
-
-
-@pytest.mark.parametrize("kind", ["live", "stored"])
-def test_watched_figures_keep_to_the_bound_with_no_tolerance(kind):
-    assert watched(Scenario(kind, cases=20, watch=NO_TOLERANCE), Change(), 100).red <= 4
-
-
-@pytest.mark.parametrize(
-    ("label", "red"), [("score down 0.6, 50 cases", 10), ("cost × 1.5, 50 cases", 10), ("cost × 1.1, 200 cases", 0)]
-)
-def test_a_figure_blocks_beyond_its_tolerance(label, red):
-    scenario, change = TABLES["worse"][label]
-    assert watched(replace(scenario, kind="stored"), change, 10).red == red

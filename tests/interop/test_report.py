@@ -1,5 +1,7 @@
 """`report.html` in a real browser."""
 
+import re
+
 import pytest
 from playwright.sync_api import expect
 
@@ -10,6 +12,7 @@ from tests.interop.parts import installed
 from tests.project import Project
 from tests.report.records import HOSTILE, check, hostile_run, stored, turn
 from tests.report.support_desk import pull_request
+from tests.report.test_size import COSTLY, drawn
 
 ROWS = ".group > :visible"
 expect.set_options(timeout=60_000)  # the machine may be busy
@@ -147,3 +150,13 @@ def test_the_last_of_20000_failures_can_be_found(visit, tmp_path):
     # Not `expect`, which describes the whole page each time that it has to wait.
     assert page.locator("[role=status]:not(:empty)").text_content() == "1 case matches"
     assert 'Expected to equal "4", got It is 19999.' in page.locator(".group > :not([hidden])").text_content()
+
+
+def test_20000_failures_each_keep_a_line_that_says_why(tmp_path):
+    failure = {"turns": [turn(COSTLY * 100)], "checks": [check(False, expected=COSTLY * 50)]}
+    html = drawn(tmp_path, 20_000, lambda _: failure, ids="a-long-name-of-an-eval/and-of-its-row-{}")
+    listed = re.findall(r"<code>[\w/-]+-(\d+)</code> <small>Expected [^<]+, got [^<]+</small>", html)
+    assert listed == list(map(str, range(20_000)))
+    replayed = html.count('class="replay"')
+    assert replayed > 500
+    assert f"the conversations of {20_000 - replayed:,} listed cases" in html

@@ -21,16 +21,6 @@ def drawn(folder, cases, answer, **options):
     return html
 
 
-def test_20000_failures_each_keep_a_line_that_says_why(tmp_path):
-    failure = {"turns": [turn(COSTLY * 100)], "checks": [check(False, expected=COSTLY * 50)]}
-    html = drawn(tmp_path, 20_000, lambda _: failure, ids="a-long-name-of-an-eval/and-of-its-row-{}")
-    listed = re.findall(r"<code>[\w/-]+-(\d+)</code> <small>Expected [^<]+, got [^<]+</small>", html)
-    assert listed == list(map(str, range(20_000)))
-    replayed = html.count('class="replay"')
-    assert replayed > 500
-    assert f"the conversations of {20_000 - replayed:,} listed cases" in html
-
-
 def test_long_replies_keep_both_ends(tmp_path):
     failure = {"turns": [turn(f"First {COSTLY * 50_000} last")], "checks": [check(False)]}
     replies = having(parsed(drawn(tmp_path, 30, lambda _: failure)), "agent")
