@@ -72,9 +72,7 @@ def drifted(manifest: Manifest, comparison: Comparison | None, change: str) -> I
 def drift_in_words(manifest: Manifest, drift: Drift) -> str:
     name = f"`{clip(drift.figure, 80)}`" + (f" on `{drift.target}`" if len(manifest.targets) > 1 else "")
     if drift.change == "unsettled":
-        return (
-            f"{name} is watched, and too few trials measured it on both sides; `--resume` runs those that could not run"
-        )
+        return f"{name} is watched, and too few trials gave it a value on both sides"
     if drift.baseline is None or drift.head is None:
         return f"{name} is watched, but no case has a value on the baseline to compare with"
     allowed = f", where {drift.watch.allowed} is allowed" if drift.watch else ""

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate
 
 from evalgate.base.records import Manifest, Watch
 from evalgate.gate.decision import CaseResult, Drift
@@ -14,6 +15,8 @@ from evalgate.gate.metrics import mean
 LATENCY = "avg_latency_seconds"
 MEASURES = {"total_tokens": "tokens", "total_cost_usd": "cost_usd", LATENCY: "latency_s"}  # and the fields of a try
 _MOST_NAMED = 3
+# A second test, at this share of the level, is of the cases that hold this much of all the spread.
+_WIDEST_LEVEL, _WIDEST_SPREAD = 0.3, 0.9
 # An unwatched figure is worth a word once it has worsened by this share, and latency by this time too.
 _NOTEWORTHY = {"total_tokens": 0.05, "total_cost_usd": 0.05, LATENCY: 0.5}
 _NOTEWORTHY_SCORE, _NOTEWORTHY_S = 0.01, 0.05
@@ -46,7 +49,9 @@ def drifts_of(manifest: Manifest, target: str, pairs: Sequence[Pair], *, same_cl
     level = rules.false_alarm * WATCH_SHARE / len(manifest.targets)
 
     def values(figure: str) -> list[_Values]:
-        return [_values(figure, *pair, live=live) for pair in pairs] if same_clock or figure != LATENCY else []
+        signs = {each.comparator[0] for each in rules.thresholds if each.metric == figure}
+        lower = figure in MEASURES or signs == {"<"}
+        return [_values(figure, *pair, live=live, lower=lower) for pair in pairs if same_clock or figure != LATENCY]
 
     for watch in rules.watch:
         own, own_level = values(watch.figure), level / len(rules.watch)
@@ -75,13 +80,13 @@ def _figures(pairs: Sequence[Pair]) -> list[str]:
 def _measured(figure: str, entry: Try) -> float | None:
     if figure in MEASURES:
         value: float | None = getattr(entry, MEASURES[figure])
-        return value
+        return None if entry.tokens == 0 and figure != LATENCY else value  # no tokens are tokens not counted
     scores = [score for name, score in entry.scores if name == figure]
     return mean(scores) if scores else None
 
 
-def _values(figure: str, before: CaseResult, here: CaseResult, *, live: bool) -> _Values:
-    sign = -1 if figure in MEASURES or any(figure in entry.lower_is_better for entry in here.planned) else 1
+def _values(figure: str, before: CaseResult, here: CaseResult, *, live: bool, lower: bool) -> _Values:
+    sign = -1 if lower or any(figure in entry.lower_is_better for entry in here.planned) else 1
     graded = [[_measured(figure, entry) for entry in side.planned if entry.graded] for side in (before, here)]
     then, now = ([sign * value for value in side if value is not None] for side in graded)
     answered = sum(entry.disposition != "infrastructure_failure" for entry in before.planned)
@@ -92,7 +97,7 @@ def _values(figure: str, before: CaseResult, here: CaseResult, *, live: bool) ->
 def _drift(watch: Watch, target: str, cases: Sequence[_Values], level: float, doubt: float) -> Drift:
     cases = [case for case in cases if case.before and case.here]
     if not cases:
-        return Drift(watch.figure, target, watch, "unchanged")
+        return Drift(watch.figure, target, watch, "undecided" if doubt else "unchanged")
     before = mean([case.sign * mean(case.before) for case in cases])
     here = mean([case.sign * mean(case.here) for case in cases])
     drift = Drift(watch.figure, target, watch, "unchanged", len(cases), before, here)
@@ -102,13 +107,27 @@ def _drift(watch: Watch, target: str, cases: Sequence[_Values], level: float, do
     )
     if worsening <= allowed or math.isclose(worsening, allowed, abs_tol=1e-12):
         return drift
-    p_value = ranked_p((case.before, case.here) for case in cases)
+    p_value = _p_value([(case.before, case.here) for case in cases])
     # A few cases can confirm nothing, however plain their fall.
-    if p_value > max(level, doubt) and not (doubt and all(case.worsening >= 0 for case in cases)):
+    doubled = watch.figure in MEASURES and watch.figure != LATENCY and here > 2 * before
+    if p_value > max(level, doubt) and not (doubt and (doubled or all(case.worsening >= 0 for case in cases))):
         return drift
     worst = sorted((case for case in cases if case.worsening > 0), key=lambda case: -case.worsening)[:_MOST_NAMED]
     moved = tuple((case.case, case.sign * mean(case.before), case.sign * mean(case.here)) for case in worst)
     return replace(drift, change="regressed" if p_value <= level else "undecided", moved_most=moved)
+
+
+def _p_value(cases: Sequence[tuple[list[float], list[float]]]) -> float:
+    """Ranks alone would miss a few cases that got far worse among many that did not move."""
+    finite = [[value for value in (*before, *here) if math.isfinite(value)] or [0] for before, here in cases]
+    spreads = [max(values) - min(values) for values in finite]
+    widest = sorted(spreads, reverse=True)
+    enough = _WIDEST_SPREAD * sum(widest)
+    least = next((spread for spread, held in zip(widest, accumulate(widest), strict=True) if held >= enough), 0)
+    wide = [case for case, spread in zip(cases, spreads, strict=True) if spread >= least]
+    if not any(0 < spread < least for spread in spreads):  # the two tests are one
+        return ranked_p(cases)
+    return min(ranked_p(cases) / (1 - _WIDEST_LEVEL), ranked_p(wide) / _WIDEST_LEVEL)
 
 
 def _rests_on_lost_trials(cases: Sequence[_Values], level: float, allowed_rate: float) -> bool:
@@ -117,4 +136,4 @@ def _rests_on_lost_trials(cases: Sequence[_Values], level: float, allowed_rate: 
     if lost <= allowed_rate * len(cases):
         return False
     at_worst = [values for case in cases if all(values := case.at_worst)]
-    return lost == len(at_worst) or ranked_p(at_worst) <= level
+    return lost == len(at_worst) or _p_value(at_worst) <= level

@@ -41,7 +41,7 @@ def _unmeasured_watches(manifest: Manifest, cases: Sequence[CaseResult]) -> Iter
             if value is None:
                 where = f" on `{target}`" if len(manifest.targets) > 1 else ""
                 advice = "have it reported, or take it out of `watch`"
-                yield f"`{watch.figure}`{where} is watched, but was not measured; {advice}"
+                yield f"`{watch.figure}`{where} is watched, but was not measured in every trial; {advice}"
 
 
 def _beyond_the_rates(rules: GateRules, cases: Sequence[CaseResult], where: str, *, means: bool) -> Iterator[str]:
@@ -59,3 +59,9 @@ def _beyond_the_rates(rules: GateRules, cases: Sequence[CaseResult], where: str,
         yield f"{counted(counts.skipped, 'case')} skipped{where}, {limit} ({graded})"
     elif not counts.graded:
         yield f"nothing was graded{where} ({graded})"
+    elif counts.graded < counts.planned and not counts.passed and _only_known_failures(cases):
+        yield f"nothing but known failures was graded{where} ({graded})"
+
+
+def _only_known_failures(cases: Sequence[CaseResult]) -> bool:
+    return all(case.eval.known_failure for case in cases if case.disposition == "behavior_failure")

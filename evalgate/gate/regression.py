@@ -17,7 +17,8 @@ _STEPS = (1, 2, 3, 4, 6, 9, 12, 18, 24, 36, 48, LAST_LOOK)
 _BATCH_STEPS = (3, 12, LAST_LOOK)
 # The whole suite runs again beside a live baseline while its p-value is this low, before each of three rounds.
 _SUITE_DOUBTS, _GUIDED_DOUBTS = (0.2, 0.2, 0.2), (0.35, 0.2, 0.1)
-_GUIDE_DOUBT = 0.06  # a live baseline runs the whole suite if its p-value against a stored guide is this low
+# A live baseline runs the whole suite if its p-value against a stored guide is this low.
+_GUIDE_DOUBT, _STEADY_DOUBT = 0.06, 0.03
 _NAMED = 10  # the failures that a comment shows unfolded
 
 
@@ -81,7 +82,15 @@ def _compared_whole(manifest: Manifest, samples: Samples) -> Collection[str]:
     tables: dict[str, Counter[Table]] = defaultdict(Counter)
     for (_, target), sample in samples.items():
         tables[target][sample.beside_hint] += 1
-    return {target for target, own in tables.items() if stratified_p(own) <= _GUIDE_DOUBT}
+    return {target for target, own in tables.items() if _looks_fallen(own)}
+
+
+def _looks_fallen(tables: Counter[Table]) -> bool:
+    """Cases that were fixed since the guide was stored would hide as many losses, so it also looks without them."""
+    steady = Counter(
+        {each: cases for each, cases in tables.items() if each.passes_before + each.passes_here > each.trials_here}
+    )
+    return stratified_p(tables) <= _GUIDE_DOUBT or stratified_p(steady) <= _STEADY_DOUBT
 
 
 def _unfinished(samples: Samples) -> Iterator[Wanted]:

@@ -120,7 +120,7 @@ def drifts(report: Report) -> Iterator[str]:
     """What got worse apart from passes and failures. The verdict's reasons tell of a watched figure that blocks."""
     manifest, comparison = report.manifest, report.decision.comparison
     for drift in comparison.drifts if comparison and report.decision.counts.graded else ():
-        if drift.change == "unsettled" or (drift.change == "unchanged" and drift.cases):
+        if drift.change in ("unsettled", "unchanged"):
             continue
         blocks = drift.watch and drift.change == "regressed"
         named = (f"`{clip(case, 80)}` ({amount(before)} to {amount(here)})" for case, before, here in drift.moved_most)
@@ -129,7 +129,7 @@ def drifts(report: Report) -> Iterator[str]:
             " ",
             None if blocks else f"{drift_in_words(manifest, drift)}.",
             None if drift.watch else "It is not in `gate.watch`, so it does not block.",
-            "More cases or repeats would tell." if drift.change == "undecided" else None,
+            "More cases or repeats would tell." if drift.change == "undecided" and drift.cases else None,
             f"{f'`{clip(drift.figure, 80)}`' if blocks else 'It'} moved most in {', '.join(named)}."
             if drift.moved_most
             else None,

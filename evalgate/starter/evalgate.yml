@@ -25,5 +25,5 @@ evals:
 gate:
   mode: regression # only what got worse than on the base branch blocks; with no baseline, every case must pass
   watch: # how far a mean may worsen, as a share or in its own unit; a check's score goes by its name
-    avg_latency_seconds: 2
+    avg_latency_seconds: 2 # it takes about ten cases, or repeats, to confirm that
     # total_tokens: 25% # if the agent reports its usage

@@ -31,7 +31,7 @@ class StoredBaseline:
         kept["renamed"] = self._renamed(suite)
         manifest = manifest.model_copy(update={"trend": trend_of(self._earlier)})
         if earlier.gate.strict != manifest.gate.strict:
-            flaw = f"it was graded {'with' if earlier.gate.strict else 'without'} `strict`, and this run is not"
+            flaw = f"it was graded {'with' if earlier.gate.strict else 'without'} `strict`, unlike this run"
             manifest, as_guide = _noted(manifest, f"The stored run is no baseline: {flaw}."), True
         if as_guide:
             return manifest.model_copy(

@@ -66,3 +66,10 @@ def test_suspects_that_are_cleared_make_no_room_for_others(scene):
     scene.suite(" ".join(MANY))
     run = scene.against_live(**dict.fromkeys(MANY[:30], "F" + "P" * 99))
     assert (run.code, sum(case["trials"] > 1 for case in run.results["cases"])) == (1, 10)
+
+
+def test_cases_that_were_fixed_since_the_stored_run_hide_no_fall_of_the_suite(scene):
+    scene.suite(" ".join(MANY), gate={"max_extra_trials": 0})
+    scene.store(**dict.fromkeys(MANY[:15], "F"))
+    run = both(scene, **dict.fromkeys(MANY[-8:], "F"))
+    assert run.results["reasons"] == ["the suite got worse: 8 lost and 0 gained on first trials"]

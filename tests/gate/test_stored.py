@@ -146,7 +146,7 @@ def test_the_other_rules_still_apply(scene, settings, reason):
         (("--shard", "1/2"), {"refund": "F"}, "it is only shard 1/2"),
         (("--max-calls", 7), {"refund": "F"}, "it did not finish"),
         ((), {"faq": "U"}, "it was inconclusive"),
-        (("--strict",), {"refund": "F"}, "it was graded with `strict`, and this run is not"),
+        (("--strict",), {"refund": "F"}, "it was graded with `strict`, unlike this run"),
     ],
 )
 def test_a_partial_or_inconclusive_run_is_no_baseline(scene, arguments, scripts, why):

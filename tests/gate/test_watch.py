@@ -76,7 +76,7 @@ def test_a_gain_and_one_outlier_block_nothing(sides):
     for tokens in (lambda _: 11, lambda case: 5000 if case == 0 else 14):
         sides.head.reply = spending(tokens)
         run = sides.live()
-        assert (run.code, "worse" in run.summary) == (0, False)
+        assert (run.code, "` got worse" in run.summary) == (0, False)
 
 
 @pytest.mark.parametrize(
@@ -179,3 +179,39 @@ def test_a_watch_that_cannot_work_is_refused(project, watch, message):
     project.config({"evals": [numbered(project, 1)], "gate": {"watch": watch}})
     run = project.evalgate("validate")
     assert (run.code, message in run.log) == (2, True), run.log
+
+
+def test_a_few_cases_that_got_far_worse_are_not_lost_among_many_that_got_a_little_better(sides):
+    sides.watch({"total_tokens": "20%"}, cases=30)
+    sides.base.reply = spending(lambda _: 100)
+    sides.head.reply = spending(lambda case: 5000 + case if case < 10 else 98)
+    assert sides.live().code == 1
+
+
+def test_spending_that_doubled_unconfirmed_is_in_doubt(sides):
+    sides.watch({"total_tokens": "20%"}, on_doubt="inconclusive")
+    sides.head.reply = spending(lambda case: 5000 if case < 2 else 14)
+    run = sides.live()
+    assert (run.code, "may have got worse" in run.summary) == (3, True)
+
+
+def test_a_figure_with_nothing_to_compare_is_in_doubt(sides):
+    sides.watch({"total_tokens": "20%"}, on_doubt="inconclusive")
+    sides.base.reply = lambda message: completion(message, usage=None)
+    assert sides.live().code == 3
+
+
+def test_tokens_that_fall_to_none_went_unmeasured(sides):
+    sides.watch({"total_tokens": "20%"})
+    sides.head.reply = lambda message: completion(message, usage=(0, 0))
+    assert sides.live().code == 3
+
+
+@pytest.mark.parametrize(("before", "here", "code"), [("0.4", "0.1", 0), ("0.1", "0.4", 1)])
+def test_a_ceiling_says_that_lower_is_better(sides, before, here, code):
+    sides.scored({}, bound="at_least(0)")
+    sides.project.config(
+        {"gate": {"mode": "regression", "watch": {"quality": "2%"}, "thresholds": {"quality": "<=0.5"}}}
+    )
+    sides.base.reply, sides.head.reply = lambda _: before, lambda _: here
+    assert sides.live().code == code

@@ -74,3 +74,11 @@ def test_both_work_in_python_and_belong_to_the_runs_identity(project, agent):
     assert project.run().code == 1
     project.write("evals/a.eval.py", source.format(more=", known_failure='later'"))
     assert (project.run("--resume").code, project.run().code) == (2, 0)
+
+
+def test_known_failures_alone_are_no_evidence_for_cases_that_did_not_run(project, agent):
+    one = {"send": "hi", "assert": [{"equals": "other"}]}
+    evals = [one | {"id": "known", "known_failure": "a bug"}, one | {"id": "later", "skip": "not yet"}]
+    project.config({"target": {"url": agent.url}, "evals": evals})
+    run = project.run()
+    assert (run.code, run.results["reasons"]) == (3, ["nothing but known failures was graded (1 of 2 graded)"])
