@@ -105,7 +105,7 @@ def test_a_call_that_takes_effect_but_never_says_so_leaves_one_comment_and_nothi
     step = manual_rerun(runner, agent, project)
     for path, bad, good in each_call_in_turn(runner.github, step, SERVER_ERROR, for_good=True):
         # Only a run that never learns its commit or its preview has nothing to decide on.
-        blind = not bad.attempts and ("/pulls/" in path or "/deployments" in path)
+        blind = not bad.attempts and any(each in path for each in ("/pulls/", "/deployments", "/commits/"))
         assert bad.code == (3 if blind else good.code), path
         assert bad.posted[0] <= 1
         assert bad.posted[1] != "pending"
