@@ -2,6 +2,9 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
+# Without bytecode, each test process compiles all its packages again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo fast test quick-tests lint test-interop lock
 
 # `make demo BROKEN=1` serves a broken agent, to show a red gate.
@@ -32,7 +35,7 @@ lint: $(VENV)/dev.stamp
 
 test-interop: $(VENV)/dev.stamp
 	tests/interop/install.sh
-	$(BIN)/pytest -q tests/interop
+	$(BIN)/pytest -q -n auto --dist loadfile tests/interop
 
 $(VENV)/runtime.stamp: requirements/runtime.txt pyproject.toml
 	$(PYTHON) -m venv $(VENV)

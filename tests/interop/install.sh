@@ -3,7 +3,4 @@
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 mkdir -p .interop
-for script in tests/interop/setup/*.sh; do
-  echo "== $script"
-  bash "$script"
-done
+printf '%s\n' tests/interop/setup/*.sh | xargs -t -n 1 -P 3 bash

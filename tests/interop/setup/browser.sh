@@ -4,8 +4,8 @@ set -euo pipefail
 axe=4.14.1
 
 if ! command -v chromium >/dev/null; then
-  apt-get update -qq
-  DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends chromium fonts-liberation
+  flock .interop/apt.lock apt-get update -qq
+  DEBIAN_FRONTEND=noninteractive flock .interop/apt.lock apt-get install -qq -y --no-install-recommends chromium fonts-liberation
 fi
 .venv/bin/pip install -q --require-hashes -r requirements/browser.txt
 if ! grep -qs "\"version\": \"$axe\"" .interop/browser/node_modules/axe-core/package.json; then

@@ -4,8 +4,8 @@ set -euo pipefail
 root=.interop/image/rootfs
 
 if ! command -v buildah >/dev/null || ! command -v debootstrap >/dev/null; then
-  apt-get update -qq
-  DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends \
+  flock .interop/apt.lock apt-get update -qq
+  DEBIAN_FRONTEND=noninteractive flock .interop/apt.lock apt-get install -y -qq --no-install-recommends \
     buildah debootstrap debian-archive-keyring >/dev/null
 fi
 [ -e .interop/image/ready ] && exit
