@@ -26,7 +26,7 @@ from evalgate.base.records import (
     Watch,
 )
 from evalgate.gate.evidence import FAIL, PASS, CaseKey, Evidence, Try
-from evalgate.gate.regression import wanted_trials
+from evalgate.gate.regression import Pace, wanted_trials
 from evalgate.gate.verdict import decide
 
 Rates = list[float]
@@ -65,7 +65,7 @@ class Scenario:
     repeats: int = 1
     ungraded: float = 0  # the share of this side's trials, and of the baseline's extra ones, that get no grade
     budget: int | None = None
-    cloud: bool = False
+    pace: Pace = "single"
     watch: tuple[Watch, ...] = ()
 
 
@@ -85,6 +85,7 @@ def manifest_of(scenario: Scenario) -> Manifest:
     )
     names, cases = tuple(each.name for each in targets), {str(index): "" for index in range(scenario.cases)}
     planned = PlannedEval(id="e", file="", line=1, targets=names, repeats=scenario.repeats, cases=cases)
+    planned = planned.model_copy(update={"runs_whole": scenario.pace == "whole"})
     stored = (planned.model_copy(update={"repeats": STORED_REPEATS}),) if scenario.kind == "stored" else ()
     return Manifest(
         version="",
@@ -133,14 +134,13 @@ class Run:
 
     def play(self) -> None:
         scenario = self.scenario
-        batched = [target.name for target in self.manifest.targets] if scenario.cloud else []
         for index in range(scenario.shards):
             # Legs share one Evidence, which stands for the merge; each is shown only its own cases.
-            own = dict.fromkeys(key for key in self.keys if int(key[0]) % scenario.shards == index)
+            own = {key: scenario.pace for key in self.keys if int(key[0]) % scenario.shards == index}
             shard = Shard(index=index + 1, count=scenario.shards) if scenario.shards > 1 else None
             leg = self.manifest.model_copy(update={"shard": shard})
             self.draw((key, "head", trial) for key in own for trial in range(1, scenario.repeats + 1))
-            while wanted := wanted_trials(leg, self.evidence, own, batched):
+            while wanted := wanted_trials(leg, self.evidence, own):
                 self.draw(wanted)
                 self.rounds += 1
 
@@ -198,6 +198,7 @@ TABLES: dict[str, dict[str, Scenario]] = {
     "200": {change: Scenario(change=change) for change in CHANGES},
     "20": {change: Scenario(change=change, cases=20) for change in CHANGES},
     "shards": {change: Scenario(change=change, shards=4) for change in CHANGES},
+    "junit": {change: Scenario(change=change, cases=50, pace="whole") for change in CHANGES},
     "unchanged": {
         "5 cases": Scenario(cases=5),
         "200 cases, half of them coin flips": Scenario(suite=half_coins),
@@ -205,7 +206,7 @@ TABLES: dict[str, dict[str, Scenario]] = {
         "20 cases, 3 targets, 3 repeats": Scenario(cases=20, targets=3, repeats=3),
         "50 cases, a fifth of the trials ungraded": Scenario(cases=50, ungraded=0.2),
         "50 cases, a budget of 30": Scenario(cases=50, budget=30),
-        "50 cases, in the cloud": Scenario(cases=50, cloud=True),
+        "50 cases, in the cloud": Scenario(cases=50, pace="batch"),
     },
 }
 

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable, Sequence
-from contextlib import AsyncExitStack, chdir, suppress
+from contextlib import AsyncExitStack, aclosing, chdir, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -14,7 +14,6 @@ from evalgate.base.git import has_changes
 from evalgate.base.records import EXIT_CODES, Manifest, Stop
 from evalgate.base.text import counted
 from evalgate.checks.check import GraderName
-from evalgate.config.options import Options
 from evalgate.config.settings import Settings
 from evalgate.foundry.usage import on_foundry, uses_foundry
 from evalgate.gate.verdict import decide
@@ -36,11 +35,12 @@ from evalgate.run.workers import Workers
 from evalgate.store.baseline import StoredBaseline
 from evalgate.store.folder import MANIFEST, Store, remove_outputs
 from evalgate.store.merge import merge_legs
-from evalgate.store.resume import resumable, resume
+from evalgate.store.resume import resumable, resume, with_known_cases
 from evalgate.suite.addresses import without_self_baselines
 from evalgate.suite.config_file import read_document
 from evalgate.suite.load import load_suite
-from evalgate.suite.types import Suite
+from evalgate.suite.selection import selected
+from evalgate.suite.types import Eval, Suite
 from evalgate.targets.agent import Agent
 from evalgate.targets.model_client import ModelClient
 from evalgate.targets.target import Target
@@ -59,6 +59,10 @@ def load(settings: Settings, *, offline: bool = False) -> Suite:
     suite = load_suite(document, settings, [python_evals], offline=offline)
     if suite.config.report.template:
         check_template(suite.comment_template or "", suite.path.parent / suite.config.report.template)
+    if suite.harnessed:
+        from evalgate.harnesses.validation import require_tools
+
+        require_tools(suite, settings)
     if uses_foundry(suite, settings):
         from evalgate.foundry.validation import validated
 
@@ -74,14 +78,18 @@ def run_suite(suite: Suite, settings: Settings) -> Store:
     suite = _settled(suite, settings, stored, resuming)
     for warning in (*suite.advice, *suite.notes):
         settings.console.warn(warning)
-    manifest = manifest_for(suite, settings)
-    store = _store_for(stored.named_in(manifest) if stored else manifest, suite, options, resuming)
+    baseline = StoredBaseline(options.baseline) if options.baseline else None
+    manifest = _manifest(suite, settings, baseline)
+    manifest = stored.named_in(manifest) if stored else manifest
+    store = resume(resuming, manifest) if resuming else Store.create(options.out_path, manifest)
+    if baseline:
+        baseline.copy_into(store)
     if stored:
         stored.make_way_for(store)
     try:
         run = RunContext(suite, settings, store, started)
         with chdir(Path.cwd()):  # an eval may leave it
-            stop = asyncio.run(until_stopped(partial(_carry_out, run, stored), run))
+            stop = asyncio.run(until_stopped(partial(_carry_out, run, stored, partial(_replan, run, baseline)), run))
         _seal(store, stop=_redacted(stop, settings), duration_s=round(time.monotonic() - started, 2))
         if suite.config.mlflow and not (stop and stop.cancelled):
             from evalgate.mlflow.reporter import report_to_mlflow
@@ -99,20 +107,24 @@ def _settled(suite: Suite, settings: Settings, stored: StoredConversations | Non
     """The suite with all that depends on which deployments and which earlier records this run has."""
     if stored:
         suite = stored.fitted(suite)
-    elif unplaced := suite.targets_without_url:
+    elif unplaced := [name for name in suite.targets_without_url if not suite.targets[name].stands_in_for]:
         raise UsageError(f"{suite.path}: target `{unplaced[0]}` has no URL. Set its `url`, or pass `--url`.")
     if uses_foundry(suite, settings):
         from evalgate.foundry.versions import with_pinned_agents
 
         earlier = stored or resuming
         suite = with_pinned_agents(suite, settings, earlier.manifest if earlier else None)
+    if suite.harnessed:
+        from evalgate.harnesses.validation import with_urls_checked
+
+        suite = with_urls_checked(suite)
     if resuming and has_changes(suite.path.parent):
         note = "The work tree has uncommitted changes, so the answers that `--resume` keeps may be of other code."
         suite = replace(suite, notes=(*suite.notes, note))
     return without_self_baselines(suite)
 
 
-async def _carry_out(run: RunContext, stored: StoredConversations | None) -> None:
+async def _carry_out(run: RunContext, stored: StoredConversations | None, replan: Callable[[Eval], None]) -> None:
     """Gives each seam its implementations, and runs the engine on them."""
     suite, settings = run.suite, run.settings
     async with AsyncExitStack() as stack:
@@ -132,11 +144,27 @@ async def _carry_out(run: RunContext, stored: StoredConversations | None) -> Non
         graders = await _graders(run, foundry, stack)
         agent_for = partial(stored.agent_for, run.runtime) if stored else await _agents(run, foundry, stack)
         workers = Workers(run, graders, agent_for)
-        in_cloud = [name for name, target in suite.targets.items() if target.in_cloud and not stored]
-        producers: dict[str, Producer] = dict.fromkeys(suite.targets, workers)
+        in_cloud = [name for name, target in suite.called_targets.items() if target.in_cloud and not stored]
+        by_target: dict[str, Producer] = {}
         if foundry and in_cloud:
-            producers |= dict.fromkeys(in_cloud, await foundry.cloud_runs(graders))
-        await Engine(run, graders, producers, partial(Workers, run, graders)).carry_out()
+            by_target = dict.fromkeys(in_cloud, await foundry.cloud_runs(graders))
+        by_eval = await _harnesses(run, replan, stack)
+
+        def producer_for(job: Job) -> Producer:
+            return by_eval.get(job.eval.id) or by_target.get(job.target.name, workers)
+
+        await Engine(run, graders, producer_for, partial(Workers, run, graders)).carry_out()
+
+
+async def _harnesses(run: RunContext, replan: Callable[[Eval], None], stack: AsyncExitStack) -> dict[str, Producer]:
+    """Each has had its first run, which names its cases."""
+    producers: dict[str, Producer] = {}
+    for eval_ in run.suite.harnessed:
+        from evalgate.harnesses.producer import HarnessRuns
+
+        producers[eval_.id] = producer = await stack.enter_async_context(aclosing(HarnessRuns(run, eval_)))
+        await producer.first_run(replan)
+    return producers
 
 
 async def _agents(run: RunContext, foundry: "Foundry | None", stack: AsyncExitStack) -> Callable[[Job], Agent]:
@@ -150,7 +178,10 @@ async def _agents(run: RunContext, foundry: "Foundry | None", stack: AsyncExitSt
         return agent
 
     sides = {"head": suite.targets, "baseline": suite.baseline_targets}
-    agents = {side: {name: connected(target) for name, target in targets.items()} for side, targets in sides.items()}
+    agents = {
+        side: {name: connected(targets[name]) for name in suite.called_targets if name in targets}
+        for side, targets in sides.items()
+    }
     await start_ref_side(run, agents["baseline"], stack)
     return lambda job: agents[job.side][job.target.name]
 
@@ -167,15 +198,22 @@ async def _graders(run: RunContext, foundry: "Foundry | None", stack: AsyncExitS
     return Graders(graders)
 
 
-def _store_for(manifest: Manifest, suite: Suite, options: Options, resuming: Store | None) -> Store:
-    baseline = StoredBaseline(options.baseline) if options.baseline else None
+def _manifest(suite: Suite, settings: Settings, baseline: StoredBaseline | None) -> Manifest:
+    manifest = manifest_for(suite, settings)
     # Also where the live one is not to be had: the stored one was asked to excuse nothing.
-    as_guide = options.names_live_baseline or bool(suite.baseline_targets)
-    manifest = baseline.named_in(manifest, suite, as_guide=as_guide) if baseline else manifest
-    store = resume(resuming, manifest) if resuming else Store.create(options.out_path, manifest)
+    as_guide = settings.options.names_live_baseline or bool(suite.baseline_targets)
+    return baseline.named_in(manifest, suite, as_guide=as_guide) if baseline else manifest
+
+
+def _replan(run: RunContext, baseline: StoredBaseline | None, planned: Eval) -> None:
+    """Puts an eval whose cases are now known in the place of its stand-in."""
+    evals = tuple(planned if eval_.id == planned.id else eval_ for eval_ in run.suite.evals)
+    run.suite = selected(replace(run.suite, evals=evals), run.settings.options.selection)
+    manifest = _manifest(run.suite, run.settings, baseline)
+    evals_now = with_known_cases(run.store, manifest)
+    run.store.amend(evals=evals_now, targets=manifest.targets, baseline=manifest.baseline, guide=manifest.guide)
     if baseline:
-        baseline.copy_into(store)
-    return store
+        baseline.copy_into(run.store)
 
 
 def stopped(error: RunError, settings: Settings) -> Store:

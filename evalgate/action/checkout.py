@@ -62,9 +62,9 @@ def require_right_checkout(step: Step, subject: Subject) -> bool:
 def refuse_agents_in_workspace(suite: Suite) -> None:
     """For a workspace that is not the commit under test: the base branch would pass in the pull request's name."""
     own = [name for name, each in suite.targets.items() if each.protocol.runs_from_workspace or each.config.system_file]
-    if own or suite.config.server:
-        what = f"target `{own[0]}`" if own else "the app that `server:` starts"
-        found = f"{suite.path}: {what} is in the workspace, which `allow-base-checkout` leaves at another commit"
+    what = [*(f"target `{name}`" for name in own), *(f"what eval `{each.id}` runs" for each in suite.harnessed)]
+    if what := what + ["the app that `server:` starts"] * bool(suite.config.server):
+        found = f"{suite.path}: {what[0]} is in the workspace, which `allow-base-checkout` leaves at another commit"
         raise UsageError(
             f"{found}, so the commit under test would not be tested. Check that one out, or test its preview."
         )

@@ -14,6 +14,7 @@ from evalgate.github.hosts import railway
 from evalgate.github.hosts.names import in_environment
 from evalgate.github.previews import Previews, require_alive
 from evalgate.github.subject import Ignored, Subject
+from evalgate.harnesses.validation import wants_a_url
 from evalgate.store.baseline import trend_of
 from evalgate.store.folder import Store
 from evalgate.suite.addresses import at_discovered
@@ -54,7 +55,7 @@ def evaluate(step: Step) -> Store:
         suite = _with_baseline(step, subject, suite, previews, wants_both=wants_both)
         if not step.settings.options.baseline:
             suite = with_touched_files(step, subject, suite)
-    if calls_agent and suite.targets_without_url:
+    if calls_agent and suite.targets_without_url and (discovering or wants_a_url(suite, step.settings)):
         seconds = to_appear = min(step.inputs.preview_timeout or PREVIEW_S, suite.config.deadline)
         if step.inputs.url_is_empty:
             step.console.say("The input `url` is empty, so the config's URL is not used.")

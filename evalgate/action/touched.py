@@ -30,5 +30,7 @@ def with_touched_files(step: Step, subject: Subject, suite: Suite) -> Suite:
     # By pattern too, since a file of evals that was deleted is no longer among the suite's.
     globs = (PYTHON_EVALS, "evals/**/evalgate.yml") if suite.config.python is None else suite.config.python
     patterns = [os.path.relpath(suite.path.resolve().parent / each.replace("**/", "*"), root) for each in globs]
+    harnessed = (path for eval_ in suite.evals if eval_.harness for path in eval_.harness.paths)
+    patterns += [os.path.relpath(path.resolve(), root) + ("/*" if path.is_dir() else "") for path in harnessed]
     own = (name for name in changed if name in used or any(fnmatchcase(name, pattern) for pattern in patterns))
     return replace(suite, touched_files=tuple(own))

@@ -137,23 +137,26 @@ class Child(asyncio.SubprocessProtocol):
 
 class Children:
     def __init__(self, folder: Path, environ: Mapping[str, str], show: Callable[[str], None]) -> None:
-        self._options: dict[str, Any] = {"cwd": folder, "env": environ, "start_new_session": True}
+        self._options: dict[str, Any] = {"cwd": folder, "start_new_session": True}
+        self._environ = environ
         self._show = show
         self._guard: Guard | None = None
         self._started: list[Child] = []
 
-    async def start(self, command: str | Sequence[str]) -> Child:
+    async def start(self, command: str | Sequence[str], variables: Mapping[str, str] | None = None) -> Child:
         """A text is a shell command. Raises OSError."""
         self._guard = guard = self._guard or Guard()
         words = ["/bin/sh", "-c", command] if isinstance(command, str) else command
-        loop = asyncio.get_running_loop()
-        _, child = await loop.subprocess_exec(lambda: Child(self._show, guard), *words, **self._options)
+        loop, environ = asyncio.get_running_loop(), {**self._environ, **(variables or {})}
+        _, child = await loop.subprocess_exec(lambda: Child(self._show, guard), *words, env=environ, **self._options)
         self._started = [*(each for each in self._started if each.code is None), child]
         return child
 
-    async def run(self, command: str | Sequence[str], given: bytes = b"") -> Child:
+    async def run(
+        self, command: str | Sequence[str], given: bytes = b"", variables: Mapping[str, str] | None = None
+    ) -> Child:
         """To its end. If the wait is cancelled, it is killed."""
-        child = await self.start(command)
+        child = await self.start(command, variables)
         try:
             child.write(given, last=True)
             await child.ended()

@@ -177,6 +177,7 @@ class PlannedEval(Record):
     repeats: int = Field(ge=1, le=limits.REPEATS)
     min_passes: int | None = None  # of its repeats; null: all
     known_failure: str | None = None  # the reason
+    runs_whole: bool = False  # each extra trial is a run of all its cases, so there are few
     scores: tuple[str, ...] = ()  # the names of those that are known before it runs
     cases: dict[str, str]  # case id -> digest of its definition
 

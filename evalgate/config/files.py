@@ -13,11 +13,14 @@ def read_bytes(path: Path, limit: int) -> bytes:
         with path.open("rb") as file:
             data = file.read(limit + 1)
     except (OSError, ValueError) as error:
-        cause = getattr(error, "strerror", error)
-        raise UsageError(f"{path}: cannot be read: {cause}. {_advice(path)}") from None
+        raise UsageError(why_unreadable(path, getattr(error, "strerror", error))) from None
     if len(data) > limit:
         raise UsageError(f"{path}: is above the limit of {limit // limits.MIB} MiB. Split it into several files.")
     return data
+
+
+def why_unreadable(path: Path, cause: object) -> str:
+    return f"{path}: cannot be read: {cause}. {_advice(path)}"
 
 
 def _advice(path: Path) -> str:

@@ -13,6 +13,7 @@ from evalgate.base.json_values import SpelledFloat, parse_json
 from evalgate.base.text import listed
 from evalgate.config.file_model import typed
 from evalgate.config.yaml_source import parse_yaml
+from evalgate.datasets.promptfoo import RUN_PROMPTFOO
 from evalgate.datasets.rows import Row, RowProblems
 
 _LIST_KEYS = ("data", "tests")  # Foundry's and promptfoo's
@@ -78,9 +79,11 @@ def _list_key(value: Any, problems: RowProblems) -> str | None:
     if not isinstance(value, dict):
         return None
     if value.get("defaultTest"):
-        raise problems.fatal("promptfoo's `defaultTest` is not read. Move its checks under the eval's `assert`.")
+        raise problems.fatal(
+            f"promptfoo's `defaultTest` is not read. Move it under the eval's `assert`. {RUN_PROMPTFOO}"
+        )
     if value.get("scenarios"):
-        raise problems.fatal("promptfoo's `scenarios` are not read, so their tests would not run. Use `tests`.")
+        raise problems.fatal(f"promptfoo's `scenarios` are not read, so their tests would not run. {RUN_PROMPTFOO}")
     unread = [key for key in value if key not in ("tests", "description", "$schema") and value[key]]
     if unread and isinstance(value.get("tests"), list):
         problems.remarks.append(f"{problems.source}: only its `tests` are read, and not {listed(unread[:10])}.")

@@ -48,6 +48,7 @@ _NEEDED = {
     "regex": "a regular expression that Python can read",
 }
 _UNREAD = {"provider", "providers", "prompts", "assertScoringFunction"}
+RUN_PROMPTFOO = "To have promptfoo itself run the suite, write the eval as `promptfoo: FILE`."
 _EVERY_CHECK = "a test's threshold is not applied: each of its assertions must pass."
 
 
@@ -76,7 +77,7 @@ class _Test:
         self._problems = problems
 
     def _refuse(self, message: str) -> None:
-        self._problems.refuse(self._number, message)
+        self._problems.refuse(self._number, f"{message} {RUN_PROMPTFOO}")
 
     def from_columns(self) -> Iterator[Assertion]:
         cells = {column_key(name): value for name, value in self._values.items() if not is_blank(value)}

@@ -17,7 +17,7 @@ from evalgate.run.plan import Job
 
 
 class CloudRuns(Producer):
-    batched = True
+    pace = "batch"
 
     def __init__(self, scoring: Scoring, graders: Graders) -> None:
         self._scoring = scoring

@@ -9,7 +9,7 @@ from evalgate.base.records import Manifest
 from evalgate.gate.decision import SuiteChange
 from evalgate.gate.evidence import UNGRADED, CaseKey
 from evalgate.gate.exact import Table, anytime_sign_p, binomial_tail, sign_p, stratified_p
-from evalgate.gate.samples import LAST_LOOK, Sample
+from evalgate.gate.samples import Sample
 
 WATCH_SHARE = 0.3  # of `false_alarm`, if anything is watched
 # The shares of the rest. They must add up to 1.
@@ -49,7 +49,7 @@ def case_fell(manifest: Manifest, sample: Sample, suspects: int, cases: int) -> 
 
 def _fell_together(suspects: Samples, level: float) -> tuple[CaseKey, ...]:
     """Five stored trials say little of one case, but chance rarely makes several look bad at once."""
-    ranked = sorted((sample.p_at(LAST_LOOK), key) for key, sample in suspects.items() if not sample.live)
+    ranked = sorted((sample.p_at(sample.pooled_look), key) for key, sample in suspects.items() if not sample.live)
     for size in range(min(len(ranked), _LARGEST_GROUP), 1, -1):
         if binomial_tail(size, len(suspects), ranked[size - 1][0]) <= level / 2 ** (size - 1):
             return tuple(key for _, key in ranked[:size])

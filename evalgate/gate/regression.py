@@ -1,20 +1,25 @@
 """Says which trials a comparison still needs: a live baseline's, and extra ones where there is doubt."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator
-from typing import NamedTuple
+from collections.abc import Collection, Iterator, Mapping
+from typing import Literal, NamedTuple
 
 from evalgate.base.records import Manifest, Side
 from evalgate.gate.budget import budget_of, cost_of, extra_trials, planned_cases
-from evalgate.gate.evidence import MISSING, CaseKey, Evidence
+from evalgate.gate.evidence import MISSING, PASS, CaseKey, Evidence
 from evalgate.gate.exact import Table, sign_p, stratified_p
 from evalgate.gate.findings import Samples, by_target, case_fell, flips, suite_change
-from evalgate.gate.samples import LAST_LOOK, LOOKS, Sample, samples_of
+from evalgate.gate.samples import LAST_LOOK, LOOKS, WHOLE_RUNS_LOOK, Sample, samples_of
 from evalgate.gate.verdict import decide
 
-# A suspect's fresh trials after each round. A batch takes minutes however small it is.
-_STEPS = (1, 2, 3, 4, 6, 9, 12, 18, 24, 36, 48, LAST_LOOK)
-_BATCH_STEPS = (3, 12, LAST_LOOK)
+# What a round costs. A batch takes long however small it is, and some tools can only run their whole suite again.
+Pace = Literal["single", "batch", "whole"]
+# A suspect's fresh trials after each round.
+_STEPS: dict[Pace, tuple[int, ...]] = {
+    "single": (1, 2, 3, 4, 6, 9, 12, 18, 24, 36, 48, LAST_LOOK),
+    "batch": (3, 12, LAST_LOOK),
+    "whole": (1, 2, 3, 4, 6, 9, WHOLE_RUNS_LOOK, 24),
+}
 # The whole suite runs again beside a live baseline while its p-value is this low, before each of three rounds.
 _SUITE_DOUBTS, _GUIDED_DOUBTS = (0.2, 0.2, 0.2), (0.35, 0.2, 0.1)
 # A live baseline runs the whole suite if its p-value against a stored guide is this low.
@@ -28,12 +33,9 @@ class Wanted(NamedTuple):
     trial: int
 
 
-def wanted_trials(
-    manifest: Manifest, evidence: Evidence, own: Collection[CaseKey], batched: Collection[str] = ()
-) -> list[Wanted]:
+def wanted_trials(manifest: Manifest, evidence: Evidence, own: Mapping[CaseKey, Pace]) -> list[Wanted]:
     """The next round for the cases in `own`; empty once there is nothing more to learn or to spend.
 
-    `batched` names the targets whose trials run in batches, which get fewer and larger rounds.
     It never asks for a trial that has a record, graded or not, nor for one past the last look, so it ends.
     """
     samples = samples_of(manifest, evidence, own)
@@ -42,6 +44,7 @@ def wanted_trials(
     if owed := [*_first_round(manifest, samples), *_unfinished(samples)]:
         return owed
     left = budget_of(manifest) * len(samples) // planned_cases(manifest) - extra_trials(samples)
+    batched = {target for (_, target), pace in own.items() if pace == "batch"}
     suite_round = list(_suite_round(manifest, samples, left, batched))
     suspects = {key: sample for key, sample in samples.items() if sample.suspect}
     cases = planned_cases(manifest)
@@ -49,12 +52,19 @@ def wanted_trials(
     fallen = {
         key for key in suspects if case_fell(manifest, suspects[key], len(suspects) + cases - len(samples), cases)
     }
-    open_ = {key: sample for key, sample in suspects.items() if sample.worth_more and key not in fallen}
+    open_ = {key: sample for key, sample in suspects.items() if _goes_on(sample, own[key]) and key not in fallen}
     # Those that have had trials keep their places, or each that is cleared would make room for another.
     named = sorted(suspects, key=lambda key: (key not in fallen, -suspects[key].fresh, -suspects[key].drop))[:_NAMED]
     if (suite_round or open_.keys() - named) and _is_red(manifest, evidence, any_fell=bool(fallen)):
         suite_round, open_ = [], {key: open_[key] for key in named if key in open_}
-    return suite_round or list(_follow_ups(open_, left, batched))
+    return suite_round or list(_follow_ups(open_, left, own))
+
+
+def _goes_on(sample: Sample, pace: Pace) -> bool:
+    """Whole runs cost so much that the last step is only for a case that has passed none."""
+    *_, usual, most = _STEPS[pace]
+    too_dear = pace == "whole" and sample.fresh >= (usual if PASS in sample.here[sample.repeats :] else most)
+    return sample.worth_more and not too_dear
 
 
 def _is_red(manifest: Manifest, evidence: Evidence, *, any_fell: bool) -> bool:
@@ -121,9 +131,9 @@ def _suite_round(manifest: Manifest, samples: Samples, left: int, batched: Colle
                 break
 
 
-def _follow_ups(suspects: Samples, left: int, batched: Collection[str]) -> Iterator[Wanted]:
+def _follow_ups(suspects: Samples, left: int, paces: Mapping[CaseKey, Pace]) -> Iterator[Wanted]:
     for key, sample in sorted(suspects.items(), key=lambda pair: (-pair[1].drop, -pair[1].fresh)):
-        steps = _BATCH_STEPS if key[1] in batched else _STEPS
+        steps = _STEPS[paces[key]]
         step = min(next(each for each in steps if each > sample.fresh), sample.fresh + left // cost_of(sample, 1))
         if step <= sample.fresh:
             return

@@ -15,6 +15,7 @@ ENOUGH_REPEATS = 5  # a stored baseline with fewer is thin
 LOOKS = {6: 0.15, 12: 0.2, 24: 0.1, 60: 0.4}
 PLANNED_LOOK = 1 - sum(LOOKS.values())
 LAST_LOOK = max(LOOKS)
+WHOLE_RUNS_LOOK = 12  # stands for the last, where each trial is a run of the whole suite
 
 # A case is followed while its rate is this far below the baseline's, give or take a few trials.
 # These decide only where trials are spent, so the false-alarm bound does not rest on them.
@@ -38,6 +39,7 @@ class Sample:
     live: bool
     absent: MustPass | None  # why the baseline has no such case
     hinted: str = ""  # its outcomes in a stored run that guides a live one; they decide only where trials are spent
+    pooled_look: int = LAST_LOOK
 
     @cached_property
     def planned(self) -> Table:
@@ -145,7 +147,11 @@ class Sample:
         before = self.before.replace(UNGRADED, PASS)
         here = self.here[:first] + self.here[first:].replace(UNGRADED, FAIL)
         whole = not self.compared or (before, here) == (self.before, self.here)
-        return self if whole else _sample(before, here, self.repeats, self.live, self.absent, self.hinted)
+        return (
+            self
+            if whole
+            else _sample(before, here, self.repeats, self.live, self.absent, self.hinted, self.pooled_look)
+        )
 
     @cached_property
     def in_doubt(self) -> bool:
@@ -180,6 +186,7 @@ def samples_of(
     samples = {}
     for planned in manifest.evals:
         earlier, repeats = planned if live else stored.get(planned.id), planned.repeats
+        look = WHOLE_RUNS_LOOK if planned.runs_whole else LAST_LOOK
         for target in planned.targets:
             digests = earlier.cases if earlier and target in earlier.targets else {}
             for case, digest in planned.cases.items():
@@ -194,5 +201,5 @@ def samples_of(
                 outcomes = ("" if absent else before.get(key, ""), here.get(key, ""))
                 if planned.known_failure and not planned.critical:  # it takes no part in any test
                     outcomes = ("", "")
-                samples[key] = _sample(*outcomes, repeats, live, absent, hints.get(target, {}).get(case, ""))
+                samples[key] = _sample(*outcomes, repeats, live, absent, hints.get(target, {}).get(case, ""), look)
     return samples

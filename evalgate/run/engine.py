@@ -3,16 +3,16 @@
 import asyncio
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Callable, Coroutine, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any
 
 from evalgate.base.errors import RunError, TryFailed
 from evalgate.base.outcome import Outcome
 from evalgate.base.records import Stop
 from evalgate.base.threads import AbandonedAtExit
-from evalgate.gate.regression import wanted_trials
+from evalgate.gate.regression import Pace, wanted_trials
 from evalgate.run.context import RunContext
 from evalgate.run.graders import Graders
 from evalgate.run.plan import Job, planned_jobs
@@ -23,7 +23,7 @@ from evalgate.targets.agent import Agent
 class Producer(ABC):
     """The producer seam."""
 
-    batched: ClassVar[bool] = False  # a round takes it minutes, however small
+    pace: Pace = "single"
 
     @abstractmethod
     async def produce(self, jobs: Sequence[Job]) -> None:
@@ -63,7 +63,7 @@ def _warn_of_leak(run: RunContext, _: object, context: dict[str, Any]) -> None:
 class Engine:
     run: RunContext
     graders: Graders
-    producers: Mapping[str, Producer]  # by target
+    producer_for: Callable[[Job], Producer]
     replaying: Callable[[Callable[[Job], Agent]], Producer]  # makes a producer over agents that replay
 
     async def carry_out(self) -> None:
@@ -72,14 +72,14 @@ class Engine:
         left = planned
         if options.resume:
             resumption = Resumption(self.run)
-            stored = dict.fromkeys(self.producers, self.replaying(resumption.agent_for))
-            await self._round(resumption.to_grade(planned), stored)
+            stored = self.replaying(resumption.agent_for)
+            await self._round(resumption.to_grade(planned), lambda _: stored)
             left = resumption.to_ask(planned)
-        await self._round(left, self.producers)
+        await self._round(left, self.producer_for)
         while self.run.store.manifest.baseline and (extra := self._jobs_for_comparison(planned)):
-            await self._round(extra, self.producers)
+            await self._round(extra, self.producer_for)
 
-    async def _round(self, jobs: Sequence[Job], producers: Mapping[str, Producer]) -> None:
+    async def _round(self, jobs: Sequence[Job], producer_for: Callable[[Job], Producer]) -> None:
         recorder = self.run.recorder
         self.run.progress.expect(len(jobs))
         shares = defaultdict(list)
@@ -87,9 +87,9 @@ class Engine:
             if job.eval.load_fault or job.eval.skip:
                 recorder.record_last(job, Outcome(fault=job.eval.load_fault, skip_reason=job.eval.skip))
             else:
-                shares[producers[job.target.name]].append(job)
+                shares[producer_for(job)].append(job)
         # Batches last, so that none is paid for in a run that a dead preview ends.
-        for producer in sorted(shares, key=lambda producer: producer.batched):
+        for producer in sorted(shares, key=lambda producer: producer.pace != "single"):
             await producer.produce(shares[producer])
         pending, recorder.pending = recorder.pending, []
         for grader in self.graders.by_name.values() if pending else ():
@@ -100,6 +100,6 @@ class Engine:
         suite, store = self.run.suite, self.run.store
         by_key = {job.key: job for job in planned}
         targets = {"head": suite.targets, "baseline": suite.baseline_targets}
-        batched = [name for name, producer in self.producers.items() if producer.batched]
-        wanted = wanted_trials(store.manifest, store.evidence, by_key.keys(), batched)
+        paces = {key: self.producer_for(job).pace for key, job in by_key.items()}
+        wanted = wanted_trials(store.manifest, store.evidence, paces)
         return [replace(by_key[key], target=targets[side][key[1]], side=side, trial=n) for key, side, n in wanted]

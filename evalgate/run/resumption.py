@@ -44,9 +44,9 @@ class Resumption:
         return self.run.store.evidence.trials(job.key, job.side).get(job.trial)
 
     def _last_record(self, job: Job) -> Attempt | None:
-        """Only a run with a judge needs to read it."""
+        """Only a case that our own judge may grade needs to read it."""
         last, store = self._last(job), self.run.store
-        return store.read(last.id) if last and store.manifest.judges else None
+        return store.read(last.id) if last and store.manifest.judges and not job.eval.harness else None
 
     def _replaced(self, attempt: Attempt) -> list[str]:
         """The graders that now have another judge."""

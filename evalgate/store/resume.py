@@ -5,12 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from evalgate.base.errors import UsageError
-from evalgate.base.records import BaselineInfo, Manifest, TargetInfo
+from evalgate.base.records import BaselineInfo, Manifest, PlannedEval, TargetInfo
 from evalgate.store.folder import MANIFEST, Store, bring_back, earlier_runs, read_manifest
 
 _RENEWED = (
     "origin",
-    "evals",
     "targets",
     "judges",
     "rules_version",
@@ -71,6 +70,8 @@ def resume(store: Store, manifest: Manifest) -> Store:
     """Reopens it. Raises UsageError unless `manifest` is of the same run."""
     earlier = store.manifest
     cause = difference(earlier, manifest)
+    if cause is None and earlier.selection != manifest.selection and any(each.unloadable for each in manifest.evals):
+        cause = "another selection"  # which the suite's digest cannot tell of cases that are not yet named
     if cause is None and earlier.shard != manifest.shard:
         cause = "another shard"
     if cause is None and manifest.regraded and not earlier.regraded:
@@ -85,5 +86,19 @@ def resume(store: Store, manifest: Manifest) -> Store:
         raise UsageError(f"{store.folder}: cannot be resumed, since its records are of {cause}. {advice}")
     # What Foundry is still scoring, another judge scores.
     remote_runs = earlier.remote_runs if earlier.judges in ({}, manifest.judges) else ()
-    store.reopen(remote_runs=remote_runs, **{name: getattr(manifest, name) for name in _RENEWED})
+    renewed = {name: getattr(manifest, name) for name in _RENEWED}
+    store.reopen(remote_runs=remote_runs, evals=with_known_cases(store, manifest), **renewed)
     return store if earlier.rules_version == manifest.rules_version else Store.open(store.folder)
+
+
+def with_known_cases(store: Store, manifest: Manifest) -> tuple[PlannedEval, ...]:
+    """The cases that another tool named stay in the plan until it names them again, and must then be the same."""
+    known = {planned.id: planned for planned in store.manifest.evals if not planned.unloadable}
+    evals = tuple(known.get(each.id, each) if each.unloadable else each for each in manifest.evals)
+    recorded = {case for case, _ in store.evidence.cases()}
+    for planned in (each for each in evals if each.id in known):
+        ran = {case: digest for case, digest in known[planned.id].cases.items() if case in recorded}
+        if edited := [case for case, digest in ran.items() if planned.cases.get(case) != digest]:
+            found = f"cannot be resumed, since case `{edited[0]}` has been edited or removed"
+            raise UsageError(f"{store.folder}: {found}. Run without `--resume`.")
+    return evals

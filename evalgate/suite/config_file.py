@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
@@ -33,6 +34,8 @@ class ConfigFile:
 
 def read_document(settings: Settings) -> Document:
     path = settings.options.config_path
+    if path.name.startswith("promptfooconfig."):
+        return _running_promptfoo_on(path)
     if not path.exists() and settings.options.config is None:
         if not path.with_suffix(".yaml").exists():
             advice = "Check out the repository first, name the file with `config`, or create one with `evalgate init`"
@@ -42,7 +45,12 @@ def read_document(settings: Settings) -> Document:
     if not isinstance(document.value, dict):
         advice = "`evalgate init` writes a start."
         raise UsageError(f"{path}: holds no `target:` and no `evals:`, so nothing would run. {advice}")
-    return document
+    is_promptfoos = "evals" not in document.value and document.value.keys() & {"prompts", "providers"}
+    return _running_promptfoo_on(path) if is_promptfoos else document
+
+
+def _running_promptfoo_on(path: Path) -> Document:
+    return Document(path, {"evals": [{"id": "prompts", "promptfoo": path.name}]}, imported=True)
 
 
 def read_config(document: Document, settings: Settings) -> ConfigFile:

@@ -13,6 +13,7 @@ from evalgate.config.yaml_source import Document
 from evalgate.datasets.read import read_dataset
 from evalgate.datasets.rows import Dataset
 from evalgate.suite.cases import CaseBuilder
+from evalgate.suite.harnessed import harness_of, unplanned
 from evalgate.suite.schema import Config, EvalConfig, EvalSettings, FolderConfig
 from evalgate.suite.types import Case, Eval
 from evalgate.targets.target import Target
@@ -49,8 +50,12 @@ class EvalLoader:
 
     def _from_yaml(self, config: EvalConfig, index: int) -> Eval:
         location = ("evals", index)
-        builder = CaseBuilder(config, self.document, location)
         eval_ = self.new_eval(config.id, self.document.path, self.document.line(location), config, FolderConfig())
+        if harness := harness_of(config, eval_.file.parent, eval_.where):
+            # What such a tool calls an error may be a wrong answer, which a retry would erase.
+            asked = config.retries is not None or "retries" in self.config.model_fields_set
+            return unplanned(eval_ if asked else replace(eval_, retries=0), harness, config.skip)
+        builder = CaseBuilder(config, self.document, location)
         targets = [self.targets[name] for name in eval_.targets if name in self.targets]
         columns = {column for target in targets for column in target.row_columns}
         self.problems += builder.problems

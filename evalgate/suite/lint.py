@@ -56,7 +56,7 @@ def mistakes_in_whole(suite: Suite, document: Document) -> Iterator[str]:
 
 def cannot_fail(suite: Suite) -> bool:
     gated = (not check.spec.soft or suite.gate.strict for eval_ in suite.evals for check in eval_.distinct_checks)
-    unknown = any(eval_.scripted or eval_.load_fault for eval_ in suite.evals)
+    unknown = any(eval_.has_unknown_checks for eval_ in suite.evals)
     return not (suite.gate.thresholds or suite.gate.watch or unknown or any(gated))
 
 
@@ -71,7 +71,7 @@ def _repeated_ids(evals: Sequence[Eval]) -> Iterator[str]:
 
 
 def _unanswerable(eval_: Eval, target: Target) -> str | None:
-    if eval_.load_fault or eval_.skip:
+    if eval_.load_fault or eval_.skip or eval_.harness:
         return None
     return target.protocol.why_unanswerable(eval_.cases, max(len(case.steps) for case in eval_.cases))
 
@@ -99,7 +99,7 @@ def _why_no_min_passes(eval_: Eval, suite: Suite) -> str | None:
 
 def _unmeasurable(metric: str, suite: Suite, measures: Collection[str]) -> str | None:
     if metric in measures:
-        causes = ((name, unreported(target, _METRIC_NEEDS.get(metric))) for name, target in suite.targets.items())
+        causes = ((name, unreported(each, _METRIC_NEEDS.get(metric))) for name, each in suite.called_targets.items())
         problems = (f"`{metric}` cannot be measured, since target `{name}` {why}." for name, why in causes if why)
         return next(problems, None)
     if metric in RUN_METRICS:
@@ -112,7 +112,7 @@ def _unmeasurable(metric: str, suite: Suite, measures: Collection[str]) -> str |
 def _is_a_share(metric: str, suite: Suite) -> bool:
     specs = (check.spec for eval_ in suite.evals for check in eval_.distinct_checks)
     scales = {spec.type.scale for spec in specs if spec.score_name == metric and metric not in RUN_METRICS}
-    return bool(scales) and "own" not in scales and not any(eval_.scripted for eval_ in suite.evals)
+    return bool(scales) and "own" not in scales and not any(eval_.has_unknown_checks for eval_ in suite.evals)
 
 
 def _threshold_mistake(threshold: Threshold, suite: Suite) -> str | None:
@@ -130,9 +130,9 @@ def _watch_mistake(watch: Watch, suite: Suite) -> str | None:
 
 
 def can_produce(evals: Sequence[Eval], metric: str) -> bool:
-    """Evals in Python name their scores only as they run."""
+    """Evals in Python and other tools name their scores only as they run."""
     names = {check.spec.score_name for eval_ in evals for check in eval_.distinct_checks}
-    return metric in (*RUN_METRICS, *names) or any(eval_.scripted or eval_.load_fault for eval_ in evals)
+    return metric in (*RUN_METRICS, *names) or any(eval_.has_unknown_checks for eval_ in evals)
 
 
 def unsent_prompts(suite: Suite) -> Iterator[str]:

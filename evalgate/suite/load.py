@@ -1,13 +1,13 @@
 """A config in, a validated Suite out. Every mistake that can be found without a call is found here."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from evalgate.base import limits
-from evalgate.base.errors import UsageError, suggest
+from evalgate.base.errors import UsageError
 from evalgate.base.json_values import as_text, digest_of
-from evalgate.base.records import GateRules, Selection, Threshold, Watch
+from evalgate.base.records import GateRules, Threshold, Watch
 from evalgate.config.files import decode, read_bytes
 from evalgate.config.settings import Settings
 from evalgate.config.yaml_source import Document
@@ -16,11 +16,12 @@ from evalgate.suite import lint
 from evalgate.suite.addresses import live_baseline, server_for, targets_of
 from evalgate.suite.config_file import ConfigFile, read_config
 from evalgate.suite.evals import EvalLoader, EvalSource
+from evalgate.suite.harnessed import refuse_unsupported, standing_in
 from evalgate.suite.ref_baseline import with_ref_baseline
 from evalgate.suite.schema import BOUND, TOLERANCE, Config
-from evalgate.suite.types import Eval, Suite
+from evalgate.suite.selection import selected
+from evalgate.suite.types import Suite
 from evalgate.suite.unheeded import unheeded_settings
-from evalgate.targets.target import Target
 
 BASELINE_REPEATS = 5
 _CHOOSES_MODEL = re.compile(r"(model|deployment|provider|config)(-?(id|name))?$", re.IGNORECASE)
@@ -35,9 +36,11 @@ def load_suite(document: Document, settings: Settings, sources: Sequence[EvalSou
             settings.console.warn(warning)
         raise
     _hide_row_secrets(suite, settings)
+    if suite.harnessed:
+        refuse_unsupported(selected(suite, settings.options.selection), settings.options)
     if settings.baseline_tree:
         suite = with_ref_baseline(suite, document, settings, settings.baseline_tree)
-    suite = _selected(suite, settings.options.selection)
+    suite = selected(suite, settings.options.selection)
     if lint.cannot_fail(suite):
         problem = "every selected check is soft and no threshold is set, so the gate could not fail"
         raise UsageError(f"{suite.path}: {problem}. Make one check a gate, add `gate.thresholds`, or use `strict`.")
@@ -55,7 +58,8 @@ def _whole_suite(file: ConfigFile, settings: Settings, sources: Sequence[EvalSou
 
     targets, bad_urls = targets_of(file, settings)
     loader = EvalLoader(document, config, targets, settings, offline)
-    suite = Suite(document.path, config, loader.load(file.evals, sources), targets, _rules(config))
+    evals = loader.load(file.evals, sources)
+    suite = Suite(document.path, config, evals, standing_in(targets, evals, document), _rules(config))
     problems = [*file.problems, *bad_urls, *loader.problems]
     if file.settings_valid:  # otherwise a missing target or judge may only be a misspelt one
         problems += lint.mistakes_in_evals(suite)
@@ -68,7 +72,7 @@ def _whole_suite(file: ConfigFile, settings: Settings, sources: Sequence[EvalSou
     return replace(
         suite,
         config=config.model_copy(update={"server": server_for(file, targets, settings)}),
-        baseline_targets=live_baseline(targets, settings),
+        baseline_targets=live_baseline(suite.targets, settings),
         records_baseline=records_baseline,
         imported=document.imported,
         comment_template=_comment_template(config, document),
@@ -117,43 +121,3 @@ def _comment_template(config: Config, document: Document) -> str | None:
         return None
     path = document.path.parent / config.report.template
     return decode(read_bytes(path, limits.MIB), path, document.notes)
-
-
-def _selected(suite: Suite, selection: Selection) -> Suite:
-    evals = _with_tags(suite.evals, selection) if selection.tags else suite.evals
-    known = sorted({tag for eval_ in suite.evals for tag in eval_.tags})
-    strays = (f"No eval has the tag `{tag}`. {suggest(tag, known)}" for tag in selection.tags if tag not in known)
-    suite = replace(suite, notes=(*suite.notes, *strays))
-    if selection.filters:
-        wanted = {case for text in selection.filters for case in _matching(text, evals)}
-        evals = [narrowed for eval_ in evals if (narrowed := _narrowed(eval_, wanted)).cases]
-    # A part of the suite is not held to the thresholds of scores that only the rest produces.
-    thresholds = tuple(each for each in suite.gate.thresholds if lint.can_produce(evals, each.metric))
-    watch = tuple(each for each in suite.gate.watch if lint.can_produce(evals, each.figure))
-    gate = suite.gate.model_copy(update={"thresholds": thresholds, "watch": watch})
-    targets, baselines = _used(suite.targets, evals), _used(suite.baseline_targets, evals)
-    return replace(suite, evals=tuple(evals), targets=targets, baseline_targets=baselines, gate=gate)
-
-
-def _with_tags(evals: Sequence[Eval], selection: Selection) -> Sequence[Eval]:
-    if tagged := [eval_ for eval_ in evals if eval_.load_fault or set(eval_.tags) & set(selection.tags)]:
-        return tagged
-    known = sorted({tag for eval_ in evals for tag in eval_.tags})
-    raise UsageError(f"no eval has the {selection.label}, so nothing would run. {suggest(selection.tags[0], known)}")
-
-
-def _matching(text: str, evals: Sequence[Eval]) -> list[str]:
-    ids = [case.id for eval_ in evals for case in eval_.cases]
-    found = [text] if text in ids else [case for case in ids if text in case]
-    if not (found or any(eval_.load_fault for eval_ in evals)):
-        advice = suggest(text, [eval_.id for eval_ in evals])
-        raise UsageError(f"no selected case's id contains `{text}`, so nothing would run. {advice}")
-    return found
-
-
-def _narrowed(eval_: Eval, wanted: Collection[str]) -> Eval:
-    return eval_ if eval_.load_fault else replace(eval_, cases=tuple(case for case in eval_.cases if case.id in wanted))
-
-
-def _used(targets: Mapping[str, Target], evals: Sequence[Eval]) -> dict[str, Target]:
-    return {name: target for name, target in targets.items() if any(name in eval_.targets for eval_ in evals)}

@@ -15,6 +15,9 @@ from evalgate.targets.config import ApiKey, JudgeConfig, TargetConfig, Url
 BOUND = re.compile(r"\s*(>=|<=|==|>|<)?\s*([-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]{1,2})?)\s*")
 TOLERANCE = re.compile(r"\s*((?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]{1,2})?)\s*(%?)\s*")
 
+TOOLS = ("promptfoo", "pytest", "junit")
+_NOT_FOR_TOOLS = ("send", "turns", "assertions", "tool_results", "dataset", "timeout")
+
 Repeats = Annotated[int, Field(ge=1, le=limits.REPEATS)]
 Assertions = Annotated[
     tuple[Assertion, ...],
@@ -82,6 +85,11 @@ class EvalSettings(FileModel):
     dataset: DatasetField | None = Field(None, description="One case a row.")
 
 
+class JunitConfig(FileModel):
+    command: Name = Field(description="A shell command that runs the tests, beside the config file.")
+    file: Name = Field(description="The JUnit XML file that it writes.")
+
+
 class EvalConfig(EvalSettings):
     id: Annotated[str, AfterValidator(_an_id)]
     skip: Reason = Field(None, description="Why this eval is not run for now.")
@@ -89,9 +97,18 @@ class EvalConfig(EvalSettings):
     turns: tuple[TurnConfig, ...] = ()
     assertions: Assertions = Field((), alias="assert", description="Checked on the last turn.")
     tool_results: Typed[dict[str, Any]] = Field(default_factory=dict, description="As on a turn, for every turn.")
+    promptfoo: Name | None = Field(None, description="A promptfoo config, which promptfoo runs.")
+    pytest: Name | None = Field(None, description="The tests that pytest runs, and any more of its arguments.")
+    junit: JunitConfig | None = Field(None, description="A command that runs tests and reports them as JUnit XML.")
 
     @model_validator(mode="after")
     def _has_a_message(self) -> Self:
+        if tools := [tool for tool in TOOLS if getattr(self, tool)]:
+            for key in (*tools[1:], *(key for key in _NOT_FOR_TOOLS if getattr(self, key))):
+                found = f"`{key.replace('assertions', 'assert')}` means nothing beside `{tools[0]}`"
+                advice = "`deadline` bounds the whole run" if key == "timeout" else "Give it an eval of its own"
+                raise ValueError(f"{found}, whose tool runs and grades the tests. {advice}")
+            return self
         if self.turns and self.send is not None:
             raise ValueError(f"eval `{self.id}` has both `send` and `turns`. Move the message into `turns`")
         if not self.turns and self.send is None and self.dataset is None:

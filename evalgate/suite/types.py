@@ -44,6 +44,15 @@ async def send_steps(case: Case, session: RecordingSession, grade: Grade) -> Non
 
 
 @dataclass(frozen=True)
+class Harness:
+    """Another tool, which runs and grades an eval's cases."""
+
+    tool: str
+    arguments: tuple[str, ...]
+    paths: tuple[Path, ...] = ()  # where its tests are, as far as the config says
+
+
+@dataclass(frozen=True)
 class Eval:
     id: str
     file: Path
@@ -65,10 +74,17 @@ class Eval:
     scripted: bool = False  # its messages and checks are known only as it runs
     imports_digest: str = ""
     load_fault: Fault | None = None  # its one case stands for all that could not be loaded
+    harness: Harness | None = None
+    runs_whole: bool = False  # its harness cannot run a case alone
+    unplanned: bool = False  # its one case stands for those that its harness has yet to name
 
     @property
     def where(self) -> str:
         return f"{self.file}:{self.line}"
+
+    @property
+    def has_unknown_checks(self) -> bool:
+        return bool(self.scripted or self.load_fault or self.harness)
 
     @cached_property
     def distinct_checks(self) -> list[Check]:
@@ -98,6 +114,17 @@ class Suite:
     def targets_without_url(self) -> list[str]:
         at_urls = (target for target in self.targets.values() if target.protocol.addressed_by == "url")
         return [target.name for target in at_urls if not target.config.url]
+
+    @property
+    def harnessed(self) -> list[Eval]:
+        """The evals that another tool is to run."""
+        return [eval_ for eval_ in self.evals if eval_.harness and not eval_.skip]
+
+    @property
+    def called_targets(self) -> dict[str, Target]:
+        """Those that evalgate itself talks to."""
+        names = {name for eval_ in self.evals if not eval_.harness for name in eval_.targets}
+        return {name: target for name, target in self.targets.items() if name in names}
 
     @property
     def has_foundry_project(self) -> bool:

@@ -14,6 +14,9 @@ def unheeded_settings(suite: Suite) -> Iterator[str]:
     for target in (target for target in suite.targets.values() if target.protocol.calls_agent):
         for cause in _of_target(target, suite):
             yield f"{suite.path}: target `{target.name}` {cause}."
+    for key in ("timeout", "concurrency") if len(suite.harnessed) == len(suite.evals) else ():
+        if key in suite.config.model_fields_set:
+            yield f"{suite.path}: `{key}` has no effect on another tool's suite. Set it in that tool."
     judge = suite.config.judge
     if suite.config.max_cost and suite.uses("judge") and not (judge and judge.price):
         yield f"{suite.path}: `max_cost` cannot be enforced for the judge, which has no `price`. Add one."

@@ -25,6 +25,7 @@ class Target:
     variables: str = ""  # the digest of its masked values that are settings, not credentials
     folder: Path = Path()  # of the config that it is from
     at_commit: str | None = None  # for one that `baseline-ref` gave, with that commit's own settings and files
+    stands_in_for: str | None = None  # the tools of a config that needs no target; it may give them a URL
 
     @cached_property
     def protocol(self) -> AgentProtocol:
@@ -68,12 +69,12 @@ class Target:
 
     def info(self, redactor: Redactor) -> TargetInfo:
         config = self.config
-        location, parts = self.protocol.location(), urlsplit(config.url or "")
+        location, parts = self.protocol.location() or self.stands_in_for or "", urlsplit(config.url or "")
         # Without defaults, so that a key added by a later release leaves the digest as it was.
         settings = config.model_dump(exclude=OPERATIONAL, exclude_defaults=True)
         return TargetInfo(
             name=self.name,
-            protocol=config.protocol,
+            protocol=self.stands_in_for or config.protocol,
             location=redactor.text(f"{location} at {self.at_commit[:7]}" if self.at_commit else location),
             url=redactor.text(f"{parts.scheme}://{location}{parts.path}") if config.url else None,
             model=redactor.value(config.model),

@@ -20,7 +20,7 @@ def test_what_one_of_four_legs_finds_enough_convinces_the_merge(kind):
 
 @every_kind
 def test_a_cloud_target_gets_a_few_batches(kind):
-    tally = simulate(Scenario(kind, "five steady cases fall to 30%", cases=50, cloud=True), 20)
+    tally = simulate(Scenario(kind, "five steady cases fall to 30%", cases=50, pace="batch"), 20)
     assert tally.most_rounds <= {"live": 5, "stored": 3, "both": 5}[kind]
     assert tally.red >= 16
 
@@ -36,7 +36,7 @@ scenarios = st.builds(
     repeats=st.integers(1, 3),
     ungraded=st.sampled_from([0, 0.5, 1]),
     budget=st.none() | st.integers(0, 150),
-    cloud=st.booleans(),
+    pace=st.sampled_from(["single", "batch", "whole"]),
 )
 
 
@@ -60,7 +60,7 @@ def test_rounds_that_are_cut_short_leave_no_gap_and_no_half_pair(kind, seed):
     scenario, rng = Scenario(kind, "one steady case falls to 0%", cases=6, budget=90), random.Random(seed)
     run = Run(scenario, manifest_of(scenario), rng)
     run.draw((key, "head", 1) for key in run.keys)
-    while wanted := wanted_trials(run.manifest, run.evidence, run.keys):
+    while wanted := wanted_trials(run.manifest, run.evidence, dict.fromkeys(run.keys, "single")):
         run.draw(rng.sample(wanted, rng.randint(1, len(wanted))))
     here, before = run.evidence.outcomes["head"], run.evidence.outcomes["baseline"]
     assert not any("." in outcomes for outcomes in (*here.values(), *before.values()))

@@ -121,7 +121,8 @@ def _turn_views(attempt: Attempt, length: int, *, private: bool) -> Iterator[Tur
     if not attempt.turns and checks:
         yield TurnView("", [], "", "", checks[last])
     for index, turn in enumerate(attempt.turns):
-        reply = WITHHELD if private else excerpt(turn.reply, length) if turn.reply.strip() else "(empty)"
+        nothing = "(empty)" if turn.message else ""  # another tool's test has no conversation
+        reply = WITHHELD if private else excerpt(turn.reply, length) if turn.reply.strip() else nothing
         yield TurnView(
             message=WITHHELD if private else excerpt(turn.message, length),
             folds=list(_folds(turn, length)),

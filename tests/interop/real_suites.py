@@ -1,0 +1,147 @@
+"""Suites on the real promptfoo, vitest, DeepEval and ADK, with scripted models. test_suites.py runs these."""
+
+import json
+import os
+import shutil
+import signal
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from tests.fakes.server import Response
+from tests.interop.parts import ROOT, installed
+
+QUIET = {"DEEPEVAL_TELEMETRY_OPT_OUT": "1", "NO_GCE_CHECK": "true", "DO_NOT_TRACK": "1"}
+EVALS = {
+    "promptfoo": {"promptfoo": "promptfooconfig.yaml"},
+    "vitest": {"junit": {"command": "vitest run --reporter=junit --outputFile=out.xml", "file": "out.xml"}},
+    "deepeval": {"pytest": "shop.py"},
+    "adk": {"pytest": "shop.py -p no:deepeval"},
+}
+
+
+@pytest.fixture
+def env(project, agent):
+    part = installed("suites")
+    (project.folder / "node_modules").symlink_to(part / "node_modules")
+    path = f"{part}/python/bin:{part}/node/bin:/usr/bin:/bin"
+    return QUIET | {"PATH": path, "HOME": str(project.folder), "MODEL_URL": agent.url}
+
+
+def scripted(**scripts):
+    """Each question's answers in turn, with the last for all that follow."""
+    asked = Counter()
+
+    def reply(question):
+        script = scripts.get(question, ["right"])
+        asked[question] += 1
+        answer = script[min(asked[question], len(script)) - 1]
+        return answer() if callable(answer) else answer
+
+    return reply
+
+
+def kill_tool():
+    """evalgate runs in this process, whose children are the tool and the shell that guards it."""
+    for child in Path(f"/proc/self/task/{os.getpid()}/children").read_text().split():
+        if b"read -r" not in Path(f"/proc/{child}/cmdline").read_bytes():
+            os.killpg(int(child), signal.SIGKILL)
+    return Response(status=400)
+
+
+@pytest.mark.parametrize("tool", EVALS)
+def test_noise_a_break_an_outage_and_a_kill(project, agent, env, tool):
+    shutil.copytree(ROOT / "tests/interop/suites" / tool, project.folder, dirs_exist_ok=True)
+    # Each trial is a process, so the level is one that six fresh trials can reach.
+    gate = {"mode": "regression", "false_alarm": 0.2}
+    project.config({"evals": [{"id": "shop", **EVALS[tool]}], "gate": gate, "retries": 0})
+
+    def run(*flags, **scripts):
+        agent.reply = scripted(**scripts)
+        agent.requests.clear()
+        done = project.run(*(flags or ("--baseline", "base")), env=env)
+        refund = [case for case in done.results["cases"] if "refund" in case["id"]]
+        return done, refund[0] if refund else None
+
+    assert run("--repeats", 5, "--out", "base")[0].code == 0
+
+    done, refund = run(refund=["wrong!", "right"])
+    assert (done.code, refund["disposition"], refund["excused"]) == (0, "behavior_failure", True), done.log
+    assert tool == "vitest" or agent.messages.count("track") == 1
+
+    done, refund = run(refund=["wrong!"])
+    assert (done.code, refund["change"], refund["id"] in done.summary) == (1, "regressed", True), done.log
+
+    done, _ = run(refund=[Response(status=400)], track=[Response(status=400)])
+    assert (done.code, done.results["counts"]["infrastructure_failure"]) == (3, 2), done.log
+
+    done, _ = run(track=[kill_tool])
+    assert (done.code, "was ended by signal 9" in done.log) == (3, True), done.log
+
+
+PROVIDER = """
+    module.exports = class {
+      constructor(options) { this.label = options.label; }
+      id() { return "shop"; }
+      async callApi(prompt) {
+        require("fs").appendFileSync("calls", `${this.label} ${prompt}\\n`);
+        const broken = this.label === "b" && prompt === "Tell 2" && !process.env.EVALGATE_URL.endsWith("base");
+        return { output: broken ? "wrong" : "right" };
+      }
+    };
+"""
+
+
+@pytest.mark.parametrize(("values", "narrowed"), [([{"q": 1}, {"q": 2}], True), ([{"q": ["1", "2"]}], False)])
+def test_promptfoo_runs_only_the_suspect_again_where_it_can_find_it(project, env, values, narrowed):
+    config = {
+        "prompts": ["Say {{q}}", "file://tell.txt"],
+        "providers": [{"id": "file://provider.js", "label": label} for label in "ab"],
+        "defaultTest": {"assert": [{"type": "equals", "value": "right"}]},
+        "tests": [{"description": "ask", "vars": each} for each in values],
+    }
+    project.write("evals/suite.json", json.dumps(config))
+    project.write("evals/tell.txt", "Tell {{q}}")
+    project.write("evals/provider.js", PROVIDER)
+    gate = {"mode": "regression", "max_extra_trials": 6 if narrowed else 2}
+    project.config({"evals": [{"id": "p", "promptfoo": "evals/suite.json"}], "gate": gate})
+    done = project.run("--url", "http://127.0.0.1:9/head", "--baseline-url", "http://127.0.0.1:9/base", env=env)
+    (failed,) = (case for case in done.results["cases"] if case["disposition"] != "passed")
+    assert failed["id"].endswith(" [evals/tell.txt, b]")
+    assert (failed["passes"], failed["baseline"]["passes"], failed["trials"]) == (0, *[4 if narrowed else 2] * 2)
+    calls = Counter((project.folder / "calls").read_text().splitlines())
+    assert len(calls) == 8
+    assert not narrowed or sorted(calls.values()) == [2] * 7 + [8]
+
+
+def test_a_grader_that_promptfoo_cannot_reach_is_an_outage(project, env):
+    grader = {"config": {"apiBaseUrl": "http://127.0.0.1:1", "apiKey": "unused", "maxRetries": 0}}
+    kinds = {"llm-rubric": "openai:chat:a", "not-llm-rubric": "openai:chat:a", "similar": "openai:embedding:a"}
+    tests = [{"assert": [{"type": kind, "value": "x", "provider": grader | {"id": by}}]} for kind, by in kinds.items()]
+    project.write("promptfooconfig.json", {"prompts": ["hi"], "providers": ["echo"], "tests": tests})
+    done = project.run("--config", "promptfooconfig.json", "--retries", 0, env=env)
+    assert (done.code, done.results["counts"]["infrastructure_failure"]) == (3, 3)
+
+
+def test_xdist_and_reruns_report_each_test_once(project, env):
+    tests = """
+        import os, pytest
+        def test_fails(): assert False
+        def test_dies(): os._exit(1)
+        @pytest.mark.flaky(reruns=1)
+        def test_passes(record_property):
+            record_property("quality", 4)
+            assert os.path.exists("seen") or not open("seen", "w")
+    """
+    project.write("test_a.py", tests)
+    project.config({"evals": [{"id": "q", "pytest": "test_a.py -n 2 -p no:deepeval"}], "retries": 0})
+    done = project.run(env=env)
+    assert list(done.dispositions.values()) == ["behavior_failure", "infrastructure_failure", "passed"]
+    assert "quality&nbsp;4" in done.summary
+
+
+def test_promptfoos_own_repeat_multiplies_ours(project, env):
+    project.write("suite.yaml", {"prompts": ["hi"], "providers": ["echo"], "evaluateOptions": {"repeat": 2}})
+    done = project.run("--config", "suite.yaml", "--repeats", 3, env=env)
+    assert (done.code, [case["passes"] for case in done.results["cases"]]) == (0, [3, 3])
