@@ -45,6 +45,10 @@ inputs:
     description: Run only the cases whose id is, or else contains, this text.
   tag:
     description: Run only the cases with any of these tags.
+  target:
+    description: Run only on these of the config's targets, one a line. It sets a status of its own.
+  failed:
+    description: Run only the cases that failed or could not run in the output folder's last run. It sets a status of its own.
   strict:
     description: Let soft assertions fail the gate too.
   concurrency:

@@ -48,13 +48,40 @@ def set_up(folder: Path, url: str) -> None:
     subprocess.run(script, shell=True, cwd=folder, check=True)
 
 
+def as_a_judge(folder: Path, url: str) -> None:
+    """Each question has a right answer and a wrong one, labelled by how they were made."""
+    pairs = zip(QUESTIONS, QUESTIONS[1:] + QUESTIONS[:1], strict=True)
+    rows = (
+        {"input": question, "expected": answer, "response": f"It is {said}.", "label": said == answer}
+        for (question, answer), (_, other) in pairs
+        for said in (answer, other)
+    )
+    (folder / "labels.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    config = json.loads((folder / "evalgate.yml").read_text())
+    config["evals"][0] |= {"labels": "labels.jsonl", "assert": [{"factuality": "{{ expected }}"}]}
+    # A model this small gives a verdict only if its server holds it to the form.
+    verdict = {"type": "object", "properties": {"choice": {"enum": ["correct", "partly_correct", "incorrect"]}}}
+    form = {"type": "json_schema", "json_schema": {"schema": verdict | {"required": ["choice"]}}}
+    body = {"max_tokens": 40, "temperature": 0, "response_format": form, "tools": [], "tool_choice": "none"}
+    config |= {"judge": {"url": url, "body": body, "concurrency": 4}, "gate": {"min_kappa": 0.6}, "retries": 0}
+    (folder / "evalgate.yml").write_text(json.dumps(config))
+    said = subprocess.run([evalgate()[0], "calibrate"], cwd=folder, capture_output=True, text=True).stdout
+    print(*(line for line in said.splitlines() if not line.startswith("    ")), sep="\n")
+    found = run(folder, GOOD)
+    print(found["verdict"], found["reasons"], f"after {found['spent']['head']['agent_calls']} calls to the agent")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("url")
     parser.add_argument("--runs", type=int, default=20)
+    parser.add_argument("--judge", action="store_true", help="try the model as a judge instead")
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         set_up(folder := Path(name), given.url)
+        if given.judge:
+            as_a_judge(folder, given.url)
+            return
         recorded = run(folder, GOOD, "--repeats", "5")
         print(f"One trial passes {recorded['repeats']['pass_one']:.0%} of the time on the base branch.")
         (folder / "evalgate-results").rename(folder / "stored")

@@ -9,6 +9,7 @@ import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from evalgate import pipeline
@@ -26,6 +27,11 @@ from evalgate.report.terminal import print_report
 from evalgate.store.folder import Store
 from evalgate.suite.trees import local_tree
 from evalgate.version import __version__
+
+_GRADERS = ("calibrate", "audit")  # the commands that grade with no agent, and the flags that they take
+_OF_GRADERS = {"config", "out", "name", "filter", "tag", "strict", "concurrency", "timeout", "retries", "deadline"}
+_OF_GRADERS |= {"max-cost", "foundry-endpoint", "judge-deployment"}
+_a_count = FLAGS["concurrency"].parse
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -75,16 +81,23 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"evalgate {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     by_name = {}
-    for command in (_run, _validate, _merge, _report, _init, _demo):
+    for command in (_run, _validate, _calibrate, _audit, _merge, _report, _init, _demo):
         name = command.__name__.lstrip("_")
         by_name[name] = commands.add_parser(name, help=command.__doc__, description=command.__doc__, allow_abbrev=False)
         by_name[name].set_defaults(command=command)
     for name, flag in FLAGS.items():
-        for each in (by_name["run"], by_name["validate"]):
+        for each in (by_name[command] for command in ("run", "validate", *(_GRADERS if name in _OF_GRADERS else ()))):
             if flag.shape == "switch":
                 each.add_argument(f"--{name}", dest=name, action="append_const", const="true", help=flag.help)
             else:
                 each.add_argument(f"--{name}", dest=name, action="append", metavar=flag.metavar, help=flag.help)
+    by_name["calibrate"].add_argument(
+        "--sample", type=Path, metavar="DIR", help="Write this run's replies out to label."
+    )
+    by_name["calibrate"].add_argument("--size", type=_a_count, default=100, help="Rows of each sample. Default: 100.")
+    by_name["audit"].add_argument("folder", type=Path, metavar="DIR", help="A run's output folder.")
+    by_name["audit"].add_argument("--judge", action="store_true", help="Call the judge where no other check notices.")
+    by_name["audit"].add_argument("--seed", type=int, default=0, help="Chooses the conversations and their damage.")
     by_name["merge"].add_argument("folders", nargs="+", type=Path, metavar="DIR", help="A leg's output folder.")
     by_name["report"].add_argument("folder", type=Path, metavar="DIR", help="A run's output folder.")
     by_name["init"].add_argument("--action", metavar="OWNER/REPO[@REF]", help="Default: where this was installed from.")
@@ -104,7 +117,7 @@ def _with(options: Options, settings: Settings) -> Settings:
 
 
 def _options(given: argparse.Namespace, settings: Settings) -> Options:
-    texts = {name: getattr(given, name) or [] for name in FLAGS}
+    texts = {name: getattr(given, name, None) or [] for name in FLAGS}
     options = parse_options(texts, "--{}")
     for name in (name for name, flag in FLAGS.items() if flag.shape == "one" and len(set(texts[name])) > 1):
         if "=" not in texts[name][-1]:
@@ -125,7 +138,7 @@ def _run(given: argparse.Namespace, settings: Settings) -> int:
 def _evaluate(settings: Settings) -> int:
     with claimed(settings.options.out_path):
         try:
-            with _with_tree(settings) as settings:
+            with _with_tree(pipeline.with_last_failures(settings)) as settings:
                 store = pipeline.run_suite(pipeline.load(settings), settings)
         except RunError as error:
             pipeline.record_refusal(error, settings)
@@ -156,7 +169,7 @@ def _show(store: Store, console: Console) -> int:
 
 def _validate(given: argparse.Namespace, settings: Settings) -> int:
     """Find every mistake in the config and its datasets, with no call to any agent."""
-    with _with_tree(_with(_options(given, settings), settings)) as settings:
+    with _with_tree(pipeline.with_last_failures(_with(_options(given, settings), settings))) as settings:
         suite = pipeline.load(settings, offline=True)
     for warning in (*suite.advice, *suite.notes):
         settings.console.warn(warning)
@@ -164,6 +177,28 @@ def _validate(given: argparse.Namespace, settings: Settings) -> int:
     sizes = [counted(len(suite.evals), "eval"), counted(cases, "case"), counted(len(suite.targets), "target")]
     settings.console.say(f"{suite.path} is valid: {', '.join(sizes)}.")
     return 0
+
+
+def _calibrate(given: argparse.Namespace, settings: Settings) -> int:
+    """Hold the checks against people's labels, or write a sample for them to label."""
+    from evalgate.trust import commands
+
+    settings = replace(_with(_options(given, settings), settings), only_grading=True)
+    suite = pipeline.load(settings)
+    if given.sample:
+        return commands.sample(given.sample, given.size, suite, settings)
+    return commands.calibrate(suite, settings, partial(pipeline.grade_given, settings=settings))
+
+
+def _audit(given: argparse.Namespace, settings: Settings) -> int:
+    """Spoil a run's passing conversations, and show which damage each eval misses."""
+    from evalgate.trust import audit, commands
+
+    settings = replace(_with(_options(given, settings), settings), only_grading=True)
+    grade = partial(pipeline.grade_given, settings=settings)
+    return commands.audit(
+        audit.Audit(given.folder, pipeline.load(settings), grade, given.seed), settings, judge=given.judge
+    )
 
 
 def _merge(given: argparse.Namespace, settings: Settings) -> int:

@@ -1,24 +1,29 @@
 """Wires the seams into the steps that both fronts take: suite -> conversations -> grades -> records -> outputs."""
 
 import asyncio
+import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AsyncExitStack, aclosing, chdir, suppress
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from evalgate.base.errors import CannotWrite, RunError, UsageError, writing
 from evalgate.base.git import has_changes
-from evalgate.base.records import EXIT_CODES, Manifest, Stop
+from evalgate.base.records import EXIT_CODES, Attempt, Manifest, Stop
 from evalgate.base.text import counted
 from evalgate.checks.check import GraderName
+from evalgate.config.options import Options
 from evalgate.config.settings import Settings
 from evalgate.foundry.usage import on_foundry, uses_foundry
+from evalgate.gate.agreement import distrust
 from evalgate.gate.verdict import decide
 from evalgate.net.urls import is_loopback
 from evalgate.python.discovery import python_evals
+from evalgate.python.functions import team_functions
 from evalgate.python.output import prints_through
 from evalgate.python.script import interrupting_blocked
 from evalgate.report.comment import check_template
@@ -26,11 +31,12 @@ from evalgate.report.outputs import template_digests, write_outputs
 from evalgate.report.report import Report
 from evalgate.run.context import RunContext
 from evalgate.run.engine import Engine, Producer, until_stopped
-from evalgate.run.graders import Grader, Graders, Judge
+from evalgate.run.graders import Grader, Graders, Judge, TeamCode
 from evalgate.run.plan import Job, bare_manifest, manifest_for
 from evalgate.run.ref_side import start_ref_side
 from evalgate.run.regrade import StoredConversations
 from evalgate.run.server import running
+from evalgate.run.similarity import Similarity
 from evalgate.run.workers import Workers
 from evalgate.store.baseline import StoredBaseline
 from evalgate.store.folder import MANIFEST, Store, remove_outputs
@@ -42,11 +48,27 @@ from evalgate.suite.load import load_suite
 from evalgate.suite.selection import selected
 from evalgate.suite.types import Eval, Suite
 from evalgate.targets.agent import Agent
-from evalgate.targets.model_client import ModelClient
+from evalgate.targets.model_client import ModelClient, client_for
 from evalgate.targets.target import Target
 
 if TYPE_CHECKING:
     from evalgate.foundry.service import Foundry
+    from evalgate.trust.given import Given
+
+    Answers = StoredConversations | Given  # they stand in for the agent
+
+
+def with_last_failures(settings: Settings) -> Settings:
+    """For `failed`. It is read before the folder is used again."""
+    if not settings.options.failed:
+        return settings
+    if (last := resumable(settings.options.out_path)) is None:
+        raise UsageError(
+            f"{settings.options.out_path}: holds no run whose failures could run again. Run without `--failed`."
+        )
+    cases = decide(last.manifest, last.evidence).cases
+    failures = frozenset(case.id for case in cases if case.disposition not in ("passed", "skipped"))
+    return replace(settings, last_failures=failures)
 
 
 def load(settings: Settings, *, offline: bool = False) -> Suite:
@@ -56,10 +78,10 @@ def load(settings: Settings, *, offline: bool = False) -> Suite:
         from evalgate.importers.translate import translate
 
         document = translate(document, settings)
-    suite = load_suite(document, settings, [python_evals], offline=offline)
+    suite = load_suite(document, settings, [python_evals], team_functions, offline=offline)
     if suite.config.report.template:
         check_template(suite.comment_template or "", suite.path.parent / suite.config.report.template)
-    if suite.harnessed:
+    if suite.harnessed and not settings.only_grading:
         from evalgate.harnesses.validation import require_tools
 
         require_tools(suite, settings)
@@ -88,8 +110,7 @@ def run_suite(suite: Suite, settings: Settings) -> Store:
         stored.make_way_for(store)
     try:
         run = RunContext(suite, settings, store, started)
-        with chdir(Path.cwd()):  # an eval may leave it
-            stop = asyncio.run(until_stopped(partial(_carry_out, run, stored, partial(_replan, run, baseline)), run))
+        stop = _distrust(run, baseline) or _run(run, stored, partial(_replan, run, baseline))
         _seal(store, stop=_redacted(stop, settings), duration_s=round(time.monotonic() - started, 2))
         if suite.config.mlflow and not (stop and stop.cancelled):
             from evalgate.mlflow.reporter import report_to_mlflow
@@ -101,6 +122,52 @@ def run_suite(suite: Suite, settings: Settings) -> Store:
     except SystemExit:  # its code could be 0
         _seal(store, stop=Stop(verdict="inconclusive", message="a task that an eval started called `sys.exit`"))
     return store
+
+
+def _run(
+    run: RunContext, answers: "Answers | None", replan: Callable[[Eval], None], *, models: bool = True
+) -> Stop | None:
+    with chdir(Path.cwd()):  # an eval may leave it
+        return asyncio.run(until_stopped(partial(_carry_out, run, answers, replan, models), run))
+
+
+def _distrust(run: RunContext, baseline: StoredBaseline | None) -> Stop | None:
+    """Why `min_kappa` allows no verdict. It is asked before any call to the agent."""
+    if (least := run.suite.gate.min_kappa) is None:
+        return None
+    from evalgate.trust.calibration import calibrate
+
+    manifest, known = run.store.manifest, baseline.agreement if baseline else ()
+    try:
+        grade = partial(grade_given, settings=run.settings)
+        tables = calibrate(run.suite, manifest.judges, grade, [*known, *manifest.agreement.values()]).tables
+    except RunError as error:
+        return error.stop
+    run.store.amend(agreement=tables)
+    cause = next(distrust(tables, least), None)
+    return Stop(verdict="inconclusive", message=cause) if cause else None
+
+
+def grade_given(given: "Given", settings: Settings) -> Iterator[Attempt]:
+    """In a folder of its own, which is gone once its records are read."""
+    own = settings.options
+    options = Options(config=own.config, foundry_endpoint=own.foundry_endpoint, judge_deployment=own.judge_deployment)
+    settings = replace(settings, options=options, only_grading=True, baseline_tree=None)
+    with tempfile.TemporaryDirectory(prefix="evalgate-") as folder:
+        store = Store.create(Path(folder), manifest_for(given.suite, settings))
+        run = RunContext(given.suite, settings, store, time.monotonic())
+        stop = _run(run, given, lambda _: None, models=given.with_models)
+        try:
+            if stop and stop.cancelled:
+                raise KeyboardInterrupt
+            if stop and stop.verdict == "invalid":
+                raise UsageError(stop.message)
+            if stop:
+                settings.console.warn(stop.message.partition(". Once it is back")[0])
+            keys = (key for each in store.manifest.evals for key in product(each.cases, each.targets))
+            yield from (store.read(tries[-1].id) for key in keys if (tries := store.evidence.tries(key)))
+        finally:
+            store.seal()
 
 
 def _settled(suite: Suite, settings: Settings, stored: StoredConversations | None, resuming: Store | None) -> Suite:
@@ -124,11 +191,11 @@ def _settled(suite: Suite, settings: Settings, stored: StoredConversations | Non
     return without_self_baselines(suite)
 
 
-async def _carry_out(run: RunContext, stored: StoredConversations | None, replan: Callable[[Eval], None]) -> None:
+async def _carry_out(run: RunContext, stored: "Answers | None", replan: Callable[[Eval], None], models: bool) -> None:
     """Gives each seam its implementations, and runs the engine on them."""
     suite, settings = run.suite, run.settings
     async with AsyncExitStack() as stack:
-        if any(eval_.scripted for eval_ in suite.evals):
+        if any(eval_.scripted or eval_.functions for eval_ in suite.evals):
             stack.enter_context(prints_through(settings.console, private=run.store.manifest.private))
             stack.enter_context(interrupting_blocked(lambda: run.seconds_left < 0 or bool(settings.cancellation.cause)))
         await stack.enter_async_context(run.progress.showing())
@@ -137,11 +204,11 @@ async def _carry_out(run: RunContext, stored: StoredConversations | None, replan
                 running(suite.config.server, run.runtime.folder, settings, private=run.runtime.private)
             )
         foundry = None
-        if uses_foundry(suite, settings):
+        if models and uses_foundry(suite, settings):
             from evalgate.foundry.service import Foundry
 
             foundry = await stack.enter_async_context(Foundry(run))
-        graders = await _graders(run, foundry, stack)
+        graders = await _graders(run, foundry, stack) if models else Graders({"code": TeamCode()})
         agent_for = partial(stored.agent_for, run.runtime) if stored else await _agents(run, foundry, stack)
         workers = Workers(run, graders, agent_for)
         in_cloud = [name for name, target in suite.called_targets.items() if target.in_cloud and not stored]
@@ -187,7 +254,7 @@ async def _agents(run: RunContext, foundry: "Foundry | None", stack: AsyncExitSt
 
 
 async def _graders(run: RunContext, foundry: "Foundry | None", stack: AsyncExitStack) -> Graders:
-    graders: dict[GraderName, Grader] = {}
+    graders: dict[GraderName, Grader] = {"code": TeamCode()}
     judge = run.suite.config.judge
     model = ModelClient.at_url(judge, run.runtime) if judge and judge.url else foundry and foundry.judge_model()
     if model:
@@ -195,7 +262,10 @@ async def _graders(run: RunContext, foundry: "Foundry | None", stack: AsyncExitS
         graders["judge"] = Judge(model)
     if foundry and run.suite.uses("evaluator"):
         graders["evaluator"] = await foundry.evaluators()
-    return Graders(graders)
+    if (embeddings := run.suite.config.embeddings) and embeddings.url:
+        client = await stack.enter_async_context(aclosing(client_for(embeddings, run.runtime, "/embeddings")))
+        graders["embeddings"] = Similarity(embeddings, client)
+    return Graders(graders, model or None)
 
 
 def _manifest(suite: Suite, settings: Settings, baseline: StoredBaseline | None) -> Manifest:
@@ -208,7 +278,7 @@ def _manifest(suite: Suite, settings: Settings, baseline: StoredBaseline | None)
 def _replan(run: RunContext, baseline: StoredBaseline | None, planned: Eval) -> None:
     """Puts an eval whose cases are now known in the place of its stand-in."""
     evals = tuple(planned if eval_.id == planned.id else eval_ for eval_ in run.suite.evals)
-    run.suite = selected(replace(run.suite, evals=evals), run.settings.options.selection)
+    run.suite = selected(replace(run.suite, evals=evals), run.settings)
     manifest = _manifest(run.suite, run.settings, baseline)
     evals_now = with_known_cases(run.store, manifest)
     run.store.amend(evals=evals_now, targets=manifest.targets, baseline=manifest.baseline, guide=manifest.guide)

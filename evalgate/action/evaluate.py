@@ -38,6 +38,7 @@ def evaluate(step: Step) -> Store:
         tree = tree_for(step, subject, ref)
         options = replace(step.settings.options, baseline_ref=ref if tree else None)
         step.settings = replace(step.settings, options=options, baseline_tree=tree)
+    step.settings = pipeline.with_last_failures(step.settings)
     suite = pipeline.load(step.settings)
     if not (holds_subject or step.regraded):
         refuse_agents_in_workspace(suite)

@@ -3,7 +3,6 @@
 import os
 from dataclasses import replace
 from fnmatch import fnmatchcase
-from pathlib import Path
 
 from evalgate.action.step import Step
 from evalgate.base.git import git_folder
@@ -23,10 +22,7 @@ def with_touched_files(step: Step, subject: Subject, suite: Suite) -> Suite:
         return suite
     git = git_folder(suite.path.resolve().parent)
     root = git.parent if git else step.workflow.workspace.resolve()
-    datasets = (Path(eval_.dataset.source) for eval_ in suite.evals if eval_.dataset)
-    used = {
-        os.path.relpath(path.resolve(), root) for path in (suite.path, *(each.file for each in suite.evals), *datasets)
-    }
+    used = {os.path.relpath(path.resolve(), root) for each in suite.evals for path in (suite.path, *each.files)}
     # By pattern too, since a file of evals that was deleted is no longer among the suite's.
     globs = (PYTHON_EVALS, "evals/**/evalgate.yml") if suite.config.python is None else suite.config.python
     patterns = [os.path.relpath(suite.path.resolve().parent / each.replace("**/", "*"), root) for each in globs]

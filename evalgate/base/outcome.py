@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from evalgate.base.errors import TryFailed
-from evalgate.base.records import CheckResult, Fault, Turn
+from evalgate.base.records import CheckResult, Fault, Spent, Turn
 
 
 def now() -> str:
@@ -27,6 +27,7 @@ class Outcome:
     carried: list[CheckResult] = field(default_factory=list)  # judges' results of an earlier try of these turns
     reads_tools: bool = False  # an eval looked at the tool calls itself
     retry_after_s: float | None = None
+    simulated_user: Spent | None = None
     regraded: bool = False
     started_at: str = field(default_factory=now)
 

@@ -143,6 +143,11 @@ class JudgeInfo(Record):
     digest: str  # of the model and its settings
 
 
+class Spent(Record):
+    usage: Usage | None = None
+    cost_usd: float | None = None
+
+
 class Attempt(Record):
     """One try of one trial. A trial is decided by its last try."""
 
@@ -163,6 +168,15 @@ class Attempt(Record):
     checks: tuple[CheckResult, ...] = ()
     fault: Fault | None = None
     skip_reason: str | None = None
+    simulated_user: Spent | None = None
+
+
+class RowTraits(Record):
+    """What a dataset's row says of its case, beyond what the eval does."""
+
+    tags: tuple[str, ...] = ()
+    critical: bool = False
+    description: str | None = None
 
 
 class PlannedEval(Record):
@@ -180,6 +194,12 @@ class PlannedEval(Record):
     runs_whole: bool = False  # each extra trial is a run of all its cases, so there are few
     scores: tuple[str, ...] = ()  # the names of those that are known before it runs
     cases: dict[str, str]  # case id -> digest of its definition
+    rows: dict[str, RowTraits] = Field(default_factory=dict)  # by case id
+
+    def for_case(self, case: str) -> "PlannedEval":
+        if (own := self.rows.get(case)) is None:
+            return self
+        return self.model_copy(update={"tags": (*self.tags, *own.tags), "critical": self.critical or own.critical})
 
 
 class Threshold(Record):
@@ -217,6 +237,8 @@ class GateRules(Record):
     max_extra_trials: int | None = None
     on_doubt: Literal["pass", "inconclusive"] = "pass"
     watch: tuple[Watch, ...] = ()
+    by_tag: dict[str, float] = Field(default_factory=dict)
+    min_kappa: float | None = None
 
 
 class Origin(Record):
@@ -233,12 +255,15 @@ class Origin(Record):
 class Selection(Record):
     filter: str | None = None  # several stand on a line each
     tags: tuple[str, ...] = ()
+    targets: tuple[str, ...] = ()
+    failed: bool = False  # only the cases that did not pass last time
 
     @property
     def label(self) -> str | None:
         """Such as "tag smoke"; null for the whole suite."""
-        parts = [f"tag {', '.join(self.tags)}"] if self.tags else []
-        return "; ".join([*parts, f"filter {', '.join(self.filters)}"] if self.filter else parts) or None
+        named = {"target": self.targets, "tag": self.tags, "filter": self.filters}
+        parts = [f"{kind} {', '.join(names)}" for kind, names in named.items() if names]
+        return "; ".join(parts + ["last failures"] * self.failed) or None
 
     @property
     def filters(self) -> list[str]:
@@ -326,6 +351,17 @@ class Regraded(Record):
     started_at: str | None = None
 
 
+class Agreement(Record):
+    """An eval's verdicts on labelled replies, against the labels."""
+
+    digest: str  # of all that it rests on: the labels, the checks, their code and the judge
+    both_passed: int = 0
+    both_failed: int = 0
+    wrongly_passed: int = 0
+    wrongly_failed: int = 0
+    ungraded: int = 0
+
+
 class Manifest(Record):
     format: Literal["evalgate/manifest/v1"] = Field("evalgate/manifest/v1", alias="schema")
     version: str
@@ -353,6 +389,7 @@ class Manifest(Record):
         str, ...
     ] = ()  # those of the suite that the pull request changes, if nothing stored can tell more
     sent_to_baseline: tuple[str, ...] = ()  # the keys of this run's targets that a live baseline got too
+    agreement: dict[str, Agreement] = Field(default_factory=dict)  # by eval
     trend: tuple[TrendPoint, ...] = ()
     datasets: tuple[Lineage, ...] = ()
     remote_runs: tuple[RemoteRun, ...] = ()

@@ -1,21 +1,24 @@
 """An assertion as users write it: one check, with its modifiers beside it."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self, get_args
 
 from pydantic import Field, create_model, field_validator, model_validator
 
 from evalgate.checks.catalog import CHECK_TYPES
-from evalgate.checks.check import CheckType, Scale
+from evalgate.checks.check import CheckType, Need, Scale
 from evalgate.checks.text import compile_regex
 from evalgate.config.file_model import FileModel, Name, Share, Typed
 from evalgate.config.jsonpath import JsonPath
 
 _ALWAYS = {"soft", "negate", "name", "scope"}
+BareName = Literal["succeeded", "grounded", "relevant", "refuses"]  # these need no value
 
 
 def _modifiers_of(check_type: CheckType) -> set[str]:
-    return _ALWAYS | check_type.modifiers | ({"at_least", "at_most"} if check_type.scale else set())
+    reads_text = "extract" in check_type.modifiers and check_type.grader == "local"
+    bounds = {"at_least", "at_most"} if check_type.scale else set()
+    return _ALWAYS | check_type.modifiers | bounds | ({"of", "tool"} if reads_text else set())
 
 
 if TYPE_CHECKING:
@@ -35,6 +38,9 @@ class Assertion(_CheckKeys):
     ignore_case: bool = False
     extract: Name | None = Field(None, description="Check the first group of this regex's last match.")
     json_path: JsonPath | None = Field(None, description="Check this part of a JSON reply.")
+    of: Literal["reply", "context", "tool_results", "arguments"] = Field("reply", description="The text to check.")
+    tool: Name | None = Field(None, description="With `of`: only this tool's calls.")
+    order: Literal["in_order", "exact", "any"] = Field("in_order", description="How `tool_sequence` must match.")
     tolerance: float | None = Field(None, ge=0, description="How far off `number` may be.")
     arguments: Typed[dict[str, Any] | str | None] = Field(
         None, alias="with", description="Arguments that the call must include, or an evaluator's parameters."
@@ -45,7 +51,7 @@ class Assertion(_CheckKeys):
     @model_validator(mode="before")
     @classmethod
     def _bare_name(cls, value: Any) -> Any:
-        return {"succeeded": True} if value == "succeeded" else value
+        return {str(value): True} if value in get_args(BareName) else value
 
     @field_validator("extract")
     @classmethod
@@ -65,6 +71,10 @@ class Assertion(_CheckKeys):
             takers = ", ".join(kind for kind, check_type in CHECK_TYPES.items() if stray in _modifiers_of(check_type))
             key = Assertion.model_fields[stray].alias or stray
             raise ValueError(f"`{key}` means nothing for `{self.kind}`. Remove it; it goes with {takers}")
+        if self.tool and not self.reads_calls:
+            raise ValueError(
+                "`tool` says whose arguments or results to check. Add `of: arguments` or `of: tool_results`"
+            )
         check_bounds(self.kind, self.type.scale, self.at_least, self.at_most, soft=self.soft)
         return self
 
@@ -75,6 +85,14 @@ class Assertion(_CheckKeys):
     @cached_property
     def type(self) -> CheckType:
         return CHECK_TYPES[self.kind]
+
+    @property
+    def reads_calls(self) -> bool:
+        return self.of in ("tool_results", "arguments")
+
+    @property
+    def needs(self) -> Need | None:
+        return "tools" if self.reads_calls else self.type.needs
 
     @property
     def bounded(self) -> bool:

@@ -1,8 +1,9 @@
 """Every type of check, by the key that names it."""
 
 from evalgate.base.records import CheckResult
-from evalgate.checks import budgets, judged, structure, text, tools
+from evalgate.checks import budgets, judged, retrieval, structure, text, tools
 from evalgate.checks.check import CheckType, GraderName
+from evalgate.config.columns import WHOLE_ROW
 
 _EVALUATOR = CheckType(
     "foundry",
@@ -14,8 +15,19 @@ _EVALUATOR = CheckType(
     columns=("expected", "ground_truth", "context", "tool_definitions", "expected_actions"),
     score_name=lambda evaluator: evaluator.removeprefix("builtin."),
 )
-_DECLARED = (value for module in (text, structure, tools, budgets, judged) for value in vars(module).values())
-CHECK_TYPES = {value.name: value for value in (*_DECLARED, _EVALUATOR) if isinstance(value, CheckType)}
+_OWN_FUNCTION = CheckType(
+    "python",
+    "Your own check, as `file.py:function`.",
+    lambda check: f"to satisfy {check.expected.name}",
+    grader="code",
+    scale="own",
+    columns=(WHOLE_ROW,),
+    score_name=lambda reference: reference.rpartition(":")[2],
+)
+_DECLARED = (
+    value for module in (text, structure, tools, retrieval, budgets, judged) for value in vars(module).values()
+)
+CHECK_TYPES = {value.name: value for value in (*_DECLARED, _EVALUATOR, _OWN_FUNCTION) if isinstance(value, CheckType)}
 
 
 def grader_of(result: CheckResult) -> GraderName:

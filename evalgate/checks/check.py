@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from evalgate.checks.assertion import Assertion
     from evalgate.checks.judged import Rubric
 
-GraderName = Literal["local", "judge", "evaluator"]
+GraderName = Literal["local", "judge", "evaluator", "embeddings", "code"]
 Need = Literal["tools", "usage", "cost"]
 Scale = Literal["count", "share", "own"]
 PASS_MARK = 0.5  # of a score from 0 to 1
@@ -42,6 +42,7 @@ class Transcript:
     row: Columns
     system: str | None = None
     broken_off: Sequence[Sequence[Turn]] = ()  # tries of the same trial that did not reach their end
+    history: Sequence[Mapping[str, Any]] = ()  # messages that stood before the first turn
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,6 +65,7 @@ class Subject:
     turns: Sequence[Turn]
     value: Any
     is_json: bool = False  # picked by `json_path`, so already parsed
+    parts: Sequence[Any] | None = None  # with `of`: the context, or each call's arguments or result
 
     @property
     def text(self) -> str:
@@ -91,6 +93,12 @@ def several_texts(value: Any) -> tuple[str, ...]:
     return tuple(map(as_text, items))
 
 
+def switched_on(value: Any) -> bool:
+    if not value:
+        raise ValueError("it takes no value. For the opposite, write `true` and add `not: true`")
+    return True
+
+
 def quoted(*texts: str) -> str:
     return ", ".join(f'"{text}"' for text in texts)
 
@@ -110,6 +118,7 @@ class CheckType:
     grader: GraderName = "local"
     written_as: Any = str | None  # the type of its value in YAML
     prepare: Callable[[Any], Any] = one_text  # validates the expected value; raises ValueError
+    takes_list: bool = False
     modifiers: Set[str] = frozenset()  # beyond the bounds, and those that every check takes
     scale: Scale | None = None  # of what the bounds measure; null: it takes none
     needs: Need | None = None  # what the target must report
@@ -132,6 +141,7 @@ def _not_a_bare_list(value: Any) -> Any:
 
 
 AnyJson = Annotated[Any, BeforeValidator(typed)]
-TextList = Annotated[list[str] | str | None, BeforeValidator(_not_a_bare_list)]
-TAKES_LIST: Mapping[str, Any] = {"written_as": TextList, "prepare": several_texts}
+NOT_A_BARE_LIST = BeforeValidator(_not_a_bare_list)
+TextList = Annotated[list[str] | str | None, NOT_A_BARE_LIST]
+TAKES_LIST: Mapping[str, Any] = {"written_as": TextList, "prepare": several_texts, "takes_list": True}
 SEARCHES: Mapping[str, Any] = {"modifiers": PICKS, "lasts": True, "loosens": True}  # a check that looks for text

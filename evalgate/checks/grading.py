@@ -1,22 +1,23 @@
 """Grades one check. The modifiers are applied here, once, for every type of check."""
 
 import re
-from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from evalgate.base.cpu_limit import TooSlow, bounded_time
-from evalgate.base.json_values import as_text, is_blank, parse_json
+from evalgate.base.cpu_limit import TooSlow
+from evalgate.base.json_values import as_text, is_blank
 from evalgate.base.records import CheckResult, Turn
-from evalgate.base.text import joined
+from evalgate.base.text import clip, joined
 from evalgate.checks.assertion import Assertion, bounds_in_words, within
 from evalgate.checks.check import Check, Finding, Missed, Subject, Transcript, Ungradable
-from evalgate.checks.likeness import composed, difference
-from evalgate.checks.text import compile_regex, refuse_wrapped_json
-from evalgate.config import jsonpath
+from evalgate.checks.likeness import difference
+from evalgate.checks.picking import pick
+from evalgate.checks.tools import summarize
 
 _LOOKS_AHEAD = re.compile(r"(?<!\\)\$|\\Z|\(\?!")  # so more text can unmatch it
+_LONGEST_ACTUAL = 2000  # of a context or a result, which the turn holds whole
 NO_FINDING = (Missed, Ungradable, TooSlow, RecursionError)
 
 
@@ -37,15 +38,30 @@ def grade(check: Check, transcript: Transcript, turn: int) -> CheckResult:
 def _grade_on(check: Check, turns: Sequence[Turn], turn: int) -> CheckResult:
     try:
         subject = pick(check, turns, turn)
-        return conclude(check, turn, find(check, subject), subject)
+        whole = conclude(check, turn, find(check, subject), subject)
+        return next(_broken_by_a_part(check, turn, subject), whole) if whole.passed else whole
     except NO_FINDING as cause:
-        return without_finding(check, turn, cause)
+        found = without_finding(check, turn, cause)
+        return found if check.spec.of == "reply" else found.model_copy(update={"actual": "nothing to check"})
+
+
+def _broken_by_a_part(check: Check, turn: int, subject: Subject) -> Iterator[CheckResult]:
+    """A ban holds for each call or document by itself, and not only for all of them as one text."""
+    is_ban = check.spec.negate and not check.spec.bounded
+    for part in subject.parts or () if is_ban else ():
+        for piece in (part, *part) if isinstance(part, list) else (part,):
+            alone = Subject(subject.turns, piece, is_json=not isinstance(piece, str) or subject.is_json)
+            with suppress(Missed):
+                if not (found := conclude(check, turn, find(check, alone), alone)).passed:
+                    yield found
 
 
 def find(check: Check, subject: Subject) -> Finding:
     test = check.spec.type.test
     if test is None:
-        raise Ungradable("there is no judge. Add `judge: {url: ..., model: ...}`")
+        key = "embeddings" if check.spec.type.grader == "embeddings" else "judge"
+        missing = "model for embeddings" if key == "embeddings" else key
+        raise Ungradable(f"there is no {missing}. Add `{key}: {{url: ..., model: ...}}`")
     finding = test(check, subject)
     if not check.spec.type.loosens or _reads_alike(check, subject):
         return finding
@@ -70,7 +86,7 @@ def lasting_failure(check: Check, transcript: Transcript, turn: int) -> CheckRes
     for turns in transcript.broken_off if _fails_for_good(check) else ():
         answered = [each for each in turns if not each.unanswered]
         # The unanswered turn has no text, and may lack what a budget adds up.
-        for seen in (answered,) if "extract" in spec.type.modifiers else (turns, answered):
+        for seen in (answered,) if "extract" in spec.type.modifiers and not spec.reads_calls else (turns, answered):
             in_reach = seen and (spec.scope == "conversation" or turn < len(seen))
             if in_reach and (found := _grade_on(one_sided, seen, turn)).passed is False:
                 reason = joined("; ", found.reason, "seen in a try that then broke off")
@@ -81,7 +97,14 @@ def lasting_failure(check: Check, transcript: Transcript, turn: int) -> CheckRes
 def _fails_for_good(check: Check) -> bool:
     spec = check.spec
     looks_ahead = spec.kind == "matches" and _LOOKS_AHEAD.search(check.expected)
-    if spec.type.lasts is None or spec.extract or spec.json_path or looks_ahead or check.expected is False:
+    if (
+        spec.type.lasts is None
+        or spec.extract
+        or spec.json_path
+        or looks_ahead
+        or check.expected is False
+        or spec.order == "exact"
+    ):
         return False
     # What is counted only grows.
     return (spec.at_most is None) == spec.negate if spec.bounded else spec.type.lasts == spec.negate
@@ -91,27 +114,6 @@ def without_finding(check: Check, turn: int, cause: Exception) -> CheckResult:
     if isinstance(cause, Missed):
         return result(check, turn, passed=False, score=0.0, reason=str(cause))
     return result(check, turn, passed=None, reason=str(cause))
-
-
-def pick(check: Check, turns: Sequence[Turn], turn: int) -> Subject:
-    spec = check.spec
-    in_scope = turns if spec.scope == "conversation" else turns[turn : turn + 1]
-    value = "\n\n".join(each.reply for each in in_scope)
-    if spec.extract:
-        with bounded_time():
-            last = deque(compile_regex(composed(spec.extract), spec.ignore_case).finditer(composed(value)), maxlen=1)
-        if not last or (value := last[0][1 if last[0].re.groups else 0]) is None:
-            raise Missed(f"`extract` found nothing for /{spec.extract}/")
-    if not spec.json_path:
-        return Subject(in_scope, value)
-    try:
-        found = jsonpath.find(spec.json_path, parse_json(value))
-    except ValueError as error:
-        refuse_wrapped_json(value)
-        raise Missed(f"`json_path` needs JSON: {error}") from None
-    if not found:
-        raise Missed(f"`json_path` found nothing at {spec.json_path}")
-    return Subject(in_scope, found[0] if len(found) == 1 else found, is_json=True)
 
 
 def conclude(check: Check, turn: int, finding: Finding, subject: Subject | None = None) -> CheckResult:
@@ -124,6 +126,10 @@ def conclude(check: Check, turn: int, finding: Finding, subject: Subject | None 
         passed, reason = False, finding.near.reason
     if subject and actual is None and (spec.extract or spec.json_path):
         actual = subject.text
+    if subject and spec.of == "arguments":  # their values may be a customer's
+        actual, reason = summarize(subject), None
+    elif subject and spec.of != "reply":
+        actual = clip(subject.text, _LONGEST_ACTUAL)
     score = float(passed) if finding.score is None else 1 - finding.score if spec.negate else finding.score
     found = {"score": score, "actual": actual, "reason": reason, "usage": finding.usage}
     capped = finding.score is not None and spec.at_most is not None and spec.at_least is None
@@ -146,10 +152,18 @@ def result(check: Check, turn: int, **outcome: Any) -> CheckResult:
         negated=spec.negate,
         whole_conversation=spec.scope == "conversation",
         expected=describe(check),
-        expected_arguments=check.arguments if spec.kind == "called_tool" else None,
+        expected_arguments=_expected_arguments(check),
         line=check.line,
         **outcome,
     )
+
+
+def _expected_arguments(check: Check) -> Any:
+    if check.spec.of == "arguments":
+        return check.spec.type.describe(check)
+    if check.spec.kind == "tool_sequence":
+        return [each.arguments for each in check.expected] if any(each.arguments for each in check.expected) else None
+    return check.arguments if check.spec.kind == "called_tool" else None
 
 
 def describe(check: Check) -> str:
@@ -157,9 +171,11 @@ def describe(check: Check) -> str:
     spec = check.spec
     details = [
         *bounds_in_words(spec.at_least, spec.at_most),
+        spec.of != "reply" and f"in the {spec.of.replace('_', ' ')}{f' of {spec.tool}' if spec.tool else ''}",
         spec.json_path and f"at {spec.json_path}",
         spec.ignore_case and "ignoring case",
         spec.scope == "conversation" and "in the whole conversation",
     ]
     shown = ", ".join(detail for detail in details if detail)
-    return f"{'not ' if spec.negate else ''}{spec.type.describe(check)}{f' ({shown})' if shown else ''}"
+    wanted = f"to pass `{spec.kind}`" if spec.of == "arguments" else spec.type.describe(check)
+    return f"{'not ' if spec.negate else ''}{wanted}{f' ({shown})' if shown else ''}"

@@ -96,10 +96,11 @@ def json_schema(check: Check, subject: Subject) -> Finding:
     from jsonschema.exceptions import best_match
 
     try:
-        document = subject.value if subject.is_json else parse_json(subject.value)
+        documents = subject.parts or [subject.value if subject.is_json else parse_json(subject.value)]
     except ValueError as error:
         refuse_wrapped_json(subject.value)
         return Finding(False, reason=f"not JSON: {error}")
     with bounded_time():
-        misfit = best_match(_compiled(check.expected)[0].iter_errors(document))
+        misfits = [best_match(_compiled(check.expected)[0].iter_errors(each)) for each in documents]
+    misfit = next(filter(None, misfits), None)
     return Finding(misfit is None, reason=None if misfit is None else f"at {misfit.json_path}: {misfit.message}")

@@ -84,6 +84,8 @@ class Options:
     url: tuple[str, ...] = _many("URL", "The agent's URL. With several HTTP targets: TARGET=URL.")
     filter: tuple[str, ...] = _many("TEXT", "Run only the cases whose id is, or else contains, any of these texts.")
     tag: tuple[str, ...] = _many("TAG", "Run only the cases with any of these tags.")
+    target: tuple[str, ...] = _many("NAME", "Run only on these of the config's targets.")
+    failed: bool | None = _switch("Run only the cases that failed or could not run in the output folder's last run.")
     strict: bool | None = _switch("Let soft assertions fail the gate too.")
     concurrency: int | None = _one("N", "Cases in flight at once. Default: 8.", _whole_number(1))
     timeout: float | None = _one("SECONDS", "The limit for one whole try. Default: 120.", _positive)
@@ -119,8 +121,9 @@ class Options:
 
     @property
     def selection(self) -> Selection:
+        filters, tags, targets = (sorted(set(each)) for each in (filter(None, self.filter), self.tag, self.target))
         return Selection(
-            filter="\n".join(sorted(set(filter(None, self.filter)))) or None, tags=tuple(sorted(set(self.tag)))
+            filter="\n".join(filters) or None, tags=tuple(tags), targets=tuple(targets), failed=bool(self.failed)
         )
 
 
@@ -152,6 +155,8 @@ def parse_options(given: Mapping[str, Sequence[str]], label: str) -> Options:
         )
     if options.regrade and options.names_live_baseline:
         problems.append(f"{label.format('regrade')} calls no agent, but {baselines[0]} would. Keep one.")
+    if options.failed and options.resume:
+        problems.append(f"{label.format('failed')} starts a new run, and {label.format('resume')} does not. Keep one.")
     if options.repeats and options.repeats > limits.REPEATS:
         problems.append(f"{label.format('repeats')} is above the limit of {limits.REPEATS:,}. Lower it.")
     if problems:

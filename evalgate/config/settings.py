@@ -24,3 +24,10 @@ class Settings:
     discovering: bool = False  # the front finds the URL, and the config's must not stand in for it
     # A whole run of a base-branch commit: in regression mode it becomes the baseline.
     on_base_branch: bool = False
+    only_grading: bool = False  # as `calibrate` and `audit` do
+    last_failures: frozenset[str] = frozenset()  # the ids that `failed` selects
+
+    @property
+    def calls_no_agent(self) -> bool:
+        """So it needs no agent's URL, key or files."""
+        return self.only_grading or self.options.regrade is not None

@@ -13,7 +13,7 @@ from urllib.parse import parse_qsl, quote, urlsplit
 from evalgate.base.redaction import Redactor
 from evalgate.config.yaml_source import Document, Location
 
-SECTIONS = ("target", "targets", "judge", "foundry", "server", "mlflow")
+SECTIONS = ("target", "targets", "judge", "embeddings", "foundry", "server", "mlflow")
 
 _VARIABLE = re.compile(r"\$\$\{|\$\{(?:([A-Za-z_][A-Za-z0-9_]*)(?::-([^}]*))?\})?")
 _SECRET_NAME = re.compile(r"auth|key|token|secret|passw|cookie|bypass|^sig$|^code$", re.IGNORECASE)

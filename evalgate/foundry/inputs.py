@@ -177,5 +177,6 @@ def _shaped(name: str, value: Any) -> Any:
     if name == "tool_definitions" and isinstance(value, list | dict):
         return tool_definitions(value if isinstance(value, list) else [value])
     if name == "context" and isinstance(value, list):
-        return "\n\n".join(map(as_text, value))
+        texts = (each["text"] if isinstance(each, dict) and each.keys() == {"id", "text"} else each for each in value)
+        return "\n\n".join(map(as_text, texts))
     return as_text(value) if name in ("context", "ground_truth") else value

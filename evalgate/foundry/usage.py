@@ -16,5 +16,5 @@ def judges_on_foundry(suite: Suite) -> bool:
 
 
 def uses_foundry(suite: Suite, settings: Settings) -> bool:
-    calls_it = not settings.options.regrade and any(map(on_foundry, suite.targets.values()))
+    calls_it = not settings.calls_no_agent and any(map(on_foundry, suite.targets.values()))
     return calls_it or suite.uses("evaluator") or judges_on_foundry(suite)

@@ -143,6 +143,8 @@ def _beyond_the_cloud(eval_: Eval, suite: Suite) -> Iterator[str]:
     if eval_.skip or not any(suite.targets[name].in_cloud for name in eval_.targets):
         return
     causes = (f"case `{case.id}` {cause}" for case in eval_.cases if (cause := _not_carried(case)))
+    if eval_.setup or eval_.teardown:
+        causes = (f"eval `{eval_.id}` has `{key}`" for key in ("setup", "teardown") if getattr(eval_, key))
     if cause := f"eval `{eval_.id}` is in Python" if eval_.scripted else next(causes, None):
         yield f"{eval_.where}: a cloud run sends one message a case, but {cause}. Use `execution: direct`."
 
@@ -150,6 +152,8 @@ def _beyond_the_cloud(eval_: Eval, suite: Suite) -> Iterator[str]:
 def _not_carried(case: Case) -> str | None:
     if len(case.steps) > 1:
         return f"has {len(case.steps)} turns"
+    if case.history or case.simulation:
+        return f"has `{'history' if case.history else 'simulate'}`"
     if any(step.tool_results for step in case.steps):
         return "has `tool_results`"
     if any(len(canonical_json(step.message)) > ROW_BYTES for step in case.steps):

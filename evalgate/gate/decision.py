@@ -31,6 +31,11 @@ class CaseResult:
         return self.id, self.target
 
     @property
+    def description(self) -> str | None:
+        """Its row's own."""
+        return own.description if (own := self.eval.rows.get(self.id)) else None
+
+    @property
     def flaky(self) -> bool:
         return 0 < self.passes < self.trials
 
@@ -90,6 +95,18 @@ class EvalResult:
     counts: Counts
     metrics: Metrics
     excused: int = 0  # of its failures
+
+
+@dataclass(frozen=True)
+class TagResult:
+    tag: str
+    target: str
+    counts: Counts
+    floor: float | None
+
+    @property
+    def is_below_floor(self) -> bool:
+        return self.counts.pass_rate is not None and self.counts.pass_rate < (self.floor or 0)
 
 
 @dataclass(frozen=True)
@@ -201,3 +218,4 @@ class Decision:
     complete: bool = True  # false: it would be inconclusive, had nothing failed
     notes: tuple[str, ...] = ()  # what the replies give reason to doubt
     edits: SuiteEdits = SuiteEdits()
+    tags: tuple[TagResult, ...] = ()

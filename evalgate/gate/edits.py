@@ -8,6 +8,9 @@ from evalgate.base.records import JUDGED_BY_ANOTHER, BaselineInfo, GateRules, Ma
 from evalgate.base.text import listed
 from evalgate.gate.decision import CaseResult, SuiteEdits
 from evalgate.gate.evidence import FAIL, PASS, Evidence
+from evalgate.gate.tags import has_tag
+
+_GRADERS = {"evaluator": "judge of the evaluators", "embeddings": "model for embeddings"}
 
 
 def removed_from(manifest: Manifest) -> tuple[str, ...]:
@@ -58,16 +61,20 @@ def _looser(manifest: Manifest, stored: BaselineInfo) -> Iterator[str]:
         yield from _looser_rates(stored.gate, manifest.gate)
         if not manifest.selection.label:  # a part of the suite is not held to the rest's figures
             yield from _looser_figures(stored.gate, manifest.gate)
+            eased = (tag for tag, floor in stored.gate.by_tag.items() if manifest.gate.by_tag.get(tag, 0) < floor)
+            yield from (f"The floor for the tag `{tag}` is lower, or gone." for tag in eased)
     earlier = {planned.id: planned for planned in stored.evals}
     for planned in (each for each in manifest.evals if each.id in earlier and not each.unloadable):
-        yield from (f"Eval `{planned.id}` {change}." for change in _looser_eval(earlier[planned.id], planned))
+        yield from (
+            f"Eval `{planned.id}` {change}." for change in _looser_eval(earlier[planned.id], planned, manifest.gate)
+        )
 
 
 def _other_judges(manifest: Manifest, stored: BaselineInfo) -> Iterator[str]:
     for grader, judge in manifest.judges.items():
         if (before := stored.judges.get(grader, judge)).digest != judge.digest:
             other = f"`{judge.model}`, and was `{before.model}`" if before.model != judge.model else "set up otherwise"
-            yield f"The {'judge' if grader == 'judge' else 'judge of the evaluators'} is {other}."
+            yield f"The {_GRADERS.get(grader, 'judge')} is {other}."
 
 
 def _looser_rates(then: GateRules, now: GateRules) -> Iterator[str]:
@@ -80,6 +87,7 @@ def _looser_rates(then: GateRules, now: GateRules) -> Iterator[str]:
         "min_pass_rate": floors[1] < floors[0] and then.min_pass_rate != now.min_pass_rate,
         "max_infrastructure_rate": now.max_infrastructure_rate > then.max_infrastructure_rate,
         "max_skip_rate": now.max_skip_rate > then.max_skip_rate,
+        "min_kappa": or_else(now.min_kappa, -1) < or_else(then.min_kappa, -1),
         "strict": then.strict and not now.strict,
         "false_alarm": now.false_alarm < then.false_alarm,  # a fall must then be plainer to be confirmed
         "max_extra_trials": or_else(now.max_extra_trials, math.inf) < or_else(then.max_extra_trials, math.inf),
@@ -114,9 +122,16 @@ def _lets_more_pass(old: Threshold, new: Threshold) -> bool:
     )
 
 
-def _looser_eval(then: PlannedEval, now: PlannedEval) -> Iterator[str]:
+def _looser_eval(then: PlannedEval, now: PlannedEval, rules: GateRules) -> Iterator[str]:
+    def floored(planned: PlannedEval, case: str) -> set[str]:
+        return {tag for tag in rules.by_tag if has_tag(planned.for_case(case), tag)}
+
     if then.critical and not now.critical:
         yield "is no longer critical"
+    elif eased := [case for case in now.cases if then.for_case(case).critical > now.for_case(case).critical]:
+        yield f"has cases that are no longer critical: {listed(eased[:5])}"
+    if untagged := [case for case in now.cases if case in then.cases and floored(then, case) - floored(now, case)]:
+        yield f"has cases that lost a tag with a floor: {listed(untagged[:5])}"
     if now.known_failure and not then.known_failure:
         yield "is now a known failure"
     if now.min_passes and now.min_passes / now.repeats < (then.min_passes or then.repeats) / then.repeats:

@@ -43,6 +43,8 @@ class Spending:
     agent_cost_usd: float | None = None
     judge_tokens: int = 0
     judge_cost_usd: float | None = None
+    simulated_user_tokens: int = 0
+    simulated_user_cost_usd: float | None = None
 
 
 class Evidence:
@@ -101,6 +103,10 @@ class Evidence:
             spent.agent_tokens += (turn.usage and turn.usage.total) or 0
             if turn.cost_usd is not None:
                 spent.agent_cost_usd = (spent.agent_cost_usd or 0) + turn.cost_usd
+        if user := attempt.simulated_user:
+            spent.simulated_user_tokens += (user.usage and user.usage.total) or 0
+            if user.cost_usd is not None:
+                spent.simulated_user_cost_usd = (spent.simulated_user_cost_usd or 0) + user.cost_usd
         for check in attempt.checks:
             if check.carried_over:
                 continue

@@ -15,13 +15,14 @@ def case_results(evals: Iterable[PlannedEval], evidence: Evidence, side: Side = 
     """One result for each planned case, whether or not it ran."""
     for planned in evals:
         for case_id in planned.cases:
+            own = planned.for_case(case_id)
             for target in planned.targets:
                 trials = evidence.trials((case_id, target), side).values()
                 counted = tuple(entry for entry in trials if entry.trial <= planned.repeats)
                 yield CaseResult(
                     id=case_id,
                     target=target,
-                    eval=planned,
+                    eval=own,
                     disposition=_folded([entry.disposition for entry in counted], planned),
                     trials=sum(entry.graded for entry in trials),
                     passes=sum(entry.disposition == "passed" for entry in trials),

@@ -199,7 +199,7 @@ def samples_of(
                 elif digests.get(case) != digest:
                     absent = "changed" if case in digests else "new"
                 outcomes = ("" if absent else before.get(key, ""), here.get(key, ""))
-                if planned.known_failure and not planned.critical:  # it takes no part in any test
+                if planned.known_failure and not planned.for_case(case).critical:  # it takes no part in any test
                     outcomes = ("", "")
                 samples[key] = _sample(*outcomes, repeats, live, absent, hints.get(target, {}).get(case, ""), look)
     return samples

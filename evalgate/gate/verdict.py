@@ -14,6 +14,7 @@ from evalgate.gate.edits import suite_edits, with_edits_marked
 from evalgate.gate.evidence import Evidence
 from evalgate.gate.gaps import gaps_in
 from evalgate.gate.metrics import case_results, count, held_apart, measure, reliability
+from evalgate.gate.tags import has_tag, missed_floors, tag_results, unmeasured_floors
 from evalgate.gate.thresholds import measured_thresholds, missed_thresholds
 
 MOST_WARNINGS = 5
@@ -27,20 +28,28 @@ def decide(manifest: Manifest, evidence: Evidence) -> Decision:
     bounded = _first_trials(manifest, evidence) if manifest.records_baseline else cases
     thresholds = tuple(measured_thresholds(manifest, bounded))
     below_floor = list(_below_floor(manifest, bounded))
+    tags = tag_results(manifest, bounded)
     edits = suite_edits(manifest, evidence, cases)
     cases = _with_excuses(manifest, with_edits_marked(cases, edits), below_floor=bool(below_floor))
     failures = [
         *_failed_cases(manifest, cases, counts, comparison),
         *below_floor,
+        *missed_floors(manifest, tags),
         *_failed_critical(cases),
         *missed_thresholds(thresholds),
         *changes.drifted(manifest, comparison, "regressed"),
     ]
     if not failures and (failures := list(_none_passed(manifest, cases, evidence))):
         cases = _with_excuses(manifest, cases, below_floor=True)
+    for low in (each for each in tags if each.is_below_floor):
+        cases = [
+            replace(case, excused=False) if case.target == low.target and has_tag(case.eval, low.tag) else case
+            for case in cases
+        ]
     if failures and manifest.rules_version > 1:  # a red run spends no more trials on clearing its suspects
         cases = [replace(case, excused=False) if case.change == "undecided" else case for case in cases]
     gaps = [*gaps_in(manifest, cases, thresholds), *changes.drifted(manifest, comparison, "unsettled")]
+    gaps += unmeasured_floors(manifest, tags) if counts.graded else ()
     doubts = gaps + list(_blocking_doubt(manifest, cases, comparison))
 
     verdict: Verdict
@@ -57,7 +66,7 @@ def decide(manifest: Manifest, evidence: Evidence) -> Decision:
         reasons=tuple(reasons),
         counts=counts,
         cases=tuple(cases),
-        evals=tuple(_by_eval(cases)),
+        evals=tuple(_by_eval(manifest, cases)),
         metrics=measure(cases),
         thresholds=thresholds,
         comparison=comparison,
@@ -65,6 +74,7 @@ def decide(manifest: Manifest, evidence: Evidence) -> Decision:
         complete=not gaps,
         notes=tuple(_notes(manifest, evidence, cases)),
         edits=edits,
+        tags=tuple(tags),
     )
 
 
@@ -118,12 +128,13 @@ def _with_excuses(manifest: Manifest, cases: list[CaseResult], *, below_floor: b
     return list(map(judged, cases))
 
 
-def _by_eval(cases: Sequence[CaseResult]) -> Iterator[EvalResult]:
+def _by_eval(manifest: Manifest, cases: Sequence[CaseResult]) -> Iterator[EvalResult]:
     groups = defaultdict(list)
     for case in cases:
         groups[case.eval.id, case.target].append(case)
-    for (_, target), group in groups.items():
-        yield EvalResult(group[0].eval, target, count(group), measure(group), sum(case.excused for case in group))
+    planned = {each.id: each for each in manifest.evals}
+    for (eval_id, target), group in groups.items():
+        yield EvalResult(planned[eval_id], target, count(group), measure(group), sum(case.excused for case in group))
 
 
 def _failed_cases(

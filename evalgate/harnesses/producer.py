@@ -57,7 +57,10 @@ class HarnessRuns(Producer):
 
     def _filters(self) -> list[str]:
         """The run's own, if each is plainly about the names of this eval's cases."""
-        filters, prefix = self._run.settings.options.selection.filters, f"{self._eval.id}/"
+        settings, prefix = self._run.settings, f"{self._eval.id}/"
+        filters = settings.options.selection.filters or [
+            each for each in settings.last_failures if each.startswith(prefix)
+        ]
         others = tuple(f"{eval_.id}/" for eval_ in self._run.suite.evals if eval_.id != self._eval.id)
         own = [text for text in filters if text.startswith(prefix) or not text.startswith(others)]
         return [text.removeprefix(prefix) for text in own] if all(text.startswith(prefix) for text in own) else []

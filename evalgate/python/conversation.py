@@ -5,13 +5,14 @@ from collections.abc import Callable, Coroutine, Mapping, Sequence
 from functools import partial
 from typing import Any, NoReturn, TypeVar
 
-from evalgate.base.records import ToolCall, Turn
 from evalgate.checks import grading
 from evalgate.checks.check import Transcript
-from evalgate.datasets.prompts import INPUT_COLUMNS, prompt_of
 from evalgate.python.handle import Handle
 from evalgate.python.matchers import Matcher, graded, make_check, matched, satisfied
+from evalgate.python.view import TurnView
+from evalgate.suite.patterns import list_in
 from evalgate.suite.types import Grade
+from evalgate.targets.agent import Simulation
 from evalgate.targets.recording import RecordingSession
 
 _T = TypeVar("_T")
@@ -33,6 +34,19 @@ class Judges:
     def closed_qa(self, criterion: str, *, name: str | None = None) -> Coroutine[Any, Any, Handle]:
         return self._ask("closed_qa", criterion, name=name)
 
+    def grounded(self, *, name: str | None = None) -> Coroutine[Any, Any, Handle]:
+        """The score is the share of the reply's claims that the context or a tool's result supports. All must be."""
+        return self._ask("grounded", True, name=name)
+
+    def relevant(self, *, name: str | None = None) -> Coroutine[Any, Any, Handle]:
+        return self._ask("relevant", True, name=name)
+
+    def goal(self, goal: str, *, name: str | None = None) -> Coroutine[Any, Any, Handle]:
+        return self._ask("goal", goal, name=name)
+
+    def refuses(self, *, name: str | None = None) -> Coroutine[Any, Any, Handle]:
+        return self._ask("refuses", True, name=name)
+
     def __call__(
         self, prompt: str, choices: Mapping[str, float] | None = None, *, name: str | None = None
     ) -> Coroutine[Any, Any, Handle]:
@@ -40,10 +54,11 @@ class Judges:
         return self._ask("judge", prompt, name=name, choices=choices)
 
 
-class Conversation:
+class Conversation(TurnView):
     """One try of one case. evalgate creates it; a failed turn ends the eval as an infrastructure failure."""
 
     def __init__(self, session: RecordingSession, grade: Grade, filename: str, line: int) -> None:
+        super().__init__(session.case.row, session.outcome.turns)
         self._session = session
         self._outcome = session.outcome
         self._grade = grade
@@ -52,38 +67,6 @@ class Conversation:
         self._handles: list[Handle] = []
         self._unfinished: dict[Coroutine[Any, Any, Any], int] = {}  # each with the line of its call
         self.judge = Judges(self._judge)
-
-    @property
-    def row(self) -> Mapping[str, Any]:
-        """The dataset's row; empty without a dataset."""
-        return self._session.case.row
-
-    @property
-    def input(self) -> Any:
-        """The row's `inputs`, `input`, `query` or `question`."""
-        return self._column("inputs", *INPUT_COLUMNS)
-
-    @property
-    def expected(self) -> Any:
-        """The row's `expectations`, `expected`, `ground_truth` or `ideal`."""
-        return self._column("expectations", "expected", "ground_truth", "ideal")
-
-    @property
-    def user_turns(self) -> Sequence[str]:
-        """The user's messages in `input`, to send one by one."""
-        return prompt_of(self.input).messages
-
-    @property
-    def reply(self) -> str:
-        return self._last_turn().reply
-
-    @property
-    def tool_calls(self) -> Sequence[ToolCall]:
-        """Of the last turn, each with `name`, `arguments` and `result`."""
-        calls, self._outcome.reads_tools = self._last_turn().tool_calls, True
-        if calls is None:
-            raise ValueError("this target does not report tool calls")
-        return calls
 
     @property
     def session_id(self) -> str | None:
@@ -98,6 +81,17 @@ class Conversation:
             return (await self._session.send(message, tool_results or {})).reply
 
         return self._tracked(turn)
+
+    def simulate(self, goal: str, *, persona: str | None = None, max_turns: int = 5) -> Coroutine[Any, Any, Handle]:
+        """The judge's model plays the user from here on. Reaching the goal is the check that it gives."""
+        self._last_turn()
+        check = make_check("goal", goal, self._line(), scope="conversation")
+
+        async def conversation() -> Handle:
+            await self._session.simulate(Simulation(goal, persona, max_turns), {})
+            return self._kept(Handle(self._outcome.checks, await self._grade(check, len(self._turns) - 1), "share"))
+
+        return self._tracked(conversation)
 
     def reset(self) -> None:
         """Start a new conversation with the agent. What was recorded stays."""
@@ -115,6 +109,24 @@ class Conversation:
         """A call includes these arguments: objects match as subsets, lists item by item."""
         return self._assert("called_tool", name, arguments=dict(arguments), scope=scope)
 
+    def tool_sequence(
+        self, calls: Sequence[str | Mapping[str, Any]], *, order: str = "in_order", scope: str = "turn"
+    ) -> Handle:
+        """Each is a name, or has `name` and `with`. `order` may also be "exact" or "any"."""
+        return self._assert("tool_sequence", _as_list(calls), order=order, scope=scope)
+
+    def only_tools(self, names: Sequence[str], *, scope: str = "turn") -> Handle:
+        """No other tool was called."""
+        return self._assert("only_tools", _as_list(names), scope=scope)
+
+    def retrieved(self, ids: Sequence[object], *, scope: str = "turn") -> Handle:
+        """These are among the context's items, or their ids. The score is their share."""
+        return self._assert("retrieved", _as_list(ids), scope=scope)
+
+    def similar(self, text: str, *, name: str | None = None) -> Coroutine[Any, Any, Handle]:
+        """The score is the cosine of the reply and this text, and it gates at 0.8."""
+        return self._judge("similar", text, name=name)
+
     def check(self, value: _T, matcher: Matcher | Callable[[_T], object], *, name: str | None = None) -> Handle:
         """A function gives true or false, a float score, or `{"pass": ..., "score": ..., "detail": ...}`."""
         results, turn = self._outcome.checks, max(0, len(self._outcome.turns) - 1)
@@ -125,14 +137,6 @@ class Conversation:
     def skip(self, reason: str = "") -> NoReturn:
         """End the eval here. A skip is not a pass, and erases no earlier failure."""
         raise Skipped(reason)
-
-    def _column(self, *names: str) -> Any:
-        return next((self.row[name] for name in names if name in self.row), None)
-
-    def _last_turn(self) -> Turn:
-        if not self._outcome.turns:
-            raise ValueError("nothing has been sent yet. Start with `await t.send(...)`")
-        return self._outcome.turns[-1]
 
     def _assert(self, kind: str, expected: Any, **modifiers: Any) -> Handle:
         self._last_turn()
@@ -173,3 +177,10 @@ class Conversation:
         while frame.f_back and frame.f_code.co_filename != self._filename:
             frame = frame.f_back
         return frame.f_lineno if frame.f_code.co_filename == self._filename else self._first_line
+
+
+def _as_list(items: Sequence[object]) -> list[object]:
+    """A text is one item, unless it is a list as a spreadsheet holds one."""
+    if not isinstance(items, str):
+        return list(items)
+    return [items] if (inner := list_in(items)) is None else inner

@@ -35,7 +35,11 @@ def case(
     target: str | Sequence[str] = ...,
     timeout: float | None = ...,
     dataset: str | PathLike[str] | Mapping[str, Any] | None = ...,
-    critical: bool = ...,
+    labels: str | PathLike[str] | Mapping[str, Any] | None = ...,
+    history: Sequence[Mapping[str, Any]] | str | None = ...,
+    setup: str | None = ...,
+    teardown: str | None = ...,
+    critical: bool | str = ...,
     repeats: int | None = ...,
     retries: int | None = ...,
     min_passes: int | None = ...,
@@ -43,8 +47,7 @@ def case(
 ) -> Callable[[Script], Declared]: ...
 def case(script: Script | None = None, /, **given: Any) -> Declared | Callable[[Script], Declared]:
     """Declare an eval. The settings are those of a YAML eval; `dataset` is relative to the eval's file."""
-    if isinstance(given.get("dataset"), PathLike):
-        given["dataset"] = fspath(given["dataset"])
+    given |= {key: fspath(value) for key, value in given.items() if isinstance(value, PathLike)}
 
     def declare(script: Script) -> Declared:
         if not inspect.iscoroutinefunction(script):

@@ -1,6 +1,7 @@
 """Finds the evals in Python beside a config, each with its folder's settings."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -62,9 +63,9 @@ def _from_function(loader: EvalLoader, eval_id: str, path: Path, function: Loade
         eval_, dataset = loader.with_dataset(eval_, own)
         if eval_.load_fault:
             return eval_
-        cases = script_cases(eval_id, function.digest, dataset)
+        eval_ = loader.with_cases(eval_, own, dataset, partial(script_cases, eval_id, function.digest))
         return replace(
-            eval_, cases=cases, driver=function.driver, scripted=True, imports_digest=function.imports_digest
+            eval_, driver=function.driver, scripted=True, imports_digest=function.imports_digest + eval_.imports_digest
         )
 
 

@@ -1,4 +1,4 @@
-"""Imports a file of evals."""
+"""Imports a file of the team's."""
 
 import ast
 import inspect
@@ -7,7 +7,7 @@ import site
 import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import chdir
+from contextlib import chdir, contextmanager
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
@@ -32,8 +32,45 @@ class Loaded:
     imports_digest: str
 
 
+@dataclass(frozen=True)
+class Imported:
+    module: ModuleType
+    tree: ast.Module
+    imports_digest: str
+    moved_to: Path | None  # if it changed the working directory as it loaded
+
+
 def load_file(path: Path, root: Path, settings: Settings, *, private: bool) -> list[Loaded]:
     """Raises TryFailed, with the file and line, if it cannot be loaded."""
+    token = DECLARED.set(every := list[Declared]())
+    try:
+        with loading(path, settings):
+            file = imported(path, root, settings, private=private)
+            found = list(_evals_in(file.module, file.tree, every))
+    finally:
+        DECLARED.reset(token)
+
+    def driver(declared: Declared) -> ScriptDriver:
+        return ScriptDriver(declared.script, path, _line_of(declared), str(path.absolute()), file.moved_to)
+
+    return [Loaded(name, each.settings, driver(each), digest, file.imports_digest) for name, each, digest in found]
+
+
+@contextmanager
+def loading(path: Path, settings: Settings) -> Iterator[None]:
+    """Turns whatever goes wrong into TryFailed."""
+    try:
+        yield
+    except Cancelled:
+        raise
+    except BaseException as error:  # `pytest.importorskip` and `sys.exit` raise no Exception
+        failure = failure_in(path, str(path.absolute()), error, "file cannot be loaded:")
+        if settings.in_container and isinstance(error, ModuleNotFoundError):
+            failure.fault = failure.fault.model_copy(update={"message": f"{failure}. {NEEDS_HOST_ACTION}"})
+        raise failure from None
+
+
+def imported(path: Path, root: Path, settings: Settings, *, private: bool) -> Imported:
     # The action's `python -I` ignores PYTHONPATH. These go last, so that nothing there replaces our own modules.
     folders = [str(path.parent), str(root), *filter(None, settings.environ.get("PYTHONPATH", "").split(os.pathsep))]
     sys.path += [folder for folder in map(os.path.abspath, folders) if folder not in sys.path]
@@ -44,29 +81,11 @@ def load_file(path: Path, root: Path, settings: Settings, *, private: bool) -> l
     module, home = ModuleType(f"evalgate_eval_{digest_of(str(path.absolute()))[:12]}"), Path.cwd()
     module.__file__ = filename = str(path.absolute())
     sys.modules[module.__name__] = module
-    token = DECLARED.set(every := list[Declared]())
-    try:
-        tree = ast.parse(path.read_bytes(), filename)
-        imports = digest_of([ast.unparse(each) for each in _own_imports(tree, [path.parent, root], set())])
-        with prints_through(settings.console, private=private), chdir(home):
-            exec(compile(tree, filename, "exec"), vars(module))
-            moved_to = None if Path.cwd() == home else Path.cwd()
-        found = list(_evals_in(module, tree, every))
-    except Cancelled:
-        raise
-    except BaseException as error:  # `pytest.importorskip` and `sys.exit` raise no Exception
-        failure = failure_in(path, filename, error, "file cannot be loaded:")
-        if settings.in_container and isinstance(error, ModuleNotFoundError):
-            failure.fault = failure.fault.model_copy(update={"message": f"{failure}. {NEEDS_HOST_ACTION}"})
-        raise failure from None
-    finally:
-        DECLARED.reset(token)
-    return [
-        Loaded(
-            name, each.settings, ScriptDriver(each.script, path, _line_of(each), filename, moved_to), digest, imports
-        )
-        for name, each, digest in found
-    ]
+    tree = ast.parse(path.read_bytes(), filename)
+    imports = digest_of([ast.unparse(each) for each in _own_imports(tree, [path.parent, root], set())])
+    with prints_through(settings.console, private=private), chdir(home):
+        exec(compile(tree, filename, "exec"), vars(module))
+        return Imported(module, tree, imports, None if Path.cwd() == home else Path.cwd())
 
 
 def _line_of(declared: Declared) -> int:
@@ -105,8 +124,8 @@ def _own_imports(tree: ast.Module, folders: Sequence[Path], seen: set[str]) -> I
         is_the_teams = other.is_relative_to(os.path.abspath(folders[-1])) and "site-packages" not in other.parts
         if is_the_teams and not other.samefile(meant):
             raise ImportError(f"`import {name}` would give {os.path.relpath(other)}, not {meant}. Rename one of them")
-        yield (imported := ast.parse(meant.read_bytes(), meant))
-        yield from _own_imports(imported, folders, seen)
+        yield (its_tree := ast.parse(meant.read_bytes(), meant))
+        yield from _own_imports(its_tree, folders, seen)
 
 
 def _imported(tree: ast.Module) -> Iterator[str]:

@@ -9,6 +9,8 @@ from decimal import Decimal
 from numbers import Real
 from typing import Any
 
+from pydantic import ValidationError
+
 from evalgate.base.json_values import as_text
 from evalgate.base.records import CheckResult
 from evalgate.checks import grading
@@ -48,7 +50,11 @@ def matches(pattern: str | re.Pattern[str], *, ignore_case: bool = False) -> Mat
 def make_check(kind: str, expected: Any, line: int, arguments: dict[str, Any] | None = None, **modifiers: Any) -> Check:
     """The check that YAML would spell with the same names. Raises ValueError for an empty expected value."""
     given = {name: value for name, value in modifiers.items() if value}
-    spec = Assertion.model_validate({kind: None, **given})
+    try:
+        spec = Assertion.model_validate({kind: None, **given})
+    except ValidationError as error:
+        found = error.errors()[0]
+        raise ValueError(f"`{next(iter(found['loc']), kind)}`: {found['msg']}") from None
     return Check(spec, grading.prepare(spec, expected), arguments, line=line)
 
 
@@ -79,7 +85,7 @@ def matched(results: list[CheckResult], matcher: Matcher, value: Any, name: str 
 def satisfied(
     results: list[CheckResult], function: Callable[[Any], object], value: Any, name: str | None, turn: int, line: int
 ) -> Handle:
-    finding = _finding(function(value))
+    finding = finding_in(function(value))
     own_name = getattr(function, "__name__", "")
     name = name or (own_name if own_name.isidentifier() else "check")
     result = CheckResult(
@@ -97,7 +103,7 @@ def satisfied(
     return Handle(results, result, None if finding.score is None else "own")
 
 
-def _finding(answer: object) -> Finding:
+def finding_in(answer: object) -> Finding:
     """Nothing is taken for true just because Python would: "FAIL" and `(False, "why")` both are."""
     if inspect.iscoroutine(answer):
         answer.close()

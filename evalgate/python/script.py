@@ -48,6 +48,7 @@ class ScriptDriver:
                 raise
             raise failure_in(self.file, self.filename, error, "raised", self.line) from None
         finally:
+            outcome.reads_tools |= conversation._reads_tools
             forgotten = dict(conversation._unfinished)
             for call in forgotten:
                 if inspect.getcoroutinestate(call) == inspect.CORO_CREATED:

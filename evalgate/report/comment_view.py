@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from evalgate.base.records import Link, TargetInfo, Verdict
 from evalgate.base.text import counted, joined
+from evalgate.gate.agreement import in_words
 from evalgate.gate.decision import CaseResult, Counts, EvalResult, ThresholdResult
 from evalgate.report import figures
 from evalgate.report.changes import (
@@ -32,6 +33,7 @@ class EvalRow:
     excused: int  # of its failures
     scores: dict[str, str]
     latency: str
+    agreement: str | None = None  # of its checks with its labels, such as "91% of 200 labels, kappa 0.71"
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,7 @@ class Failure:
     trials: int
     misses: Sequence[Miss]
     standing: str | None  # such as "regressed: 5 of 5 on main, 0 of 12 here"
+    description: str | None = None  # its row's
 
 
 @dataclass(frozen=True)
@@ -154,13 +157,16 @@ def _eval_row(report: Report, result: EvalResult) -> EvalRow:
         excused=result.excused,
         scores={name: figures.number(mean) for name, mean in list(result.metrics.scores.items())[:12]},
         latency=figures.seconds(result.metrics.latency_p50_s),
+        agreement=in_words(table) if (table := report.manifest.agreement.get(result.eval.id)) else None,
     )
 
 
 def _failure(report: Report, case: CaseResult) -> Failure:
     misses = report.misses(case)[:MOST_MISSES_A_CASE]
     said = standing(report, case) if case.disposition == "behavior_failure" else None
-    return Failure(report.label(case), case.eval.critical, case.flaky, case.passes, case.trials, misses, said)
+    return Failure(
+        report.label(case), case.eval.critical, case.flaky, case.passes, case.trials, misses, said, case.description
+    )
 
 
 def _group(kind: str, cases: Sequence[tuple[str, str]], rows: int) -> ChangeGroup:
@@ -175,9 +181,12 @@ def totals(report: Report) -> list[str]:
     shares = {
         "agent": _spending(spent.agent_tokens, "token", spent.agent_cost_usd),
         "judge": _spending(spent.judge_tokens, "token", spent.judge_cost_usd),
+        "simulated user": _spending(spent.simulated_user_tokens, "token", spent.simulated_user_cost_usd),
     }
     if baseline and baseline.kind == "live" and before.agent_calls:
-        shares["baseline"] = _spending(before.agent_calls, "call", before.agent_cost_usd, before.judge_cost_usd)
+        shares["baseline"] = _spending(
+            before.agent_calls, "call", before.agent_cost_usd, before.judge_cost_usd, before.simulated_user_cost_usd
+        )
     took = f"{counted(spent.agent_calls, 'call')} in {figures.seconds(report.manifest.duration_s)}"
     if report.evidence.retries:
         took += f", with {figures.retries(report.evidence.retries)}"

@@ -6,7 +6,9 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
+from evalgate.gate.agreement import figures_of
 from evalgate.gate.decision import CaseResult, Comparison, Drift, SuiteEdits
+from evalgate.gate.evidence import Spending
 from evalgate.report.report import Report
 
 FORMAT = "evalgate/results/v1"
@@ -30,7 +32,11 @@ def render_results(report: Report) -> Iterator[str]:
             each.threshold.model_dump() | {"target": each.target, "value": each.value, "holds": each.holds}
             for each in decision.thresholds
         ],
-        "spent": {side: asdict(spent) for side, spent in report.evidence.spent.items()},
+        "tags": [
+            vars(each) | {"counts": asdict(each.counts), "pass_rate": each.counts.pass_rate} for each in decision.tags
+        ],
+        "agreement": {name: figures_of(table) for name, table in manifest.agreement.items()},
+        "spent": {side: _spent(spent) for side, spent in report.evidence.spent.items()},
         "not_applicable": Counter(name for case in decision.cases for name in case.not_applicable),
         "retries": report.evidence.retries,
         "name": manifest.name,
@@ -54,6 +60,11 @@ def render_results(report: Report) -> Iterator[str]:
     for index, case in enumerate(decision.cases):
         yield f"{',' if index else ''}\n    {json.dumps(_case(case, decision.comparison))}"
     yield "\n  ]\n}\n"
+
+
+def _spent(spent: Spending) -> dict[str, Any]:
+    """A run with no simulated user keeps the keys of the first release."""
+    return {key: value for key, value in asdict(spent).items() if spent.simulated_user_tokens or "simulated" not in key}
 
 
 def _suite_changes(edits: SuiteEdits) -> dict[str, Any]:
@@ -102,6 +113,7 @@ def _case(case: CaseResult, comparison: Comparison | None) -> dict[str, Any]:
         "change": case.change,
         "excused": case.excused,
         "must_pass": case.must_pass,
+        **({"description": case.description} if case.description else {}),
         **({"known_failure": case.eval.known_failure} if case.eval.known_failure else {}),
         "baseline": before and {"trials": before.trials, "passes": before.passes},
     }

@@ -84,8 +84,8 @@ class Engine:
         self.run.progress.expect(len(jobs))
         shares = defaultdict(list)
         for job in jobs:
-            if job.eval.load_fault or job.eval.skip:
-                recorder.record_last(job, Outcome(fault=job.eval.load_fault, skip_reason=job.eval.skip))
+            if (skip := job.eval.skip or job.case.skip) or job.eval.load_fault:
+                recorder.record_last(job, Outcome(fault=job.eval.load_fault, skip_reason=skip))
             else:
                 shares[producer_for(job)].append(job)
         # Batches last, so that none is paid for in a run that a dead preview ends.

@@ -18,7 +18,12 @@ class Budget:
         self._earlier_cost = self._cost()  # a stored baseline, or the part of a run before `--resume`
 
     def _cost(self) -> float:
-        return sum((side.agent_cost_usd or 0) + (side.judge_cost_usd or 0) for side in self._evidence.spent.values())
+        sides = self._evidence.spent.values()
+        return sum(
+            each or 0
+            for side in sides
+            for each in (side.agent_cost_usd, side.judge_cost_usd, side.simulated_user_cost_usd)
+        )
 
     def spend_call(self, calls: int = 1) -> None:
         advice = "Raise the cap, and `--resume` runs the rest"

@@ -13,10 +13,12 @@ from evalgate.base.records import (
     Manifest,
     Origin,
     PlannedEval,
+    RowTraits,
     Shard,
     Side,
     Turn,
 )
+from evalgate.base.redaction import Redactor
 from evalgate.checks.check import Transcript
 from evalgate.config.settings import Settings
 from evalgate.gate.evidence import CaseKey
@@ -42,7 +44,8 @@ class Job:
         return self.case.id, self.target.name
 
     def transcript(self, turns: Sequence[Turn], broken_off: Sequence[Sequence[Turn]] = ()) -> Transcript:
-        return Transcript(turns, self.case.row, self.case.system or self.target.config.system, broken_off)
+        system = self.case.system or self.target.config.system
+        return Transcript(turns, self.case.row, system, broken_off, self.case.history)
 
 
 def cases_in(suite: Suite, shard: Shard | None) -> Iterator[tuple[Eval, Case]]:
@@ -78,12 +81,16 @@ def bare_manifest(settings: Settings) -> Manifest:
 
 def manifest_for(suite: Suite, settings: Settings) -> Manifest:
     redactor = settings.console.redactor
-    evals = tuple(map(_planned, suite.evals))
+    evals = tuple(_planned(eval_, redactor, private=suite.config.report.private) for eval_ in suite.evals)
     live = tuple(target.info(redactor) for target in suite.baseline_targets.values())
     baseline_origin = Origin(commit=settings.baseline_tree.commit if settings.baseline_tree else None)
     # Not where an eval stands in its file: moving it changes nothing that was measured.
     definitions = [[e.id, e.critical, e.targets, e.repeats, list(e.cases.items())] for e in evals]
     definitions += [[e.id, e.min_passes, bool(e.known_failure)] for e in evals if e.min_passes or e.known_failure]
+    rows = (case for eval_ in suite.evals for case in eval_.cases if case.traits or case.skip)
+    definitions += [
+        [case.id, bool(case.skip), case.traits and [case.traits.tags, case.traits.critical]] for case in rows
+    ]
     # Recorded answers are part of no case, yet a run with other ones is another run.
     recorded = (eval_ for eval_ in suite.evals if not all(suite.targets[n].protocol.calls_agent for n in eval_.targets))
     answers = [eval_.dataset.sha256 for eval_ in recorded if eval_.dataset]
@@ -107,7 +114,10 @@ def manifest_for(suite: Suite, settings: Settings) -> Manifest:
     return bare_manifest(settings).model_copy(update=planned)
 
 
-def _planned(eval_: Eval) -> PlannedEval:
+def _planned(eval_: Eval, redactor: Redactor, *, private: bool) -> PlannedEval:
+    def shown(own: RowTraits) -> RowTraits:
+        return own.model_copy(update={"description": None if private else redactor.value(own.description)})
+
     return PlannedEval(
         id=eval_.id,
         description=eval_.description,
@@ -123,6 +133,7 @@ def _planned(eval_: Eval) -> PlannedEval:
         repeats=eval_.repeats,
         scores=tuple(dict.fromkeys(check.spec.score_name for check in eval_.distinct_checks if not eval_.skip)),
         cases={case.id: case.digest for case in eval_.cases},
+        rows={case.id: shown(case.traits) for case in eval_.cases if case.traits},
     )
 
 
@@ -145,6 +156,8 @@ def judges_of(suite: Suite, settings: Settings) -> dict[str, JudgeInfo]:
         deployment = settings.options.judge_deployment or own.model or project.judge_deployment
         model, url = (own.model, own.url) if own.url else (deployment, project.endpoint)
         judges["judge"] = info(model, url, redactor.value(own.body), suite.judge_variables)
+    if embeddings := suite.config.embeddings:
+        judges["embeddings"] = info(embeddings.model, embeddings.url, redactor.value(embeddings.body))
     if suite.uses("evaluator"):
         judges["evaluator"] = info(project.judge_deployment, project.endpoint)
     return judges

@@ -1,6 +1,7 @@
 """Every producer of tries hands them in here: they are classified once, scrubbed and stored."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 from evalgate.base.errors import TryFailed
 from evalgate.base.outcome import Outcome
@@ -11,6 +12,8 @@ from evalgate.run.plan import Job
 from evalgate.run.progress import Progress
 from evalgate.store.folder import Store
 from evalgate.store.scrub import scrubbed
+
+_AT_FAULT: dict[str, Literal["agent", "judge", "eval"]] = {"local": "agent", "code": "eval"}  # by grader
 
 
 class Recorder:
@@ -44,6 +47,7 @@ class Recorder:
             checks=tuple(outcome.checks),
             fault=fault,
             skip_reason=outcome.skip_reason,
+            simulated_user=outcome.simulated_user,
         )
         stored = store.append(scrubbed(attempt, self._redactor, private=manifest.private))
         if outcome.pending:
@@ -60,9 +64,8 @@ class Recorder:
 def _ungraded(checks: Sequence[CheckResult]) -> Fault | None:
     for check in checks:
         if check.passed is None and check.applicable:
-            by_judge = grader_of(check) != "local"
-            message = f"`{check.name}` could not be graded"
-            return TryFailed("ungraded", message, check.reason, source="judge" if by_judge else "agent").fault
+            source = _AT_FAULT.get(grader_of(check), "judge")
+            return TryFailed("ungraded", f"`{check.name}` could not be graded", check.reason, source=source).fault
     return None
 
 

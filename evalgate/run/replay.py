@@ -57,6 +57,13 @@ class Replay(Agent, Session):
         cost_usd = cost_of(turn.usage, target.config.price) or turn.cost_usd
         return as_it_came(turn).model_copy(update={"cost_usd": cost_usd})
 
+    def stored_message(self) -> str | None:
+        stored = self._tries[-1]
+        turn = next(iter(stored.turns[len(self._outcome.turns) :]), None)
+        if turn is None and stored.fault and stored.fault.source != "judge":  # its user broke off
+            raise TryFailed("bad_reply", _UNANSWERED)
+        return turn.message if turn else None
+
     def _sent_alike(self, turn: Turn, inputs: str, tool_results: Mapping[str, Any]) -> bool:
         if turn.inputs_digest is not None:
             return turn.inputs_digest == inputs

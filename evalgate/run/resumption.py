@@ -54,7 +54,7 @@ class Resumption:
 
     def _needs_only_grading(self, job: Job) -> bool:
         attempt = self._last_record(job)
-        if not (attempt and attempt.turns) or self.run.store.manifest.private:
+        if not (attempt and attempt.turns) or self.run.store.manifest.private or job.eval.reads_state:
             return False
         whole = not any(turn.redacted or turn.unanswered for turn in attempt.turns)
         return whole and (attempt.fault.source == "judge" if attempt.fault else bool(self._replaced(attempt)))

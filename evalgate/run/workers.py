@@ -8,7 +8,7 @@ from functools import partial
 
 from evalgate.base.errors import Inconclusive, OverBudget, TryFailed
 from evalgate.base.outcome import Outcome
-from evalgate.base.records import CheckResult, Side, Turn
+from evalgate.base.records import CheckResult, Side
 from evalgate.base.time_limit import TimeLimit
 from evalgate.checks.check import Check
 from evalgate.gate.budget import planned_cases
@@ -19,6 +19,8 @@ from evalgate.run.graders import Graders
 from evalgate.run.guards import OutageWatch
 from evalgate.run.plan import Job
 from evalgate.run.replay import broken_off
+from evalgate.run.simulation import next_message
+from evalgate.suite.types import TeamFunction
 from evalgate.targets.agent import Agent
 from evalgate.targets.recording import RecordingSession
 
@@ -73,8 +75,8 @@ class Workers(Producer):
         stored = store.evidence.tries(job.key, job.side)
         earlier = broken_off([store.read(entry.id) for entry in stored if entry.trial == job.trial and entry.fault])
         for failures in range(job.eval.retries + 1):
-            outcome, over_budget = await self._converse(job, earlier)
-            await self._graders.grade_case(job, outcome)
+            outcome = Outcome(earlier=earlier)
+            over_budget = await self._try(job, outcome)
             attempt = self._run.recorder.record(job, outcome)
             if over_budget:
                 raise over_budget
@@ -90,14 +92,32 @@ class Workers(Producer):
         if not outcome.pending:  # that one is counted once it is graded
             self._run.progress.advance(attempt.disposition)
 
-    async def _converse(self, job: Job, earlier: Sequence[Sequence[Turn]]) -> tuple[Outcome, OverBudget | None]:
+    async def _try(self, job: Job, outcome: Outcome) -> OverBudget | None:
+        """The checks run before the teardown, since one may look at what the agent did."""
         if job.side == "baseline" and job.target.name in self._dead_baselines:
-            return Outcome(fault=TryFailed("connection", "not called, since the baseline is down").fault), None
-        agent, limit = self._agent_for(job), TimeLimit(job.eval.timeout)
-        outcome = Outcome(regraded=agent.replays, earlier=earlier)
+            outcome.note(TryFailed("connection", "not called, since the baseline is down"))
+            return None
+        agent = self._agent_for(job)
+        if job.eval.reads_state and not agent.calls_agent:
+            cause = "the eval has a setup or teardown, so its code can check only a conversation that it holds now"
+            outcome.note(TryFailed("eval_error", cause, source="eval"))
+            return None
+        setup, teardown = (job.eval.setup, job.eval.teardown) if agent.calls_agent else (None, None)
+        try:
+            await _prepare(setup, job, outcome)
+            over_budget = None if outcome.fault else await self._converse(job, agent, outcome)
+            await self._graders.grade_case(job, outcome)
+        finally:
+            await _prepare(teardown, job, outcome)
+        return over_budget
+
+    async def _converse(self, job: Job, agent: Agent, outcome: Outcome) -> OverBudget | None:
+        limit, outcome.regraded = TimeLimit(job.eval.timeout), agent.replays
         agent.recall(outcome)
         spend = partial(self._run.budget.spend_call, 1 if agent.calls_agent else 0)
-        session = RecordingSession(agent, job.target, job.case, limit, outcome, spend)
+        session = RecordingSession(
+            agent, job.target, job.case, limit, outcome, spend, partial(next_message, self._graders.model, job)
+        )
 
         async def grade(check: Check, turn: int) -> CheckResult:
             with limit.paused():
@@ -114,7 +134,7 @@ class Workers(Producer):
         capped = self._run.suite.config.max_cost and job.target.config.price and agent.calls_agent
         if capped and any(turn.cost_usd is None for turn in outcome.turns):
             self._run.note(f"`max_cost` cannot be enforced: target `{job.target.name}` gave no token counts.")
-        return outcome, session.over_budget
+        return session.over_budget
 
     def _give_up_on(self, job: Job, cause: str) -> None:
         """A dead preview ends the run. Without a baseline there is still a verdict."""
@@ -123,3 +143,11 @@ class Workers(Producer):
         if job.target.name not in self._dead_baselines:
             self._dead_baselines.add(job.target.name)
             self._run.note(f"The baseline excuses nothing that it has not graded: {cause}.")
+
+
+async def _prepare(function: TeamFunction | None, job: Job, outcome: Outcome) -> None:
+    try:
+        if function:
+            await function.prepare(job.case.row, job.eval.timeout)
+    except TryFailed as failure:
+        outcome.note(failure)

@@ -1,9 +1,19 @@
 """An earlier run's output folder as the baseline of this one."""
 
 from collections import defaultdict
+from collections.abc import Collection
 from pathlib import Path
 
-from evalgate.base.records import JUDGED_BY_ANOTHER, BaselineInfo, Guide, Manifest, PlannedEval, Selection, TrendPoint
+from evalgate.base.records import (
+    JUDGED_BY_ANOTHER,
+    Agreement,
+    BaselineInfo,
+    Guide,
+    Manifest,
+    PlannedEval,
+    Selection,
+    TrendPoint,
+)
 from evalgate.base.redaction import Redactor
 from evalgate.base.text import counted
 from evalgate.checks.catalog import grader_of
@@ -21,6 +31,10 @@ class StoredBaseline:
     def __init__(self, folder: Path) -> None:
         """Raises UsageError unless the folder holds a run's unaltered records."""
         self._earlier = Store.open(folder)
+
+    @property
+    def agreement(self) -> Collection[Agreement]:
+        return self._earlier.manifest.agreement.values()
 
     def named_in(self, manifest: Manifest, suite: Suite, *, as_guide: bool) -> Manifest:
         """The manifest with this baseline, or else with a note that says why it cannot be one."""

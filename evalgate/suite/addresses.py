@@ -33,7 +33,7 @@ def targets_of(file: ConfigFile, settings: Settings) -> tuple[dict[str, Target],
         except UsageError as error:
             problems += error.problems
         targets[name] = target = Target(name, own, holds_secrets, _variables(file, name, own.url), folder)
-        if mistake := not settings.options.regrade and target.protocol.mistake_in(folder):
+        if mistake := not settings.calls_no_agent and target.protocol.mistake_in(folder):
             problems.append(f"{file.document.where(('target',) if config.target else ('targets', name))}: {mistake}.")
         url = own.url or (started_here if target.protocol.addressed_by == "url" else None)
         try:

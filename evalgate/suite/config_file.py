@@ -61,10 +61,10 @@ def read_config(document: Document, settings: Settings) -> ConfigFile:
         problems.append(f"{document.where(('targets',))}: both `target` and `targets` are set. Keep one.")
     if "targets" not in raw:
         raw.setdefault("target", {})
-    if settings.options.regrade:
+    if settings.calls_no_agent:
         raw.pop("server", None)
     overrides = dict(_overrides(raw, settings))
-    unneeded = ("target", "targets") if settings.options.regrade else ()
+    unneeded = ("target", "targets") if settings.calls_no_agent else ()
     expansion = Expansion(document, settings.environ, settings.console.redactor, unneeded)
     for location in overrides:  # first out of the way, so that a variable in it need not be set
         raw = _with(raw, location, None)
@@ -112,6 +112,7 @@ def _overrides(raw: dict[str, Any], settings: Settings) -> Iterator[tuple[Locati
     places: dict[str, Location] = {name: ("targets", name) for name in named} or {DEFAULT_TARGET: ("target",)}
     blocks = named or {DEFAULT_TARGET: raw.get("target")}
     at_url, by_name = ([name for name in blocks if _addressed_by(blocks[name]) == key] for key in ("url", "agent"))
+    at_url = [name for name in at_url if name in options.target] or at_url
     urls = by_target(options.url, at_url, "url")
     for name in at_url:
         if name in urls or settings.discovering:

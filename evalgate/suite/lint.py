@@ -49,6 +49,17 @@ def mistakes_in_whole(suite: Suite, document: Document) -> Iterator[str]:
     for threshold in suite.gate.thresholds:
         if problem := _threshold_mistake(threshold, suite):
             yield f"{document.where(('gate', 'thresholds', threshold.metric))}: {problem}"
+    tags = (
+        {tag.casefold() for eval_ in suite.evals for case in eval_.cases for tag in eval_.tags_of(case)}
+        if suite.gate.by_tag
+        else set()
+    )
+    for tag in (tag for tag in suite.gate.by_tag if tag.casefold() not in tags):
+        if not any(eval_.load_fault for eval_ in suite.evals):
+            where = document.where(("gate", "by_tag", tag))
+            yield f"{where}: no case has the tag `{tag}`. {suggest(tag, sorted(tags))}"
+    if suite.gate.min_kappa and not any(eval_.labelled or eval_.load_fault for eval_ in suite.evals):
+        yield f"{document.where(('gate', 'min_kappa'))}: no eval has `labels` to hold its checks against. Add them."
     for watch in suite.gate.watch:
         if problem := _watch_mistake(watch, suite):
             yield f"{document.where(('gate', 'watch', watch.figure))}: {problem}"
@@ -73,7 +84,9 @@ def _repeated_ids(evals: Sequence[Eval]) -> Iterator[str]:
 def _unanswerable(eval_: Eval, target: Target) -> str | None:
     if eval_.load_fault or eval_.skip or eval_.harness:
         return None
-    return target.protocol.why_unanswerable(eval_.cases, max(len(case.steps) for case in eval_.cases))
+    most_turns = max(case.simulation.max_turns if case.simulation else len(case.steps) for case in eval_.cases)
+    no_history = target.protocol.why_no_history() if any(case.history for case in eval_.cases) else None
+    return no_history or target.protocol.why_unanswerable(eval_.cases, most_turns)
 
 
 def _missing_evidence(eval_: Eval, suite: Suite) -> Iterator[str]:
@@ -82,15 +95,19 @@ def _missing_evidence(eval_: Eval, suite: Suite) -> Iterator[str]:
         kind = check.spec.kind
         if check.spec.type.grader == "judge" and not has_judge:
             yield f"{eval_.file}:{check.line}: `{kind}` needs a judge. Add `judge: {{url: ..., model: ...}}`."
+        if kind == "similar" and not (suite.config.embeddings and suite.config.embeddings.url):
+            yield f"{eval_.file}:{check.line}: `similar` needs a model. Add `embeddings: {{url: ..., model: ...}}`."
+        if check.spec.type.grader == "evaluator" and eval_.cases[0].simulation:
+            yield f"{eval_.file}:{check.line}: Foundry's evaluators do not grade a simulated conversation. Use a judge."
         for name in eval_.targets:
-            if name in suite.targets and (cause := unreported(suite.targets[name], check.spec.type.needs)):
+            if name in suite.targets and (cause := unreported(suite.targets[name], check.spec.needs)):
                 yield f"{eval_.file}:{check.line}: `{kind}` cannot be graded, since target `{name}` {cause}."
 
 
 def _why_no_min_passes(eval_: Eval, suite: Suite) -> str | None:
     if eval_.min_passes is None:
         return None
-    if eval_.critical:
+    if eval_.critical or any(case.traits and case.traits.critical for case in eval_.cases):
         return "a `critical` case must pass every trial. Keep one of the two"
     if suite.gate.mode == "regression":
         return "regression mode weighs a flaky case against its baseline instead. Remove it"
@@ -149,6 +166,8 @@ def weak_evals(suite: Suite) -> Iterator[str]:
         case = eval_.cases[0]
         silence = Transcript([Turn(message=step.message, tool_calls=()) for step in case.steps], case.row)
         gates = [(turn, check) for turn, check in case.checks() if not check.spec.soft or suite.gate.strict]
+        if case.simulation and any(check.spec.negate and check.spec.scope == "turn" for _, check in gates):
+            yield f"{eval_.where}: a ban of eval `{eval_.id}` sees only the last turn. Add `scope: conversation`."
         if gates and all(_passes_on(check, silence, turn) for turn, check in gates):
             yield f"{eval_.where}: an empty reply would pass eval `{eval_.id}`. Add a check on what the reply must say."
 

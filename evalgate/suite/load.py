@@ -1,7 +1,7 @@
 """A config in, a validated Suite out. Every mistake that can be found without a call is found here."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from evalgate.base import limits
@@ -20,27 +20,30 @@ from evalgate.suite.harnessed import refuse_unsupported, standing_in
 from evalgate.suite.ref_baseline import with_ref_baseline
 from evalgate.suite.schema import BOUND, TOLERANCE, Config
 from evalgate.suite.selection import selected
-from evalgate.suite.types import Suite
+from evalgate.suite.types import FunctionLoader, Suite
 from evalgate.suite.unheeded import unheeded_settings
 
+FunctionsOf = Callable[[Settings, bool], FunctionLoader]  # from the settings, and whether the run is private
 BASELINE_REPEATS = 5
 _CHOOSES_MODEL = re.compile(r"(model|deployment|provider|config)(-?(id|name))?$", re.IGNORECASE)
 
 
-def load_suite(document: Document, settings: Settings, sources: Sequence[EvalSource], *, offline: bool) -> Suite:
+def load_suite(
+    document: Document, settings: Settings, sources: Sequence[EvalSource], functions: FunctionsOf, *, offline: bool
+) -> Suite:
     """Raises UsageError with all mistakes at once. `offline` leaves remote tables unread."""
     try:
-        suite = _whole_suite(read_config(document, settings), settings, sources, offline)
+        suite = _whole_suite(read_config(document, settings), settings, sources, functions, offline)
     except UsageError:
         for warning in document.warnings:  # a `#` that cut a value short is often the cause
             settings.console.warn(warning)
         raise
     _hide_row_secrets(suite, settings)
     if suite.harnessed:
-        refuse_unsupported(selected(suite, settings.options.selection), settings.options)
+        refuse_unsupported(selected(suite, settings), settings.options)
     if settings.baseline_tree:
         suite = with_ref_baseline(suite, document, settings, settings.baseline_tree)
-    suite = selected(suite, settings.options.selection)
+    suite = selected(suite, settings)
     if lint.cannot_fail(suite):
         problem = "every selected check is soft and no threshold is set, so the gate could not fail"
         raise UsageError(f"{suite.path}: {problem}. Make one check a gate, add `gate.thresholds`, or use `strict`.")
@@ -48,7 +51,9 @@ def load_suite(document: Document, settings: Settings, sources: Sequence[EvalSou
     return replace(suite, notes=notes, advice=(*document.warnings, *lint.weak_evals(suite)))
 
 
-def _whole_suite(file: ConfigFile, settings: Settings, sources: Sequence[EvalSource], offline: bool) -> Suite:
+def _whole_suite(
+    file: ConfigFile, settings: Settings, sources: Sequence[EvalSource], functions: FunctionsOf, offline: bool
+) -> Suite:
     document, config, options = file.document, file.config, settings.options
     whole = options.selection.label is None
     compared = options.baseline or options.names_live_baseline or options.regrade
@@ -57,7 +62,7 @@ def _whole_suite(file: ConfigFile, settings: Settings, sources: Sequence[EvalSou
         config = config.model_copy(update={"repeats": BASELINE_REPEATS})
 
     targets, bad_urls = targets_of(file, settings)
-    loader = EvalLoader(document, config, targets, settings, offline)
+    loader = EvalLoader(document, config, targets, settings, offline, functions(settings, config.report.private))
     evals = loader.load(file.evals, sources)
     suite = Suite(document.path, config, evals, standing_in(targets, evals, document), _rules(config))
     problems = [*file.problems, *bad_urls, *loader.problems]

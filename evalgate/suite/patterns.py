@@ -9,14 +9,14 @@ from typing import Any
 from evalgate.base.json_values import as_text, is_blank, parse_json
 from evalgate.base.text import listed
 from evalgate.checks.assertion import Assertion
-from evalgate.checks.check import Check, several_texts
+from evalgate.checks.check import Check
 from evalgate.checks.grading import prepare
 from evalgate.config.columns import Columns
 from evalgate.config.file_model import typed
 from evalgate.config.templates import SlowTemplate, Template
 from evalgate.config.yaml_source import Document, Location, read_yaml
 from evalgate.datasets.prompts import INPUT_COLUMNS, prompt_of
-from evalgate.suite.types import Step
+from evalgate.suite.types import FunctionLoader, Step
 
 _BRACKETED = re.compile(r"""\[(?:\s*|(?=.*[,"']).*)\]""", re.DOTALL)
 _SEPARATED = re.compile(r"[;|\n]|,(?![0-9]{3})")
@@ -35,7 +35,7 @@ def definition_of(spec: Assertion) -> dict[str, Any]:
 
 
 class CheckPattern:
-    def __init__(self, spec: Assertion, document: Document, location: Location) -> None:
+    def __init__(self, spec: Assertion, document: Document, location: Location, functions: FunctionLoader) -> None:
         self.spec = spec
         self.location = location
         self._line = document.line(location)
@@ -46,6 +46,8 @@ class CheckPattern:
             document.notes += file.notes
         self.definition = [definition_of(spec), as_text(expected)]
         try:
+            self._function = functions(expected or "", document.path.parent) if spec.type.grader == "code" else None
+            self.definition += [self._function.digest] if self._function else []
             self._templates = Template(expected), Template(spec.arguments), Template(spec.inputs)
         except ValueError as error:
             raise Mistake(location, error) from None
@@ -64,7 +66,9 @@ class CheckPattern:
                 raise ValueError(f"column `{column}` is empty, so the check would prove nothing. Fill it in")
             if not isinstance(wanted := arguments.render(row), dict | None):
                 raise ValueError("`with` must give a mapping. For JSON in a text cell, add `| from_json`")
-            value = prepare(self.spec, expected.render(row) if expected.constant else self._cells(expected, row))
+            value = self._function or prepare(
+                self.spec, expected.render(row) if expected.constant else self._cells(expected, row)
+            )
             self.doubts |= dict.fromkeys(self.spec.type.doubts(value))
             return Check(self.spec, value, wanted, inputs.render(row), self._line)
         except ValueError as error:
@@ -73,12 +77,12 @@ class CheckPattern:
     def _cells(self, expected: Template, row: Columns) -> Any:
         """A spreadsheet holds a list as text. Taken for one text, it would be found in no reply."""
         value, spec = expected.render(row), self.spec
-        takes_list = spec.type.prepare is several_texts
+        takes_list = spec.type.takes_list
         if not (takes_list or spec.kind in ("contains", "called_tool")):
             return value
         items = []
         for item in value if isinstance(value, list) else [value]:
-            inner = _list_in(item) if isinstance(item, str) else None
+            inner = list_in(item) if isinstance(item, str) else None
             items += inner if takes_list and inner is not None else [item]
             if isinstance(item, str) and (inner is None and _SEPARATED.search(item) if takes_list else inner):
                 advice = 'For a list, write ["a", "b"]' if takes_list else "For a list, use `contains_any`"
@@ -87,7 +91,7 @@ class CheckPattern:
         return items if takes_list else value
 
 
-def _list_in(cell: str) -> list[Any] | None:
+def list_in(cell: str) -> list[Any] | None:
     """As JSON or Python write one. `[1]` alone is more likely a citation."""
     if _BRACKETED.fullmatch(cell := cell.strip()):
         for parse in (parse_json, ast.literal_eval):

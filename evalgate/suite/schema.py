@@ -3,12 +3,13 @@
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter, model_validator
 
 from evalgate.auth.config import AuthField
 from evalgate.base import limits
-from evalgate.checks.assertion import Assertion
+from evalgate.checks.assertion import Assertion, BareName
 from evalgate.config.file_model import Count, FileModel, Name, Seconds, Share, Texts, Typed, short_for
+from evalgate.config.templates import is_template
 from evalgate.datasets.config import DatasetField
 from evalgate.targets.config import ApiKey, JudgeConfig, TargetConfig, Url
 
@@ -16,12 +17,23 @@ BOUND = re.compile(r"\s*(>=|<=|==|>|<)?\s*([-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e
 TOLERANCE = re.compile(r"\s*((?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]{1,2})?)\s*(%?)\s*")
 
 TOOLS = ("promptfoo", "pytest", "junit")
-_NOT_FOR_TOOLS = ("send", "turns", "assertions", "tool_results", "dataset", "timeout")
+_NOT_FOR_TOOLS = (
+    "send",
+    "turns",
+    "assertions",
+    "tool_results",
+    "dataset",
+    "timeout",
+    "labels",
+    "history",
+    "setup",
+    "teardown",
+    "simulate",
+)
 
 Repeats = Annotated[int, Field(ge=1, le=limits.REPEATS)]
 Assertions = Annotated[
-    tuple[Assertion, ...],
-    BeforeValidator(lambda value: value or (), json_schema_input_type=list[Assertion | Literal["succeeded"]]),
+    tuple[Assertion, ...], BeforeValidator(lambda value: value or (), json_schema_input_type=list[Assertion | BareName])
 ]
 
 
@@ -37,6 +49,15 @@ def _a_bound(text: str) -> str:
 
 def _unless_false(reason: Any) -> Any:
     return None if str(reason).lower() in ("false", "no", "off") else reason
+
+
+def _a_switch(value: Any) -> Any:
+    if is_template(value) or isinstance(value, bool):
+        return value
+    try:
+        return TypeAdapter(bool).validate_python(value)
+    except ValueError:
+        raise ValueError(f"`{value}` is neither true nor false. Write one, or a template for a column") from None
 
 
 def _an_id(text: str) -> str:
@@ -75,7 +96,9 @@ class EvalSettings(FileModel):
 
     description: str | None = None
     tags: Texts = ()
-    critical: bool = Field(False, description="No pass rate or baseline can excuse it.")
+    critical: Annotated[bool | str, BeforeValidator(_a_switch)] = Field(
+        False, description="No pass rate or baseline can excuse it."
+    )
     target: Texts = Field((), description="The targets to run on. Default: all.")
     timeout: Seconds | None = None
     retries: int | None = Field(None, ge=0)
@@ -83,6 +106,18 @@ class EvalSettings(FileModel):
     min_passes: Repeats | None = Field(None, description="A case passes if this many of its repeats do. Default: all.")
     known_failure: Reason = Field(None, description="Why its failures are shown, and do not block.")
     dataset: DatasetField | None = Field(None, description="One case a row.")
+    labels: DatasetField | None = Field(
+        None, description="Replies that people marked, for `calibrate` and `min_kappa`."
+    )
+    history: Typed[list[Any] | str | None] = Field(None, description="Messages that stand before the first turn.")
+    setup: Name | None = Field(None, description="`file.py:function`, run before each try.")
+    teardown: Name | None = Field(None, description="`file.py:function`, run after each try, whatever came of it.")
+
+
+class SimulateConfig(FileModel):
+    goal: Name = Field(description="What the user wants. Reaching it is a check, named `goal`.")
+    persona: Name | None = Field(None, description="Who the user is, and what they know.")
+    max_turns: int = Field(5, ge=1, le=100, description="The most replies of the agent's, the first included.")
 
 
 class JunitConfig(FileModel):
@@ -97,6 +132,7 @@ class EvalConfig(EvalSettings):
     turns: tuple[TurnConfig, ...] = ()
     assertions: Assertions = Field((), alias="assert", description="Checked on the last turn.")
     tool_results: Typed[dict[str, Any]] = Field(default_factory=dict, description="As on a turn, for every turn.")
+    simulate: SimulateConfig | None = Field(None, description="The judge's model plays the user after `send`.")
     promptfoo: Name | None = Field(None, description="A promptfoo config, which promptfoo runs.")
     pytest: Name | None = Field(None, description="The tests that pytest runs, and any more of its arguments.")
     junit: JunitConfig | None = Field(None, description="A command that runs tests and reports them as JUnit XML.")
@@ -109,6 +145,8 @@ class EvalConfig(EvalSettings):
                 advice = "`deadline` bounds the whole run" if key == "timeout" else "Give it an eval of its own"
                 raise ValueError(f"{found}, whose tool runs and grades the tests. {advice}")
             return self
+        if self.turns and self.simulate:
+            raise ValueError(f"eval `{self.id}` has both `simulate` and `turns`. Use `send`, with `history` before it")
         if self.turns and self.send is not None:
             raise ValueError(f"eval `{self.id}` has both `send` and `turns`. Move the message into `turns`")
         if not self.turns and self.send is None and self.dataset is None:
@@ -119,6 +157,8 @@ class EvalConfig(EvalSettings):
 class GateConfig(FileModel):
     mode: Literal["all", "regression"] = Field("all", description="`regression` blocks only on what got worse.")
     min_pass_rate: Share | None = Field(None, description="Default: every case must pass.")
+    by_tag: dict[str, Share] = Field({}, description="A floor for the pass rate of the cases with each of these tags.")
+    min_kappa: float | None = Field(None, gt=0, le=1, description="How far the checks must agree with `labels`.")
     max_infrastructure_rate: Share = Field(0, description="The share of cases that may fail to run.")
     max_skip_rate: Share = 0.5
     thresholds: dict[str, Bound] = Field({}, description='Bounds on mean scores and run metrics, such as ">=0.9".')
@@ -169,6 +209,7 @@ class Config(FileModel):
     target: TargetConfig | None = None
     targets: dict[Name, TargetConfig] = Field(default_factory=dict)
     judge: JudgeConfig | None = None
+    embeddings: JudgeConfig | None = Field(None, description="The model for `similar`.")
     foundry: FoundryConfig = Field(default_factory=FoundryConfig)
     server: ServerConfig | None = None
     mlflow: MlflowConfig | None = None

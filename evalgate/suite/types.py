@@ -4,10 +4,11 @@ from collections.abc import Awaitable, Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
-from evalgate.base.records import CheckResult, Fault, GateRules, Lineage
-from evalgate.checks.check import Check, GraderName
+from evalgate.base.records import CheckResult, Fault, GateRules, Lineage, RowTraits, Turn
+from evalgate.checks.check import Check, Finding, GraderName, Transcript
+from evalgate.config.columns import Columns
 from evalgate.suite.schema import Config, ServerConfig
 from evalgate.targets.agent import CaseInputs
 from evalgate.targets.recording import RecordingSession
@@ -26,6 +27,8 @@ class Case(CaseInputs):
     id: str
     digest: str
     steps: tuple[Step, ...] = ()  # none for an eval in Python
+    traits: RowTraits | None = None
+    skip: str | None = None
 
     def checks(self) -> Iterator[tuple[int, Check]]:
         """Each check, with the number of its turn."""
@@ -41,6 +44,25 @@ async def send_steps(case: Case, session: RecordingSession, grade: Grade) -> Non
     """The driver of an eval in YAML."""
     for step in case.steps:
         await session.send(step.message, step.tool_results)
+    if case.simulation:
+        await session.simulate(case.simulation, case.steps[-1].tool_results)
+
+
+class TeamFunction(Protocol):
+    """One that a config names as `file.py:function`. Its calls raise TryFailed."""
+
+    name: str
+    file: Path
+    digest: str  # of its file's code
+    imports_digest: str  # of the team's modules that it imports
+
+    async def check(self, transcript: Transcript, timeout: float) -> Finding: ...
+
+    async def prepare(self, row: Columns, timeout: float) -> None: ...
+
+
+# From a reference and the folder that it is relative to. Raises ValueError.
+FunctionLoader = Callable[[str, Path], TeamFunction]
 
 
 @dataclass(frozen=True)
@@ -74,6 +96,9 @@ class Eval:
     scripted: bool = False  # its messages and checks are known only as it runs
     imports_digest: str = ""
     load_fault: Fault | None = None  # its one case stands for all that could not be loaded
+    setup: TeamFunction | None = None
+    teardown: TeamFunction | None = None
+    labelled: "Labelled | None" = None
     harness: Harness | None = None
     runs_whole: bool = False  # its harness cannot run a case alone
     unplanned: bool = False  # its one case stands for those that its harness has yet to name
@@ -81,6 +106,27 @@ class Eval:
     @property
     def where(self) -> str:
         return f"{self.file}:{self.line}"
+
+    def tags_of(self, case: Case) -> tuple[str, ...]:
+        return (*self.tags, *case.traits.tags) if case.traits else self.tags
+
+    @property
+    def functions(self) -> list[TeamFunction]:
+        own_checks = (check.expected for check in self.distinct_checks if check.spec.type.grader == "code")
+        return list(filter(None, (self.setup, self.teardown, *own_checks)))
+
+    @property
+    def reads_state(self) -> bool:
+        """Whether its code may look at what its setup made and its teardown removes, so that no replay can grade it."""
+        return bool(self.setup or self.teardown) and (
+            self.scripted or self.functions != [*filter(None, (self.setup, self.teardown))]
+        )
+
+    @property
+    def files(self) -> list[Path]:
+        """Those that define it."""
+        data = filter(None, (self.dataset, self.labelled.lineage if self.labelled else None))
+        return [self.file, *(Path(each.source) for each in data), *(each.file for each in self.functions)]
 
     @property
     def has_unknown_checks(self) -> bool:
@@ -91,6 +137,16 @@ class Eval:
         """One check for each assertion that was written, however many rows it was filled in for."""
         found = {id(check.spec): check for case in self.cases for step in case.steps for check in step.checks}
         return list(found.values())
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """An eval's cases as its `labels` have them."""
+
+    cases: tuple[Case, ...]
+    answers: Mapping[str, Turn]  # this and the next by case id
+    good: Mapping[str, bool]
+    lineage: Lineage
 
 
 @dataclass(frozen=True)

@@ -20,12 +20,23 @@ if TYPE_CHECKING:
 AddressKey = Literal["url", "agent"]  # the key, and the flag, that say which agent to test
 
 
+@dataclass(frozen=True, slots=True)
+class Simulation:
+    """A user for a model to play."""
+
+    goal: str
+    persona: str | None
+    max_turns: int  # the agent's, the first included
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class CaseInputs:
     """What a session may know of its case, beside the messages."""
 
     row: Columns
     system: str | None = None
+    history: Sequence[Mapping[str, Any]] = ()  # messages that stand before the first turn
+    simulation: Simulation | None = None
     checked_columns: Collection[str] = ()  # those that the case's checks read
 
 
@@ -53,6 +64,10 @@ class Agent(ABC):
 
     def recall(self, outcome: Outcome) -> None:  # noqa: B027 (optional)
         """Before a try, an agent that replays hands over what else is known of its trial."""
+
+    def stored_message(self) -> str | None:
+        """What the user said next in the conversation that it replays; null at its end."""
+        return None
 
     async def wait_until_ready(self, seconds_left: float, *, in_container: bool) -> None:  # noqa: B027 (optional)
         """Raises Inconclusive if it will not take messages."""
@@ -100,6 +115,9 @@ class AgentProtocol(ABC):
     def sends_system(self) -> bool:
         """Whether a dataset's system prompt reaches the agent."""
         return "system" in self.keys
+
+    def why_no_history(self) -> str | None:
+        return f"protocol `{self.config.protocol}` carries no history. Use `turns` instead"
 
     def declared_tools(self) -> list[dict[str, Any]]:
         """The tools that its requests offer the model."""

@@ -70,6 +70,11 @@ class Draft:
             self.cut_short, self.warnings = read_ending(text_of(reason))
             self.hints_at_calls |= bool(re.match(r"(tool|function)[-_](call|use)", reason, re.IGNORECASE))
 
+    def retrieved(self, name: Any, text: Any) -> None:
+        """Adds a document to the context, once."""
+        if (document := {"id": name, "text": text}) not in (self.context or ()) and (name or text):
+            self.context = [*(self.context or ()), document]
+
     def filtered(self) -> None:
         """A content filter kept the message from the model, or the reply from us."""
         self.cut_short, self.usage = FILTERED, self.usage or Usage(input_tokens=0, output_tokens=0)

@@ -36,7 +36,7 @@ class HttpAgent(Agent):
     client: HttpClient
 
     def open_session(self, case: CaseInputs, limit: TimeLimit) -> Session:
-        return HttpSession(self.protocol.for_case(case.row, case.system), self.client, limit)
+        return HttpSession(self.protocol.for_case(case.row, case.system, case.history), self.client, limit)
 
     async def wait_until_ready(self, seconds_left: float, *, in_container: bool) -> None:
         if patience := self.protocol.config.ready_timeout:

@@ -37,15 +37,24 @@ class HttpProtocol(AgentProtocol):
     system: str | None
     session: str | None = None
 
-    def for_case(self, row: Columns, system: str | None) -> Self:
+    def for_case(self, row: Columns, system: str | None, history: Sequence[Mapping[str, Any]] = ()) -> Self:
         """A copy that holds one new conversation."""
         conversation = replace(self)
         conversation.row, conversation.system = row, system or self.config.system
         conversation.begin()
+        for message in history:
+            conversation.recall(dict(message))
         return conversation
 
     def begin(self) -> None:
         """Sets up what a conversation keeps."""
+
+    def recall(self, message: dict[str, Any]) -> None:
+        """Puts a message before the first turn. A protocol that can do so defines this."""
+        raise NotImplementedError
+
+    def why_no_history(self) -> str | None:
+        return super().why_no_history() if type(self).recall is HttpProtocol.recall else None
 
     def connect(self, runtime: Runtime) -> Agent:
         from evalgate.targets.http_agent import HttpAgent

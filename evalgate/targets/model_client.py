@@ -27,7 +27,7 @@ _TOO_LONG = re.compile(r"context.(length|window|size)|too long|too many tokens|m
 _AZURE_HOSTS = (".openai.azure.com", ".cognitiveservices.azure.com", ".services.ai.azure.com")
 
 
-def address(config: JudgeConfig) -> tuple[list[str], dict[str, str]]:
+def address(config: JudgeConfig, route: str = OpenAIChat.route) -> tuple[list[str], dict[str, str]]:
     """The likely URLs and the headers of a judge that has a `url`."""
     url = config.url or ""
     parts = urlsplit(url)
@@ -40,7 +40,13 @@ def address(config: JudgeConfig) -> tuple[list[str], dict[str, str]]:
     if config.api_version:
         url = with_path(url, f"?api-version={quote(config.api_version)}")
     key = {"api-key": config.api_key or ""} if on_azure else OpenAIChat.key_headers(config.api_key or "")
-    return openai_urls(url, OpenAIChat.route, versioned=False), (key if config.api_key else {}) | config.headers
+    return openai_urls(url, route, versioned=False), (key if config.api_key else {}) | config.headers
+
+
+def client_for(config: JudgeConfig, runtime: Runtime, route: str = OpenAIChat.route) -> HttpClient:
+    (url, *others), headers = address(config, route)
+    throttle, tokens = Throttle(config.concurrency, runtime.deadline), tokens_for(config.auth, runtime)
+    return HttpClient(url, headers, throttle, tokens, other_addresses=others)
 
 
 @dataclass(frozen=True)
@@ -59,9 +65,7 @@ class ModelClient:
 
     @classmethod
     def at_url(cls, config: JudgeConfig, runtime: Runtime) -> Self:
-        (url, *others), headers = address(config)
-        throttle, tokens = Throttle(config.concurrency, runtime.deadline), tokens_for(config.auth, runtime)
-        return cls(config, HttpClient(url, headers, throttle, tokens, other_addresses=others))
+        return cls(config, client_for(config, runtime))
 
     async def aclose(self) -> None:
         await self._client.aclose()

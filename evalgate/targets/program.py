@@ -30,6 +30,9 @@ class ProgramProtocol(AgentProtocol):
     def reports(self) -> set[str]:
         return {"tools", "usage"}
 
+    def why_no_history(self) -> str | None:
+        return None
+
     def row_columns(self, folder: Path) -> set[str]:
         return {WHOLE_ROW}
 
@@ -42,6 +45,7 @@ class ProgramSession(Session):
         self._row = dict(case.row)
         self._id = str(uuid4())
         self._messages = [{"role": "system", "content": self.system}] if self.system else []
+        self._messages += map(dict, case.history)
         self._latest: Any = None
 
     async def prepare(self) -> None:

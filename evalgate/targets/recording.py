@@ -1,6 +1,6 @@
 """The session that a driver talks through. It writes each turn, and each failure, into the try's outcome."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,8 +8,11 @@ from evalgate.base.errors import OverBudget, TryFailed
 from evalgate.base.outcome import Outcome
 from evalgate.base.records import Turn
 from evalgate.base.time_limit import TimeLimit
-from evalgate.targets.agent import Agent, CaseInputs, Session
+from evalgate.targets.agent import Agent, CaseInputs, Session, Simulation
 from evalgate.targets.target import Target
+
+# Gives the user's next message, or null once they are done. Raises TryFailed.
+SimulatedUser = Callable[[Simulation, Outcome], Awaitable[str | None]]
 
 
 @dataclass
@@ -20,6 +23,7 @@ class RecordingSession:
     limit: TimeLimit
     outcome: Outcome
     before_turn: Callable[[], None]  # may raise OverBudget
+    user: SimulatedUser
     id: str | None = None  # the agent's own, of the conversation that is open
     over_budget: OverBudget | None = None
     _session: Session | None = None
@@ -46,6 +50,20 @@ class RecordingSession:
         outcome.unanswered, self.id = None, turn.session
         outcome.turns.append(turn)
         return turn
+
+    async def simulate(self, simulation: Simulation, tool_results: Mapping[str, Any]) -> None:
+        """Goes on until the user is done or the turns run out."""
+        while len(self.outcome.turns) < simulation.max_turns:
+            try:
+                with self.limit.paused():
+                    is_stored = not self.agent.calls_agent
+                    message = self.agent.stored_message() if is_stored else await self.user(simulation, self.outcome)
+            except TryFailed as failure:
+                self.outcome.note(failure)
+                raise
+            if message is None:
+                return
+            await self.send(message, tool_results)
 
     async def _answer(self, session: Session, message: str, tool_results: Mapping[str, Any]) -> Turn:
         """What was seen of a turn that breaks off is kept: a banned call, or a budget that is already spent."""

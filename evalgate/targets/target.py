@@ -54,7 +54,8 @@ class Target:
             checked = set(map(column_key, case.checked_columns))
             sent = {column for column in case.row if column_key(column) not in checked}
         columns = row_digest(case.row, sent) if sent else None
-        inputs = [system, columns, tool_results or None, after_reset]
+        inputs: list[object] = [system, columns, tool_results or None, after_reset]
+        inputs += [case.history, case.simulation] if case.history or case.simulation else []
         return digest_of(inputs)[:16] if any(inputs) else ""
 
     def as_recorded(self, turn: Turn, case: CaseInputs, results: Mapping[str, Any], *, after_reset: bool) -> Turn:

@@ -18,6 +18,7 @@ CONFIGS = [
 ]
 WORKFLOWS = [path for path in sorted(EXAMPLES.rglob("*.yml")) if "\njobs:" in path.read_text()]
 VARIABLES = {
+    "OPENAI_API_KEY": "a-key-for-the-models",
     "VERCEL_AUTOMATION_BYPASS_SECRET": "a-bypass-secret",
     "AZURE_AI_FOUNDRY_PROJECT_ENDPOINT": "https://127.0.0.1/api/projects/shop",
 }

@@ -77,7 +77,7 @@ def replay_of(report: Report, case: CaseResult, detail: Detail) -> Replay:
         f"A planned trial was {NOT_RUN}." if len(case.planned) < case.eval.repeats else "",
     ]
     target = f"On {case.target}" if len(report.manifest.targets) > 1 else ""
-    heading = _dotted(target, standing(report, case) if case.trials else None)
+    heading = _dotted(case.description, target, standing(report, case) if case.trials else None)
     rerun = "" if case.disposition == "passed" else code(report.rerun_command(case), 4000)
     return Replay(heading, sides, joined(" ", *remarks), rerun)
 

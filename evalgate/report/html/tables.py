@@ -5,7 +5,7 @@ from typing import NamedTuple, TypeVar
 
 from evalgate.base.records import Lineage, TargetInfo
 from evalgate.base.text import clip, joined
-from evalgate.gate.decision import CaseResult, EvalResult, SuiteChange, ThresholdResult
+from evalgate.gate.decision import CaseResult, EvalResult, SuiteChange, TagResult, ThresholdResult
 from evalgate.report import figures
 from evalgate.report.changes import DeltaRow, delta_rows
 from evalgate.report.html.markup import aside, badge, code, prose
@@ -15,7 +15,7 @@ MOST_ROWS = 300
 _Item = TypeVar("_Item")
 _Cells = dict[str, str]  # by column
 _FIGURES = {"Cases", "Passed", "Failed", "Could not run", "Skipped", "Latency p50", "Cost", "Rows"}
-_FIGURES |= {"Baseline", "This run", "Change", "95% interval", "Lost", "Gained", "p-value"}
+_FIGURES |= {"Baseline", "This run", "Change", "95% interval", "Lost", "Gained", "p-value", "Pass rate", "Floor"}
 
 
 class Table(NamedTuple):
@@ -39,6 +39,7 @@ def gate_tables(report: Report) -> list[Table]:
     return [
         *_table("Why cases could not run", list(report.outages().items()), _outage),
         *_table("Thresholds", report.decision.thresholds, lambda result: _threshold(result, several)),
+        *_table("Pass rate by tag", report.decision.tags, lambda result: _tag(result, several)),
     ]
 
 
@@ -73,6 +74,18 @@ def _threshold(result: ThresholdResult, several_targets: bool) -> _Cells:
         "Target": clip(result.target, 60) if several_targets else "",
         "Must be": f"{threshold.comparator} {threshold.bound:g}",
         "Measured": "not measured" if result.value is None else f"{result.value:,.6g}",
+    }
+
+
+def _tag(result: TagResult, several_targets: bool) -> _Cells:
+    return {
+        "Tag": code(result.tag, 80),
+        "Target": clip(result.target, 60) if several_targets else "",
+        "Cases": f"{result.counts.planned:,}",
+        "Passed": f"{result.counts.passed:,}",
+        "Pass rate": figures.percent(result.counts.pass_rate),
+        "Floor": "" if result.floor is None else figures.percent(result.floor),
+        "Result": badge("FAIL") if result.is_below_floor else "",
     }
 
 

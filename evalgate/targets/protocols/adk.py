@@ -80,6 +80,9 @@ class ADK(HttpProtocol):
         if counts := event.get("usageMetadata"):
             self._usage.append(_usage(counts))
             draft.usage = sum_usage(self._usage)
+        for chunk in list_of((event.get("groundingMetadata") or {}).get("groundingChunks")):
+            found = chunk.get("retrievedContext") or chunk.get("web") or {}
+            draft.retrieved(found.get("uri"), found.get("text") or found.get("title"))
         draft.model = event.get("modelVersion") or draft.model
         code = text_of(event.get("errorCode"))
         if code in _FILTERS:

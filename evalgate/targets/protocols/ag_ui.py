@@ -28,6 +28,9 @@ class AGUI(EventProtocol):
         if self.system:
             self._add(None, "system")["content"] = self.system
 
+    def recall(self, message: dict[str, Any]) -> None:
+        self._add(message.get("id"), message["role"]).update(message)
+
     def ask(self, message: str) -> Request:
         self._drop_unanswered_calls()
         self._add(None, "user")["content"] = message

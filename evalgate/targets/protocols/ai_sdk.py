@@ -6,6 +6,7 @@ from typing import Any
 from uuid import uuid4
 
 from evalgate.base.errors import TryFailed
+from evalgate.base.json_values import as_text
 from evalgate.config import jsonpath
 from evalgate.net.messages import Event, Request
 from evalgate.targets.draft import Draft, DraftCall, list_of, text_of
@@ -47,6 +48,9 @@ class AISDK(EventProtocol):
     def reports(self) -> set[str]:
         # The protocol has no place for usage, but many apps put it in a message's metadata.
         return {"tools", "usage"} if self.config.usage else {"tools"}
+
+    def recall(self, message: dict[str, Any]) -> None:
+        self._begin(message["role"], [_Text([as_text(message["content"])])])
 
     def ask(self, message: str) -> Request:
         self._begin("user", [_Text([message])])
@@ -93,6 +97,8 @@ class AISDK(EventProtocol):
     def fold(self, draft: Draft, kind: str, data: Any) -> None:
         if kind.startswith(("text-", "reasoning-")) and kind.endswith(("-start", "-delta", "-end")):
             self._read_text(draft, kind, data)
+        elif kind.startswith("source-"):
+            draft.retrieved(data.get("sourceId"), data.get("title") or data.get("url"))
         elif kind == "start-step":
             self._parts.append(_STEP)
         elif kind.startswith("tool-"):

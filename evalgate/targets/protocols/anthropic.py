@@ -5,6 +5,7 @@ from typing import Any
 
 from evalgate.base.json_values import as_text, parse_json
 from evalgate.base.records import Usage
+from evalgate.base.text import joined
 from evalgate.net.messages import Request
 from evalgate.targets.draft import Draft, DraftCall, list_of, text_of
 from evalgate.targets.http_protocol import EventProtocol, HttpProtocol, agent_error
@@ -31,6 +32,12 @@ class Anthropic(EventProtocol):
     @classmethod
     def key_headers(cls, api_key: str) -> dict[str, str]:
         return {"x-api-key": api_key}
+
+    def recall(self, message: dict[str, Any]) -> None:
+        if message["role"] == "system":  # which has a field of its own here
+            self.system = joined("\n\n", self.system, as_text(message["content"]))
+        else:
+            self._messages.append(message)
 
     def ask(self, message: str) -> Request:
         # The API refuses a call that has no result after it.
@@ -61,6 +68,9 @@ class Anthropic(EventProtocol):
                     self._pieces.setdefault((data.get("index"), name), []).append(text_of(data["delta"][name]))
             if call := draft.begun.get(data.get("index")):
                 call.arguments += text_of(data["delta"].get("partial_json"))
+            if cited := data["delta"].get("citation"):
+                block = self._blocks[data.get("index")]
+                block["citations"] = [*list_of(block.get("citations")), cited]
         elif kind == "content_block_start":
             block = self._blocks[data.get("index")] = data["content_block"]
             if block["type"].endswith("tool_use"):
@@ -87,6 +97,10 @@ class Anthropic(EventProtocol):
             kind = text_of(block["type"])
             if kind == "text":
                 draft.text.append(text_of(block["text"]))
+                for cited in list_of(block.get("citations")):
+                    draft.retrieved(
+                        cited.get("url") or cited.get("source") or cited.get("document_title"), cited.get("cited_text")
+                    )
             elif kind.endswith("tool_use"):
                 draft.calls[block["id"]] = _call(block)
             elif block.get("tool_use_id") in draft.calls:

@@ -56,6 +56,13 @@ class Http(HttpProtocol):
         self._own_id = str(uuid4())
         self._poll: Request | None = None  # of this turn
 
+    def recall(self, message: dict[str, Any]) -> None:
+        self._messages.append(message)
+
+    def why_no_history(self) -> str | None:
+        sends_them = any("messages" in template_of(self.config, kind).names for kind in _KINDS)
+        return None if sends_them else "its `body` does not send `messages`. Add them, or use `turns` instead"
+
     def validate(self) -> None:
         for kind in _KINDS:
             known = (*_NAMES, "job") if kind == "poll" else _NAMES

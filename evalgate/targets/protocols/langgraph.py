@@ -39,6 +39,11 @@ class LangGraph(HttpProtocol):
         if not self.config.agent:
             raise ValueError("nothing says which graph to test. Set `agent` to its name in `langgraph.json`")
 
+    def recall(self, message: dict[str, Any]) -> None:
+        message.setdefault("id", str(uuid4()))
+        self._seen.add(message["id"])  # so that the state's copy is not taken for this turn's
+        self._unsent.append(message)
+
     def ask(self, message: str) -> Request:
         if self._interrupts:  # the graph has asked the user something
             return self._run({"command": {"resume": {each["id"]: message for each, _ in self._interrupts}}})
@@ -109,6 +114,10 @@ class LangGraph(HttpProtocol):
         if not (answers or interrupts or draft.decided):
             raise TryFailed("bad_reply", "the graph added no message of type `ai` to `messages`", as_text(self._state))
         self._seen.update(self._heard)
+        # The names that LangGraph's own templates keep retrieved documents under.
+        draft.context = next(
+            (self._state[key] for key in ("context", "documents", "retrieved_docs") if key in self._state), None
+        )
         draft.text = [_text_in(answers[-1]["content"])] if answers else []
         # One that a node wrote by hand called no model.
         counted = [usage_from(each["usage_metadata"]) for each in self._heard.values() if each.get("usage_metadata")]

@@ -25,6 +25,9 @@ class OpenAIChat(OpenAIProtocol):
         self._echo: dict[str, Any] = {}  # its other fields, such as signed reasoning
         self._open_calls: dict[object, DraftCall] = {}  # by index
 
+    def recall(self, message: dict[str, Any]) -> None:
+        self._messages.append(message)
+
     def ask(self, message: str) -> Request:
         self._messages.append({"role": "user", "content": message})
         return self._request()
@@ -73,6 +76,9 @@ class OpenAIChat(OpenAIProtocol):
             content = "".join(text_of(part.get("text")) for part in content)
         draft.text.append(text_of(content) or text_of(said.get("refusal")))
         _keep_unread(self._echo, said)
+        if isinstance(context := said.get("context"), dict):  # Azure OpenAI's, where it searches a team's data
+            for cited in list_of(context.get("citations")):
+                draft.retrieved(cited.get("filepath") or cited.get("url"), cited.get("content"))
         pieces = list_of(said.get("tool_calls"))
         if said.get("function_call") and not pieces:  # the form before `tools`
             pieces = [{"index": 0, "function": said["function_call"]}]

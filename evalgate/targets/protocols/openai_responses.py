@@ -40,6 +40,11 @@ class OpenAIResponses(OpenAIProtocol, EventProtocol):
         """Who is asked, on every request. A null is left out."""
         return {"model": self.config.model, "instructions": self.system}
 
+    def recall(self, message: dict[str, Any]) -> None:
+        self._input.append(
+            _message(message["role"], message["content"]) if isinstance(message.get("content"), str) else message
+        )
+
     def ask(self, message: str) -> Request:
         self._input.append(_message("user", message))
         return self._request()
@@ -137,7 +142,8 @@ class OpenAIResponses(OpenAIProtocol, EventProtocol):
             draft.trace_id = None
         found = (call.result for call in draft.calls.values() if call.name == "file_search" and call.result)
         passages = (each for results in found if isinstance(results, list) for each in results)
-        draft.context = [each["text"] for each in passages if isinstance(each, dict) and each.get("text")] or None
+        for passage in (each for each in passages if isinstance(each, dict)):
+            draft.retrieved(passage.get("filename") or passage.get("file_id"), passage.get("text"))
         # A response with an open call cannot be continued by a message, so the next one branches off before it.
         if self._stored_id and all(call.answered for call in draft.calls.values()):
             self.session, self._input = self._stored_id, []

@@ -18,7 +18,7 @@ from evalgate.targets.agent import Agent, AgentProtocol, CaseInputs, Session
 from evalgate.targets.config import TargetConfig
 from evalgate.targets.draft import finished_call, reported_calls
 
-_USUAL_REPLY_COLUMNS = ("response", "reply", "output")
+REPLY_COLUMNS = ("response", "reply", "output")
 _ONE_REPLY = "a row holds one reply, so it answers one message"
 
 
@@ -39,6 +39,9 @@ class Recorded(AgentProtocol):
     def reports(self) -> set[str]:
         return {"tools"} if self.config.tool_calls else set()
 
+    def why_no_history(self) -> str | None:
+        return None  # it is for the judge to see
+
     @classmethod
     def check_path(cls, path: str) -> str:
         return path  # a column may have any name
@@ -49,8 +52,8 @@ class Recorded(AgentProtocol):
             return "its answers are a dataset's, and the eval has none. Add `dataset`"
         if most_turns > 1:
             return f"{_ONE_REPLY}, but a case has {most_turns}. Give each turn a row of its own"
-        if not any(_reply_column(config, case) for case in cases):
-            usual = f"none of {listed(_USUAL_REPLY_COLUMNS)} is a column that no check reads"
+        if not any(reply_column(config, case) for case in cases):
+            usual = f"none of {listed(REPLY_COLUMNS)} is a column that no check reads"
             return f"{usual} (found {listed(columns)}). Name the replies' column with `reply`"
         if config.reply and column_key(config.reply) in map(column_key, cases[0].checked_columns):
             return f"a check reads `{config.reply}`, so the replies would be held against themselves. Use two columns"
@@ -69,11 +72,11 @@ class _Rows(Agent):
     _open: WeakKeyDictionary[TimeLimit, Session] = field(default_factory=WeakKeyDictionary)
 
     def open_session(self, case: CaseInputs, limit: TimeLimit) -> Session:
-        return self._open.setdefault(limit, _Row(self.config, case))
+        return self._open.setdefault(limit, RecordedRow(self.config, case))
 
 
 @dataclass
-class _Row(Session):
+class RecordedRow(Session):
     config: TargetConfig
     case: CaseInputs
     answered: bool = False
@@ -82,8 +85,12 @@ class _Row(Session):
         if self.answered:
             raise TryFailed("eval_error", _ONE_REPLY, source="eval")
         self.answered = True
-        name = _reply_column(self.config, self.case) or ""
+        return self.turn(message)
+
+    def turn(self, message: str, *, may_be_empty: bool = False) -> Turn:
+        name = reply_column(self.config, self.case) or ""
         reply, holder = self._cell(name), self._cell(name.rpartition(".")[0])
+        reply = "" if reply is None and may_be_empty and name in self.case.row else reply
         by_another = isinstance(holder, dict) and holder.get("role", "assistant") not in ("assistant", "ai", "model")
         if reply in (None, [], {}) or by_another:
             raise TryFailed("bad_reply", "the row holds no reply of the agent's. Fill it in, or remove the row")
@@ -101,9 +108,9 @@ class _Row(Session):
         return filled if len(filled) > 1 else next(iter(filled), None)
 
 
-def _reply_column(config: TargetConfig, case: CaseInputs) -> str | None:
+def reply_column(config: TargetConfig, case: CaseInputs) -> str | None:
     checked = set(map(column_key, case.checked_columns))
-    free = (name for name in _USUAL_REPLY_COLUMNS if name in case.row and name not in checked)
+    free = (name for name in REPLY_COLUMNS if name in case.row and name not in checked)
     return config.reply or next(free, None)
 
 

@@ -1,0 +1,66 @@
+"""What the team's Python sees of a case and its last turn."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from evalgate.base.records import ToolCall, Turn
+from evalgate.datasets.prompts import INPUT_COLUMNS, prompt_of
+
+
+class TurnView:
+    def __init__(self, row: Mapping[str, Any], turns: Sequence[Turn]) -> None:
+        self._row = row
+        self._turns = turns
+        self._reads_tools = False
+
+    @property
+    def row(self) -> Mapping[str, Any]:
+        """The dataset's row; empty without a dataset."""
+        return self._row
+
+    @property
+    def input(self) -> Any:
+        """The row's `inputs`, `input`, `query` or `question`."""
+        return self._column("inputs", *INPUT_COLUMNS)
+
+    @property
+    def expected(self) -> Any:
+        """The row's `expectations`, `expected`, `ground_truth` or `ideal`."""
+        return self._column("expectations", "expected", "ground_truth", "ideal")
+
+    @property
+    def user_turns(self) -> Sequence[str]:
+        """The user's messages in `input`, to send one by one."""
+        return prompt_of(self.input).messages
+
+    @property
+    def reply(self) -> str:
+        return self._last_turn().reply
+
+    @property
+    def tool_calls(self) -> Sequence[ToolCall]:
+        """Of the last turn, each with `name`, `arguments` and `result`."""
+        calls, self._reads_tools = self._last_turn().tool_calls, True
+        if calls is None:
+            raise ValueError("this target does not report tool calls")
+        return calls
+
+    @property
+    def context(self) -> Any:
+        """What the agent retrieved for the last turn."""
+        if (context := self._last_turn().context) is None:
+            raise ValueError("this target reported no context")
+        return context
+
+    @property
+    def message(self) -> str:
+        """The user's, of the last turn."""
+        return self._last_turn().message
+
+    def _column(self, *names: str) -> Any:
+        return next((self.row[name] for name in names if name in self.row), None)
+
+    def _last_turn(self) -> Turn:
+        if not self._turns:
+            raise ValueError("nothing has been sent yet. Start with `await t.send(...)`")
+        return self._turns[-1]
