@@ -49,8 +49,8 @@ def set_up(folder: Path, url: str) -> None:
 
 
 def as_a_judge(folder: Path, url: str) -> None:
-    """Each question has a right answer and a wrong one, labelled by how they were made."""
-    pairs = zip(QUESTIONS, QUESTIONS[1:] + QUESTIONS[:1], strict=True)
+    """Every fourth question has a right answer and a wrong one, labelled by how they were made."""
+    pairs = zip(QUESTIONS[::4], QUESTIONS[1::4], strict=True)
     rows = (
         {"input": question, "expected": answer, "response": f"It is {said}.", "label": said == answer}
         for (question, answer), (_, other) in pairs
@@ -88,7 +88,7 @@ def main() -> None:
         attempts = map(json.loads, (folder / "stored/attempts.jsonl").read_text().splitlines())
         passed_then = {each["case"]["id"] for each in attempts if (each["trial"], each["disposition"]) == (1, "passed")}
         print("| Prompt | Runs | Pass rate | Red, stored and live | Calls a case | Red, any newly failing case |")
-        for label, system, runs in (("unchanged", GOOD, given.runs), ("worse", WORSE, 3)):
+        for label, system, runs in (("unchanged", GOOD, given.runs), ("worse", WORSE, 1)):
             found = [run(folder, system, "--baseline", "stored", "--baseline-ref", "HEAD") for _ in range(runs)]
             if any(each["verdict"] not in ("passed", "failed") for each in found):
                 raise SystemExit(f"A run gave no verdict: {[each['reasons'] for each in found]}")

@@ -9,6 +9,8 @@ from tests.action.suites import SUITE
 from tests.fakes.github import HEAD, refusal
 from tests.fakes.server import Reset, Response
 
+pytestmark = pytest.mark.processes
+
 
 @pytest.mark.parametrize("spoiled", [Reset, Response("<html>Unicorn!"), Response('{"cut": ')])
 def test_a_reply_that_is_lost_or_garbled_is_asked_for_again(runner, github, agent, spoiled):

@@ -8,6 +8,8 @@ import pytest
 from tests.fakes.github import BASE, FORK, HEAD, MERGE, sha
 from tests.repository import FUNCTION, POLICY, changes, write_shop
 
+pytestmark = pytest.mark.processes
+
 WORSE = POLICY.replace("30", "3")
 
 

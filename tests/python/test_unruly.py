@@ -6,6 +6,8 @@ import time
 
 import pytest
 
+pytestmark = pytest.mark.processes
+
 KEY = "sk-very-secret-key"
 HEAD = "import asyncio, os, re, subprocess, sys, threading, time, pytest\nfrom evalgate import case\n"
 

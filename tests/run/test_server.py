@@ -11,6 +11,8 @@ from tests.fakes.server import Response
 from tests.run.test_outages import free_port
 from tests.suites import one
 
+pytestmark = pytest.mark.processes
+
 
 def config(command, url, **server):
     return {"server": {"command": command, "url": url, **server}, "evals": [one("2 + 2?", {"contains": "4"})]}

@@ -11,6 +11,8 @@ import pytest
 from tests.repository import FUNCTION
 from tests.suites import numbered, one
 
+pytestmark = pytest.mark.processes
+
 AS_COMMAND = (
     f"{sys.executable} -S -c \"import app, json; print(json.dumps(app.answer(json.loads(input())['message'])))\""
 )
