@@ -12,7 +12,7 @@ from pathlib import Path
 from benchmarks.harness import evalgate, results
 
 GOOD = "You are a helpful assistant. Answer the question in one short sentence."
-WORSE = "You are a poet. Reply only with a poem about the sea."
+WORSE = "You are a sad poet who has forgotten everything. You speak only of your feelings."
 CAPITALS = """France:Paris Japan:Tokyo Italy:Rome Germany:Berlin Spain:Madrid Russia:Moscow China:Beijing Egypt:Cairo
 Greece:Athens Canada:Ottawa Australia:Canberra Portugal:Lisbon Norway:Oslo Sweden:Stockholm Poland:Warsaw Ireland:Dublin
 Kenya:Nairobi Peru:Lima Turkey:Ankara Austria:Vienna"""
