@@ -51,13 +51,13 @@ inputs:
   failed:
     description: Run only the cases that failed or could not run in the output folder's last run. It sets a status of its own.
   strict:
-    description: Let soft assertions fail the gate too.
+    description: Let soft checks fail the gate too.
   concurrency:
     description: "Cases in flight at once. Default: 8."
   timeout:
     description: "The limit in seconds for one whole try. Default: 120."
   retries:
-    description: "Retries of an infrastructure failure. Default: 2."
+    description: "Retries of a case that could not run. Default: 2."
   repeats:
     description: "Trials of each case. Default: 1, and 5 for a run that records a baseline."
   deadline:

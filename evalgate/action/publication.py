@@ -74,7 +74,9 @@ class Publication:
     @property
     def _report(self) -> Report:
         """With the report's link, once there is one."""
-        return replace(self._decided, manifest=self._store.manifest)
+        if self._decided.manifest is not self._store.manifest:
+            self._decided = replace(self._decided, manifest=self._store.manifest)
+        return self._decided
 
     @cached_property
     def _summary(self) -> str:

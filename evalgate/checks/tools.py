@@ -1,6 +1,6 @@
 """Checks on tool calls. Their texts name argument keys, never values: those may be a customer's."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Annotated, Any, NamedTuple
 
 from pydantic import BeforeValidator
@@ -78,10 +78,15 @@ def called_tool(check: Check, subject: Subject) -> Finding:
         call = calls[fits.index(True)]
         reason = _only_difference(call.arguments, check.arguments) if check.arguments else _NAME_DIFFERS
     elif given and not any(fits):
-        differing = ([key for key in wanted if not includes_arguments(each, {key: wanted[key]})] for each in given)
-        nearest = min(differing, key=len)
-        reason = f"called with another value for: {', '.join(nearest)}"
+        reason = _other_values(given, wanted)
     return Finding(any(fits), sum(fits), actual=summarize(subject), reason=reason)
+
+
+def _other_values(given: Sequence[Any], wanted: dict[str, Any]) -> str | None:
+    """The arguments by which the nearest of these calls differs."""
+    differing = ([key for key in wanted if not includes_arguments(each, {key: wanted[key]})] for each in given)
+    nearest: list[str] = min(differing, key=len, default=[])
+    return f"called with another value for: {', '.join(nearest)}" if nearest else None
 
 
 def _only_difference(sent: Any, wanted: dict[str, Any]) -> str:
@@ -151,7 +156,15 @@ def tool_sequence(check: Check, subject: Subject) -> Finding:
     if (found := holds(unknown_fits=False)) != holds(unknown_fits=True):
         raise Ungradable("the target did not report the call's arguments")
     differs = _CALL_DIFFERS if any(wanted.arguments for wanted in check.expected) else _NAME_DIFFERS
-    return Finding(found, actual=summarize(subject), reason=differs if check.loose else None)
+    reason = differs if check.loose else next(_calls_with_other_values(check, calls), None)
+    return Finding(found, actual=summarize(subject), reason=reason)
+
+
+def _calls_with_other_values(check: Check, calls: Sequence[ToolCall]) -> Iterator[str]:
+    for name, arguments in check.expected:
+        given = [folded_json(check, call.arguments) for call in calls if _name(check, call.name) == _name(check, name)]
+        if how := _other_values(given, folded_json(check, arguments or {})):
+            yield f"{name} was {how}"
 
 
 def _in_order(places: list[list[int]], calls: int) -> bool:

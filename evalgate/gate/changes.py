@@ -1,12 +1,12 @@
 """What a comparison means for the verdict in regression mode, in words and counts."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from evalgate.base.records import Manifest
-from evalgate.base.text import clip, counted
+from evalgate.base.text import clip, counted, dollars, percent
 from evalgate.gate.decision import CaseResult, Comparison, Counts, Drift, MustPass, SuiteChange
-from evalgate.gate.drift import MEASURES
+from evalgate.gate.drift import LATENCY, MEASURES
+from evalgate.gate.metrics import on_targets
 
 _MOST_NAMED = 3
 _WHY_IT_MUST_PASS: dict[MustPass, str] = {
@@ -18,49 +18,63 @@ _WHY_IT_MUST_PASS: dict[MustPass, str] = {
 }
 
 
-def tally(case: CaseResult, comparison: Comparison) -> str:
-    """Such as "5 of 5 on main, 0 of 12 here"."""
-    before, here = comparison.baseline_cases.get(case.key), f"{case.passes} of {case.trials} here"
-    return f"{before.passes} of {before.trials} on {comparison.name}, {here}" if before and before.trials else here
+def tally(case: CaseResult, comparison: Comparison | None) -> str:
+    """Such as "passed 5 of 5 times on main, 0 of 12 times now"."""
+    before = comparison.baseline_cases.get(case.key) if comparison else None
+    if comparison and before and before.trials:
+        return f"passed {_times(before)} on {comparison.name}, {_times(case)} now"
+    return f"passed {_times(case)}"
+
+
+def _times(case: CaseResult) -> str:
+    return f"{case.passes} of {counted(case.trials, 'time')}"
 
 
 def regressions(manifest: Manifest, cases: Sequence[CaseResult], comparison: Comparison) -> Iterator[str]:
     regressed = [case for case in cases if case.change == "regressed"]
-    fallen = (suite for suite in comparison.suites if suite.change == "regressed")
-    suites = [f"{_suite(manifest, suite)} got worse: {flips_in_words(suite)}" for suite in fallen]
-    if len(regressed) > _MOST_NAMED:
-        yield from suites
-        yield f"{counted(len(regressed), 'case')} regressed"
-    else:
-        yield from (f"{_named(manifest, case)} regressed: {tally(case, comparison)}" for case in regressed)
-        yield from suites
+    if len(regressed) == 1:
+        yield f"{_named(manifest, regressed[0])} regressed: it {tally(regressed[0], comparison)}"
+    elif regressed[_MOST_NAMED:]:
+        # A run that is red confirms only a few.
+        rest = sum(case.change == "undecided" and case.disposition == "behavior_failure" for case in cases)
+        more = f", and {rest:,} more may have" if rest else ""
+        yield f"{counted(len(regressed), 'case')} regressed{on_targets(manifest, regressed)}{more}"
+    elif regressed:
+        yield f"{counted(len(regressed), 'case')} regressed: {_names(manifest, regressed)}"
+    yield from fallen_suites(manifest, comparison)
     if together := [case for case in cases if case.key in comparison.fell_together]:
-        names = ", ".join(_named(manifest, case) for case in together[:_MOST_NAMED])
-        rest = f" and {len(together) - _MOST_NAMED} more" if together[_MOST_NAMED:] else ""
-        yield f"{counted(len(together), 'case')} fell together, by more than chance explains: {names}{rest}"
+        how = "regressed together, by more than chance explains"
+        yield f"{counted(len(together), 'case')} {how}: {_names(manifest, together)}"
 
 
-def flips_in_words(suite: SuiteChange) -> str:
-    first = f"{suite.lost:,} lost and {suite.gained:,} gained on first trials"
-    if suite.lost_in_all > suite.lost:
-        return f"{first}, {suite.lost_in_all:,} and {suite.gained_in_all:,} over all pairs of trials"
-    return first
+def fallen_suites(manifest: Manifest, comparison: Comparison) -> Iterator[str]:
+    for suite in (suite for suite in comparison.suites if suite.change == "regressed"):
+        yield f"{_suite(manifest, suite)} got worse: {_evidence(suite, comparison)}"
 
 
-def unexcused(cases: Sequence[CaseResult]) -> Iterator[str]:
-    failed = (case for case in cases if case.disposition == "behavior_failure" and case.change != "regressed")
-    for why, number in Counter(case.must_pass for case in failed).items():
-        if why:
-            yield f"{counted(number, 'case')} failed, and {_WHY_IT_MUST_PASS[why]}"
+def _evidence(suite: SuiteChange, comparison: Comparison) -> str:
+    """The counts of the test that decided."""
+    if suite.shown_by_pairs:
+        worse, better = counted(suite.lost_in_all, "time"), counted(suite.gained_in_all, "time")
+        return f"asked the same as {comparison.name}, it did worse {worse} and better {better}"
+    before, here = map(percent, suite.trials_passed)
+    return f"{before} of trials passed on {comparison.name}, {here} now"
+
+
+def unexcused(manifest: Manifest, cases: Sequence[CaseResult]) -> Iterator[str]:
+    failed = [case for case in cases if case.disposition == "behavior_failure" and case.change != "regressed"]
+    for why in dict.fromkeys(case.must_pass for case in failed if case.must_pass):
+        alike = [case for case in failed if case.must_pass == why]
+        yield f"{counted(len(alike), 'case')} failed{on_targets(manifest, alike)}, and {_WHY_IT_MUST_PASS[why]}"
 
 
 def undecided(manifest: Manifest, cases: Sequence[CaseResult], comparison: Comparison) -> Iterator[str]:
     """The doubt that the extra trials left."""
-    if number := sum(case.excused and case.change == "undecided" for case in cases):
-        yield f"{counted(number, 'case')} may have got worse"
+    if doubtful := [case for case in cases if case.excused and case.change == "undecided"]:
+        yield f"{counted(len(doubtful), 'case')} may have got worse{on_targets(manifest, doubtful)}"
     for suite in comparison.suites:
         if suite.change == "undecided":
-            yield f"{_suite(manifest, suite)} may have got worse ({flips_in_words(suite)})"
+            yield f"{_suite(manifest, suite)} may have got worse ({_evidence(suite, comparison)})"
 
 
 def drifted(manifest: Manifest, comparison: Comparison | None, change: str) -> Iterator[str]:
@@ -77,12 +91,15 @@ def drift_in_words(manifest: Manifest, drift: Drift) -> str:
         return f"{name} is watched, but no case has a value on the baseline to compare with"
     allowed = f", where {drift.watch.allowed} is allowed" if drift.watch else ""
     share = f"{drift.head / drift.baseline - 1:+,.0%}".replace("-", "−") if drift.baseline > 0 else "from none"
-    moved = f"from {amount(drift.baseline)} to {amount(drift.head)}{' a trial' if drift.figure in MEASURES else ''}"
+    moved = f"from {amount(drift, drift.baseline)} to {amount(drift, drift.head)}"
+    moved += " per trial" if drift.figure in MEASURES else ""
     return f"{name} {'got' if drift.change == 'regressed' else 'may have got'} worse: {moved} ({share}{allowed})"
 
 
-def amount(value: float) -> str:
-    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+def amount(drift: Drift, value: float) -> str:
+    if drift.figure == "total_cost_usd":
+        return dollars(value)
+    return (f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}") + (" s" if drift.figure == LATENCY else "")
 
 
 def why_passed(manifest: Manifest, cases: Sequence[CaseResult], counts: Counts, comparison: Comparison) -> str:
@@ -91,11 +108,16 @@ def why_passed(manifest: Manifest, cases: Sequence[CaseResult], counts: Counts, 
     if doubts:
         return f"no confirmed regression against {comparison.name}; {passed}, and {' and '.join(doubts)}"
     excused = sum(case.excused and not case.eval.known_failure for case in cases)
-    return f"no regression against {comparison.name}; {passed}, and the baseline excuses {excused:,}"
+    return f"no regression against {comparison.name}; {passed}, and {excused:,} failed but did not get worse"
 
 
 def _named(manifest: Manifest, case: CaseResult) -> str:
     return f"`{clip(case.id, 120)}`" + (f" on `{case.target}`" if len(manifest.targets) > 1 else "")
+
+
+def _names(manifest: Manifest, cases: Sequence[CaseResult]) -> str:
+    rest = f" and {len(cases) - _MOST_NAMED} more" if cases[_MOST_NAMED:] else ""
+    return ", ".join(_named(manifest, case) for case in cases[:_MOST_NAMED]) + rest
 
 
 def _suite(manifest: Manifest, suite: SuiteChange) -> str:

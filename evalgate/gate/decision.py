@@ -95,6 +95,7 @@ class EvalResult:
     counts: Counts
     metrics: Metrics
     excused: int = 0  # of its failures
+    cost_per_trial: float | None = None
 
 
 @dataclass(frozen=True)
@@ -139,6 +140,8 @@ class SuiteChange:
     p_value: float  # exact and one-sided, of the planned trials
     lost_in_all: int  # as `lost`, over every pair of trials that a live baseline took part in
     gained_in_all: int
+    trials_passed: tuple[float, float]  # the share of the planned trials, on the baseline and here
+    shown_by_pairs: bool  # the finding rests on `lost_in_all` and `gained_in_all`, not on the planned trials
 
 
 @dataclass(frozen=True)
@@ -219,3 +222,4 @@ class Decision:
     notes: tuple[str, ...] = ()  # what the replies give reason to doubt
     edits: SuiteEdits = SuiteEdits()
     tags: tuple[TagResult, ...] = ()
+    blocking: frozenset[CaseKey] = frozenset()  # the failures that keep it from passing

@@ -40,15 +40,21 @@ def _figures(case: CaseResult) -> dict[_Figure, float]:
 
 def _delta(kind: int, name: str, pairs: Sequence[tuple[float, float]]) -> Delta:
     before, here = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
+    if kind != _RATE and len(pairs) < FEWEST_CASES:
+        return Delta(name, mean(before), mean(here), None, len(pairs))
     differences = [after - earlier for earlier, after in pairs]
-    interval = None
-    if kind == _RATE:
-        low, high = paired_interval(differences, 1)
-        interval = max(low, -1), min(high, 1)
-    elif len(pairs) >= FEWEST_CASES:
-        scale = max(1, max(before + here) - min(before + here))
-        interval = paired_interval(differences, scale if kind == _SCORE else max(map(abs, differences)))
+    least, most = min(before + here), max(before + here)
+    low, high = paired_interval(differences, max(map(abs, differences)) if kind == _MEASURE else max(1, most - least))
+    # What was measured on the baseline leaves only so much room to rise or fall.
+    floor = 0 if least >= 0 else -math.inf
+    ceiling = math.inf if kind == _MEASURE else top_of_scale(most) or math.inf
+    interval = max(low, floor - mean(before)), min(high, ceiling - mean(before))
     return Delta(name, mean(before), mean(here), interval, len(pairs))
+
+
+def top_of_scale(highest: float) -> int | None:
+    """Of the narrowest of judges' usual scales that holds this score."""
+    return next((top for top in (1, 5, 10, 100) if top >= highest), None)
 
 
 def paired_interval(differences: Sequence[float], swing: float) -> tuple[float, float]:

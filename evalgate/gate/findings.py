@@ -91,7 +91,15 @@ def suite_change(manifest: Manifest, target: str, alike: Counter[Sample], others
     elif others == alike and (sign_p(*in_all) if live else p_value) <= level:
         change = "undecided"
     first = _added([(sample.flips(1), cases) for sample, cases in alike.items()])
-    return SuiteChange(target, change, *first, p_value, *in_all)
+    by_pairs = live and p_value > level * SUITE_SHARE
+    return SuiteChange(target, change, *first, p_value, *in_all, _trials_passed(tables), by_pairs)
+
+
+def _trials_passed(tables: Counter[Table]) -> tuple[float, float]:
+    """Each case counts once, however often it ran."""
+    before = sum(cases * each.passes_before / each.trials_before for each, cases in tables.items())
+    here = sum(cases * each.passes_here / each.trials_here for each, cases in tables.items())
+    return before / tables.total(), here / tables.total()
 
 
 def unsettled(manifest: Manifest, samples: Samples) -> set[CaseKey]:

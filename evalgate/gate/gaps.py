@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from evalgate.base.records import GateRules, Manifest
 from evalgate.base.text import counted
 from evalgate.gate.decision import CaseResult, ThresholdResult
-from evalgate.gate.metrics import count, held_apart
+from evalgate.gate.metrics import count, held_apart, on_targets
 from evalgate.gate.thresholds import owed_values, unmeasured_thresholds
 
 
@@ -23,13 +23,13 @@ def gaps_in(manifest: Manifest, cases: Sequence[CaseResult], thresholds: Sequenc
         means = bool(thresholds or manifest.gate.watch) and manifest.rules_version > 1
         yield from _beyond_the_rates(manifest.gate, own, where, means=means)
     ungraded = [case for case in cases if case.disposition in ("infrastructure_failure", "skipped")]
-    if critical := sum(case.eval.critical for case in ungraded):
-        yield f"{counted(critical, 'critical case')} went ungraded"
+    if critical := [case for case in ungraded if case.eval.critical]:
+        yield f"{counted(len(critical), 'critical case')} went ungraded{on_targets(manifest, critical)}"
     if unloadable := len({case.id for case in ungraded if case.eval.unloadable}):
         yield f"{counted(unloadable, 'eval')} could not be loaded"
-    if unsettled := sum(case.unsettled for case in cases):
-        cause = "and too few of the trials that compare with the baseline were graded to excuse that"
-        yield f"{counted(unsettled, 'case')} failed, {cause}; `--resume` runs them again"
+    if unsettled := [case for case in cases if case.unsettled]:
+        failed = f"{counted(len(unsettled), 'case')} failed{on_targets(manifest, unsettled)}"
+        yield f"{failed}, and too few trials were graded to tell a regression from chance; `--resume` runs them again"
     if any_graded:
         yield from unmeasured_thresholds(thresholds)
         yield from _unmeasured_watches(manifest, cases)

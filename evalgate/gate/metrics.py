@@ -53,6 +53,16 @@ def held_apart(manifest: Manifest, cases: Sequence[CaseResult]) -> dict[str, Seq
     return {f" on `{each.name}`": [case for case in cases if case.target == each.name] for each in manifest.targets}
 
 
+def on_targets(manifest: Manifest, cases: Iterable[CaseResult]) -> str:
+    """Where these cases ran, if the run has several targets: " on `a`", or " (2 on `a`, 1 on `b`)"."""
+    numbers = Counter(case.target for case in cases)
+    if len(manifest.targets) < 2:
+        return ""
+    if len(numbers) == 1:
+        return f" on `{next(iter(numbers))}`"
+    return " (" + ", ".join(f"{number:,} on `{target}`" for target, number in numbers.most_common()) + ")"
+
+
 def mean(values: Sequence[float]) -> float:
     return math.fsum(values) / len(values)
 
@@ -97,6 +107,11 @@ def measure(cases: Iterable[CaseResult]) -> Metrics:
         total_tokens=total(entry.tokens for entry in graded),
         total_cost_usd=total(entry.cost_usd for entry in graded),
     )
+
+
+def cost_per_trial(cases: Iterable[CaseResult]) -> float | None:
+    costs = [entry.cost_usd for case in cases for entry in case.planned if entry.graded]
+    return (spent := total(costs)) and spent / len(costs)
 
 
 def trend_point(manifest: Manifest, cases: Sequence[CaseResult]) -> TrendPoint:

@@ -24,7 +24,7 @@ _STEPS: dict[Pace, tuple[int, ...]] = {
 _SUITE_DOUBTS, _GUIDED_DOUBTS = (0.2, 0.2, 0.2), (0.35, 0.2, 0.1)
 # A live baseline runs the whole suite if its p-value against a stored guide is this low.
 _GUIDE_DOUBT, _STEADY_DOUBT = 0.06, 0.03
-_NAMED = 10  # the failures that a comment shows unfolded
+_NAMED = 10  # about as many failures as a comment names unfolded
 
 
 class Wanted(NamedTuple):
@@ -53,11 +53,26 @@ def wanted_trials(manifest: Manifest, evidence: Evidence, own: Mapping[CaseKey, 
         key for key in suspects if case_fell(manifest, suspects[key], len(suspects) + cases - len(samples), cases)
     }
     open_ = {key: sample for key, sample in suspects.items() if _goes_on(sample, own[key]) and key not in fallen}
-    # Those that have had trials keep their places, or each that is cleared would make room for another.
-    named = sorted(suspects, key=lambda key: (key not in fallen, -suspects[key].fresh, -suspects[key].drop))[:_NAMED]
+    named = _to_be_named(manifest, evidence, suspects, fallen)
     if (suite_round or open_.keys() - named) and _is_red(manifest, evidence, any_fell=bool(fallen)):
         suite_round, open_ = [], {key: open_[key] for key in named if key in open_}
     return suite_round or list(_follow_ups(open_, left, own))
+
+
+def _to_be_named(
+    manifest: Manifest, evidence: Evidence, suspects: Samples, fallen: Collection[CaseKey]
+) -> list[CaseKey]:
+    """The suspects that a red run still confirms. A comment has a row for each cause, so each kind gets one first."""
+    # Those that have had trials keep their places, or each that is cleared would make room for another.
+    ranked = sorted(suspects, key=lambda key: (key not in fallen, -suspects[key].fresh, -suspects[key].drop))
+    eval_of = {case: planned.id for planned in manifest.evals for case in planned.cases}
+
+    def kind(key: CaseKey) -> tuple[str, ...]:
+        failure = next(each for each in evidence.trials(key).values() if each.disposition == "behavior_failure")
+        return eval_of[key[0]], key[1], *(name for name, score in failure.scores if not score)
+
+    firsts = set({kind(key): key for key in reversed(ranked)}.values())
+    return sorted(ranked, key=lambda key: key not in firsts)[:_NAMED]
 
 
 def _goes_on(sample: Sample, pace: Pace) -> bool:

@@ -8,12 +8,13 @@ from dataclasses import replace
 from evalgate.base.records import Manifest, Verdict
 from evalgate.base.text import counted
 from evalgate.gate import changes
+from evalgate.gate.blocking import blocking_cases
 from evalgate.gate.comparison import compare
 from evalgate.gate.decision import CaseResult, Comparison, Counts, Decision, EvalResult
 from evalgate.gate.edits import suite_edits, with_edits_marked
 from evalgate.gate.evidence import Evidence
 from evalgate.gate.gaps import gaps_in
-from evalgate.gate.metrics import case_results, count, held_apart, measure, reliability
+from evalgate.gate.metrics import case_results, cost_per_trial, count, held_apart, measure, on_targets, reliability
 from evalgate.gate.tags import has_tag, missed_floors, tag_results, unmeasured_floors
 from evalgate.gate.thresholds import measured_thresholds, missed_thresholds
 
@@ -35,7 +36,7 @@ def decide(manifest: Manifest, evidence: Evidence) -> Decision:
         *_failed_cases(manifest, cases, counts, comparison),
         *below_floor,
         *missed_floors(manifest, tags),
-        *_failed_critical(cases),
+        *_failed_critical(manifest, cases),
         *missed_thresholds(thresholds),
         *changes.drifted(manifest, comparison, "regressed"),
     ]
@@ -75,6 +76,7 @@ def decide(manifest: Manifest, evidence: Evidence) -> Decision:
         notes=tuple(_notes(manifest, evidence, cases)),
         edits=edits,
         tags=tuple(tags),
+        blocking=frozenset() if verdict == "passed" else blocking_cases(manifest, cases, tags),
     )
 
 
@@ -134,18 +136,21 @@ def _by_eval(manifest: Manifest, cases: Sequence[CaseResult]) -> Iterator[EvalRe
         groups[case.eval.id, case.target].append(case)
     planned = {each.id: each for each in manifest.evals}
     for (eval_id, target), group in groups.items():
-        yield EvalResult(planned[eval_id], target, count(group), measure(group), sum(case.excused for case in group))
+        excused = sum(case.excused for case in group)
+        yield EvalResult(planned[eval_id], target, count(group), measure(group), excused, cost_per_trial(group))
 
 
 def _failed_cases(
     manifest: Manifest, cases: Sequence[CaseResult], counts: Counts, comparison: Comparison | None
 ) -> Iterator[str]:
     rules = manifest.gate
+    failed = [case for case in cases if case.disposition == "behavior_failure" and not case.excused]
     if rules.mode == "regression":
         yield from changes.regressions(manifest, cases, comparison) if comparison else ()
-        yield from changes.unexcused(cases)
-    elif rules.min_pass_rate is None and (failed := counts.behavior_failure - sum(case.excused for case in cases)):
-        yield f"{failed:,} of {counted(counts.planned, 'case')} failed {'an' if rules.strict else 'a gate'} assertion"
+        yield from changes.unexcused(manifest, cases)
+    elif rules.min_pass_rate is None and failed:
+        strictly = ", counting soft checks" if rules.strict else ""
+        yield f"{len(failed):,} of {counted(counts.planned, 'case')} failed{on_targets(manifest, failed)}{strictly}"
 
 
 def _share_failed(counts: Counts) -> str:
@@ -168,16 +173,16 @@ def _none_passed(manifest: Manifest, cases: Sequence[CaseResult], evidence: Evid
     for where, own in held_apart(manifest, cases).items() if whole else ():
         passing = (case for case in own if case.passes and 2 * case.passes >= len(evidence.outcomes["head"][case.key]))
         if not (any(passing) or count(own).passed) and _unforeseen_failures(own):
-            yield f"no case passed{where} ({_share_failed(count(own))}), which nothing excuses"
+            yield f"no case passed{where} ({_share_failed(count(own))}), and at least one must"
 
 
 def _unforeseen_failures(cases: Sequence[CaseResult]) -> int:
     return sum(case.disposition == "behavior_failure" and not case.eval.known_failure for case in cases)
 
 
-def _failed_critical(cases: Sequence[CaseResult]) -> Iterator[str]:
-    if critical := sum(case.eval.critical and case.disposition == "behavior_failure" for case in cases):
-        yield f"{counted(critical, 'critical case')} failed"
+def _failed_critical(manifest: Manifest, cases: Sequence[CaseResult]) -> Iterator[str]:
+    if critical := [case for case in cases if case.eval.critical and case.disposition == "behavior_failure"]:
+        yield f"{counted(len(critical), 'critical case')} failed{on_targets(manifest, critical)}"
 
 
 def _blocking_doubt(manifest: Manifest, cases: Sequence[CaseResult], comparison: Comparison | None) -> Iterator[str]:

@@ -6,21 +6,21 @@ from dataclasses import dataclass
 
 from evalgate.base.records import BaselineInfo
 from evalgate.base.text import clip, counted, joined, listed
-from evalgate.gate.changes import amount, drift_in_words, tally
+from evalgate.gate.changes import amount, drift_in_words, fallen_suites, tally
 from evalgate.gate.decision import CaseResult, Comparison, Delta, MustPass
 from evalgate.gate.drift import LATENCY
 from evalgate.report import figures
 from evalgate.report.report import Report
 
-_ORDER = ("regressed", "fell together", "undecided", "fixed", "flaky", "already failing", "new", "edited", "removed")
+_ORDER = ("regressed", "undecided", "fixed", "flaky", "already failing", "new", "edited", "removed")
 _KNOWN = "known to fail"
 _WEATHER = "The stored latencies are of another day, so they also differ by the load on the provider and the runner."
 _MUST_PASS: dict[MustPass, str | None] = {
     "no_baseline": None,  # the verdict's reason says it once for all
     "new": "new, so it must pass",
     "changed": "graded by another judge there, so it must pass",
-    "ungraded": "ungraded on the baseline, so it must pass",
-    "thin": "passed on a thin baseline, so it must pass",
+    "ungraded": "it could not run on the baseline, so it must pass",
+    "thin": "the baseline has under five repeats, so it must pass",
 }
 
 
@@ -44,7 +44,7 @@ def kind_of(report: Report, case: CaseResult) -> str | None:
     if case.change == "new" and (case.edited or case.must_pass == "changed"):  # the latter, by another judge
         return "edited" if case.edited else None
     if case.key in comparison.fell_together:
-        return "fell together"
+        return "regressed"
     if case.change in ("regressed", "new"):
         return case.change
     if case.change == "improved":
@@ -58,14 +58,14 @@ def kind_of(report: Report, case: CaseResult) -> str | None:
 
 
 def standing(report: Report, case: CaseResult) -> str | None:
-    """What to say beside a failed case, such as "regressed: 5 of 5 on main, 0 of 12 here"."""
+    """What to say beside a failed case, such as "regressed: passed 5 of 5 times on main, 0 of 12 times now"."""
     comparison = report.decision.comparison
     if case.eval.known_failure:
         return f"{'was a ' if case.disposition == 'passed' else ''}known failure: {clip(case.eval.known_failure, 200)}"
     if comparison is None:
-        return f"{'flaky, ' if case.flaky else ''}passed {case.passes} of {case.trials}" if case.trials > 1 else None
+        return f"{'flaky: ' if case.flaky else ''}{tally(case, None)}" if case.trials > 1 else None
     if case.unsettled:
-        return f"too few trials were graded to excuse it: {tally(case, comparison)}"
+        return f"undecided, since too few trials were graded: {tally(case, comparison)}"
     kind = _MUST_PASS[case.must_pass] if case.must_pass and case.change != "regressed" else kind_of(report, case)
     kind = "edited, so it must pass" if case.edited and case.must_pass in ("new", "changed") else kind
     return f"{kind}: {tally(case, comparison)}" if kind else tally(case, comparison)
@@ -76,16 +76,19 @@ def other_changes(report: Report) -> dict[str, list[tuple[str, str]]]:
     comparison = report.decision.comparison
     groups: dict[str, list[tuple[str, str]]] = {kind: [] for kind in (_KNOWN, *_ORDER)}
     for case in report.decision.cases:
-        if (case.excused or case.disposition != "behavior_failure") and (kind := kind_of(report, case)):
-            counts = tally(case, comparison) if comparison else f"{case.passes} of {case.trials}"
+        if (
+            not report.blocks(case)
+            and (case.excused or case.disposition != "behavior_failure")
+            and (kind := kind_of(report, case))
+        ):
             said = standing(report, case) if case.eval.known_failure else None
-            groups[kind].append((report.label(case), said or (counts if case.trials else "")))
+            groups[kind].append((report.label(case), said or (tally(case, comparison) if case.trials else "")))
     groups["removed"] = [(case, "") for case in report.decision.edits.removed]
     return {kind: cases for kind, cases in groups.items() if cases}
 
 
 def summary(report: Report) -> str | None:
-    """Such as "Against main: 1 regressed, 2 flaky. On first trials, 3 lost and 1 gained."."""
+    """Such as "Against main: 1 regressed, 2 flaky."."""
     manifest, comparison = report.manifest, report.decision.comparison
     if not report.decision.counts.graded:
         return None
@@ -94,7 +97,11 @@ def summary(report: Report) -> str | None:
             is_idle = manifest.gate.watch and not manifest.records_baseline
             return "There is no baseline, so nothing is watched." if is_idle else None
         # The action, and a stored run that was refused, say why in a note.
-        why = "" if manifest.notes else " None was given: name one with `--baseline` or `--baseline-url`."
+        why = (
+            ""
+            if manifest.notes
+            else " None was given: name one with `--baseline`, `--baseline-ref` or `--baseline-url`."
+        )
         unwatched = ", and nothing is watched" if manifest.gate.watch else ""
         return f"There is no baseline, so every case must pass{unwatched}.{why}"
     if not comparison.called:
@@ -108,11 +115,8 @@ def summary(report: Report) -> str | None:
     moved = any(drift.change != "unchanged" for drift in comparison.drifts)
     calm = "the same cases pass" if moved else "no change in the cases compared"
     sentences = [f"Against {comparison.name}: {found or calm}."]
-    if comparison.lost or comparison.gained:
-        sentences.append(f"On first trials, {comparison.lost:,} lost and {comparison.gained:,} gained.")
-    # In regression mode the verdict's reasons say so.
-    if manifest.gate.mode != "regression" and any(suite.change == "regressed" for suite in comparison.suites):
-        sentences.append("The suite got worse, by more than chance explains.")
+    if manifest.gate.mode != "regression":  # where the verdict's reasons say so
+        sentences += (f"{text[0].upper()}{text[1:]}." for text in fallen_suites(manifest, comparison))
     return " ".join(sentences)
 
 
@@ -123,7 +127,10 @@ def drifts(report: Report) -> Iterator[str]:
         if drift.change in ("unsettled", "unchanged"):
             continue
         blocks = drift.watch and drift.change == "regressed"
-        named = (f"`{clip(case, 80)}` ({amount(before)} to {amount(here)})" for case, before, here in drift.moved_most)
+        named = (
+            f"`{clip(case, 80)}` ({amount(drift, before)} to {amount(drift, here)})"
+            for case, before, here in drift.moved_most
+        )
         is_dated = drift.figure == LATENCY and drift.cases and manifest.baseline and manifest.baseline.kind == "stored"
         yield joined(
             " ",
@@ -142,8 +149,8 @@ def repeats(report: Report) -> str | None:
     if found is None:
         return None
     return (
-        f"pass^{found.repeats or 'k'} is {figures.percent(found.pass_all)} (every trial of a case passed), "
-        f"against {figures.percent(found.pass_one)} for a single trial; {counted(found.flaky, 'flaky case')}."
+        f"{figures.percent(found.pass_all)} of cases passed every time, and {figures.percent(found.pass_one)} of "
+        f"trials passed; {counted(found.flaky, 'case')} {'was' if found.flaky == 1 else 'were'} flaky."
     )
 
 
@@ -172,14 +179,15 @@ def about_baseline(report: Report) -> Iterator[str]:
         yield f"{what} comparison does not gate; `gate: {{mode: regression}}` makes it."
     elif comparison.thin:
         yield (
-            f"It is too thin for {counted(comparison.thin, 'case')}, with fewer than five repeats: "
+            f"It has fewer than five repeats of {counted(comparison.thin, 'case')}, which is too thin to tell chance: "
             "what passed there must pass, and the false-alarm bound does not apply."
         )
     if baseline.kind == "stored" and gating:
         how = "rerun its workflow run" if baseline.origin.run_url else "run its commit with `--repeats 5`"
         yield f"A lucky baseline can block many pull requests; to record it again, {how}."
     if comparison.extra_trials or not comparison.budget:
-        yield f"Extra trials: {comparison.extra_trials:,} of at most {comparison.budget:,}."
+        took = f"{counted(comparison.extra_trials, 'extra trial')} of at most {comparison.budget:,}"
+        yield f"A case that fails is run again, to tell a regression from chance. That took {took}."
 
 
 def _whence(baseline: BaselineInfo) -> str:
@@ -199,20 +207,19 @@ def _points(share: float) -> str:
 
 _Format = Callable[[float], str]
 _UNITS: dict[str, tuple[str, _Format, _Format]] = {
-    "pass_rate": ("Pass rate", figures.percent, _points),
+    "pass_rate": ("Trials passed", figures.percent, _points),
     "latency_s": ("Mean latency", figures.seconds, figures.seconds),
-    "cost_usd": ("Cost of one trial of each case", figures.dollars, figures.dollars),
+    "cost_usd": ("Cost per trial", figures.dollars, figures.dollars),
 }
 
 
 def _delta_row(delta: Delta) -> DeltaRow:
     name, level, step = _UNITS.get(delta.name) or (delta.name, figures.number, figures.number)
-    scale = delta.cases if delta.name == "cost_usd" else 1  # one case's cost would round to nothing
 
     def signed(value: float) -> str:
-        size = step(round(abs(value) * scale, 9))
+        size = step(round(abs(value), 9))
         return size if size == step(0) else f"{'+' if value > 0 else '−'}{size}"
 
     interval = " to ".join(map(signed, delta.interval)) if delta.interval else "too few cases"
-    before, here = level(delta.baseline * scale), level(delta.head * scale)
+    before, here = level(delta.baseline), level(delta.head)
     return DeltaRow(name, before, here, signed(delta.head - delta.baseline), interval, delta.cases)

@@ -1,5 +1,6 @@
 """`summary.md`: the text of the pull request's comment and of the step summary."""
 
+from collections.abc import Iterable
 from dataclasses import fields, replace
 from functools import lru_cache
 from pathlib import Path
@@ -8,6 +9,7 @@ from jinja2 import StrictUndefined, Template, TemplateSyntaxError, meta
 
 from evalgate.base.cpu_limit import bounded_time
 from evalgate.base.errors import UsageError, suggest
+from evalgate.base.text import counted
 from evalgate.config.sandbox import Sandbox
 from evalgate.report import figures, markdown
 from evalgate.report.comment_view import CommentView, comment_view
@@ -47,9 +49,19 @@ def _fitted(report: Report, source: str) -> str:
     raise ValueError(f"its text is above the limit of {MOST_BYTES:,} bytes")
 
 
+class _CommentSandbox(Sandbox):
+    @staticmethod
+    def concat(parts: Iterable[str]) -> str:
+        """What a macro printed has been escaped once already."""
+        return markdown.Markdown("".join(parts))
+
+
 def comment_environment() -> Sandbox:
-    environment = Sandbox(undefined=StrictUndefined, finalize=markdown.escaped, trim_blocks=True, lstrip_blocks=True)
+    environment = _CommentSandbox(
+        undefined=StrictUndefined, finalize=markdown.escaped, trim_blocks=True, lstrip_blocks=True
+    )
     environment.filters |= {"code": markdown.code, "block": markdown.block, "link": markdown.link}
+    environment.filters |= {"links": markdown.prose, "counted": counted}
     environment.filters |= {"number": figures.number, "thousands": "{:,}".format}
     return environment
 

@@ -1,5 +1,7 @@
 """Numbers as every output shows them."""
 
+from evalgate.base import text
+
 UNKNOWN = "–"
 
 
@@ -12,17 +14,11 @@ def seconds(value: float | None) -> str:
 
 
 def dollars(value: float | None) -> str:
-    if value is None:
-        return UNKNOWN
-    return f"${value:,.2f}" if abs(value) >= 0.1 else f"${value:.4f}"
+    return UNKNOWN if value is None else text.dollars(value)
 
 
 def percent(value: float | None) -> str:
-    """Never 100% for less than all, nor 0% for more than none."""
-    if value is None:
-        return UNKNOWN
-    shown = min(max(value, 0.001), 0.999) if 0 < value < 1 else value
-    return f"{shown:.1%}".replace(".0%", "%")
+    return UNKNOWN if value is None else text.percent(value)
 
 
 def number(value: float | None) -> str:

@@ -1,15 +1,15 @@
 """Puts untrusted text into GitHub's Markdown so that it stays text: no markup, no link, no mention."""
 
 import re
+from collections.abc import Mapping
 
-from evalgate.base.text import clip
+from evalgate.base.text import CODE_SPAN, clip
 
 _BREAK = "\u200b"  # GitHub finds mentions after it renders, so a backslash would not stop them
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-_MARKUP = re.compile(r"[\\`*\[\]<>|~&$]|(?<![^\W_])_|_(?![^\W_])|^[-+=]")
+_MARKUP = re.compile(r"[\\`*\[\]<>|~&$]|!$|(?<![^\W_])_|_(?![^\W_])|^[-+=]")
 _LIST_NUMBER = re.compile(r"^[0-9]+(?=[.)](?: |$))")
 _AUTOLINK = re.compile(r"@|#|:(?=//)|www(?=\.)|\bGH(?=-[0-9])", re.IGNORECASE)
-_CODE_SPAN = re.compile(r"`([^`]+)`")
 
 
 class Markdown(str):
@@ -43,11 +43,15 @@ def block(text: object, language: str = "") -> Markdown:
     return Markdown(f"{fence}{language}\n{lines}\n{fence}")
 
 
-def prose(text: object, length: int = 1000) -> Markdown:
-    """One of our messages, which may quote anything. Its `code spans` stay code; all else is escaped."""
-    parts = _CODE_SPAN.split(clip(_one_line(text), length))
-    # A pipe in a span needs a backslash in a table, and would show that backslash anywhere else.
-    written = (code(part, length) if at % 2 and "|" not in part else _plain(part) for at, part in enumerate(parts))
+def prose(text: object, urls: Mapping[str, str] | None = None, length: int = 1000) -> Markdown:
+    """One of our messages, which may quote anything. Its `code spans` stay code, linked if they are in `urls`."""
+
+    def span(part: str) -> str:
+        # A pipe in a span needs a backslash in a table, and would show that backslash anywhere else.
+        return link((urls or {}).get(part), Markdown(_plain(part)) if "|" in part else code(part, length))
+
+    parts = CODE_SPAN.split(clip(_one_line(text), length))
+    written = (span(part) if at % 2 else _plain(part) for at, part in enumerate(parts))
     # Two spans that touch would read as one longer run of backticks.
     inner = range(1, len(parts) - 1)
     return Markdown("".join(part or (_BREAK if index in inner else "") for index, part in enumerate(written)))
@@ -59,10 +63,10 @@ def _plain(text: str) -> str:
 
 def link(url: str | None, label: str) -> Markdown:
     if not url or not url.startswith(("https://", "http://")):
-        return prose(label)
+        return escaped(label)
     target = re.sub(r"[\s()<>\\|`\"']", lambda match: "".join(f"%{byte:02X}" for byte in match[0].encode()), url)
     target = re.sub(r"&(?=#?\w+;)", "&amp;", target)  # or it would be read as an entity
-    return Markdown(f"[{prose(label)}]({target})")
+    return Markdown(f"[{escaped(label)}]({target})")
 
 
 def escaped(value: object) -> Markdown:

@@ -1,38 +1,27 @@
 """All that an output may draw on."""
 
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
-from evalgate.base.records import Attempt, CheckResult, Manifest, Regraded, Selection, Verdict
-from evalgate.base.text import joined, listed
+from evalgate.base.records import Attempt, Manifest, Regraded, Selection, Verdict
+from evalgate.base.text import CODE_SPAN, joined, listed
 from evalgate.config.options import DEFAULT_CONFIG
 from evalgate.gate.decision import CaseResult, Decision, EvalResult
-from evalgate.gate.evidence import Evidence
+from evalgate.gate.evidence import Evidence, Try
+from evalgate.gate.metrics import on_targets
+from evalgate.report.causes import Cause, failure_causes, outage_causes
 from evalgate.report.edits import edits_in_brief
+from evalgate.report.misses import Miss, misses_in
 
-WITHHELD = "(private)"
-NOT_RUN = "not run: the run ended first"
+NOT_RUN = "the run ended before it got to this case"
 HEADLINES: dict[Verdict, str] = {
     "passed": "passed",
     "failed": "failed",
     "invalid": "could not start",
     "inconclusive": "could not decide",
 }
-
-
-@dataclass(frozen=True)
-class Miss:
-    """One failed check, in the words that every output uses."""
-
-    check: str
-    expected: str
-    got: str
-    reason: str | None
-    sent: str | None
-    turn: int | None  # counted from 1; null if the conversation has only one
-    soft: bool
-    line: int | None
 
 
 @dataclass(frozen=True)
@@ -77,55 +66,63 @@ class Report:
     def label(self, case: CaseResult) -> str:
         return f"{case.id} on {case.target}" if len(self.manifest.targets) > 1 else case.id
 
+    def spread(self, cause: Cause) -> str:
+        """Such as " (2 on `a`, 1 on `b`)"; empty where the example's label says it all."""
+        is_spread = any(case.target != cause.cases[0].target for case in cause.cases)
+        return on_targets(self.manifest, cause.cases) if is_spread else ""
+
+    def cases_named_in(self, sentences: Iterable[str]) -> set[str]:
+        quoted = {name for sentence in sentences for name in CODE_SPAN.findall(sentence)}
+        return {case.id for case in self.decision.cases if case.id in quoted} if quoted else set()
+
     def failures(self) -> list[CaseResult]:
         """The cases that failed, the weightiest first."""
         failed = (case for case in self.decision.cases if case.disposition == "behavior_failure")
-        return sorted(failed, key=_weight)
+        return sorted(failed, key=lambda case: (not self.blocks(case), _weight(case)))
 
-    def blocking(self) -> list[CaseResult]:
-        """The failures that count against the run."""
-        return [case for case in self.failures() if not case.excused]
+    def blocks(self, case: CaseResult) -> bool:
+        return case.key in self.decision.blocking
 
-    def excused(self) -> list[CaseResult]:
-        return [case for case in self.failures() if case.excused]
+    @cached_property
+    def blocking(self) -> list[Cause]:
+        return self._causes([case for case in self.failures() if self.blocks(case)])
+
+    @cached_property
+    def tolerated(self) -> list[Cause]:
+        """The failures that do not block."""
+        return self._causes([case for case in self.failures() if not self.blocks(case)])
+
+    def _causes(self, cases: list[CaseResult]) -> list[Cause]:
+        def counting(case: CaseResult) -> list[Miss]:
+            return [miss for miss in self.misses(case) if self.manifest.gate.strict or not miss.soft]
+
+        return sorted(failure_causes(cases, counting), key=lambda cause: _weight(cause.cases[0])[:3])
+
+    @cached_property
+    def outages(self) -> list[Cause]:
+        lost = [case for case in self.decision.cases if case.disposition == "infrastructure_failure"]
+        causes = outage_causes(lost, lambda case: (cause_of(case), self.detail(case)))
+        return sorted(causes, key=lambda cause: cause_of(cause.cases[0]) == NOT_RUN)
 
     def evals(self) -> list[EvalResult]:
         """First those with a failure that counts, and then those with an outage."""
         by_outage = sorted(self.decision.evals, key=lambda result: not result.counts.infrastructure_failure)
         return sorted(by_outage, key=lambda result: result.counts.behavior_failure == result.excused)
 
-    def misses(self, case: CaseResult) -> list[Miss]:
-        """The checks that failed in the try that best explains a case, gates first."""
+    def misses(self, case: CaseResult, *, compared: bool = False) -> list[Miss]:
+        """The checks that failed in the try that best explains a case; if `compared`, beside the baseline's."""
         if case.representative_try is None:
             return []
-        attempt = self.read(case.representative_try.id)
-        failed = sorted((check for check in attempt.checks if check.passed is False), key=lambda check: check.soft)
-        return [self._miss(attempt, check) for check in failed]
+        before = self.baseline_try(case) if compared else None
+        attempt, baseline = self.read(case.representative_try.id), self.read(before.id) if before else None
+        return misses_in(attempt, private=self.manifest.private, baseline=baseline)
 
-    def _miss(self, attempt: Attempt, check: CheckResult) -> Miss:
-        turn = attempt.turns[check.turn] if 0 <= check.turn < len(attempt.turns) else None
-        seen = attempt.turns if check.whole_conversation else [turn] if turn else []
-        got = "\n\n".join(each.reply for each in seen) if check.actual is None else check.actual
-        early = next((f"the model stopped early: {each.cut_short}" for each in seen if each.cut_short), None)
-        private = self.manifest.private
-        return Miss(
-            check=check.name,
-            expected=WITHHELD if private else check.expected,
-            got=WITHHELD if private else got if got.strip() else "(empty)",
-            reason=check.reason if early == check.reason else joined("; ", check.reason, early),
-            sent=None if private or turn is None else turn.message,
-            turn=check.turn + 1 if len(attempt.turns) > 1 else None,
-            soft=check.soft,
-            line=check.line,
-        )
-
-    def outages(self) -> dict[str, list[CaseResult]]:
-        """The cases that could not run, by cause, the commonest first."""
-        groups: dict[str, list[CaseResult]] = {}
-        for case in self.decision.cases:
-            if case.disposition == "infrastructure_failure":
-                groups.setdefault(cause_of(case), []).append(case)
-        return dict(sorted(groups.items(), key=lambda group: (group[0] == NOT_RUN, -len(group[1]))))
+    def baseline_try(self, case: CaseResult) -> Try | None:
+        """One that went as most of the baseline's trials did. An edited case was asked something else there."""
+        trials = self.evidence.trials(case.key, "baseline").values() if case.change != "new" else ()
+        passed = [entry for entry in trials if entry.disposition == "passed"]
+        failed = [entry for entry in trials if entry.disposition == "behavior_failure"]
+        return next(iter(max(passed, failed, key=len) or trials), None)
 
     def detail(self, case: CaseResult) -> str | None:
         """What the other side said, for a case that could not run."""

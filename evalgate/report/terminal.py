@@ -4,10 +4,13 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from evalgate.base.console import Console
-from evalgate.base.text import clip, counted
+from evalgate.base.text import clip, counted, joined
 from evalgate.report import changes, figures
+from evalgate.report.causes import Cause
 from evalgate.report.edits import edits_in_full
-from evalgate.report.report import Report
+from evalgate.report.misses import Miss, from_first_difference
+from evalgate.report.report import Report, cause_of
+from evalgate.report.totals import target_rows
 
 MOST_FAILURES = 10
 MOST_CHANGES = 5
@@ -22,7 +25,7 @@ def print_report(report: Report, console: Console, folder: Path) -> None:
             console.error(problem)
         return
     if any(case.planned for case in decision.cases):
-        parts = (_summary, _failures, _changes, _outages, _table, _figures)
+        parts = (_summary, _failures, _changes, _outages, _table, _targets, _figures)
         console.say("\n".join([*(line for part in parts for line in part(report)), ""]))
     for note in decision.notes:
         console.warn(note)
@@ -45,17 +48,33 @@ def _summary(report: Report) -> Iterator[str]:
 
 
 def _failures(report: Report) -> Iterator[str]:
-    failed = report.blocking()
-    for case in failed[:MOST_FAILURES]:
-        standing = changes.standing(report, case)
-        yield f"FAIL  {report.label(case)}" + (f" ({standing})" if standing else "")
-        for miss in report.misses(case):
-            yield f"      expected {_line(miss.expected)}{' (soft)' if miss.soft else ''}"
-            yield f"      got      {_line(miss.got)}" + (f" ({_line(miss.reason)})" if miss.reason else "")
-    if failed[MOST_FAILURES:]:
-        yield f"      and {counted(len(failed) - MOST_FAILURES, 'more failure')} in the report"
-    if failed:
+    """A baseline's excuses are among the changes."""
+    causes = [*report.blocking, *(cause for cause in report.tolerated if not cause.cases[0].excused)]
+    for cause in causes[:MOST_FAILURES]:
+        case = cause.cases[0]
+        remarks = joined("; ", None if report.blocks(case) else "does not block", changes.standing(report, case))
+        yield f"FAILED  {_members(report, cause)}" + (f" ({remarks})" if remarks else "")
+        for miss in report.misses(case, compared=True):
+            yield from _miss(report, from_first_difference(miss))
+    if rest := sum(len(cause.cases) for cause in causes[MOST_FAILURES:]):
+        yield f"        and {counted(rest, 'more failure')} in the report"
+    if causes:
         yield ""
+
+
+def _members(report: Report, cause: Cause) -> str:
+    example = report.label(cause.cases[0])
+    return f"{len(cause.cases):,} cases{report.spread(cause)}, such as {example}" if cause.cases[1:] else example
+
+
+def _miss(report: Report, miss: Miss) -> Iterator[str]:
+    comparison = report.decision.comparison
+    parts = {"expected": _line(miss.expected) + (" (soft)" if miss.soft else "")}
+    if comparison and miss.before:
+        parts[f"got on {comparison.name}"] = _line(miss.before)
+    parts["got now" if miss.before else "got"] = _line(miss.got) + (f" ({_line(miss.reason)})" if miss.reason else "")
+    width = max(map(len, parts))
+    return (f"        {label.ljust(width)} {text}" for label, text in parts.items())
 
 
 def _changes(report: Report) -> Iterator[str]:
@@ -63,14 +82,16 @@ def _changes(report: Report) -> Iterator[str]:
     for kind, cases in groups.items():
         named = [_line(f"{name} ({tally})" if tally else name) for name, tally in cases[:MOST_CHANGES]]
         rest = [f"and {len(cases) - MOST_CHANGES:,} more in the report"] if cases[MOST_CHANGES:] else []
-        yield from (f"{kind}:", *(f"      {line}" for line in named + rest))
+        title = kind if kind in ("fixed", "new") else f"{kind}, does not block"
+        yield from (f"{title}:", *(f"        {line}" for line in named + rest))
     if groups:
         yield ""
 
 
 def _figures(report: Report) -> Iterator[str]:
-    if deltas := changes.delta_rows(report.decision.comparison):
-        header = [f"Over {counted(deltas[0].cases, 'shared case')}", "Baseline", "Here", "Difference", "95% interval"]
+    if (comparison := report.decision.comparison) and (deltas := changes.delta_rows(comparison)):
+        shared = f"Over {counted(deltas[0].cases, 'shared case')}"
+        header = [shared, f"On {comparison.name}", "Now", "Difference", "95% interval"]
         rows = ([_line(row.name, 60), row.baseline, row.here, row.difference, row.interval] for row in deltas)
         yield from ("", *_aligned([header, *rows]))
     sentences = list(changes.about_baseline(report))
@@ -83,14 +104,19 @@ def _figures(report: Report) -> Iterator[str]:
 
 
 def _outages(report: Report) -> Iterator[str]:
-    outages = report.outages()
-    for cause, cases in list(outages.items())[:MOST_FAILURES]:
-        others = f" and {len(cases) - 1:,} more" if cases[1:] else ""
-        yield f"INFRA {report.label(cases[0])}{others}: {_line(cause, 500)}"
-        if detail := report.detail(cases[0]):
-            yield f"      {_line(detail, 500)}"
-    if outages:
+    for cause in report.outages[:MOST_FAILURES]:
+        yield f"COULD NOT RUN  {_members(report, cause)}: {_line(cause_of(cause.cases[0]), 500)}"
+        if detail := report.detail(cause.cases[0]):
+            yield f"        {_line(detail, 500)}"
+    if report.outages:
         yield ""
+
+
+def _targets(report: Report) -> Iterator[str]:
+    if rows := [
+        [_line(row.name, 60), row.pass_rate, row.latency, row.cost, row.location] for row in target_rows(report)
+    ]:
+        yield from ("", *_aligned([["Target", "Pass rate", "Latency p50", "Cost per trial", "Tested"], *rows]))
 
 
 def _table(report: Report) -> Iterator[str]:
@@ -99,7 +125,6 @@ def _table(report: Report) -> Iterator[str]:
     rows = [["Eval", "Passed", "Failed", "Could not run", "Skipped", "Latency p50", "Scores"]]
     for result in evals[:MOST_EVALS]:
         passed, failed, *ungraded = map("{:,}".format, vars(result.counts).values())
-        failed += f" ({result.excused:,} excused)" if result.excused else ""
         scores = ", ".join(f"{name} {figures.number(mean)}" for name, mean in result.metrics.scores.items())
         name = _line(f"{result.eval.id} on {result.target}" if several else result.eval.id, 60)
         rows.append([name, passed, failed, *ungraded, figures.seconds(result.metrics.latency_p50_s), scores])

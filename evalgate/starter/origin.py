@@ -22,7 +22,7 @@ def checked_action(text: str) -> str:
 def installed_action() -> str | None:
     """At the very ref or commit, since that repository may have no `v1` yet."""
     with suppress(PackageNotFoundError, LookupError, ValueError, OSError, subprocess.SubprocessError):
-        source = json.loads(distribution("evalgate").read_text("direct_url.json") or "{}")
+        source = json.loads(distribution("evalgate-action").read_text("direct_url.json") or "{}")
         if "dir_info" in source:
             folder = url2pathname(urlsplit(source["url"]).path)
             url, ref = _git(folder, "remote", "get-url", "origin"), _git(folder, "rev-parse", "@{upstream}")

@@ -2,22 +2,25 @@
 
 import json
 import subprocess
-from types import SimpleNamespace
+import tomllib
+from pathlib import Path
 
 import pytest
-
-from evalgate.starter import origin
 
 COMMIT = "ab" * 20
 
 
 @pytest.fixture
-def init(project, monkeypatch):
+def init(project, monkeypatch, tmp_path):
     """Runs it as an evalgate that pip noted as installed from `source`. Gives the log and the step's line."""
 
     def run(source, *flags):
-        noted = SimpleNamespace(read_text=lambda _: source and json.dumps(source))
-        monkeypatch.setattr(origin, "distribution", lambda _: noted)
+        name = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]["name"]
+        noted = tmp_path / "site-packages" / f"{name.replace('-', '_')}-1.0.dist-info"
+        noted.mkdir(parents=True, exist_ok=True)
+        (noted / "METADATA").write_text(f"Name: {name}\nVersion: 1.0\n")
+        (noted / "direct_url.json").write_text(json.dumps(source) if source else "")
+        monkeypatch.syspath_prepend(noted.parent)
         log = project.evalgate("init", *flags).log
         lines = (project.folder / ".github/workflows/evals.yml").read_text().splitlines()
         return log, [line.strip() for line in lines if "uses:" in line][-1]

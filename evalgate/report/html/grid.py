@@ -1,41 +1,45 @@
 """The case × target grid within its size. Each row has a line; the room that is left goes to conversations."""
 
-from collections.abc import Callable, Iterator, Sequence
-from itertools import islice, starmap
+from collections import Counter
+from collections.abc import Callable, Container, Iterator, Sequence
+from itertools import chain, islice, starmap
 from typing import NamedTuple
 
 from markupsafe import Markup, escape
 
-from evalgate.base.text import clip, counted
+from evalgate.base.text import counted
 from evalgate.gate.decision import CaseResult
-from evalgate.report.html.markup import WORDS, badge, line, prose, size
+from evalgate.report.html.markup import badge, line, prose, size
 from evalgate.report.html.replay import Detail, Replay, replay_of
-from evalgate.report.html.rows import TONES, CaseRow, fairly, rows_of
-from evalgate.report.report import Report, cause_of
+from evalgate.report.html.rows import MOST_CAUSES, CaseRow, causes_of, fairly, rows_of
+from evalgate.report.html.summaries import cause_lines, question_of, why
+from evalgate.report.links import row_name
+from evalgate.report.report import Report
 
 MOST_BYTES = 8_500_000  # the rest of 10 MB is for the other sections
 MOST_TROUBLED_REPLAYS = 1500
 MOST_OTHER_REPLAYS = 200
-_LINES_BYTES = 5_500_000
-_LINE_MARKUP_BYTES = 70
-_LONGEST_WHY_BYTES = 400
+_LINES_BYTES = 6_000_000
+_LINE_MARKUP_BYTES = 90
+_LONGEST_WORDS_BYTES = 480  # of a line's question and its reason
 _OTHER_REPLAYS_BYTES = 1_500_000
 _LEAST_REPLAY_BYTES = 8000
 _LEAST_TRY_BYTES = 800
 _DETAILS = tuple(starmap(Detail, [(100_000, 200), (10_000, 200), (2000, 50), (2000, 2), (2000, 0), (300, 0)]))
 _LONGEST_OPENED = 20_000  # a longer replay would push the other failures out of sight
-_MOST_COLUMNS = 6
+_FOLDED = '<details class="others">'
+_MOST_COLUMNS, _LONGEST_HEADING = 5, 16
 _GROUP = 100  # the browser lays out only the groups of lines that are in sight
-_BY_OWN_NAME = {
-    mark: mark.title() for mark in ("regressed", "undecided", "improved", "new", "edited", "excused", "flaky")
-}
-FILTERS = {"fail": "Failed", "infra": "Could not run", **_BY_OWN_NAME}
-FILTERS |= {"soft": "Soft misses", "pass": "Passed", "skip": "Skipped"}
+_TAGS = {"blocks": "blocks", "tolerated": "does not block"}
+_TAGS |= {mark: mark for mark in ("regressed", "undecided", "fixed", "new", "edited", "flaky")} | {"soft": "soft miss"}
+FILTERS = {"fail": "failed", "infra": "could not run", "disagree": "targets disagree", **_TAGS}
+FILTERS |= {"pass": "passed", "skip": "skipped"}
 
 
 class Line(NamedTuple):
     id: str
     tags: Markup
+    question: Markup
     why: Markup
     cells: Markup
     replay: Markup
@@ -43,19 +47,19 @@ class Line(NamedTuple):
 
 
 class Grid:
-    def __init__(self, report: Report, draw: Callable[[list[Replay]], str]) -> None:
+    def __init__(self, report: Report, named: Container[str], draw: Callable[[Replay], str]) -> None:
         self._report = report
         self._draw = draw
         self.targets = [target.name for target in report.manifest.targets]
-        self._rows = rows_of(report)
+        self._rows = rows_of(report, named)
         self._listed = self._rows.troubled + self._rows.others
         self._kinds: dict[tuple[bool, tuple[str, ...]], list[CaseRow]] = {}
         for row in self._listed:
             self._kinds.setdefault((row.cases[0].eval.critical, row.marks), []).append(row)
 
         bare = self._bytes_of_bare_lines()
-        self._why_bytes = max(0, min(_LONGEST_WHY_BYTES, (_LINES_BYTES - bare) // len(self._listed)))
-        room = max(MOST_BYTES - bare - self._why_bytes * len(self._listed), _OTHER_REPLAYS_BYTES // 2)
+        self._words_bytes = max(0, min(_LONGEST_WORDS_BYTES, (_LINES_BYTES - bare) // len(self._listed)))
+        room = max(MOST_BYTES - bare - self._words_bytes * len(self._listed), _OTHER_REPLAYS_BYTES // 2)
         self._replays: dict[str, Markup] = {}
         room = self._add_replays(self._rows.troubled, MOST_TROUBLED_REPLAYS, room)
         self._add_replays(self._rows.others, MOST_OTHER_REPLAYS, min(room, _OTHER_REPLAYS_BYTES))
@@ -63,14 +67,35 @@ class Grid:
     @property
     def layout(self) -> str:
         """Targets get a column each while there is room for that."""
-        targets = "one" if len(self.targets) == 1 else "columns" if len(self.targets) <= _MOST_COLUMNS else "chips"
+        fit = len(self.targets) <= _MOST_COLUMNS and max(map(len, self.targets), default=0) <= _LONGEST_HEADING
+        targets = "one" if len(self.targets) == 1 else "columns" if fit else "chips"
         return targets + (" long" if len(self._listed) > 3 * _GROUP else "")
 
     @property
     def filters(self) -> list[tuple[str, str, str]]:
-        counts = self._rows.counts
-        found = [(mark, label, f"{counts[mark]:,}") for mark, label in FILTERS.items() if counts[mark]]
-        return [("all", "All", f"{len(self._report.decision.cases):,}"), *found]
+        """Each with the number of rows that it shows, and of how many if some are left out."""
+        listed = Counter(chain.from_iterable(row.marks for row in self._listed)) + Counter(all=len(self._listed))
+        counts = self._rows.counts + Counter(all=len(self._listed) + self._rows.unlisted)
+        if not (counts["blocks"] and counts["tolerated"]):  # then "Failed" shows the same rows
+            del counts["blocks"], counts["tolerated"]
+        return [
+            (
+                mark,
+                label.capitalize(),
+                f"{listed[mark]:,}" + (f" of {counts[mark]:,}" if listed[mark] < counts[mark] else ""),
+            )
+            for mark, label in ({"all": "all"} | FILTERS).items()
+            if counts[mark]
+        ]
+
+    @property
+    def causes(self) -> list[tuple[str, str, Markup, Markup]]:
+        return list(cause_lines(self._report))
+
+    @property
+    def more_causes(self) -> str:
+        rest = len(causes_of(self._report)) - MOST_CAUSES
+        return f"And {counted(rest, 'more cause')}, among the rows below." if rest > 0 else ""
 
     @property
     def left_out(self) -> Markup:
@@ -96,7 +121,7 @@ class Grid:
     def _bytes_of_bare_lines(self) -> int:
         case = self._listed[0].cases[0]
         each = _LINE_MARKUP_BYTES + sum(size(self._cell(target, case)) for target in self.targets)
-        names = size(escape("".join(map(_name, self._listed))))
+        names = size(escape("".join(row_name(row.id) for row in self._listed)))
         return names + sum((each + len(_tags(*kind))) * len(rows) for kind, rows in self._kinds.items())
 
     def _add_replays(self, rows: Sequence[CaseRow], most: int, room: int) -> int:
@@ -118,7 +143,7 @@ class Grid:
         for detail in _DETAILS:
             if detail.characters + min(others, detail.other_tries) * _LEAST_TRY_BYTES > share:
                 continue  # not worth reading the records for
-            drawn = self._draw([replay_of(self._report, case, detail) for case in row.cases])
+            drawn = self._draw(replay_of(self._report, row.cases, detail))
             if size(drawn) <= share:
                 break
         return drawn
@@ -127,34 +152,24 @@ class Grid:
         cases = {case.target: case for case in row.cases}
         cells = Markup("".join([self._cell(target, cases.get(target)) for target in self.targets]))
         replay = self._replays.get(row.id, Markup())
-        first_failure = row is self._listed[0] and bool(self._rows.troubled) and not row.cases[0].excused
-        opened = first_failure and len(replay) < _LONGEST_OPENED
-        return Line(_name(row), tags, self._why(row.cases[0]), cells, replay, opened)
+        first_failure = row is self._listed[0] and bool(self._rows.troubled) and "tolerated" not in row.marks
+        question = question_of(self._report, row.cases[0], self._words_bytes // 3)
+        reason = why(self._report, row.cases[0], self._words_bytes - size(question))
+        return Line(
+            row_name(row.id),
+            tags,
+            question,
+            reason,
+            cells,
+            replay,
+            first_failure and len(replay.partition(_FOLDED)[0]) < _LONGEST_OPENED,
+        )
 
     def _cell(self, target: str, case: CaseResult | None) -> str:
         if case is None:
             return "<span></span>"
-        shown = badge(WORDS[case.disposition], excused=case.excused)
+        shown = badge(case.disposition, quiet=case.disposition == "behavior_failure" and not self._report.blocks(case))
         return shown if len(self.targets) == 1 else f"<span><i>{line(target, 40)}</i> {shown}</span>"
-
-    def _why(self, case: CaseResult) -> Markup:
-        report, room = self._report, self._why_bytes
-        if case.disposition == "infrastructure_failure":
-            return line(cause_of(case).replace("`", ""), room)
-        if case.disposition == "behavior_failure" and (misses := report.misses(case)):
-            miss = misses[0]
-            if report.manifest.private:
-                return line(f"{miss.check} failed", room)
-            expected = line(f"Expected {miss.expected}" if miss.expected else f"{miss.check} failed", room // 2)
-            return expected + line(f", got {miss.got[:room]}", room - size(expected))
-        if case.id in self._replays and case.representative_try:
-            attempt = report.read(case.representative_try.id)
-            return line(attempt.skip_reason or (attempt.turns[0].message if attempt.turns else ""), room // 3)
-        return Markup()
-
-
-def _name(row: CaseRow) -> str:
-    return clip(row.id, 200)
 
 
 def _ran(row: CaseRow) -> bool:
@@ -162,5 +177,5 @@ def _ran(row: CaseRow) -> bool:
 
 
 def _tags(critical: bool, marks: Sequence[str]) -> Markup:
-    tags = (["critical"] if critical else []) + [mark for mark in marks if mark not in TONES.values()]
-    return Markup("".join(f' <em class="{tag}">{tag}</em>' for tag in tags))
+    tags = ({"critical": "critical"} if critical else {}) | {mark: _TAGS[mark] for mark in marks if mark in _TAGS}
+    return Markup("".join(f' <em class="{mark}">{word}</em>' for mark, word in tags.items()))

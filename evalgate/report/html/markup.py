@@ -1,26 +1,25 @@
 """Puts untrusted text into the page so that it stays text, and keeps it to a size."""
 
-import re
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
 from markupsafe import Markup, escape
 
 from evalgate.base.records import Disposition
-from evalgate.base.text import clip
+from evalgate.base.text import CODE_SPAN, clip
+from evalgate.report.links import case_anchor
 
-# The word on a badge. In lower case it is the class that colours it, and that the filters pick.
 WORDS: dict[Disposition, str] = {
-    "passed": "PASS",
-    "behavior_failure": "FAIL",
-    "infrastructure_failure": "INFRA",
-    "skipped": "SKIP",
+    "passed": "passed",
+    "behavior_failure": "failed",
+    "infrastructure_failure": "could not run",
+    "skipped": "skipped",
 }
-_CODE_SPAN = re.compile(r"`([^`]+)`")
+# The class that colours a result, and that the filters pick.
+TONES: dict[Disposition, str] = dict(zip(WORDS, ("pass", "fail", "infra", "skip"), strict=True))
 
 
-def badge(word: str, *, excused: bool = False) -> Markup:
-    """For the words of WORDS only."""
-    return Markup(f'<b class="{"skip" if excused else word.lower()}">{word}</b>')
+def badge(disposition: Disposition, *, quiet: bool = False) -> Markup:
+    return Markup(f'<b class="{"skip" if quiet else TONES[disposition]}">{WORDS[disposition].upper()}</b>')
 
 
 def code(text: str, length: int = 200) -> Markup:
@@ -37,9 +36,17 @@ def labelled(pairs: Iterable[tuple[str, str]]) -> Markup:
     return Markup(items and f"<dl>{items}</dl>")
 
 
-def prose(text: str, length: int = 2000) -> Markup:
-    """One of our messages, which may quote anything. Its `code spans` become code."""
-    return Markup(_CODE_SPAN.sub(r"<code>\1</code>", str(escape(clip(text, length)))))
+def prose(text: str, length: int = 2000, cases: Container[str] = ()) -> Markup:
+    """One of our messages, which may quote anything. Its `code spans` become code, and links if they name `cases`."""
+    parts = enumerate(CODE_SPAN.split(clip(text, length)))
+    return Markup().join(
+        part if at % 2 == 0 else link_within(case_anchor(part), code(part)) if part in cases else code(part, length)
+        for at, part in parts
+    )
+
+
+def link_within(anchor: str, label: str) -> Markup:
+    return Markup('<a href="#{}">{}</a>').format(anchor, label)
 
 
 def link(url: str | None, label: str) -> Markup:

@@ -1,31 +1,32 @@
 """What the page says of the run as a whole."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 
 from markupsafe import Markup
 
 from evalgate.base.records import GateRules, Manifest, Origin
 from evalgate.base.text import clip, counted
+from evalgate.gate.metrics import cost_per_trial
 from evalgate.report import figures
 from evalgate.report.changes import drifts, repeats, summary
-from evalgate.report.comment_view import totals
 from evalgate.report.edits import edits_in_full
 from evalgate.report.html.markup import code, labelled, link, moment, prose
 from evalgate.report.report import Report
+from evalgate.report.totals import totals
 
 MOST_MESSAGES = 50
 _PRIVATE = "This run is private: prompts, replies, tool arguments and judges' reasons were not recorded."
 
 
-def messages(texts: Sequence[str]) -> list[Markup]:
+def messages(texts: Sequence[str], cases: Container[str]) -> list[Markup]:
     more = [f"… and {len(texts) - MOST_MESSAGES:,} more"] if len(texts) > MOST_MESSAGES else []
-    return [prose(text) for text in (*texts[:MOST_MESSAGES], *more)]
+    return [prose(text, cases=cases) for text in (*texts[:MOST_MESSAGES], *more)]
 
 
-def notes(report: Report) -> list[Markup]:
+def notes(report: Report) -> list[str]:
     said = [*drifts(report), *edits_in_full(report.decision.edits), summary(report)]
     said += [_PRIVATE if report.manifest.private else "", *report.notes]
-    return messages([text for text in said if text])
+    return [text for text in said if text]
 
 
 def whereabouts(manifest: Manifest) -> Markup:
@@ -54,28 +55,26 @@ def _origin(origin: Origin) -> Iterator[str]:
 
 def tiles(report: Report) -> Iterator[tuple[str, str, str, str]]:
     """Class, label, figure and remark."""
-    counts, metrics, excused = report.decision.counts, report.decision.metrics, len(report.excused())
+    counts, metrics, blocking = report.decision.counts, report.decision.metrics, len(report.decision.blocking)
     if not any(case.planned for case in report.decision.cases):
         return
 
     def tile(tone: str, label: str, count: int, remark: str = "") -> tuple[str, str, str, str]:
-        share = f"{figures.percent(count / counts.planned)} of cases"
-        return tone if count else "", label, f"{count:,}", remark or share
+        return tone if count else "", label, f"{count:,}", remark or f"of {counted(counts.planned, 'case')}"
 
-    yield "", "Pass rate", figures.percent(counts.pass_rate), f"{counts.graded:,} of {counts.planned:,} graded"
+    yield "", "Pass rate", figures.percent(counts.pass_rate), f"{counts.passed:,} of {counts.graded:,} graded"
     yield tile("pass", "Passed", counts.passed)
-    tone = "fail" if counts.behavior_failure > excused else ""
-    yield tile(tone, "Failed", counts.behavior_failure, f"{excused:,} excused" if excused else "")
+    tolerated = counts.behavior_failure - blocking
+    remark = f"{tolerated:,} {'does' if tolerated == 1 else 'do'} not block" if tolerated else ""
+    yield tile("fail" if blocking else "", "Failed", counts.behavior_failure, remark)
     yield tile("infra", "Could not run", counts.infrastructure_failure)
     if counts.skipped:
         yield tile("", "Skipped", counts.skipped)
-    if steady := report.decision.reliability:
-        yield tile("", "Flaky", steady.flaky)
     if metrics.latency_p50_s is not None:
         yield "", "Latency p50", figures.seconds(metrics.latency_p50_s), f"p95 {figures.seconds(metrics.latency_p95_s)}"
     tokens = "" if metrics.total_tokens is None else f"{metrics.total_tokens:,.0f}"
-    if metrics.total_cost_usd is not None:
-        yield "", "Cost", figures.dollars(metrics.total_cost_usd), tokens and f"{tokens} tokens"
+    if (cost := cost_per_trial(report.decision.cases)) is not None:
+        yield "", "Cost per trial", figures.dollars(cost), "the agent's, on average"
     elif tokens:
         yield "", "Tokens", tokens, "in graded trials"
 
@@ -85,7 +84,7 @@ def run_facts(report: Report) -> Markup:
     baseline = manifest.baseline
     facts = {
         "Started": moment(manifest.started_at),
-        "Took": " · ".join(totals(report)) if manifest.evals else None,
+        "Spent": " · ".join(totals(report)) if manifest.evals else None,
         "Config": code(manifest.config),
         "Selection": manifest.selection.label,
         "Gate": "; ".join(_rules(manifest.gate)) if manifest.evals else None,
@@ -112,5 +111,5 @@ def _rules(gate: GateRules) -> Iterator[str]:
     if gate.strict:
         yield "soft checks count"
     if gate.max_infrastructure_rate:
-        yield f"at most {gate.max_infrastructure_rate * 100:g}% may fail to run"
+        yield f"at most {gate.max_infrastructure_rate * 100:g}% may be unable to run"
     yield f"at most {gate.max_skip_rate * 100:g}% may be skipped"

@@ -16,7 +16,7 @@ from evalgate.report.html.grid import Grid
 from evalgate.report.html.markup import prose
 from evalgate.report.html.plots import Plot, run_plots, trend_plots
 from evalgate.report.html.replay import Replay
-from evalgate.report.html.tables import Table, baseline_tables, gate_tables, suite_tables
+from evalgate.report.html.tables import Table, baseline_tables, gate_tables, suite_tables, target_tables
 from evalgate.report.report import Report
 
 _TEMPLATES = Path(__file__).parent.parent / "templates"
@@ -40,9 +40,11 @@ def _environment() -> Environment:
 def render_html(report: Report) -> Iterator[str]:
     environment = _environment()
 
-    def draw(replays: list[Replay]) -> str:
-        return environment.get_template("replay.html.jinja").render(replays=replays)
+    def draw(replay: Replay) -> str:
+        return environment.get_template("replay.html.jinja").render(replay._asdict())
 
+    notes = overview.notes(report)
+    named = report.cases_named_in([*report.decision.reasons, *notes])
     style, script = (Markup((_TEMPLATES / name).read_text("utf-8")) for name in ("report.css", "report.js"))
     return environment.get_template("report.html.jinja").generate(
         policy=_policy(style, script),
@@ -50,19 +52,20 @@ def render_html(report: Report) -> Iterator[str]:
         script=script,
         headline=report.headline,
         verdict=report.decision.verdict,
-        reasons=overview.messages(report.decision.reasons),
-        notes=overview.notes(report),
+        reasons=overview.messages(report.decision.reasons, named),
+        notes=overview.messages(notes, named),
         whereabouts=overview.whereabouts(report.manifest),
         tiles=overview.tiles(report),
-        sections=_sections(report, Grid(report, draw) if report.decision.cases else None),
+        tables=target_tables(report),
+        sections=_sections(report, Grid(report, named, draw) if report.decision.cases else None),
     )
 
 
 def _sections(report: Report, grid: Grid | None) -> list[Section]:
     """The parts of the page that have something to show, in order."""
     sections = [
-        Section("Overview", plots=run_plots(report)),
         Section("Cases", grid=grid),
+        Section("Figures", plots=run_plots(report)),
         Section("Gate", tables=gate_tables(report)),
         Section("Baseline", remark=prose(" ".join(about_baseline(report))), tables=baseline_tables(report)),
         Section("Trend", plots=trend_plots(report)),

@@ -11,6 +11,7 @@ from markupsafe import Markup
 from evalgate.base.records import Side, TrendPoint
 from evalgate.base.text import clip, counted
 from evalgate.gate.decision import CaseResult, Decision, Delta
+from evalgate.gate.deltas import top_of_scale
 from evalgate.gate.evidence import Try
 from evalgate.gate.metrics import trend_point
 from evalgate.report import figures
@@ -19,17 +20,16 @@ from evalgate.report.report import Report
 MOST_SCORES = 12
 MOST_TREND_POINTS = 60
 _BINS = 16
-_SCALES = (1, 5, 10, 100)  # that judges commonly score on
 _TOP, _FLOOR, _HEIGHT = 22, 128, 148
 _SPREADS: dict[str, tuple[str, Callable[[float], str]]] = {
     "latency_s": ("Latency", figures.seconds),
-    "cost_usd": ("Cost", figures.dollars),
-    "tokens": ("Tokens", "{:,.0f}".format),
+    "cost_usd": ("Cost per trial", figures.dollars),
+    "tokens": ("Tokens per trial", "{:,.0f}".format),
 }
 _TRENDS: dict[str, tuple[str, Callable[[float], str]]] = {
-    "pass_rate": ("Pass rate", figures.percent),
+    "pass_rate": ("Trials passed", figures.percent),
     "latency_p50_s": ("Latency p50", figures.seconds),
-    "cost_usd": ("Cost of one trial a case", figures.dollars),
+    "cost_usd": ("Cost of running each case once", figures.dollars),
 }
 _BAR = Markup('<rect class="{}" x="{:.1f}%" y="{:.0f}" width="{:.1f}%" height="{:.0f}" rx="2"/>')
 _LINE = Markup('<line class="{}" x1="{:.1f}%" y1="{:.0f}" x2="{:.1f}%" y2="{:.0f}"/>')
@@ -61,7 +61,7 @@ def _scores(decision: Decision, deltas: Mapping[str, Delta]) -> Plot | None:
     if decision.counts.pass_rate is None:
         return None
     means = [("pass_rate", decision.counts.pass_rate), *decision.metrics.scores.items()]
-    rate = "pass rate of one trial" if decision.reliability and "pass_rate" in deltas else "pass rate"
+    rate = "trials passed" if "pass_rate" in deltas else "pass rate"
     shapes, phrases, y = [], [], 12
     for name, mean in means[: 1 + MOST_SCORES]:
         delta, show = deltas.get(name), figures.percent if name == "pass_rate" else figures.number
@@ -71,7 +71,7 @@ def _scores(decision: Decision, deltas: Mapping[str, Delta]) -> Plot | None:
         shown = " → ".join(map(show, reversed(values.values())))
         phrases.append(f"{label} {shown}")
         shapes += [_TEXT.format("name", 0, y, label), _TEXT.format("end", 100, y, shown)]
-        scale = next((top for top in _SCALES if top >= highest), None) or _ceiling(highest)
+        scale = top_of_scale(highest) or _ceiling(highest)
         for place, (side, value) in enumerate(values.items()):
             bar_y = y + 6 + 7 * place
             shapes.append(_BAR.format("track", 0, bar_y, 100, 5))
@@ -150,7 +150,7 @@ def _trend(points: Sequence[TrendPoint], figure: str) -> Plot:
     values = {index: value for index, point in enumerate(points) if (value := getattr(point, figure)) is not None}
     top = 1 if figure == "pass_rate" else _ceiling(max(values.values()))
     shapes = [_LINE.format("rule", 0, _TOP, 100, _TOP), _TEXT.format("start", 0, _TOP - 8, show(top))]
-    shapes += _axis(points[0].started_at[:10], "", "this run")
+    shapes += _axis(points[0].started_at[:10], "", "now")
     dots, before = [], None
     for index, value in values.items():
         point, side = points[index], "head" if index == last else "baseline"
@@ -160,6 +160,6 @@ def _trend(points: Sequence[TrendPoint], figure: str) -> Plot:
         dots.append(_DOT.format(side, *spot, f"{point.started_at[:10]} {(point.commit or '')[:7]}: {show(value)}"))
         before = spot
     newest = [value for index, value in values.items() if index < last][-1]
-    here = f"; this run: {show(values[last])}" if last in values else ""
+    here = f"; now: {show(values[last])}" if last in values else ""
     caption = f"Last on the base branch: {show(newest)}{here}"
     return Plot(title, caption, ", ".join(map(show, values.values())), _HEIGHT, Markup().join(shapes + dots))

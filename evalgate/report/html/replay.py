@@ -1,185 +1,146 @@
-"""One case's tries as conversations, each check beside its turn."""
+"""What opens under a row: the tries that explain it side by side, and then the others."""
 
-import json
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from functools import partial
+from itertools import zip_longest
 from typing import NamedTuple
 
 from markupsafe import Markup
 
-from evalgate.base.json_values import as_text
-from evalgate.base.records import Attempt, CheckResult, Fault, Side, Turn
-from evalgate.base.text import clip, joined
+from evalgate.base.records import Side
+from evalgate.base.text import joined
 from evalgate.gate.decision import CaseResult
 from evalgate.gate.evidence import Try
-from evalgate.report import figures
 from evalgate.report.changes import standing
-from evalgate.report.html.markup import WORDS, aside, badge, code, excerpt, labelled, moment, prose
-from evalgate.report.report import NOT_RUN, WITHHELD, Report
+from evalgate.report.html.differences import marked
+from evalgate.report.html.markup import WORDS, code
+from evalgate.report.html.tries import TryView, TurnView, try_view
+from evalgate.report.links import case_anchor
+from evalgate.report.report import Report
 
-_dotted = partial(joined, " · ")
-_SIDES: dict[Side, str] = {"head": "This run", "baseline": "Baseline"}
+_SIDES: tuple[Side, ...] = ("head", "baseline")
+_NO_TURN = TurnView("", [], "", "", [])
 
 
 class Detail(NamedTuple):
     """How much of a case is shown."""
 
     characters: int  # of each text
-    other_tries: int  # beside the one that explains the result, on each side
+    other_tries: int  # on each side, beyond one of each outcome
 
 
-class CheckView(NamedTuple):
-    tone: str
-    title: str
-    outcome: str
-    facts: Markup
-
-
-class TurnView(NamedTuple):
-    message: str
-    folds: list[tuple[str, str, Markup]]  # tool calls and context: title, preview, content
-    reply: str
-    facts: str
-    checks: list[CheckView]
-
-
-class TryView(NamedTuple):
-    title: Markup
-    shown: bool  # without a click
-    turns: list[TurnView]
-    notice: Markup
-    record: str
+class Conversation(NamedTuple):
+    tries: list[TryView]  # a column each
+    turns: list[tuple[str, list[TurnView]]]  # the message, if all got the same, and each try's turn
 
 
 class Replay(NamedTuple):
-    heading: str
-    sides: list[list[TryView]]  # this run's tries, then the baseline's
+    anchor: str
+    headings: list[str]
+    conversations: list[Conversation]
+    others_title: str
+    others: list[Conversation]
     remark: str
-    rerun: str
+    rerun: Markup
 
 
-def replay_of(report: Report, case: CaseResult, detail: Detail) -> Replay:
+class _Entry(NamedTuple):
+    case: CaseResult
+    side: Side
+    record: Try
+
+
+def replay_of(report: Report, cases: Sequence[CaseResult], detail: Detail) -> Replay:
+    """`cases` is one case on each of its targets, the weightiest first."""
+
+    def conversation(entries: Sequence[_Entry], *, compared: bool = False) -> Conversation:
+        private = report.manifest.private
+        records = ((report.read(each.record.id), _whose(report, each)) for each in entries)
+        return _aligned([try_view(*each, detail.characters, private=private) for each in records], compared=compared)
+
+    order = [target.name for target in report.manifest.targets]
+    leading = [
+        entry for case in sorted(cases, key=lambda case: order.index(case.target)) for entry in _lead(report, case)
+    ]
+    pairs = [[*_counterpart(report, each.case), each] for each in leading]
+    across = [leading] if leading[1:] else []
+    pairs = [pair for pair in pairs if not across or (pair[1:] and pair[-1].case.disposition != "passed")]
+    shown = {each.record.id for entries in (*across, *pairs) for each in entries}
+    others = [each for case in cases for side in _SIDES for each in _others(report, case, side, shown, detail)]
+    outcomes = Counter(WORDS[each.record.disposition] for each in others)
+    left_out = sum(len(report.evidence.tries(case.key, side)) for case in cases for side in _SIDES)
+    left_out -= len(shown) + len(others)
+    return Replay(
+        anchor=case_anchor(cases[0].id),
+        headings=[heading for case in cases if (heading := _heading(report, case))],
+        conversations=[*map(conversation, across), *(conversation(pair, compared=len(pair) == 2) for pair in pairs)],
+        others_title="Other tries: " + ", ".join(f"{number:,} {word}" for word, number in outcomes.items()),
+        others=[conversation([each]) for each in others],
+        remark=joined(
+            " ",
+            f"{left_out:,} more of its tries are only in the records." if left_out else None,
+            "The run ended before its last trial."
+            if any(len(each.planned) < each.eval.repeats for each in cases)
+            else None,
+        ),
+        rerun=Markup() if cases[0].disposition == "passed" else code(report.rerun_command(cases[0]), 4000),
+    )
+
+
+def _lead(report: Report, case: CaseResult) -> Iterator[_Entry]:
+    if tries := report.evidence.tries(case.key):
+        yield _Entry(case, "head", case.representative_try or tries[-1])
+
+
+def _counterpart(report: Report, case: CaseResult) -> Iterator[_Entry]:
+    """The baseline's try or, for a flaky case that has none, one that went the other way."""
+    if before := report.baseline_try(case):
+        yield _Entry(case, "baseline", before)
+    elif other := next((each for each in case.planned if each.graded and each.disposition != case.disposition), None):
+        yield _Entry(case, "head", other)
+
+
+def _others(report: Report, case: CaseResult, side: Side, shown: set[str], detail: Detail) -> list[_Entry]:
+    """However little room there is, one try of each outcome stays."""
+    tries = report.evidence.tries(case.key, side)
+    seen = {each.disposition for each in tries if each.id in shown}
+    rest = [each for each in tries if each.id not in shown]
+    samples = {each.disposition: each.id for each in reversed(rest) if each.disposition not in seen}.values()
+    kept = (each for place, each in enumerate(rest) if place < detail.other_tries or each.id in samples)
+    return [_Entry(case, side, each) for each in kept]
+
+
+def _whose(report: Report, entry: _Entry) -> str:
     comparison = report.decision.comparison
-    before = comparison.baseline_cases.get(case.key) if comparison else None
-    shown = {"head": case.representative_try, "baseline": before.representative_try if before else None}
-    tries = {side: found for side in _SIDES if (found := report.evidence.tries(case.key, side))}
-    sides = [
-        [
-            _try_view(report, report.read(entry.id), detail.characters, shown=not place)
-            for place, entry in enumerate(_representative_first(found, shown[side])[: 1 + detail.other_tries])
-        ]
-        for side, found in tries.items()
-    ]
-    left_out = sum(map(len, tries.values())) - sum(map(len, sides))
-    remarks = [
-        "This failure is excused: it does not count against the run." if case.excused else "",
-        f"{left_out:,} more of its tries are only in the records." if left_out else "",
-        f"A planned trial was {NOT_RUN}." if len(case.planned) < case.eval.repeats else "",
-    ]
-    target = f"On {case.target}" if len(report.manifest.targets) > 1 else ""
-    heading = _dotted(case.description, target, standing(report, case) if case.trials else None)
-    rerun = "" if case.disposition == "passed" else code(report.rerun_command(case), 4000)
-    return Replay(heading, sides, joined(" ", *remarks), rerun)
+    side = None if comparison is None else f"On {comparison.name}" if entry.side == "baseline" else "Now"
+    return joined(" · ", entry.case.target if len(report.manifest.targets) > 1 else None, side)
 
 
-def _representative_first(tries: Sequence[Try], representative: Try | None) -> list[Try]:
-    first = representative or tries[-1]
-    return [first, *(entry for entry in tries if entry.id != first.id)]
+def _heading(report: Report, case: CaseResult) -> str:
+    said = standing(report, case) if case.trials else None
+    if case.disposition == "behavior_failure":
+        in_doubt = case.change == "undecided" and not (case.must_pass or case.eval.critical)
+        blocks = "blocks, since it was not shown to be chance" if in_doubt else "blocks"
+        said = joined(" · ", said, blocks if report.blocks(case) else "does not block")
+    return joined(" · ", f"On {case.target}" if len(report.manifest.targets) > 1 else None, said) if said else ""
 
 
-def _try_view(report: Report, attempt: Attempt, length: int, *, shown: bool) -> TryView:
-    side = _SIDES[attempt.side] if shown and report.manifest.baseline else ""
-    origin = "graded again, with no new call" if attempt.regraded else ""
-    title = _dotted(side, f"Trial {attempt.trial}, try {attempt.try_number}", origin)
-    fault = attempt.fault
-    return TryView(
-        title=Markup(f"{badge(WORDS[attempt.disposition])} {title}"),
-        shown=shown,
-        turns=list(_turn_views(attempt, length, private=report.manifest.private)),
-        notice=_fault_notice(fault, length) if fault else _other_notice(attempt),
-        record=_dotted(f"record {attempt.id}", moment(attempt.started_at)),
-    )
+def _aligned(tries: list[TryView], *, compared: bool) -> Conversation:
+    turns = []
+    for across in zip_longest(*(each.turns for each in tries), fillvalue=_NO_TURN):
+        messages = {turn.message for turn in across if turn is not _NO_TURN}
+        shared = messages.pop() if len(messages) == 1 else ""
+        columns = _with_differences(*across) if compared else across
+        turns.append((shared, [turn._replace(message="") if shared else turn for turn in columns]))
+    return Conversation(tries, turns)
 
 
-def _fault_notice(fault: Fault, length: int) -> Markup:
-    kind = _dotted(fault.source, fault.category, "can be retried" if fault.retryable else "cannot be retried")
-    said = Markup("<samp>{}</samp>").format(excerpt(fault.detail, length)) if fault.detail else ""
-    return prose(fault.message) + aside(kind) + said
-
-
-def _other_notice(attempt: Attempt) -> Markup:
-    if attempt.disposition == "skipped":
-        return prose(f"Skipped: {attempt.skip_reason}" if attempt.skip_reason else "Skipped.")
-    return Markup("" if attempt.turns else "No conversation was recorded.")
-
-
-def _turn_views(attempt: Attempt, length: int, *, private: bool) -> Iterator[TurnView]:
-    last = len(attempt.turns) - 1
-    checks: dict[int, list[CheckView]] = {}
-    for check in attempt.checks:
-        checks.setdefault(check.turn if 0 <= check.turn <= last else last, []).append(_check_view(check, length))
-    if not attempt.turns and checks:
-        yield TurnView("", [], "", "", checks[last])
-    for index, turn in enumerate(attempt.turns):
-        nothing = "(empty)" if turn.message else ""  # another tool's test has no conversation
-        reply = WITHHELD if private else excerpt(turn.reply, length) if turn.reply.strip() else nothing
-        yield TurnView(
-            message=WITHHELD if private else excerpt(turn.message, length),
-            folds=list(_folds(turn, length)),
-            reply="" if turn.unanswered else reply,
-            facts=_turn_facts(turn),
-            checks=checks.get(index, []),
-        )
-
-
-def _folds(turn: Turn, length: int) -> Iterator[tuple[str, str, Markup]]:
-    for call in turn.tool_calls or ():
-        preview = "" if call.arguments is None else clip(as_text(call.arguments), 120)
-        content = _labelled(length, Arguments=_pretty(call.arguments), Result=_pretty(call.result), Id=call.id)
-        yield _dotted(clip(call.name, 120), call.approval), preview, content
-    if turn.context is not None:
-        yield "context", clip(as_text(turn.context), 120), _labelled(length, Context=_pretty(turn.context))
-
-
-def _pretty(value: object) -> str | None:
-    if value is None or isinstance(value, str):
-        return value
-    return json.dumps(value, indent=2, ensure_ascii=False)
-
-
-def _labelled(length: int, **texts: str | None) -> Markup:
-    return labelled((label, excerpt(text, length)) for label, text in texts.items() if text)
-
-
-def _turn_facts(turn: Turn) -> str:
-    counts = vars(turn.usage) if turn.usage else {}
-    tokens = [f"{count:,} {kind.removesuffix('_tokens')}" for kind, count in counts.items() if count is not None]
-    facts = [
-        turn.cut_short and f"cut short: {turn.cut_short}",
-        turn.model,
-        None if turn.latency_s is None else figures.seconds(turn.latency_s),
-        f"tokens: {', '.join(tokens)}" if tokens else None,
-        None if turn.cost_usd is None else figures.dollars(turn.cost_usd),
-        turn.session and f"session {turn.session}",
-        turn.trace_id and f"trace {turn.trace_id}",
-    ]
-    return _dotted(*(fact and clip(fact, 200) for fact in facts))
-
-
-def _check_view(check: CheckResult, length: int) -> CheckView:
-    if check.passed is None:
-        tone, outcome = ("infra", "not graded") if check.applicable else ("skip", "not applicable")
-    elif check.passed:
-        tone, outcome = "pass", "passed"
-    else:
-        tone, outcome = ("soft" if check.soft else "fail"), "failed"
-    scored = check.score is not None and check.score != check.passed
-    facts = _labelled(
-        length,
-        Expected=check.expected,
-        With=None if check.expected_arguments is None else as_text(check.expected_arguments),
-        Got="(empty)" if check.actual == "" else check.actual,
-        Reason=check.reason,
-    )
-    outcomes = [outcome, "soft" if check.soft else "", f"score {figures.number(check.score)}" if scored else ""]
-    return CheckView(tone, clip(check.name, 120), _dotted(*outcomes), facts)
+def _with_differences(before: TurnView, now: TurnView) -> tuple[TurnView, TurnView]:
+    if not (before.reply and now.reply):
+        return before, now
+    old, new = list(before.folds), list(now.folds)
+    for at, (one, other) in enumerate(zip(before.folds, now.folds, strict=False)):
+        names, previews = marked(one[0], other[0]), marked(one[1], other[1])
+        old[at], new[at] = (names[0], previews[0], one[2]), (names[1], previews[1], other[2])
+    was, is_now = marked(before.reply, now.reply)
+    return before._replace(reply=was, folds=old), now._replace(reply=is_now, folds=new)

@@ -1,20 +1,20 @@
 """The rows of the grid, in order. A large run lists every case in trouble, and a sample of the others."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from itertools import chain, islice, zip_longest
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from evalgate.gate.decision import CaseResult
-from evalgate.report.html.markup import WORDS
+from evalgate.report.causes import Cause
+from evalgate.report.changes import kind_of
+from evalgate.report.html.markup import TONES
 from evalgate.report.report import Report
 
 MOST_OTHER_ROWS = 1500
-TONES = {disposition: word.lower() for disposition, word in WORDS.items()}
-_TROUBLE = frozenset(["fail", "infra", "regressed"])
-_FAILURES = ("behavior_failure", "infrastructure_failure")
+MOST_CAUSES = 10
 _PLAIN = ("pass",)
-_Item = TypeVar("_Item")
+_CHANGES = ("regressed", "undecided", "fixed", "new", "edited")
 
 
 class CaseRow(NamedTuple):
@@ -27,33 +27,37 @@ class Rows(NamedTuple):
     troubled: list[CaseRow]
     others: list[CaseRow]
     unlisted: int
-    counts: Counter[str]  # of the cases that bear each mark, listed or not
+    counts: Counter[str]  # of the rows that bear each mark, listed or not
 
 
-def rows_of(report: Report) -> Rows:
-    cases, evals = report.decision.cases, report.manifest.evals
-    marked = [case for case in cases if _marks(case) != _PLAIN]
-    counts = Counter(chain.from_iterable(map(_marks, marked)))
-    counts["pass"] = report.decision.counts.passed
+def causes_of(report: Report) -> list[Cause]:
+    return [*report.blocking, *report.outages, *report.tolerated]
 
-    weightiest = chain(report.blocking(), *report.outages().values(), report.excused(), marked)
-    troubled = dict.fromkeys(case.id for case in weightiest if not _TROUBLE.isdisjoint(_marks(case)))
-    notable = (case.id for case in marked if case.id not in troubled)
-    sample = dict.fromkeys(islice(notable, MOST_OTHER_ROWS // 2))
-    for case_id in _in_turns([planned.cases for planned in evals]):
-        if len(sample) == MOST_OTHER_ROWS:
-            break
-        if case_id not in troubled:
-            sample[case_id] = None
 
-    found: dict[str, list[CaseResult]] = {case_id: [] for case_id in troubled}
-    for case in cases:
-        if case.id in sample or case.id in troubled:
+def rows_of(report: Report, named: Container[str]) -> Rows:
+    """The `named` cases have links to them, so they are always listed."""
+    causes = causes_of(report)
+    numbers = {case.key: number for number, cause in enumerate(causes[:MOST_CAUSES], 1) for case in cause.cases}
+    found: dict[str, list[CaseResult]] = {}
+    for case in chain.from_iterable(cause.cases for cause in causes):
+        found.setdefault(case.id, []).append(case)
+    in_trouble = len(found)
+    for case in report.decision.cases:
+        if case.disposition in ("passed", "skipped"):
             found.setdefault(case.id, []).append(case)
-    rows = [_row(alike) for alike in found.values()]
-    others = sorted(rows[len(troubled) :], key=lambda row: row.marks == _PLAIN)
-    unlisted = sum(len(planned.cases) for planned in evals) - len(rows)
-    return Rows(rows[: len(troubled)], others, unlisted, counts)
+
+    def row(cases: list[CaseResult]) -> CaseRow:
+        marks = dict.fromkeys(mark for case in cases for mark in _marks(report, case))
+        marks |= dict.fromkeys(f"cause-{numbers[case.key]}" for case in cases if case.key in numbers)
+        if len(cases) > 1:
+            marks = _across_targets(marks, cases)
+        return CaseRow(cases[0].id, cases, (*marks, "named") if cases[0].id in named else tuple(marks))
+
+    rows = list(map(row, found.values()))
+    calm = sorted(rows[in_trouble:], key=lambda row: ("named" not in row.marks, row.marks == _PLAIN))
+    sample = {row.id for row in islice(fairly(calm), MOST_OTHER_ROWS)}
+    counts = Counter(chain.from_iterable(row.marks for row in rows))
+    return Rows(rows[:in_trouble], [row for row in calm if row.id in sample], len(calm) - len(sample), counts)
 
 
 def fairly(rows: Sequence[CaseRow]) -> Iterator[CaseRow]:
@@ -61,33 +65,24 @@ def fairly(rows: Sequence[CaseRow]) -> Iterator[CaseRow]:
     kinds: dict[object, list[CaseRow]] = {}
     for row in rows:
         kinds.setdefault((row.cases[0].eval.id, row.marks), []).append(row)
-    return _in_turns(list(kinds.values()))
+    return filter(None, chain.from_iterable(zip_longest(*kinds.values())))
 
 
-def _in_turns(groups: Sequence[Iterable[_Item]]) -> Iterator[_Item]:
-    return filter(None, chain.from_iterable(zip_longest(*groups)))
+def _across_targets(marks: dict[str, None], cases: Sequence[CaseResult]) -> dict[str, None]:
+    """A row has passed only if it did on every target, and blocks if it does on any."""
+    untrue = {"pass"} if any(case.disposition != "passed" for case in cases) else set()
+    untrue |= {"tolerated"} if "blocks" in marks else set()
+    disagree = ["disagree"] if {"pass", "fail"} <= marks.keys() else []
+    return dict.fromkeys(mark for mark in (*marks, *disagree) if mark not in untrue)
 
 
-def _row(cases: list[CaseResult]) -> CaseRow:
-    if len(cases) == 1:
-        return CaseRow(cases[0].id, cases, _marks(cases[0]))
-    cases.sort(
-        key=lambda case: (case.disposition not in _FAILURES, case.excused, case.disposition != "behavior_failure")
-    )
-    return CaseRow(cases[0].id, cases, tuple(dict.fromkeys(chain.from_iterable(map(_marks, cases)))))
-
-
-def _marks(case: CaseResult) -> tuple[str, ...]:
-    marks: tuple[str, ...] = (TONES[case.disposition],)
-    # An outage is `undecided` too, which its own mark says better.
-    if case.change in ("regressed", "improved", "new") or (case.change == "undecided" and marks == ("fail",)):
-        marks += ("edited" if case.edited and case.change == "new" else case.change,)
-    if case.excused:
-        marks += ("excused",)
+def _marks(report: Report, case: CaseResult) -> Iterator[str]:
+    yield TONES[case.disposition]
+    if case.disposition == "behavior_failure":
+        yield "blocks" if report.blocks(case) else "tolerated"
+    if (kind := kind_of(report, case)) in _CHANGES:
+        yield kind
     if case.flaky:
-        marks += ("flaky",)
-    if case.disposition == "passed":
-        for entry in case.planned:
-            if entry.soft_misses:
-                return (*marks, "soft")
-    return marks
+        yield "flaky"
+    if case.disposition == "passed" and any(entry.soft_misses for entry in case.planned):
+        yield "soft"

@@ -1,21 +1,22 @@
-"""The page's tables: thresholds, outages, changes, the inventory of evals, datasets and targets."""
+"""The page's tables: each target's figures, thresholds, changes, the inventory of evals, datasets and targets."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeVar
 
 from evalgate.base.records import Lineage, TargetInfo
 from evalgate.base.text import clip, joined
-from evalgate.gate.decision import CaseResult, EvalResult, SuiteChange, TagResult, ThresholdResult
+from evalgate.gate.decision import EvalResult, SuiteChange, TagResult, ThresholdResult
 from evalgate.report import figures
 from evalgate.report.changes import DeltaRow, delta_rows
-from evalgate.report.html.markup import aside, badge, code, prose
+from evalgate.report.html.markup import aside, badge, code
 from evalgate.report.report import Report
+from evalgate.report.totals import TargetRow, target_rows
 
 MOST_ROWS = 300
 _Item = TypeVar("_Item")
 _Cells = dict[str, str]  # by column
-_FIGURES = {"Cases", "Passed", "Failed", "Could not run", "Skipped", "Latency p50", "Cost", "Rows"}
-_FIGURES |= {"Baseline", "This run", "Change", "95% interval", "Lost", "Gained", "p-value", "Pass rate", "Floor"}
+_FIGURES = {"Cases", "Passed", "Failed", "Could not run", "Skipped", "Latency p50", "Cost per trial", "Rows"}
+_FIGURES |= {"Baseline", "Now", "Difference", "95% interval", "Trials passed", "p-value", "Pass rate", "Floor"}
 
 
 class Table(NamedTuple):
@@ -34,10 +35,13 @@ def _table(title: str, items: Sequence[_Item], cells: Callable[[_Item], _Cells])
     return [Table(title, columns, rows, f"The first {len(rows)} of {len(items):,}" if len(items) > len(rows) else "")]
 
 
+def target_tables(report: Report) -> list[Table]:
+    return _table("By target", target_rows(report), _target_result)
+
+
 def gate_tables(report: Report) -> list[Table]:
     several = len(report.manifest.targets) > 1
     return [
-        *_table("Why cases could not run", list(report.outages().items()), _outage),
         *_table("Thresholds", report.decision.thresholds, lambda result: _threshold(result, several)),
         *_table("Pass rate by tag", report.decision.tags, lambda result: _tag(result, several)),
     ]
@@ -69,7 +73,7 @@ def suite_tables(report: Report) -> list[Table]:
 def _threshold(result: ThresholdResult, several_targets: bool) -> _Cells:
     threshold = result.threshold
     return {
-        "Result": badge("INFRA" if result.holds is None else "PASS" if result.holds else "FAIL"),
+        "Result": "" if result.holds is None else badge("passed" if result.holds else "behavior_failure"),
         "Metric": code(threshold.metric),
         "Target": clip(result.target, 60) if several_targets else "",
         "Must be": f"{threshold.comparator} {threshold.bound:g}",
@@ -85,13 +89,18 @@ def _tag(result: TagResult, several_targets: bool) -> _Cells:
         "Passed": f"{result.counts.passed:,}",
         "Pass rate": figures.percent(result.counts.pass_rate),
         "Floor": "" if result.floor is None else figures.percent(result.floor),
-        "Result": badge("FAIL") if result.is_below_floor else "",
+        "Result": badge("behavior_failure") if result.is_below_floor else "",
     }
 
 
-def _outage(outage: tuple[str, list[CaseResult]]) -> _Cells:
-    cause, cases = outage
-    return {"Cause": prose(cause, 300), "Cases": f"{len(cases):,}"}
+def _target_result(row: TargetRow) -> _Cells:
+    return {
+        "Target": code(row.name, 60),
+        "Pass rate": row.pass_rate,
+        "Could not run": f"{row.counts.infrastructure_failure:,}",
+        "Latency p50": row.latency,
+        "Cost per trial": row.cost,
+    }
 
 
 def _delta(row: DeltaRow) -> _Cells:
@@ -99,8 +108,8 @@ def _delta(row: DeltaRow) -> _Cells:
         "Figure": clip(row.name, 60),
         "Cases": f"{row.cases:,}",
         "Baseline": row.baseline,
-        "This run": row.here,
-        "Change": row.difference,
+        "Now": row.here,
+        "Difference": row.difference,
         "95% interval": row.interval,
     }
 
@@ -109,8 +118,7 @@ def _suite_change(suite: SuiteChange) -> _Cells:
     return {
         "Target": clip(suite.target, 60),
         "Finding": suite.change,
-        "Lost": f"{suite.lost:,}",
-        "Gained": f"{suite.gained:,}",
+        "Trials passed": " → ".join(map(figures.percent, suite.trials_passed)),
         "p-value": f"{suite.p_value:.2g}",
     }
 
@@ -124,12 +132,12 @@ def _eval(result: EvalResult, several_targets: bool) -> _Cells:
         "Eval": code(planned.id, 120) + aside(planned.description),
         "Target": clip(result.target, 60) if several_targets else "",
         "Passed": f"{counts.passed:,}",
-        "Failed": f"{counts.behavior_failure:,}" + aside(f"{result.excused:,} excused" if result.excused else ""),
+        "Failed": f"{counts.behavior_failure:,}",
         "Could not run": f"{counts.infrastructure_failure:,}",
         "Skipped": f"{counts.skipped:,}" if counts.skipped else "",
         "Scores": clip(" · ".join(scores), 200),
         "Latency p50": figures.seconds(metrics.latency_p50_s),
-        "Cost": "" if metrics.total_cost_usd is None else figures.dollars(metrics.total_cost_usd),
+        "Cost per trial": "" if result.cost_per_trial is None else figures.dollars(result.cost_per_trial),
         "Defined at": code(f"{planned.file}:{planned.line}", 120) + aside(traits, 100),
     }
 

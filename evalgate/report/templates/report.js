@@ -1,36 +1,160 @@
-// Only the search needs this script. The filters and the conversations work without it.
+// The search, and an address that holds the view. The filters and the conversations work without this script.
+const MOST_MARKED = 200;
+const SAID = ".user, .agent, .tool > summary, .tool dd";
 const search = document.querySelector("input[type=search]");
 const status = document.querySelector("[role=status]");
-let groups, waiting;
+const grid = document.querySelector(".grid");
+const filters = Array.from(document.querySelectorAll("[name=show]"));
+const nameOf = (row) => row.querySelector("code").textContent;
+const openRows = () => Array.from(grid.querySelectorAll(":scope > .group > [open]"));
+const openAtFirst = grid ? openRows().map(nameOf) : [];
+const texts = new Map();
+let shown = { show: "all", q: "" };
+let typing;
 
-function indexed(group) {
-  return { group, rows: Array.from(group.children, (row) => ({ row, text: row.textContent.toLowerCase() })) };
+// The address
+
+function viewInAddress() {
+  const given = new URLSearchParams(location.hash.slice(1));
+  const isView = ["show", "q", "case"].some((key) => given.has(key));
+  return { show: given.get("show") ?? "all", q: given.get("q") ?? "", cases: isView ? given.getAll("case") : openAtFirst };
 }
 
-function narrow() {
-  groups ??= Array.from(document.querySelectorAll(".group"), indexed);
-  const words = search.value.toLowerCase().split(/\s+/).filter(Boolean);
-  const mark = document.querySelector("[name=show]:checked").value;
-  let found = 0;
-  for (const { group, rows } of groups) {
-    let matches = 0;
-    for (const { row, text } of rows) {
-      const match = words.every((word) => text.includes(word));
-      row.toggleAttribute("hidden", !match);
-      matches += match;
+function addressOf({ show, q, cases }) {
+  return new URLSearchParams([["show", show], ...(q ? [["q", q]] : []), ...cases.toSorted().map((id) => ["case", id])]);
+}
+
+// A bare "#…" would leave the page where it is the `srcdoc` of a frame.
+function goTo(hash, how = "pushState") {
+  history[how](null, "", `${location.href.split("#")[0]}#${hash}`);
+}
+
+function remember(how) {
+  const address = String(addressOf({ ...shown, cases: openRows().map(nameOf) }));
+  if (address !== String(addressOf(viewInAddress()))) goTo(address, how);
+}
+
+function restore() {
+  const { show, q, cases } = viewInAddress();
+  search.value = q;
+  narrow(show, q);
+  const rows = cases.length ? Array.from(grid.querySelectorAll(":scope > .group > *")) : [];
+  const wanted = rows.filter((row) => cases.includes(nameOf(row)));
+  for (const row of [...openRows(), ...wanted]) if (row.matches("details")) row.open = wanted.includes(row);
+  const first = wanted.find((row) => row.offsetParent);
+  if (cases !== openAtFirst) (first ?? grid).scrollIntoView();
+  return first;
+}
+
+// The search
+
+// Words stay together as a phrase; quotes part one phrase from the next. "8 days" is not in "18 days".
+function patternsOf(query) {
+  const phrases = query.split(/["“”]/).map((phrase) => phrase.trim()).filter(Boolean);
+  const literal = (phrase) => phrase.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&").replace(/\s+/g, "\\s+");
+  return phrases.map((phrase) => new RegExp((/^\d/.test(phrase) ? "(?<!\\d)" : "") + literal(phrase), "gi"));
+}
+
+// A row's id and question, and what was said. Our own words are left out.
+function searched(row) {
+  const own = row.querySelector("span");
+  const words = Array.from(own.childNodes).filter((node) => !node.matches?.("em, small"));
+  const said = Array.from(row.querySelectorAll(`q, ${SAID}`), (part) => [part]);
+  return [words.slice(0, 1), words.slice(1), ...said];
+}
+
+const textOf = (nodes) => nodes.map((node) => node.textContent).join("");
+
+function matches(row, patterns) {
+  if (!texts.has(row)) texts.set(row, searched(row).map(textOf).join("\0"));
+  return patterns.every((pattern) => texts.get(row).search(pattern) >= 0);
+}
+
+function textNodes(node) {
+  return node.nodeType === Node.TEXT_NODE ? [node] : Array.from(node.childNodes).flatMap(textNodes);
+}
+
+// A match may run across the marks of differences, so each of its text nodes is wrapped by itself.
+function mark(nodes, pattern) {
+  const found = Array.from(textOf(nodes).matchAll(pattern)).slice(0, MOST_MARKED).reverse();
+  let offset = 0;
+  for (const node of nodes.flatMap(textNodes)) {
+    const start = offset;
+    offset += node.length;
+    for (const { index, 0: hit } of found) {
+      const [from, to] = [Math.max(index, start) - start, Math.min(index + hit.length, offset) - start];
+      if (from >= to) continue;
+      const piece = node.splitText(from);
+      piece.splitText(to - from);
+      piece.replaceWith(Object.assign(document.createElement("mark"), { textContent: piece.data }));
     }
-    group.toggleAttribute("hidden", !matches);
-    if (mark === "all" || group.classList.contains(mark)) found += matches;
   }
-  const count = found === 1 ? "1 case matches" : `${found.toLocaleString("en")} cases match`;
-  status.textContent = words.length ? count : "";
 }
 
-if (search) {
+// A match in a closed conversation is quoted on the row's line.
+function markRow(row, patterns) {
+  const any = new RegExp(patterns.map((pattern) => pattern.source).join("|"), "gi");
+  for (const nodes of searched(row)) mark(nodes, any);
+  const own = row.querySelector("span");
+  if (own.querySelector("mark")) return;
+  const said = texts.get(row).split("\0").find((text) => text.search(any) >= 0);
+  const start = Math.max(0, said.search(any) - 40);
+  const textContent = (start ? "…" : "") + said.slice(start, start + 200);
+  own.append(Object.assign(document.createElement("small"), { className: "found", textContent }));
+  mark([own.lastChild], any);
+}
+
+function unmark() {
+  for (const quote of grid.querySelectorAll(".found")) quote.remove();
+  for (const each of grid.querySelectorAll("mark")) each.replaceWith(each.textContent);
+}
+
+function narrow(show, q) {
+  const patterns = patternsOf(q);
+  const isFilter = filters.some((filter) => filter.value === show);
+  for (const filter of filters) filter.checked = filter.value === show;
+  if (shown.q) unmark();
+  let found = 0;
+  for (const group of grid.children) {
+    const before = found;
+    const picked = show === "all" || group.classList.contains(show);
+    if (!q && !shown.q) found += picked ? group.childElementCount : 0;
+    for (const row of q || shown.q ? group.children : []) {
+      const match = !patterns.length || matches(row, patterns);
+      row.toggleAttribute("hidden", !match);
+      if (match && picked && ++found <= MOST_MARKED && patterns.length) markRow(row, patterns);
+    }
+    group.toggleAttribute("hidden", found === before);
+  }
+  const count = `${found.toLocaleString("en")} ${found === 1 ? "case" : "cases"}${isFilter ? "" : " of one cause"}`;
+  status.textContent = patterns.length ? `${count} ${found === 1 ? "matches" : "match"}` : isFilter ? "" : count;
+  shown = { show, q };
+}
+
+// The filters stay in view, so the rows that they picked must come into view too.
+function change(show, how) {
+  narrow(show, search.value);
+  remember(how);
+  if (grid.getBoundingClientRect().top < 0) grid.scrollIntoView();
+}
+
+if (grid) {
   search.hidden = false;
-  document.querySelector(".tools").addEventListener("input", () => {
-    clearTimeout(waiting);
-    if (groups || search.value) waiting = setTimeout(narrow, 100);
+  for (const filter of filters) filter.addEventListener("change", () => change(filter.value));
+  search.addEventListener("input", () => {
+    clearTimeout(typing);
+    typing = setTimeout(() => change(shown.show, shown.q && search.value ? "replaceState" : "pushState"), 150);
+  });
+  grid.addEventListener("toggle", ({ target }) => target.parentElement.matches(".group") && remember(), true);
+  addEventListener("hashchange", restore);
+  document.addEventListener("click", (event) => {
+    const hash = event.target.closest("a[href^='#']")?.getAttribute("href").slice(1);
+    if (!hash || event.ctrlKey || event.metaKey || event.shiftKey) return;
+    event.preventDefault();
+    if (hash.includes("=")) goTo(hash);
+    const place = hash.includes("=") ? restore()?.querySelector("summary") : document.getElementById(hash);
+    place?.focus({ preventScroll: true });
+    if (!hash.includes("=")) place.scrollIntoView();
   });
   document.addEventListener("keydown", (event) => {
     if (event.key === "/" && event.target !== search && !event.ctrlKey && !event.metaKey) {
@@ -38,4 +162,5 @@ if (search) {
       search.focus();
     }
   });
+  if (location.hash.includes("=")) restore();
 }
