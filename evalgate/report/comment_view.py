@@ -15,7 +15,7 @@ from evalgate.report.edits import edits_in_full
 from evalgate.report.report import Report
 from evalgate.report.totals import TargetRow, target_rows, totals
 
-_UNFOLDED_CHECKS = 5  # each takes a row of the table, and more would not fit a screen
+_UNFOLDED_CHECKS = 6  # each takes a row of the table, and more would not fit a screen
 
 
 @dataclass(frozen=True)

@@ -141,7 +141,7 @@ def test_a_flood_of_failures_fits_the_comment_and_the_step_summary(runner, githu
     result = runner.run({"url": agent.url})
     assert result.code == 1
     assert len(github.comment.encode()) <= 65_536
-    assert "left out" in result.step_summary
+    assert "more are in" in result.step_summary
     assert result.outputs["report-url"] in github.comment
 
 

@@ -40,7 +40,7 @@ def test_a_suite_that_looks_fallen_runs_whole_on_the_live_baseline(scene):
     scene.suite(" ".join(MANY), gate={"max_extra_trials": 0})
     scene.store(repeats=1)
     run = both(scene, **dict.fromkeys(MANY[:8], "F"))
-    assert run.results["reasons"] == ["the suite got worse: 8 lost and 0 gained on first trials"]
+    assert run.results["reasons"] == ["the suite got worse: 100% of trials passed on the baseline, 80% now"]
 
 
 def test_it_resumes_and_is_drawn_again_without_the_stored_folder(scene):
@@ -72,4 +72,4 @@ def test_cases_that_were_fixed_since_the_stored_run_hide_no_fall_of_the_suite(sc
     scene.suite(" ".join(MANY), gate={"max_extra_trials": 0})
     scene.store(**dict.fromkeys(MANY[:15], "F"))
     run = both(scene, **dict.fromkeys(MANY[-8:], "F"))
-    assert run.results["reasons"] == ["the suite got worse: 8 lost and 0 gained on first trials"]
+    assert run.results["reasons"] == ["the suite got worse: 100% of trials passed on the baseline, 80% now"]

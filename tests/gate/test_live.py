@@ -14,7 +14,7 @@ def test_a_broken_case_is_confirmed_and_named_though_others_were_fixed(scene):
     run = scene.against_live(refund="F", base={"faq": "F", "track": "F"})
     assert run.code == 1
     assert changes(run) == {"refund": "regressed", "faq": "improved", "track": "improved"}
-    assert run.results["reasons"] == ["`refund` regressed: 7 of 7 on the baseline, 0 of 7 here"]
+    assert run.results["reasons"] == ["`refund` regressed: it passed 7 of 7 times on the baseline, 0 of 7 times now"]
     assert run.results["counts"]["behavior_failure"] == 1
     assert scene.head.messages.count("faq") == 1
 
@@ -26,7 +26,7 @@ def test_one_unlucky_trial_on_the_baseline_hides_no_fall(scene):
 def test_a_case_that_fails_there_too_is_excused(scene):
     run = scene.against_live(refund="F", base={"refund": "F"})
     assert (run.code, run.dispositions["refund"], changes(run)["refund"]) == (0, "behavior_failure", "unchanged")
-    assert "| 1&nbsp;already failing | `refund`: 0 of 2 on the baseline, 0 of 2 here |" in run.summary
+    assert "**`refund`**<br><sub>already failing: passed 0 of 2 times on the baseline, 0 of 2 times now" in run.summary
 
 
 def test_extra_trials_are_evidence_and_not_retries(scene):
@@ -83,8 +83,8 @@ def test_a_target_without_a_baseline_must_pass(scene):
 def test_the_default_mode_shows_the_comparison_and_does_not_gate_on_it(scene):
     scene.suite(gate={"mode": "all"})
     run = scene.against_live(refund="F", base={"refund": "F"})
-    assert (run.code, run.results["reasons"]) == (1, ["1 of 3 cases failed a gate assertion"])
-    assert "already failing: 0 of 2 on the baseline, 0 of 2 here" in run.summary
+    assert (run.code, run.results["reasons"]) == (1, ["1 of 3 cases failed"])
+    assert "already failing: passed 0 of 2 times on the baseline, 0 of 2 times now" in run.summary
 
     scene.suite(gate={"mode": "all", "min_pass_rate": 0.5, "on_doubt": "inconclusive"})
     run = scene.against_live(refund="F")
@@ -98,7 +98,7 @@ def test_the_default_mode_tells_of_a_suite_that_fell(scene):
     scene.suite(" ".join([*names, "steady"]), gate={"mode": "all", "min_pass_rate": 0, "max_extra_trials": 0})
     run = scene.against_live(**dict.fromkeys(names, "F"))
     assert run.code == 0
-    assert "8 lost and 0 gained. The suite got worse, by more than chance explains." in run.summary
+    assert "The suite got worse: 100% of trials passed on the baseline, 11.1% now." in run.summary
 
 
 def test_legs_always_call_the_baseline_and_only_the_merge_tests(scene):
@@ -109,6 +109,6 @@ def test_legs_always_call_the_baseline_and_only_the_merge_tests(scene):
         assert scene.against_live("--shard", f"{leg}/4", "--out", f"leg{leg}", **broken).code == 0
     assert sorted(scene.base.messages) == sorted(names)
     merged = scene.project.evalgate("merge", "leg1", "leg2", "leg3", "leg4", "--out", "merged")
-    assert merged.results["reasons"] == ["the suite got worse: 8 lost and 0 gained on first trials"]
+    assert merged.results["reasons"] == ["the suite got worse: 100% of trials passed on the baseline, 50% now"]
     assert not any(case["excused"] for case in merged.results["cases"])
     assert merged.results["cases"] == scene.against_live(**broken).results["cases"]

@@ -45,7 +45,9 @@ def test_the_comment_leads_with_the_change_and_names_the_baseline(scene):
     record(scene, faq="F")
     run = scene.against_stored(refund="F")
     assert run.code == 1
-    assert run.summary.startswith("### ❌ evalgate failed: `refund` regressed: 5 of 5 on main, 0 of 13 here\n")
+    assert run.summary.startswith(
+        "### ❌ evalgate failed: `refund` regressed: it passed 5 of 5 times on main, 0 of 13 times now\n"
+    )
     assert "Against main: 1 regressed, 1 fixed." in run.summary
     assert "stored from `main` at `aaaaaaa`" in run.summary
     assert "to record it again, rerun its workflow run" in run.summary
@@ -77,7 +79,7 @@ def test_cases_that_fall_together_block_without_being_called_confirmed(scene):
     scene.store(**dict.fromkeys(names[3:], "F"))
     run = scene.against_stored(**dict.fromkeys(names[3:], "F"), case0="FFP", case1="FFP")
     assert (run.code, changes(run)["case0"]) == (1, "undecided")
-    assert run.results["reasons"] == ["2 cases fell together, by more than chance explains: `case0`, `case1`"]
+    assert run.results["reasons"] == ["2 cases regressed together, by more than chance explains: `case0`, `case1`"]
     assert [case["id"] for case in run.results["cases"] if case["excused"]] == names[3:]
 
 
@@ -95,7 +97,7 @@ def test_doubt_that_the_budget_leaves_is_undecided(scene, on_doubt, code):
     run = scene.against_stored(refund="F")
     assert (run.code, changes(run)["refund"], len(scene.head.posts)) == (code, "undecided", 6)
     assert "1 case may have got worse" in run.summary
-    assert "Extra trials: 3 of at most 3." in run.summary
+    assert "3 extra trials of at most 3." in run.summary
 
 
 def test_a_thin_baseline_demands_what_passed_there(scene):

@@ -13,7 +13,7 @@ def test_a_wrong_answer_fails_once_and_the_comment_says_what_came_back(project, 
     project.config(suite(agent, one("What is 2 + 2?")))
     run = project.run()
     assert (run.code, len(agent.posts)) == (1, 1)
-    assert run.results["reasons"] == ["1 of 1 case failed a gate assertion"]
+    assert run.results["reasons"] == ["1 of 1 case failed"]
     assert "failed: 1 of 1 case failed" in run.summary.splitlines()[0]
     assert all(part in run.summary for part in ('`to equal "4"`', "`5`", "What is 2 + 2?", "--filter one"))
 

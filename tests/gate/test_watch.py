@@ -101,7 +101,7 @@ def test_an_unwatched_figure_never_blocks_but_stands_under_the_headline(sides):
     assert run.code == 0
     for text in (run.summary.partition("The full report")[0], run.log):
         assert "`quality` got worse: from 1 to 0.6 (−40%)" in text
-        assert "`total_tokens` got worse: from 15 to 135 a trial (+800%)" in text
+        assert "`total_tokens` got worse: from 15 to 135 per trial (+800%)" in text
         assert "no change" not in text
 
 

@@ -36,7 +36,7 @@ def test_a_known_failure_is_shown_and_does_not_block(scene, gate):
     assert "See the billing ticket." in run.summary
     assert "<skipped" in run.file("junit.xml")
     assert scene.run(refund="F", faq="F").results["reasons"][0].startswith("1 ")
-    assert "| 1&nbsp;fixed | `refund`" in scene.run().summary
+    assert "**1 fixed:** `refund`" in scene.run().summary
 
 
 def test_it_takes_no_part_in_a_comparison(scene):

@@ -313,4 +313,4 @@ def test_cases_that_fell_together_are_confirmed_in_those_few_rounds(suite):
     suite.configure(gate=REGRESSION)
     suite.run("--repeats", 5, "--out", "base", **dict.fromkeys("abcdefghijklmnop", "P"))
     run = suite.run("--baseline", "base", **dict.fromkeys("abcdefghijklm", "P"), **dict.fromkeys("nop", "FFP" * 5))
-    assert (run.code, suite.runs, "fell together" in run.summary) == (1, 13, True)
+    assert (run.code, suite.runs, "regressed together" in run.summary) == (1, 13, True)

@@ -74,7 +74,7 @@ def test_gsm8k_from_a_better_model_to_a_worse_one_is_red(project, kind):
     (suite,) = run.results["comparison"]["suites"]
     assert (run.code, suite["lost"], suite["gained"], suite["change"]) == (1, 209, 152, "regressed")
     for text in (run.summary, run.log, run.file("report.html")):
-        assert "209 lost and 152 gained" in text
+        assert "39% of trials passed on the baseline, 34.7% now" in text
     assert run.results["comparison"]["extra_trials"] <= 500
     assert sum(each["trial"] > 1 for each in run.attempts) == run.results["comparison"]["extra_trials"]
     lost = [case for case in run.results["cases"] if case["baseline"]["passes"] and not case["passes"]]

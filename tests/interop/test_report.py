@@ -73,7 +73,7 @@ def test_filter_to_failures_and_read_a_transcript(visit, reports, scripts):
     row.locator("summary").first.click()
     expect(here).to_be_visible()
     assert here.bounding_box()["y"] == before.bounding_box()["y"]
-    assert here.bounding_box()["x"] < before.bounding_box()["x"]
+    assert here.bounding_box()["x"] > before.bounding_box()["x"]
 
 
 def test_each_filter_shows_as_many_cases_as_it_says(visit, reports):
@@ -155,7 +155,7 @@ def test_the_last_of_20000_failures_can_be_found(visit, tmp_path):
 def test_20000_failures_each_keep_a_line_that_says_why(tmp_path):
     failure = {"turns": [turn(COSTLY * 100)], "checks": [check(False, expected=COSTLY * 50)]}
     html = drawn(tmp_path, 20_000, lambda _: failure, ids="a-long-name-of-an-eval/and-of-its-row-{}")
-    listed = re.findall(r"<code>[\w/-]+-(\d+)</code> <small>Expected [^<]+, got [^<]+</small>", html)
+    listed = re.findall(r"-(\d+)</code> <em[^<]+</em> What is[^<]+<small>Expected [^<]+, got <q>[^<]+</q>", html)
     assert listed == list(map(str, range(20_000)))
     replayed = html.count('class="replay"')
     assert replayed > 500

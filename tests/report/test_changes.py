@@ -16,7 +16,7 @@ def test_excused_failures_do_not_make_a_green_gate_look_red(scene):
     run = scene.against_stored(faq="F")
     assert run.code == 0
     assert "❌" not in run.summary
-    assert "Failed case" not in run.summary
+    assert "| Blocks" not in run.summary
     assert "FAIL" not in run.log
     assert junit(run) == ({"refund": [], "faq": ["skipped"], "track": []}, ("0", "1"))
 
@@ -29,7 +29,7 @@ def test_excused_failures_do_not_look_like_the_cause_of_a_red_gate(scene):
     )
     assert "--filter track" in run.summary
     assert [line for line in run.log.splitlines() if line.startswith("FAIL")] == [
-        "FAIL  track (regressed: 5 of 5 on the baseline, 0 of 13 here)"
+        "FAILED  track (regressed: passed 5 of 5 times on the baseline, 0 of 13 times now)"
     ]
     assert junit(run)[0] == {"refund": ["skipped"], "faq": [], "track": ["failure"]}
 
@@ -44,8 +44,8 @@ def test_figures_show_both_sides_the_difference_and_an_interval(scene):
     scene.suite("a b c d e f", target={"price": {"input_per_mtok": 1000, "output_per_mtok": 2000}})
     scene.store(a="F")
     run = scene.against_stored()
-    assert r"| Pass rate | 83.3% | 100% | \+16.7 pts | −41.1 pts to +66.1 pts |" in run.summary
-    assert r"| Cost of one trial of each case | \$0.12 | \$0.12 | \$0.0000 |" in run.summary
+    assert r"| Trials passed | 83.3% | 100% | \+16.7 pts | −41.1 pts to +16.7 pts |" in run.summary
+    assert r"| Cost per trial | \$0.0200 | \$0.0200 | \$0.0000 |" in run.summary
     shifts = run.results["comparison"]["shifts"]
     assert [(shift["name"], shift["cases"]) for shift in shifts] == [
         (name, 6) for name in ("pass_rate", "equals", "latency_s", "cost_usd")
@@ -65,8 +65,8 @@ def test_repeats_report_pass_k_and_flaky_cases_and_are_not_extra_cases(scene):
     assert (run.code, scene.head.messages.count("refund"), sum(run.results["counts"].values())) == (1, 4, 2)
     assert run.results["repeats"] == {"repeats": 4, "pass_all": 0.5, "pass_one": 0.75, "flaky": 1}
     for text in (run.summary, run.log):
-        assert "flaky, passed 2 of 4" in text
-        assert "pass^4 is 50%" in text
+        assert "flaky: passed 2 of 4 times" in text
+        assert "50% of cases passed every time, and 75% of trials passed" in text
 
 
 def test_a_large_hostile_comparison_fits_and_stays_text(scene):
@@ -79,7 +79,7 @@ def test_a_large_hostile_comparison_fits_and_stays_text(scene):
     scene.project.write("rows.jsonl", rows(range(20, 130)))
     run = scene.against_stored(**{f"q{number}": "F" for number in range(30, 130)})
     assert len(run.summary.encode()) <= MOST_BYTES
-    assert "70 lost and 10 gained on first trials" in run.summary
+    assert "63.6% of trials passed on the baseline, 9.1% now" in run.summary
     assert "50 cases removed" in run.summary
     page = cmarkgfm.github_flavored_markdown_to_html(run.summary, cmarkgfm.cmark.Options.CMARK_OPT_UNSAFE)
     assert "<img" not in page

@@ -12,7 +12,9 @@ from evalgate.report.comment import render_comment
 from evalgate.report.comment_view import CommentView
 from tests.fakes.agent import completion
 from tests.fakes.server import Response
+from tests.report import pull_requests
 from tests.report.github_markdown import Rendered
+from tests.report.pull_requests import PULL_REQUESTS, SNAPSHOTS
 from tests.report.records import check, stored, turn
 from tests.run.test_outages import in_turn
 from tests.suites import suite
@@ -34,21 +36,32 @@ def comment_on(folder, passes):
     page = Rendered(text)
     assert not page.mentions
     assert "img" not in page.tags
-    assert set(page.links) == {REPORT_URL}
+    assert {link.partition("#")[0] for link in page.links} == {REPORT_URL}
     return page
 
 
 def test_the_last_of_2000_cases_fails_and_comes_first(tmp_path):
     page = comment_on(tmp_path, passes=lambda number: number < 1999)
     assert page.cells[0].startswith("faq/1999")
-    assert "left out" not in page.text
+    assert "more are in" not in page.text
 
 
 def test_2000_failures_are_trimmed_and_counted(tmp_path):
     page = comment_on(tmp_path, passes=lambda number: False)
-    shown = sum(cell.startswith("faq/") for cell in page.cells)
-    assert page.cells[0].startswith("faq/0")
-    assert f"{2000 - shown:,} more failures are left out" in page.text
+    shown = {link for link in page.links if "#" in link}
+    assert page.cells[0].startswith("2,000 cases, such as faq/0")
+    assert f"{2000 - len(shown):,} more are in the report" in page.text
+
+
+@pytest.mark.parametrize("name", PULL_REQUESTS)
+def test_the_whole_comment(project, name):
+    assert pull_requests.comment_on(name, project) == (SNAPSHOTS / f"{name}.md").read_text("utf-8")
+
+
+def test_a_macro_in_a_users_template_is_escaped_once(templated):
+    run = templated("{% macro bold(text) %}**{{ text }}**{% endmacro %}{{ bold(failures[0].misses[0].got) }}")
+    page = Rendered(run.summary)
+    assert (page.tags, page.text.replace("\u200b", "").strip()) == (["p", "strong"], "5 @octocat | <b>")
 
 
 @pytest.fixture

@@ -41,37 +41,34 @@ def test_the_verdict_and_reasons_are_the_gates_own(desk, page):
 def test_failures_come_first_and_each_line_says_why(page):
     lines = [text(having(row, "line")[0]) for row in rows(page).values()]
     assert len(lines) == 14
-    assert [line.split()[-1] for line in lines[:5]] == ["FAIL", "FAIL", "FAIL", "INFRA", "PASS"]
+    assert [row.find(".//b").text for row in rows(page).values()][:5] == ["FAILED"] * 3 + ["COULD NOT RUN", "PASSED"]
     assert "critical" in lines[0]
     assert "Expected to call refund(order), got find_order(order)" in lines[0]
     assert "HTTP 503" in lines[3]
 
 
 def test_each_check_stands_beside_its_turn_and_the_baseline_beside_this_run(page):
-    here, before = having(rows(page)["refund"], "sides")[0]
-    first, second = having(here[0], "turn")
-    assert [check.find("code").text for check in having(first, "check")] == ["called_tool", "closed_qa"]
+    compared, *others = having(rows(page)["refund"], "try")
+    (before, here), (_, second) = having(compared, "checks")
+    assert [check.find("code").text for check in having(here, "check")] == ["called_tool", "closed_qa"]
     assert [check.find("code").text for check in having(second, "check")] == ["matches"]
-    assert "It sends the customer elsewhere" in text(first)
-    assert '"order": 42' in text(having(first, "tool")[0])
-    assert "I have refunded order 42" in text(before[0])
-    assert (len(here), len(before)) == (3, 3)
+    assert "It sends the customer elsewhere" in text(here)
+    assert "It apologises" in text(before)
+    assert '"order": 42' in text(having(compared, "tool")[0])
+    assert "I have refunded order 42" in "".join(having(compared, "agent")[0].itertext())
+    assert len(others) == 4
 
 
 def test_a_flaky_case_opens_on_the_trial_that_failed(page):
     row = rows(page)["shipping/Perth"]
-    tries = having(row, "sides")[0][0]
-    assert "3 of 3 on the baseline, 2 of 3 here" in text(row)
-    assert [(each.find(".//b").text, "open" in each.attrib) for each in tries] == [
-        ("FAIL", True),
-        ("PASS", False),
-        ("PASS", False),
-    ]
+    assert "passed 3 of 3 times on the baseline, 2 of 3 times now" in text(row)
+    assert [each.text for each in having(row, "titles")[0].iter("b")] == ["PASSED", "FAILED"]
+    assert "Other tries: 4 passed" in text(row)
 
 
 def test_scores_latency_and_cost_are_plotted_against_the_baseline(page):
-    plots = section(page, "Overview").findall(".//figure")
-    assert [plot[0].text.strip() for plot in plots] == ["Scores", "Latency", "Cost"]
+    plots = section(page, "Figures").findall(".//figure")
+    assert [plot[0].text.strip() for plot in plots] == ["Scores", "Latency", "Cost per trial"]
     assert all(having(plot, "head") and having(plot, "baseline") for plot in plots)
     assert "called_tool 1.00 → 0.00" in plots[0].find("svg").get("aria-label")
 
@@ -124,7 +121,7 @@ def test_an_excused_failure_is_neither_red_nor_first(project, agent):
         ("broken", "fail"),
         ("known", "skip"),
     ]
-    assert "1 regressed, 1 already failing. On first trials, 1 lost and 0 gained" in text(page.find(".//main"))
+    assert "1 regressed, 1 already failing." in text(page.find(".//main"))
 
 
 def test_targets_are_the_grids_columns(project, agent, closing):
@@ -142,8 +139,8 @@ def test_targets_are_the_grids_columns(project, agent, closing):
     )
     grid = rows(parsed(project.run().file("report.html")))
     cells = {case: [text(cell) for cell in row[0][1:]] for case, row in grid.items()}
-    assert cells == {"all": ["good PASS", "down INFRA", "wrong FAIL"], "one": ["", "", "wrong PASS"]}
-    assert [text(each) for each in grid["all"].iter("h3")] == ["On wrong", "On down", "On good"]
+    assert cells == {"all": ["good PASSED", "down COULD NOT RUN", "wrong FAILED"], "one": ["", "", "wrong PASSED"]}
+    assert [text(each) for each in grid["all"].iter("h3")] == ["On wrong · blocks"]
 
 
 def test_a_retry_shows_the_try_before_it_with_its_cause(tmp_path):
@@ -155,7 +152,7 @@ def test_a_retry_shows_the_try_before_it_with_its_cause(tmp_path):
     }
     page = one_case(tmp_path, [first, {"try_number": 2, "turns": [turn("4")], "checks": [check(True)]}])
     deciding, earlier = having(page, "try")
-    assert text(deciding).startswith("PASS Trial 1, try 2")
+    assert text(deciding).startswith("PASSED Trial 1, try 2")
     assert "HTTP 429 agent · throttled · can be retried slow down" in text(earlier)
     assert not text(having(earlier, "agent")[0])
 
@@ -207,7 +204,7 @@ def test_a_stopped_run_says_which_cases_never_ran(tmp_path):
     stop = Stop(verdict="inconclusive", message="the deadline passed")
     page = parsed(drawn(stored(tmp_path, 2, lambda number: [] if number else {"checks": [check(True)]}, stop=stop)))
     assert "the deadline passed" in text(page.find(".//header"))
-    assert text(rows(page)["faq/1"]) == "faq/1 not run: the run ended first INFRA"
+    assert text(rows(page)["faq/1"]) == "faq/1 the run ended before it got to this case COULD NOT RUN"
     assert "Left out" not in text(section(page, "Cases"))
 
 

@@ -1,0 +1,157 @@
+"""Failures are grouped by cause, and each says whether it blocks."""
+
+import re
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from evalgate import pipeline
+from evalgate.base.records import Fault
+from evalgate.report.comment import render_comment
+from evalgate.report.html.differences import marked
+from evalgate.store.folder import Store
+from tests.fakes.agent import completion
+from tests.report.github_markdown import Rendered
+from tests.report.records import check, stored, turn
+
+WORDS = [f"{one}{other}" for one in "bcdfghjk" for other in "aeiouy"]
+
+
+def report_on(folder, answers):
+    return pipeline.report_of(stored(folder, len(answers), answers.__getitem__))
+
+
+def failed(reply, *checks, message="Why?", **fields):
+    return {"turns": [turn(reply, message)], "checks": checks or [check(False, **{"line": 3} | fields)]}
+
+
+def sizes(causes):
+    return [len(cause.cases) for cause in causes]
+
+
+def unfolded(report):
+    return Rendered(render_comment(report).partition("<details>")[0])
+
+
+@pytest.mark.parametrize(
+    ("answers", "wanted"),
+    [
+        pytest.param([*(failed(f"Error {n}") for n in range(59)), failed("Paris")], [59, 1], id="another way"),
+        pytest.param([failed(word, expected=word * 2) for word in WORDS], [48], id="one check, each its own answer"),
+        pytest.param([failed(word, expected=word * 2) for word in WORDS[:3]], [1, 1, 1], id="few enough to show"),
+        pytest.param([failed("x", actual=str(n % 7), expected=str(n)) for n in range(70)], [70], id="only numbers"),
+        pytest.param([failed(word, expected=word * 2) for word in WORDS + WORDS], [96], id="alike by chance"),
+        pytest.param(
+            [failed(word, expected=word * 2, line=n + 1) for n, word in enumerate(WORDS[:5])], [1] * 5, id="five checks"
+        ),
+        pytest.param(
+            [failed("ok", expected=f"not to contain {word}", line=len(word)) for word in ["a", "a", "bb"]],
+            [2, 1],
+            id="two bans",
+        ),
+        pytest.param(
+            [failed("", message="", line=None, actual=f"assert {word}") for word in WORDS[:5]], [1] * 5, id="five tests"
+        ),
+    ],
+)
+def test_the_same_check_failing_the_same_way_is_one_cause(tmp_path, answers, wanted):
+    assert sizes(report_on(tmp_path, answers).blocking) == wanted
+
+
+def test_a_case_that_also_leaks_is_not_hidden_among_the_others(tmp_path):
+    usual = [check(False, name=f"check{number}", expected=f"to pass {number}") for number in range(3)]
+    leak = check(False, name="contains", expected='not to contain "secret"')
+    page = unfolded(report_on(tmp_path, [*[failed("no", *usual)] * 59, failed("no", *usual, leak)]))
+    assert 'not to contain "secret"' in page.text
+
+
+def test_many_causes_are_named_and_the_first_few_explained(tmp_path):
+    page = unfolded(report_on(tmp_path, [failed(word, name=word) for word in WORDS[:20]]))
+    assert len(page.cells) == 6 * 3
+    assert re.search(r"Also blocking: faq/6, .*faq/13 and 6 more", page.text)
+
+
+def test_outages_are_told_apart_by_what_the_other_side_said(tmp_path):
+    def lost(detail):
+        fault = Fault(source="agent", category="http_status", retryable=False, message="HTTP 500", detail=detail)
+        return {"disposition": "infrastructure_failure", "fault": fault}
+
+    report = report_on(tmp_path, [*(lost(f"no quota, request {n}") for n in range(30)), lost("KeyError: 'order'")])
+    assert sizes(report.outages) == [30, 1]
+    assert "KeyError" in unfolded(report).text
+
+
+def test_long_replies_are_shown_from_where_they_differ(scene):
+    start = "Thank you for writing to us. " * 20
+    scene.base.reply, scene.head.reply = (lambda _: f"{start}It is right."), (lambda _: f"{start}It is wrong.")
+    scene.suite("refund", edits={"refund": {"assert": [{"contains": "right"}]}})
+    run = scene.project.run("--url", scene.head.url, "--baseline-url", scene.base.url)
+    assert [cell[-12:] for cell in Rendered(run.summary).cells[2:4]] == ["It is right.", "It is wrong."]
+
+
+def test_a_private_baselines_answer_is_not_called_empty(scene):
+    scene.suite(report={"private": True})
+    scene.store()
+    scene.suite()
+    assert Rendered(scene.against_stored(refund="F").summary).cells[2:4] == ["–", "wrong about refund"]
+
+
+@pytest.mark.parametrize(
+    "wanted",
+    [
+        {"called_tool": "pay", "with": {"to": 1, "sum": 2}},
+        {"tool_sequence": [{"name": "pay", "with": {"to": 1, "sum": 2}}]},
+    ],
+)
+def test_every_output_says_which_argument_differs_and_none_but_the_report_its_value(project, agent, wanted):
+    agent.reply = lambda _: completion("", tools=[("pay", {"to": 1, "sum": 98765})])
+    project.config({"target": {"url": agent.url}, "evals": [{"id": "a", "send": "a", "assert": [wanted]}]})
+    run = project.run()
+    assert all("another value for: sum" in text for text in (run.summary, run.log, run.file("report.html")))
+    assert "98765" not in run.summary + run.log
+
+
+@pytest.mark.parametrize(
+    ("gate", "edits", "blocking"),
+    [
+        ({}, {}, {"a", "b"}),
+        ({"min_pass_rate": 0.5}, {}, set()),
+        ({"min_pass_rate": 0.6}, {}, {"a", "b"}),
+        ({"min_pass_rate": 0.5}, {"a": {"critical": True}}, {"a"}),
+        ({"min_pass_rate": 0.5, "by_tag": {"pay": 1.0}}, {"b": {"tags": ["pay"]}}, {"b"}),
+        ({"min_pass_rate": 0.5, "thresholds": {"total_tokens": "<1"}}, {}, set()),
+        ({}, {"a": {"known_failure": "Soon."}}, {"b"}),
+    ],
+)
+def test_a_failure_blocks_only_if_a_rule_holds_it_against_the_run(scene, gate, edits, blocking):
+    scene.suite("a b c d", gate={"mode": "all"} | gate, edits=edits)
+    run = scene.run(a="F", b="F")
+    assert {case for case, _ in pipeline.report_of(Store.open(run.out)).decision.blocking} == blocking
+    in_sight = Rendered(run.summary.partition("<details>")[0]).text
+    assert {case for case in "ab" if f"wrong about {case}" in in_sight} == blocking
+
+
+def test_a_fall_that_only_further_pairs_confirm_quotes_them(scene):
+    cases = [f"case{number}" for number in range(30)]
+    scene.suite(" ".join(cases))
+    scripts = {
+        case: "".join("F" if place == number % 4 else "P" for place in range(4))
+        for number, case in enumerate(cases[:16])
+    }
+    run = scene.against_live(**scripts)
+    assert re.fullmatch(
+        r"the suite got worse: asked the same as the baseline, it did worse \d+ times and better 0 times",
+        run.results["reasons"][0],
+    )
+
+
+texts = st.text("ab <&1\n日", max_size=30)
+
+
+@given(texts, texts)
+def test_marking_differences_changes_no_text_and_leaves_only_what_is_shared(before, now):
+    old, new = marked(before, now)
+    assert [type(each)(re.sub("</?(del|ins)>", "", each)).unescape() for each in (old, new)] == [before, now]
+    shared = ["".join(re.sub(r"<(del|ins)>.*?</\1>", "", each, flags=re.DOTALL).split()) for each in (old, new)]
+    assert shared[0] == shared[1]
