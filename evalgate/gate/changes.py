@@ -40,11 +40,11 @@ def regressions(manifest: Manifest, cases: Sequence[CaseResult], comparison: Com
         more = f", and {rest:,} more may have" if rest else ""
         yield f"{counted(len(regressed), 'case')} regressed{on_targets(manifest, regressed)}{more}"
     elif regressed:
-        yield f"{counted(len(regressed), 'case')} regressed: {_names(manifest, regressed)}"
+        yield f"{counted(len(regressed), 'case')} regressed: {names_of(manifest, regressed)}"
     yield from fallen_suites(manifest, comparison)
     if together := [case for case in cases if case.key in comparison.fell_together]:
         how = "regressed together, by more than chance explains"
-        yield f"{counted(len(together), 'case')} {how}: {_names(manifest, together)}"
+        yield f"{counted(len(together), 'case')} {how}: {names_of(manifest, together)}"
 
 
 def fallen_suites(manifest: Manifest, comparison: Comparison) -> Iterator[str]:
@@ -108,14 +108,14 @@ def why_passed(manifest: Manifest, cases: Sequence[CaseResult], counts: Counts, 
     if doubts:
         return f"no confirmed regression against {comparison.name}; {passed}, and {' and '.join(doubts)}"
     excused = sum(case.excused and not case.eval.known_failure for case in cases)
-    return f"no regression against {comparison.name}; {passed}, and {excused:,} failed but did not get worse"
+    return f"no regression against {comparison.name}; {passed}, and {counted(excused, 'failure')} {'does' if excused == 1 else 'do'} not block"
 
 
 def _named(manifest: Manifest, case: CaseResult) -> str:
     return f"`{clip(case.id, 120)}`" + (f" on `{case.target}`" if len(manifest.targets) > 1 else "")
 
 
-def _names(manifest: Manifest, cases: Sequence[CaseResult]) -> str:
+def names_of(manifest: Manifest, cases: Sequence[CaseResult]) -> str:
     rest = f" and {len(cases) - _MOST_NAMED} more" if cases[_MOST_NAMED:] else ""
     return ", ".join(_named(manifest, case) for case in cases[:_MOST_NAMED]) + rest
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from evalgate.base.records import GateRules, Manifest
 from evalgate.base.text import counted
+from evalgate.gate.changes import names_of
 from evalgate.gate.decision import CaseResult, ThresholdResult
 from evalgate.gate.metrics import count, held_apart, on_targets
 from evalgate.gate.thresholds import owed_values, unmeasured_thresholds
@@ -24,7 +25,7 @@ def gaps_in(manifest: Manifest, cases: Sequence[CaseResult], thresholds: Sequenc
         yield from _beyond_the_rates(manifest.gate, own, where, means=means)
     ungraded = [case for case in cases if case.disposition in ("infrastructure_failure", "skipped")]
     if critical := [case for case in ungraded if case.eval.critical]:
-        yield f"{counted(len(critical), 'critical case')} went ungraded{on_targets(manifest, critical)}"
+        yield f"{counted(len(critical), 'critical case')} went ungraded: {names_of(manifest, critical)}"
     if unloadable := len({case.id for case in ungraded if case.eval.unloadable}):
         yield f"{counted(unloadable, 'eval')} could not be loaded"
     if unsettled := [case for case in cases if case.unsettled]:

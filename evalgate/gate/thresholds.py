@@ -34,6 +34,12 @@ def _targets_that_owe(score: str, manifest: Manifest, cases: Sequence[CaseResult
     return {target for planned in scoring for target in planned.targets}
 
 
+def shortfall(case: CaseResult, result: ThresholdResult) -> float | None:
+    """The case's own mean of that score, if it would not meet the threshold either."""
+    own = measure([case]).scores.get(result.threshold.metric) if case.target == result.target else None
+    return None if own is None or result.threshold.is_met_by(own) else own
+
+
 def missed_thresholds(results: Sequence[ThresholdResult]) -> Iterator[str]:
     for result in results:
         if result.holds is False:

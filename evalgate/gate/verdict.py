@@ -76,7 +76,7 @@ def decide(manifest: Manifest, evidence: Evidence) -> Decision:
         notes=tuple(_notes(manifest, evidence, cases)),
         edits=edits,
         tags=tuple(tags),
-        blocking=frozenset() if verdict == "passed" else blocking_cases(manifest, cases, tags),
+        blocking=frozenset() if verdict == "passed" else blocking_cases(manifest, cases, tags, thresholds),
     )
 
 
@@ -204,4 +204,6 @@ def _why_passed(manifest: Manifest, cases: Sequence[CaseResult], counts: Counts,
         return f"{passed}, which meets the minimum pass rate of {rules.min_pass_rate * 100:g}%"
     if counts.behavior_failure:
         return f"{passed}, with {counted(counts.behavior_failure, 'known failure')}"
-    return passed if counts.passed == counts.planned else f"{passed}, and the rest are within the gate's limits"
+    rest = {"skipped": counts.skipped, "that could not run": counts.infrastructure_failure}
+    allowed = " and ".join(f"{number:,} {what}" for what, number in rest.items() if number)
+    return f"{passed}, and the gate allows the {allowed}" if allowed else passed

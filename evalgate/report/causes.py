@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from evalgate.gate.decision import CaseResult
-from evalgate.report.misses import WITHHELD, Miss
+from evalgate.report.misses import Miss
 
 _COMMON_SHARE = 0.1  # of one check's failures; a rarer likeness may be chance
 _FEWEST_SIMILAR = 4  # fewer are worth a row each
@@ -42,13 +42,14 @@ def _shape(text: str) -> str:
 
 def _of_miss(case: CaseResult, miss: Miss) -> _Symptom:
     definition = (case.eval.id, miss.line)
-    if miss.got == WITHHELD:
+    if miss.opaque:
         return _Symptom(miss.check, None, (definition if miss.line else _test_of(case),))
+    if not (miss.sent or miss.line):  # another tool's test, whose message is all that there is
+        return _Symptom(miss.check, hash(miss.got), (_test_of(case),))
     got = _shape(miss.got)
     names_what = miss.of_tools or miss.expected.startswith("not ")
     way = (got, miss.expected, miss.reason if miss.of_tools else None) if names_what else got
-    sources = (hash(miss.expected), definition) if miss.sent or miss.line else (_test_of(case),)
-    return _Symptom(miss.check, hash(way) if any(map(str.isalpha, got)) else None, sources)
+    return _Symptom(miss.check, hash(way) if any(map(str.isalpha, got)) else None, (hash(miss.expected), definition))
 
 
 def _test_of(case: CaseResult) -> str:
@@ -58,12 +59,12 @@ def _test_of(case: CaseResult) -> str:
 
 def _grouped(cases: Sequence[CaseResult], symptoms: Sequence[Sequence[_Symptom]]) -> list[Cause]:
     """Cases share a cause only if all their symptoms match. Each kind has its largest cause before any has two."""
-    groups: dict[frozenset[_Symptom], list[CaseResult]] = defaultdict(list)
+    groups: dict[tuple[frozenset[_Symptom], bool], list[CaseResult]] = defaultdict(list)
     for case, labels in zip(cases, _labelled(cases, symptoms), strict=True):
-        groups[labels].append(case)
+        groups[labels, case.eval.critical].append(case)
     seen: Counter[frozenset[str]] = Counter()
     ranked = []
-    for labels, members in sorted(groups.items(), key=lambda group: -len(group[1])):
+    for (labels, _), members in sorted(groups.items(), key=lambda group: -len(group[1])):
         kinds = frozenset(label.kind for label in labels)
         ranked.append((seen[kinds], Cause(members, identical=not any(label.sources for label in labels))))
         seen[kinds] += 1

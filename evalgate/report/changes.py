@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from evalgate.base.records import BaselineInfo
-from evalgate.base.text import clip, counted, joined, listed
-from evalgate.gate.changes import amount, drift_in_words, fallen_suites, tally
+from evalgate.base.text import clip, counted, listed
+from evalgate.gate.changes import fallen_suites, tally
 from evalgate.gate.decision import CaseResult, Comparison, Delta, MustPass
 from evalgate.gate.drift import LATENCY
 from evalgate.report import figures
@@ -14,7 +14,7 @@ from evalgate.report.report import Report
 
 _ORDER = ("regressed", "undecided", "fixed", "flaky", "already failing", "new", "edited", "removed")
 _KNOWN = "known to fail"
-_WEATHER = "The stored latencies are of another day, so they also differ by the load on the provider and the runner."
+WEATHER = "The stored latencies are of another day, so they also differ by the load on the provider and the runner."
 _MUST_PASS: dict[MustPass, str | None] = {
     "no_baseline": None,  # the verdict's reason says it once for all
     "new": "new, so it must pass",
@@ -117,31 +117,9 @@ def summary(report: Report) -> str | None:
     sentences = [f"Against {comparison.name}: {found or calm}."]
     if manifest.gate.mode != "regression":  # where the verdict's reasons say so
         sentences += (f"{text[0].upper()}{text[1:]}." for text in fallen_suites(manifest, comparison))
+        if report.decision.verdict == "passed" and (kinds["regressed"] or sentences[1:]):
+            sentences.append("That would block only with `gate: {mode: regression}`.")
     return " ".join(sentences)
-
-
-def drifts(report: Report) -> Iterator[str]:
-    """What got worse apart from passes and failures. The verdict's reasons tell of a watched figure that blocks."""
-    manifest, comparison = report.manifest, report.decision.comparison
-    for drift in comparison.drifts if comparison and report.decision.counts.graded else ():
-        if drift.change in ("unsettled", "unchanged"):
-            continue
-        blocks = drift.watch and drift.change == "regressed"
-        named = (
-            f"`{clip(case, 80)}` ({amount(drift, before)} to {amount(drift, here)})"
-            for case, before, here in drift.moved_most
-        )
-        is_dated = drift.figure == LATENCY and drift.cases and manifest.baseline and manifest.baseline.kind == "stored"
-        yield joined(
-            " ",
-            None if blocks else f"{drift_in_words(manifest, drift)}.",
-            None if drift.watch else "It is not in `gate.watch`, so it does not block.",
-            "More cases or repeats would tell." if drift.change == "undecided" and drift.cases else None,
-            f"{f'`{clip(drift.figure, 80)}`' if blocks else 'It'} moved most in {', '.join(named)}."
-            if drift.moved_most
-            else None,
-            _WEATHER if is_dated else None,
-        )
 
 
 def repeats(report: Report) -> str | None:
@@ -171,7 +149,7 @@ def about_baseline(report: Report) -> Iterator[str]:
     if baseline.kind == "stored" and any(
         each.figure == LATENCY and each.change == "unchanged" for each in comparison.drifts
     ):
-        yield _WEATHER
+        yield WEATHER
     if comparison.called and (keys := report.manifest.sent_to_baseline):
         yield f"It was sent this run's own {listed(keys)}, so a change there is not compared."
     if not gating:

@@ -8,7 +8,7 @@ from evalgate.gate.decision import CaseResult
 from evalgate.report.causes import Cause
 from evalgate.report.changes import standing
 from evalgate.report.links import case_anchor
-from evalgate.report.misses import Miss, from_first_difference
+from evalgate.report.misses import Miss, in_short
 from evalgate.report.report import Report, cause_of
 
 MOST_MISSES_A_CASE = 3
@@ -23,6 +23,7 @@ class Failure:
     passes: int
     trials: int
     misses: Sequence[Miss]
+    misses_left_out: int
     standing: str | None  # such as "regressed: passed 5 of 5 times on main, 0 of 12 times now"
     description: str | None  # its row's
     url: str | None  # of its row in the report
@@ -51,13 +52,15 @@ def case_url(report: Report, case_id: str) -> str | None:
 
 
 def failure_row(report: Report, case: CaseResult, misses: Sequence[Miss] | None = None) -> Failure:
+    misses = misses or report.misses(case, compared=True)
     return Failure(
         id=report.label(case),
         critical=case.eval.critical,
         flaky=case.flaky,
         passes=case.passes,
         trials=case.trials,
-        misses=(misses or report.misses(case, compared=True))[:MOST_MISSES_A_CASE],
+        misses=misses[:MOST_MISSES_A_CASE],
+        misses_left_out=len(misses[MOST_MISSES_A_CASE:]),
         standing=standing(report, case) if case.disposition == "behavior_failure" else None,
         description=case.description,
         url=case_url(report, case.id),
@@ -68,10 +71,13 @@ def cause_rows(report: Report, causes: Sequence[Cause], most_others: int) -> lis
     share = most_others // max(1, sum(len(cause.cases) > 1 for cause in causes))
     shown: Counter[str] = Counter()
 
+    def rank(miss: Miss) -> tuple[bool, int, bool]:
+        """Neither a ban nor what sets a cause apart from those above it should be the check that is cut off."""
+        return miss.soft, shown[miss.expected], not miss.expected.startswith("not ")
+
     def row(case: CaseResult) -> Failure:
-        # What sets a cause apart from those above it must not be the check that is cut off.
-        misses = sorted(report.misses(case, compared=True), key=lambda miss: (miss.soft, shown[miss.expected]))
-        return failure_row(report, case, list(map(from_first_difference, misses)))
+        misses = sorted(report.misses(case, compared=True), key=rank)
+        return failure_row(report, case, list(map(in_short, misses)))
 
     rows = []
     for cause in causes:

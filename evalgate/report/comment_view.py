@@ -9,11 +9,12 @@ from evalgate.base.records import Link, TargetInfo, Verdict
 from evalgate.gate.agreement import in_words
 from evalgate.gate.decision import Counts, EvalResult, ThresholdResult
 from evalgate.report import figures
-from evalgate.report.changes import DeltaRow, about_baseline, delta_rows, drifts, other_changes, repeats, summary
+from evalgate.report.changes import DeltaRow, about_baseline, delta_rows, other_changes, repeats, summary
 from evalgate.report.comment_rows import CauseRow, Failure, Outage, case_url, cause_rows, failure_row, outage_row
 from evalgate.report.edits import edits_in_full
 from evalgate.report.report import Report
 from evalgate.report.totals import TargetRow, target_rows, totals
+from evalgate.report.worsenings import worsenings
 
 _UNFOLDED_CHECKS = 6  # each takes a row of the table, and more would not fit a screen
 
@@ -89,7 +90,7 @@ def comment_view(report: Report, rows: int) -> CommentView:
     blocking = cause_rows(report, report.blocking[:rows], rows)
     heights = accumulate(len(cause.example.misses) for cause in blocking)
     unfolded = sum(height <= _UNFOLDED_CHECKS for height in heights)
-    worse = list(drifts(report))[: max(1, rows // 5)]
+    worse = worsenings(report)[: max(1, rows // 5)]
     named = report.cases_named_in([*decision.reasons, *worse])
     passed = (case for case in decision.cases if case.disposition == "passed")
     soft = [case for case in passed if any(entry.soft_misses for entry in case.planned)]

@@ -1,5 +1,6 @@
 """What a failed check expected and got, in the words that every output uses."""
 
+import re
 from dataclasses import dataclass, replace
 
 from evalgate.base.records import Attempt, CheckResult, Turn
@@ -7,7 +8,9 @@ from evalgate.base.text import joined, shared_start
 from evalgate.checks.catalog import reads_tools
 
 WITHHELD = "(private)"
-_LONGEST_SHARED_START, _LEAD_IN = 80, 30
+_LONGEST_START, _LEAD_IN = 80, 30
+_QUOTED = re.compile(r'"([^"]+)"')
+_VALUES_HIDDEN = "only the report shows the values of arguments"
 
 
 @dataclass(frozen=True)
@@ -22,21 +25,40 @@ class Miss:
     line: int | None
     before: str | None = None  # what the same check got on the baseline
     of_tools: bool = False
+    opaque: bool = False  # its texts would be the same for any failure of its check
+
+    @property
+    def place(self) -> tuple[object, ...]:
+        """Tells a case's checks apart."""
+        return self.check, self.expected, self.turn, self.line
 
 
 def misses_in(attempt: Attempt, *, private: bool, baseline: Attempt | None = None) -> list[Miss]:
-    """Gates first."""
-    failed = sorted((check for check in attempt.checks if check.passed is False), key=lambda check: check.soft)
-    return [_miss(attempt, check, baseline, private=private) for check in failed]
+    return [_miss(attempt, check, baseline, private=private) for check in attempt.checks if check.passed is False]
 
 
-def from_first_difference(miss: Miss) -> Miss:
-    """Two long replies that start alike would look the same once they are cut to fit a line."""
-    shared = shared_start(miss.before or "", miss.got)
-    if not miss.before or miss.before == miss.got or shared < _LONGEST_SHARED_START:
-        return miss
-    start = miss.got.rfind(" ", shared - 2 * _LEAD_IN, shared - _LEAD_IN) + 1 or shared - _LEAD_IN
-    return replace(miss, before=f"…{miss.before[start:]}", got=f"…{miss.got[start:]}")
+def in_short(miss: Miss) -> Miss:
+    """For a line that shows only the start of each text: long ones start near what matters."""
+    before, at = miss.before or "", _point_of_interest(miss)
+    if at >= _LONGEST_START:
+        miss = replace(miss, got=_from_near(miss.got, at), before=miss.before and _from_near(before, at))
+    if miss.expected.startswith("to equal"):  # where a line break can be the whole difference
+        expected, got = (text.strip().replace("\n", "↵") for text in (miss.expected, miss.got))
+        return replace(miss, expected=expected, got=got, before=miss.before and miss.before.strip().replace("\n", "↵"))
+    return miss
+
+
+def _point_of_interest(miss: Miss) -> int:
+    """Where a text that the check quotes stands, or else where the two answers part."""
+    before = miss.before or ""
+    places = (text.lower().find(each.lower()) for text in (miss.got, before) for each in _QUOTED.findall(miss.expected))
+    return next((at for at in places if at >= 0), 0 if before == miss.got else shared_start(before, miss.got))
+
+
+def _from_near(text: str, at: int) -> str:
+    if len(text) <= max(at - _LEAD_IN, _LONGEST_START):
+        return text
+    return "…" + text[text.rfind(" ", at - 2 * _LEAD_IN, at - _LEAD_IN) + 1 or at - _LEAD_IN :]
 
 
 def _miss(attempt: Attempt, check: CheckResult, baseline: Attempt | None, *, private: bool) -> Miss:
@@ -44,17 +66,20 @@ def _miss(attempt: Attempt, check: CheckResult, baseline: Attempt | None, *, pri
     early = next(
         (f"the model stopped early: {each.cut_short}" for each in _seen(attempt, check) if each.cut_short), None
     )
+    of_arguments = isinstance(check.expected_arguments, str)
+    reason = _VALUES_HIDDEN if of_arguments else check.reason
     return Miss(
         check=check.name,
         expected=WITHHELD if private else check.expected,
         got=WITHHELD if private else _got(attempt, check),
-        reason=check.reason if early == check.reason else joined("; ", check.reason, early),
+        reason=reason if early == reason else joined("; ", reason, early),
         sent=None if private or turn is None else turn.message,
         turn=check.turn + 1 if len(attempt.turns) > 1 else None,
         soft=check.soft,
         line=check.line,
-        before=None if private or baseline is None else _got_before(baseline, check),
+        before=None if private or baseline is None else _got_before(baseline, check, turn),
         of_tools=reads_tools(check),
+        opaque=private or of_arguments,
     )
 
 
@@ -67,9 +92,11 @@ def _got(attempt: Attempt, check: CheckResult) -> str:
     return got if got.strip() else "(empty)"
 
 
-def _got_before(baseline: Attempt, check: CheckResult) -> str | None:
-    """A simulated user may end on another turn, so the nearest check will do. A private record has none to match."""
+def _got_before(baseline: Attempt, check: CheckResult, turn: Turn | None) -> str | None:
+    """Only an answer to the same message, which an eval that branches may have sent on another turn, or never."""
     alike = [each for each in baseline.checks if (each.name, each.expected) == (check.name, check.expected)]
+    if turn and not check.whole_conversation:
+        alike = [each for each in alike if [seen.message for seen in _seen(baseline, each)] == [turn.message]]
     twin = min(alike, key=lambda each: abs(each.turn - check.turn), default=None)
     if twin and twin.actual is None and not any(turn.message for turn in baseline.turns):
         return "(passed)" if twin.passed else None  # another tool's test, which has no conversation

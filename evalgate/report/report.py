@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 
 from evalgate.base.records import Attempt, Manifest, Regraded, Selection, Verdict
 from evalgate.base.text import CODE_SPAN, joined, listed
@@ -16,6 +17,7 @@ from evalgate.report.edits import edits_in_brief
 from evalgate.report.misses import Miss, misses_in
 
 NOT_RUN = "the run ended before it got to this case"
+_MOST_TRIALS_READ = 10
 HEADLINES: dict[Verdict, str] = {
     "passed": "passed",
     "failed": "failed",
@@ -110,12 +112,20 @@ class Report:
         return sorted(by_outage, key=lambda result: result.counts.behavior_failure == result.excused)
 
     def misses(self, case: CaseResult, *, compared: bool = False) -> list[Miss]:
-        """The checks that failed in the try that best explains a case; if `compared`, beside the baseline's."""
+        """The checks that failed in any trial, gates first; if `compared`, with what the baseline got."""
         if case.representative_try is None:
             return []
         before = self.baseline_try(case) if compared else None
-        attempt, baseline = self.read(case.representative_try.id), self.read(before.id) if before else None
-        return misses_in(attempt, private=self.manifest.private, baseline=baseline)
+        baseline = self.read(before.id) if before else None
+        alike = (entry for entry in case.planned if entry.disposition == case.disposition)
+        # Trials with the same scores failed the same checks, so one record of each kind is enough.
+        kinds = {entry.scores: entry for entry in alike if entry.scores != case.representative_try.scores}
+        found: list[Miss] = []
+        for entry in (case.representative_try, *islice(kinds.values(), _MOST_TRIALS_READ)):
+            misses = misses_in(self.read(entry.id), private=self.manifest.private, baseline=baseline)
+            seen = {miss.place for miss in found}
+            found += (miss for miss in misses if miss.place not in seen)
+        return sorted(found, key=lambda miss: miss.soft)
 
     def baseline_try(self, case: CaseResult) -> Try | None:
         """One that went as most of the baseline's trials did. An edited case was asked something else there."""

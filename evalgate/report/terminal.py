@@ -8,9 +8,10 @@ from evalgate.base.text import clip, counted, joined
 from evalgate.report import changes, figures
 from evalgate.report.causes import Cause
 from evalgate.report.edits import edits_in_full
-from evalgate.report.misses import Miss, from_first_difference
+from evalgate.report.misses import Miss, in_short
 from evalgate.report.report import Report, cause_of
 from evalgate.report.totals import target_rows
+from evalgate.report.worsenings import worsenings
 
 MOST_FAILURES = 10
 MOST_CHANGES = 5
@@ -42,7 +43,7 @@ def _line(text: str, length: int = 200) -> str:
 
 
 def _summary(report: Report) -> Iterator[str]:
-    said = [changes.summary(report), *changes.drifts(report), *edits_in_full(report.decision.edits)]
+    said = [changes.summary(report), *worsenings(report), *edits_in_full(report.decision.edits)]
     if lines := [_line(text, 1000) for text in said if text]:
         yield from (*lines, "")
 
@@ -52,10 +53,11 @@ def _failures(report: Report) -> Iterator[str]:
     causes = [*report.blocking, *(cause for cause in report.tolerated if not cause.cases[0].excused)]
     for cause in causes[:MOST_FAILURES]:
         case = cause.cases[0]
-        remarks = joined("; ", None if report.blocks(case) else "does not block", changes.standing(report, case))
+        weight = "critical" if case.eval.critical else None if report.blocks(case) else "does not block"
+        remarks = joined("; ", weight, changes.standing(report, case))
         yield f"FAILED  {_members(report, cause)}" + (f" ({remarks})" if remarks else "")
         for miss in report.misses(case, compared=True):
-            yield from _miss(report, from_first_difference(miss))
+            yield from _miss(report, in_short(miss))
     if rest := sum(len(cause.cases) for cause in causes[MOST_FAILURES:]):
         yield f"        and {counted(rest, 'more failure')} in the report"
     if causes:

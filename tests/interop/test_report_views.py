@@ -96,7 +96,7 @@ def visit(browser, reports, closing):
         return page
 
     yield open_page
-    assert errors == []
+    assert [each for each in errors if "favicon.ico" not in each.message] == []  # Firefox's own request
 
 
 def row(page, case):
@@ -173,7 +173,7 @@ def test_three_targets_are_told_apart(visit):
     small = page.get_by_role("group", name="By target").get_by_role("row", name="small")
     expect(small).to_have_text(re.compile(r"91.7% \(11 of 12\).* ms\$0.00075"))
     expect(small).to_be_in_viewport()
-    for name, rows in {"Targets disagree": 11, "Passed": 1, "Failed": 11, "All": 12}.items():
+    for name, rows in {"Targets disagree": 11, "Passed": 1, "Failed": 11, "All rows": 12}.items():
         page.get_by_role("radio", name=f"{name} {rows}", exact=True).click()
         expect(page.locator(ROWS)).to_have_count(rows)
     answers = [each.bounding_box() for each in opened(page, "refund").locator(".agent").all()]

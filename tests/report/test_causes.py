@@ -7,13 +7,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from evalgate import pipeline
-from evalgate.base.records import Fault
+from evalgate.base.records import BaselineInfo, Fault
 from evalgate.report.comment import render_comment
 from evalgate.report.html.differences import marked
 from evalgate.store.folder import Store
 from tests.fakes.agent import completion
 from tests.report.github_markdown import Rendered
-from tests.report.records import check, stored, turn
+from tests.report.records import TARGET, check, stored, turn
+from tests.run.test_outages import in_turn
 
 WORDS = [f"{one}{other}" for one in "bcdfghjk" for other in "aeiouy"]
 
@@ -51,7 +52,12 @@ def unfolded(report):
             id="two bans",
         ),
         pytest.param(
-            [failed("", message="", line=None, actual=f"assert {word}") for word in WORDS[:5]], [1] * 5, id="five tests"
+            [failed("", message="", line=None, actual=f"assert {n} == 9") for n in range(5)], [1] * 5, id="five tests"
+        ),
+        pytest.param(
+            [failed("", line=n, actual="pay(to)", expected_arguments="x") for n in (1, 2)],
+            [1, 1],
+            id="two checks of arguments",
         ),
     ],
 )
@@ -122,6 +128,7 @@ def test_every_output_says_which_argument_differs_and_none_but_the_report_its_va
         ({"min_pass_rate": 0.5, "by_tag": {"pay": 1.0}}, {"b": {"tags": ["pay"]}}, {"b"}),
         ({"min_pass_rate": 0.5, "thresholds": {"total_tokens": "<1"}}, {}, set()),
         ({}, {"a": {"known_failure": "Soon."}}, {"b"}),
+        ({"min_pass_rate": 0.5, "thresholds": {"equals": ">=0.9"}}, {}, {"a", "b"}),
     ],
 )
 def test_a_failure_blocks_only_if_a_rule_holds_it_against_the_run(scene, gate, edits, blocking):
@@ -144,6 +151,59 @@ def test_a_fall_that_only_further_pairs_confirm_quotes_them(scene):
         r"the suite got worse: asked the same as the baseline, it did worse \d+ times and better 0 times",
         run.results["reasons"][0],
     )
+
+
+def test_a_threshold_on_a_soft_check_names_the_cases_behind_it(scene):
+    soft = {"assert": [{"contains": "r"}, {"equals": "right", "soft": True}]}
+    scene.suite("a b", gate={"mode": "all", "thresholds": {"equals": ">=0.9"}}, edits={"a": soft})
+    assert "`equals` was worst in `a` (0)." in scene.run(a="F").summary.partition("<details>")[0]
+
+
+def test_an_excused_case_that_fails_a_further_check_is_named(scene):
+    both = {"assert": [{"equals": "right"}, {"contains": "password", "not": True}]}
+    scene.suite(edits={"refund": both, "faq": both})
+    scene.store(refund="F", faq="F")
+    scene.head.reply = lambda case: {"refund": "my password", "faq": "no"}.get(case, "right")
+    run = scene.project.run("--url", scene.head.url, "--baseline", "base")
+    assert run.code == 0
+    assert "a check that passed there now fails. That does not block: `refund`." in run.summary
+
+
+def test_a_check_that_fails_only_in_a_later_trial_is_shown(project, agent):
+    agent.reply = in_turn("no", "my password")
+    checks = [{"equals": "yes"}, {"contains": "password", "not": True}]
+    project.config({"target": {"url": agent.url}, "evals": [{"id": "a", "send": "a", "assert": checks}]})
+    run = project.run("--repeats", 2, "--concurrency", 1)
+    assert all("my password" in text for text in (run.summary, run.log, run.file("junit.xml")))
+
+
+def test_a_ban_is_shown_before_other_checks_and_at_the_banned_text(tmp_path):
+    checks = [check(False, expected=f"to pass {number}") for number in range(4)]
+    ban = check(False, expected='not to contain "password"')
+    page = unfolded(report_on(tmp_path, [failed(f"{'Hello there. ' * 50}My Password is x.", *checks, ban)]))
+    assert page.cells[2].endswith("My Password is x.")
+    assert "and 2 more failed checks" in page.text
+
+
+def test_a_lost_line_break_can_be_seen(tmp_path):
+    page = unfolded(report_on(tmp_path, [failed("a b", expected='to equal "a\nb"')]))
+    assert page.cells[1].startswith('to equal "a↵b"')
+
+
+def test_the_baselines_answer_to_another_question_is_not_shown(tmp_path):
+    before = {"side": "baseline", "turns": [turn("4", "Another question?")], "checks": [check(True)]}
+    store = stored(tmp_path, 1, lambda _: [failed("5"), before], baseline=BaselineInfo(kind="live", targets=[TARGET]))
+    assert unfolded(pipeline.report_of(store)).cells[2:4] == ["–", "5"]
+
+
+def test_a_critical_case_has_a_row_of_its_own(scene):
+    scene.suite("a b c", gate={"mode": "all"}, edits={"b": {"critical": True}})
+    scene.head.reply = lambda _: "sorry"
+    run = scene.project.run("--url", scene.head.url)
+    assert [line for line in run.log.splitlines() if "FAILED" in line] == [
+        "FAILED  b (critical)",
+        "FAILED  2 cases, such as a",
+    ]
 
 
 texts = st.text("ab <&1\n日", max_size=30)

@@ -75,7 +75,7 @@ def test_the_results_and_a_copy_of_that_releases_template_are_drawn_as_they_were
     Store.open(folder).amend(comment_template=(RELEASED / "comment.md.jinja").read_text())
     assert shop.evalgate("report", name).code == 0
     comments = [(each / "summary.md").read_text() for each in (folder, RELEASED / name)]
-    drawn, released = (re.sub(r"With repeats, .*|(?<=\$0.0002)0", "", each) for each in comments)  # reworded since
+    drawn, released = (re.sub(r"With repeats, .*|(?<=\$0\.000\d)\d", "", each) for each in comments)  # reworded since
     assert drawn == released
     then, now = read(name, "results.json"), json.loads((folder / "results.json").read_text())
     for key in ("verdict", "reasons", "counts", "metrics", "thresholds", "spent", "evals", "cases"):

@@ -84,7 +84,7 @@ class Grid:
                 label.capitalize(),
                 f"{listed[mark]:,}" + (f" of {counts[mark]:,}" if listed[mark] < counts[mark] else ""),
             )
-            for mark, label in ({"all": "all"} | FILTERS).items()
+            for mark, label in ({"all": "all rows" if self.targets[1:] else "all"} | FILTERS).items()
             if counts[mark]
         ]
 

@@ -8,11 +8,12 @@ from evalgate.base.records import GateRules, Manifest, Origin
 from evalgate.base.text import clip, counted
 from evalgate.gate.metrics import cost_per_trial
 from evalgate.report import figures
-from evalgate.report.changes import drifts, repeats, summary
+from evalgate.report.changes import repeats, summary
 from evalgate.report.edits import edits_in_full
 from evalgate.report.html.markup import code, labelled, link, moment, prose
 from evalgate.report.report import Report
 from evalgate.report.totals import totals
+from evalgate.report.worsenings import worsenings
 
 MOST_MESSAGES = 50
 _PRIVATE = "This run is private: prompts, replies, tool arguments and judges' reasons were not recorded."
@@ -24,7 +25,7 @@ def messages(texts: Sequence[str], cases: Container[str]) -> list[Markup]:
 
 
 def notes(report: Report) -> list[str]:
-    said = [*drifts(report), *edits_in_full(report.decision.edits), summary(report)]
+    said = [*worsenings(report), *edits_in_full(report.decision.edits), summary(report)]
     said += [_PRIVATE if report.manifest.private else "", *report.notes]
     return [text for text in said if text]
 
@@ -59,8 +60,10 @@ def tiles(report: Report) -> Iterator[tuple[str, str, str, str]]:
     if not any(case.planned for case in report.decision.cases):
         return
 
+    pooled = ", on all targets" if len(report.manifest.targets) > 1 else ""
+
     def tile(tone: str, label: str, count: int, remark: str = "") -> tuple[str, str, str, str]:
-        return tone if count else "", label, f"{count:,}", remark or f"of {counted(counts.planned, 'case')}"
+        return tone if count else "", label, f"{count:,}", remark or f"of {counted(counts.planned, 'case')}{pooled}"
 
     yield "", "Pass rate", figures.percent(counts.pass_rate), f"{counts.passed:,} of {counts.graded:,} graded"
     yield tile("pass", "Passed", counts.passed)

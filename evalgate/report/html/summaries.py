@@ -9,6 +9,7 @@ from evalgate.gate.decision import CaseResult
 from evalgate.report.html.markup import code, line, link_within, prose, size
 from evalgate.report.html.rows import MOST_CAUSES, causes_of
 from evalgate.report.links import case_anchor, cause_anchor
+from evalgate.report.misses import in_short
 from evalgate.report.report import Report, cause_of
 
 _CAUSE_BYTES = 400
@@ -29,13 +30,14 @@ def why(report: Report, case: CaseResult, room: int) -> Markup:
         return line(report.read(case.representative_try.id).skip_reason or "", room)
     if case.disposition != "behavior_failure" or not (misses := report.misses(case)):
         return Markup()
-    miss = misses[0]
+    miss = in_short(misses[0])
     if report.manifest.private:
         return line(f"{miss.check} failed", room)
     expected = line(f"Expected {miss.expected}" if miss.expected else f"{miss.check} failed", room // 2)
     reason = line(miss.reason or "", (room - size(expected)) // 2)
     got = line(miss.got, room - size(expected) - size(reason))
-    return Markup("{}, got <q>{}</q>{}").format(expected, got, reason and Markup(" ({})").format(reason))
+    more = f"; and {counted(len(misses) - 1, 'more failed check')}" if misses[1:] else ""
+    return Markup("{}, got <q>{}</q>{}{}").format(expected, got, reason and Markup(" ({})").format(reason), more)
 
 
 def cause_lines(report: Report) -> Iterator[tuple[str, str, Markup, Markup]]:
