@@ -108,7 +108,8 @@ def why_passed(manifest: Manifest, cases: Sequence[CaseResult], counts: Counts, 
     if doubts:
         return f"no confirmed regression against {comparison.name}; {passed}, and {' and '.join(doubts)}"
     excused = sum(case.excused and not case.eval.known_failure for case in cases)
-    return f"no regression against {comparison.name}; {passed}, and {counted(excused, 'failure')} {'does' if excused == 1 else 'do'} not block"
+    failures = f"{counted(excused, 'failure')} {'does' if excused == 1 else 'do'} not block"
+    return f"no regression against {comparison.name}; {passed}, and {failures}"
 
 
 def _named(manifest: Manifest, case: CaseResult) -> str:

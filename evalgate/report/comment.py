@@ -57,8 +57,9 @@ class _CommentSandbox(Sandbox):
 
 
 def comment_environment() -> Sandbox:
+    """Optimising a template takes longer than rendering it."""
     environment = _CommentSandbox(
-        undefined=StrictUndefined, finalize=markdown.escaped, trim_blocks=True, lstrip_blocks=True
+        undefined=StrictUndefined, finalize=markdown.escaped, trim_blocks=True, lstrip_blocks=True, optimized=False
     )
     environment.filters |= {"code": markdown.code, "block": markdown.block, "link": markdown.link}
     environment.filters |= {"links": markdown.prose, "counted": counted}

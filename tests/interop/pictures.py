@@ -36,7 +36,7 @@ def drawn_comment(page, markdown):
 
 
 def report_picture(page, html, path):
-    page.set_viewport_size({"width": 1100, "height": 1400})
+    page.set_viewport_size({"width": 1100, "height": 1300})
     page.set_content(html)
     page.locator(".group details").first.evaluate("(row) => { row.open = true }")
     page.screenshot(path=path)
