@@ -10,9 +10,11 @@ import pytest
 from evalgate import pipeline
 from evalgate.report.comment import render_comment
 from evalgate.report.comment_view import CommentView
+from evalgate.report.html.page import render_html
 from tests.fakes.agent import completion
 from tests.fakes.server import Response
 from tests.report import pull_requests
+from tests.report.dom import having, parsed
 from tests.report.github_markdown import Rendered
 from tests.report.pull_requests import PULL_REQUESTS, SNAPSHOTS
 from tests.report.records import check, stored, turn
@@ -56,6 +58,16 @@ def test_2000_failures_are_trimmed_and_counted(tmp_path):
 @pytest.mark.parametrize("name", PULL_REQUESTS)
 def test_the_whole_comment(project, name):
     assert pull_requests.comment_on(name, project) == (SNAPSHOTS / f"{name}.md").read_text("utf-8")
+
+
+@pytest.mark.parametrize("name", ["a](https://evil.example) ", "!`|`[x]\\", "@octocat #12 <img src=x>", "é😀 " * 90])
+def test_a_cases_link_leads_only_to_its_row(tmp_path, name):
+    answer = {"turns": [turn("5")], "checks": [check(False)]}
+    report = pipeline.report_of(stored(tmp_path, 2, lambda _: answer, ids=name + "{}", report_url=REPORT_URL))
+    page = Rendered(render_comment(report))
+    anchors = {each.get("id") for each in having(parsed("".join(render_html(report))), "replay")}
+    assert set(page.links) == {REPORT_URL, *(f"{REPORT_URL}#{anchor}" for anchor in anchors)}
+    assert (len(anchors), page.mentions, "img" in page.tags) == (2, [], False)
 
 
 def test_a_macro_in_a_users_template_is_escaped_once(templated):

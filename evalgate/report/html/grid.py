@@ -21,8 +21,9 @@ MOST_TROUBLED_REPLAYS = 1500
 MOST_OTHER_REPLAYS = 200
 _LINES_BYTES = 6_000_000
 _LINE_MARKUP_BYTES = 90
-_LONGEST_WORDS_BYTES = 480  # of a line's question and its reason
+_FEWEST_WORDS_BYTES, _LONGEST_WORDS_BYTES = 140, 480  # of a line's question and its reason
 _OTHER_REPLAYS_BYTES = 1_500_000
+_LEAST_ROOM = 750_000  # for all conversations
 _LEAST_REPLAY_BYTES = 8000
 _LEAST_TRY_BYTES = 800
 _DETAILS = tuple(starmap(Detail, [(100_000, 200), (10_000, 200), (2000, 50), (2000, 2), (2000, 0), (300, 0)]))
@@ -58,8 +59,9 @@ class Grid:
             self._kinds.setdefault((row.cases[0].eval.critical, row.marks), []).append(row)
 
         bare = self._bytes_of_bare_lines()
-        self._words_bytes = max(0, min(_LONGEST_WORDS_BYTES, (_LINES_BYTES - bare) // len(self._listed)))
-        room = max(MOST_BYTES - bare - self._words_bytes * len(self._listed), _OTHER_REPLAYS_BYTES // 2)
+        usual, most = ((limit - bare) // len(self._listed) for limit in (_LINES_BYTES, MOST_BYTES - _LEAST_ROOM))
+        self._words_bytes = max(0, min(_LONGEST_WORDS_BYTES, max(usual, _FEWEST_WORDS_BYTES), most))
+        room = max(MOST_BYTES - bare - self._words_bytes * len(self._listed), _LEAST_ROOM)
         self._replays: dict[str, Markup] = {}
         room = self._add_replays(self._rows.troubled, MOST_TROUBLED_REPLAYS, room)
         self._add_replays(self._rows.others, MOST_OTHER_REPLAYS, min(room, _OTHER_REPLAYS_BYTES))
@@ -78,15 +80,12 @@ class Grid:
         counts = self._rows.counts + Counter(all=len(self._listed) + self._rows.unlisted)
         if not (counts["blocks"] and counts["tolerated"]):  # then "Failed" shows the same rows
             del counts["blocks"], counts["tolerated"]
-        return [
-            (
-                mark,
-                label.capitalize(),
-                f"{listed[mark]:,}" + (f" of {counts[mark]:,}" if listed[mark] < counts[mark] else ""),
-            )
-            for mark, label in ({"all": "all rows" if self.targets[1:] else "all"} | FILTERS).items()
-            if counts[mark]
-        ]
+
+        def number(mark: str) -> str:
+            return f"{listed[mark]:,}" + (f" of {counts[mark]:,}" if listed[mark] < counts[mark] else "")
+
+        labels = {"all": "all rows" if self.targets[1:] else "all"} | FILTERS
+        return [(mark, label.capitalize(), number(mark)) for mark, label in labels.items() if counts[mark]]
 
     @property
     def causes(self) -> list[tuple[str, str, Markup, Markup]]:
@@ -155,15 +154,8 @@ class Grid:
         first_failure = row is self._listed[0] and bool(self._rows.troubled) and "tolerated" not in row.marks
         question = question_of(self._report, row.cases[0], self._words_bytes // 3)
         reason = why(self._report, row.cases[0], self._words_bytes - size(question))
-        return Line(
-            row_name(row.id),
-            tags,
-            question,
-            reason,
-            cells,
-            replay,
-            first_failure and len(replay.partition(_FOLDED)[0]) < _LONGEST_OPENED,
-        )
+        opened = first_failure and len(replay.partition(_FOLDED)[0]) < _LONGEST_OPENED
+        return Line(row_name(row.id), tags, question, reason, cells, replay, opened)
 
     def _cell(self, target: str, case: CaseResult | None) -> str:
         if case is None:

@@ -74,7 +74,7 @@ def size(markup: str) -> int:
 
 def line(text: str, most_bytes: int) -> Markup:
     """The start of a text on one line. Bytes are counted after escaping, which can make five of one."""
-    words = " ".join(text[: 2 * most_bytes].split())
+    words = " ".join(text[: 2 * max(0, most_bytes)].split())
     length = most_bytes
     while length > 0:
         written = escape(clip(words, length))

@@ -77,7 +77,7 @@ def tiles(report: Report) -> Iterator[tuple[str, str, str, str]]:
         yield "", "Latency p50", figures.seconds(metrics.latency_p50_s), f"p95 {figures.seconds(metrics.latency_p95_s)}"
     tokens = "" if metrics.total_tokens is None else f"{metrics.total_tokens:,.0f}"
     if (cost := cost_per_trial(report.decision.cases)) is not None:
-        yield "", "Cost per trial", figures.dollars(cost), "the agent's, on average"
+        yield "", "Cost per trial", figures.dollars(cost), "of the agent"
     elif tokens:
         yield "", "Tokens", tokens, "in graded trials"
 

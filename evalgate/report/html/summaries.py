@@ -33,10 +33,11 @@ def why(report: Report, case: CaseResult, room: int) -> Markup:
     miss = in_short(misses[0])
     if report.manifest.private:
         return line(f"{miss.check} failed", room)
+    more = f"; and {counted(len(misses) - 1, 'more failed check')}" if misses[1:] else ""
+    room -= len(more)
     expected = line(f"Expected {miss.expected}" if miss.expected else f"{miss.check} failed", room // 2)
     reason = line(miss.reason or "", (room - size(expected)) // 2)
     got = line(miss.got, room - size(expected) - size(reason))
-    more = f"; and {counted(len(misses) - 1, 'more failed check')}" if misses[1:] else ""
     return Markup("{}, got <q>{}</q>{}{}").format(expected, got, reason and Markup(" ({})").format(reason), more)
 
 
