@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AsyncExitStack, aclosing, chdir, suppress
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -320,7 +320,8 @@ def merge(folders: Sequence[Path], out: Path) -> Store:
 
 
 def report_of(store: Store) -> Report:
-    return Report(store.manifest, decide(store.manifest, store.evidence), store.evidence, store.read)
+    read = lru_cache(maxsize=2)(store.read)  # a case's question and its failed checks come from one record
+    return Report(store.manifest, decide(store.manifest, store.evidence), store.evidence, read)
 
 
 def draw(store: Store) -> Report:

@@ -49,7 +49,7 @@ def annotate_evals(report: Report, console: ActionConsole) -> None:
     """One annotation for each eval that failed, on its line. If the gate holds all the same, it is only a notice."""
     decision = report.decision
     by_eval: dict[str, list[str]] = {}
-    for case in (case for case in report.failures() if not case.excused):
+    for case in (case for case in report.failures if not case.excused):
         lines = by_eval.setdefault(case.eval.id, [])
         if len(lines) < 3:
             misses = [f"expected {clip(m.expected, 200)}, got {clip(m.got, 200)}" for m in report.misses(case)[:1]]

@@ -6,7 +6,7 @@ from evalgate.base.records import Manifest
 from evalgate.gate.decision import CaseResult, TagResult, ThresholdResult
 from evalgate.gate.evidence import CaseKey
 from evalgate.gate.metrics import count, held_apart
-from evalgate.gate.tags import has_tag
+from evalgate.gate.tags import has_any_tag
 from evalgate.gate.thresholds import shortfall
 
 
@@ -29,8 +29,6 @@ def blocking_cases(
             return True
         if case.excused:
             return doubt_blocks and case.change == "undecided"
-        if not has_allowance or case.eval.critical or case.target in low_targets:
-            return True
-        return any(case.target == low.target and has_tag(case.eval, low.tag) for low in low_tags)
+        return not has_allowance or case.eval.critical or case.target in low_targets or has_any_tag(case, low_tags)
 
     return frozenset(case.key for case in cases if case.disposition == "behavior_failure" and blocks(case))

@@ -55,9 +55,9 @@ def held_apart(manifest: Manifest, cases: Sequence[CaseResult]) -> dict[str, Seq
 
 def on_targets(manifest: Manifest, cases: Iterable[CaseResult]) -> str:
     """Where these cases ran, if the run has several targets: " on `a`", or " (2 on `a`, 1 on `b`)"."""
-    numbers = Counter(case.target for case in cases)
     if len(manifest.targets) < 2:
         return ""
+    numbers = Counter(case.target for case in cases)
     if len(numbers) == 1:
         return f" on `{next(iter(numbers))}`"
     return " (" + ", ".join(f"{number:,} on `{target}`" for target, number in numbers.most_common()) + ")"

@@ -24,6 +24,11 @@ def tag_results(manifest: Manifest, cases: Sequence[CaseResult]) -> list[TagResu
     return sorted(results, key=lambda result: result.floor is None)
 
 
+def has_any_tag(case: CaseResult, results: Sequence[TagResult]) -> bool:
+    """Whether it counts toward any of these results, each of which is one target's."""
+    return any(case.target == each.target and has_tag(case.eval, each.tag) for each in results)
+
+
 def missed_floors(manifest: Manifest, results: Sequence[TagResult]) -> Iterator[str]:
     for result in (result for result in results if result.is_below_floor):
         rate = math.floor((result.counts.pass_rate or 0) * 1000) / 1000  # never rounded up to the floor

@@ -15,7 +15,7 @@ from evalgate.gate.edits import suite_edits, with_edits_marked
 from evalgate.gate.evidence import Evidence
 from evalgate.gate.gaps import gaps_in
 from evalgate.gate.metrics import case_results, cost_per_trial, count, held_apart, measure, on_targets, reliability
-from evalgate.gate.tags import has_tag, missed_floors, tag_results, unmeasured_floors
+from evalgate.gate.tags import has_any_tag, missed_floors, tag_results, unmeasured_floors
 from evalgate.gate.thresholds import measured_thresholds, missed_thresholds
 
 MOST_WARNINGS = 5
@@ -42,11 +42,8 @@ def decide(manifest: Manifest, evidence: Evidence) -> Decision:
     ]
     if not failures and (failures := list(_none_passed(manifest, cases, evidence))):
         cases = _with_excuses(manifest, cases, below_floor=True)
-    for low in (each for each in tags if each.is_below_floor):
-        cases = [
-            replace(case, excused=False) if case.target == low.target and has_tag(case.eval, low.tag) else case
-            for case in cases
-        ]
+    if low_tags := [each for each in tags if each.is_below_floor]:
+        cases = [replace(case, excused=False) if has_any_tag(case, low_tags) else case for case in cases]
     if failures and manifest.rules_version > 1:  # a red run spends no more trials on clearing its suspects
         cases = [replace(case, excused=False) if case.change == "undecided" else case for case in cases]
     gaps = [*gaps_in(manifest, cases, thresholds), *changes.drifted(manifest, comparison, "unsettled")]
@@ -144,11 +141,12 @@ def _failed_cases(
     manifest: Manifest, cases: Sequence[CaseResult], counts: Counts, comparison: Comparison | None
 ) -> Iterator[str]:
     rules = manifest.gate
-    failed = [case for case in cases if case.disposition == "behavior_failure" and not case.excused]
     if rules.mode == "regression":
         yield from changes.regressions(manifest, cases, comparison) if comparison else ()
         yield from changes.unexcused(manifest, cases)
-    elif rules.min_pass_rate is None and failed:
+        return
+    failed = [case for case in cases if case.disposition == "behavior_failure" and not case.excused]
+    if rules.min_pass_rate is None and failed:
         strictly = ", counting soft checks" if rules.strict else ""
         yield f"{len(failed):,} of {counted(counts.planned, 'case')} failed{on_targets(manifest, failed)}{strictly}"
 

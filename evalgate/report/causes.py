@@ -47,7 +47,7 @@ def _of_miss(case: CaseResult, miss: Miss) -> _Symptom:
     if not (miss.sent or miss.line):  # another tool's test, whose message is all that there is
         return _Symptom(miss.check, hash(miss.got), (_test_of(case),))
     got = _shape(miss.got)
-    names_what = miss.of_tools or miss.expected.startswith("not ")
+    names_what = miss.of_tools or miss.is_ban
     way = (got, miss.expected, miss.reason if miss.of_tools else None) if names_what else got
     return _Symptom(miss.check, hash(way) if any(map(str.isalpha, got)) else None, (hash(miss.expected), definition))
 

@@ -73,7 +73,7 @@ def cause_rows(report: Report, causes: Sequence[Cause], most_others: int) -> lis
 
     def rank(miss: Miss) -> tuple[bool, int, bool]:
         """Neither a ban nor what sets a cause apart from those above it should be the check that is cut off."""
-        return miss.soft, shown[miss.expected], not miss.expected.startswith("not ")
+        return miss.soft, shown[miss.expected], not miss.is_ban
 
     def row(case: CaseResult) -> Failure:
         misses = sorted(report.misses(case, compared=True), key=rank)

@@ -85,7 +85,7 @@ class CommentView:
 def comment_view(report: Report, rows: int) -> CommentView:
     """The view with at most `rows` entries in each list."""
     manifest, decision = report.manifest, report.decision
-    failures = report.failures()
+    failures = report.failures
     failed, excused = [case for case in failures if not case.excused], [case for case in failures if case.excused]
     blocking = cause_rows(report, report.blocking[:rows], rows)
     heights = accumulate(len(cause.example.misses) for cause in blocking)

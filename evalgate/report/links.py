@@ -1,7 +1,8 @@
 """Addresses within the report. Its script reads them; without scripts, a case's is the id of its conversation."""
 
-import hashlib
 from urllib.parse import quote
+
+from evalgate.base.json_values import digest_of
 
 _LONGEST_NAME = 200
 
@@ -9,7 +10,7 @@ _LONGEST_NAME = 200
 def row_name(case_id: str) -> str:
     if len(case_id) <= _LONGEST_NAME:
         return case_id
-    return f"{case_id[: _LONGEST_NAME - 9]}…{hashlib.sha256(case_id.encode(errors='replace')).hexdigest()[:8]}"
+    return f"{case_id[: _LONGEST_NAME - 9]}…{digest_of(case_id)[:8]}"
 
 
 def case_anchor(case_id: str) -> str:

@@ -24,6 +24,8 @@ class Miss:
     soft: bool
     line: int | None
     before: str | None = None  # what the same check got on the baseline
+    is_ban: bool = False
+    is_exact: bool = False  # it asks for the very text
     of_tools: bool = False
     opaque: bool = False  # its texts would be the same for any failure of its check
 
@@ -42,7 +44,7 @@ def in_short(miss: Miss) -> Miss:
     before, at = miss.before or "", _point_of_interest(miss)
     if at >= _LONGEST_START:
         miss = replace(miss, got=_from_near(miss.got, at), before=miss.before and _from_near(before, at))
-    if miss.expected.startswith("to equal"):  # where a line break can be the whole difference
+    if miss.is_exact:  # where a line break can be the whole difference
         expected, got = (text.strip().replace("\n", "↵") for text in (miss.expected, miss.got))
         return replace(miss, expected=expected, got=got, before=miss.before and miss.before.strip().replace("\n", "↵"))
     return miss
@@ -66,6 +68,8 @@ def _miss(attempt: Attempt, check: CheckResult, baseline: Attempt | None, *, pri
     early = next(
         (f"the model stopped early: {each.cut_short}" for each in _seen(attempt, check) if each.cut_short), None
     )
+    # The first release stored `not` only in the sentence.
+    is_ban = check.expected.startswith("not ") if check.negated is None else check.negated
     of_arguments = isinstance(check.expected_arguments, str)
     reason = _VALUES_HIDDEN if of_arguments else check.reason
     return Miss(
@@ -78,6 +82,8 @@ def _miss(attempt: Attempt, check: CheckResult, baseline: Attempt | None, *, pri
         soft=check.soft,
         line=check.line,
         before=None if private or baseline is None else _got_before(baseline, check, turn),
+        is_ban=is_ban,
+        is_exact=check.kind == "equals" and not is_ban,
         of_tools=reads_tools(check),
         opaque=private or of_arguments,
     )

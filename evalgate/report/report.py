@@ -77,6 +77,7 @@ class Report:
         quoted = {name for sentence in sentences for name in CODE_SPAN.findall(sentence)}
         return {case.id for case in self.decision.cases if case.id in quoted} if quoted else set()
 
+    @cached_property
     def failures(self) -> list[CaseResult]:
         """The cases that failed, the weightiest first."""
         failed = (case for case in self.decision.cases if case.disposition == "behavior_failure")
@@ -87,12 +88,12 @@ class Report:
 
     @cached_property
     def blocking(self) -> list[Cause]:
-        return self._causes([case for case in self.failures() if self.blocks(case)])
+        return self._causes([case for case in self.failures if self.blocks(case)])
 
     @cached_property
     def tolerated(self) -> list[Cause]:
         """The failures that do not block."""
-        return self._causes([case for case in self.failures() if not self.blocks(case)])
+        return self._causes([case for case in self.failures if not self.blocks(case)])
 
     def _causes(self, cases: list[CaseResult]) -> list[Cause]:
         def counting(case: CaseResult) -> list[Miss]:

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from evalgate.base.text import clip, counted, joined, listed
-from evalgate.gate.changes import amount, drift_in_words
+from evalgate.base.text import clip, counted, joined
+from evalgate.gate.changes import amount, drift_in_words, names_of
 from evalgate.gate.decision import CaseResult
 from evalgate.gate.drift import LATENCY
 from evalgate.gate.thresholds import shortfall
@@ -57,9 +57,9 @@ def _further_checks(report: Report) -> Iterator[str]:
         excused = (case for case in report.decision.cases if case.excused and case.key in comparison.baseline_cases)
         worse = [case for case in excused if _fails_further(case, comparison.baseline_cases[case.key])]
         if worse:
-            names = listed(clip(case.id, 80) for case in worse[:_MOST_NAMED]) + (", …" if worse[_MOST_NAMED:] else ".")
+            names = names_of(report.manifest, worse)
             failed = f"{counted(len(worse), 'case')} that failed on {comparison.name} too"
-            yield f"In {failed}, a check that passed there now fails. That does not block: {names}"
+            yield f"In {failed}, a check that passed there now fails. That does not block: {names}."
 
 
 def _fails_further(case: CaseResult, before: CaseResult) -> bool:

@@ -11,7 +11,7 @@ from evalgate.base.text import counted
 from evalgate.gate.decision import CaseResult
 from evalgate.report.html.markup import badge, line, prose, size
 from evalgate.report.html.replay import Detail, Replay, replay_of
-from evalgate.report.html.rows import MOST_CAUSES, CaseRow, causes_of, fairly, rows_of
+from evalgate.report.html.rows import CHANGES, MOST_CAUSES, CaseRow, causes_of, fairly, rows_of
 from evalgate.report.html.summaries import cause_lines, question_of, why
 from evalgate.report.links import row_name
 from evalgate.report.report import Report
@@ -32,7 +32,7 @@ _FOLDED = '<details class="others">'
 _MOST_COLUMNS, _LONGEST_HEADING = 5, 16
 _GROUP = 100  # the browser lays out only the groups of lines that are in sight
 _TAGS = {"blocks": "blocks", "tolerated": "does not block"}
-_TAGS |= {mark: mark for mark in ("regressed", "undecided", "fixed", "new", "edited", "flaky")} | {"soft": "soft miss"}
+_TAGS |= {mark: mark for mark in (*CHANGES, "flaky")} | {"soft": "soft miss"}
 FILTERS = {"fail": "failed", "infra": "could not run", "disagree": "targets disagree", **_TAGS}
 FILTERS |= {"pass": "passed", "skip": "skipped"}
 

@@ -38,11 +38,11 @@ def labelled(pairs: Iterable[tuple[str, str]]) -> Markup:
 
 def prose(text: str, length: int = 2000, cases: Container[str] = ()) -> Markup:
     """One of our messages, which may quote anything. Its `code spans` become code, and links if they name `cases`."""
-    parts = enumerate(CODE_SPAN.split(clip(text, length)))
-    return Markup().join(
-        part if at % 2 == 0 else link_within(case_anchor(part), code(part)) if part in cases else code(part, length)
-        for at, part in parts
-    )
+
+    def span(text: str) -> Markup:
+        return link_within(case_anchor(text), code(text)) if text in cases else code(text, length)
+
+    return Markup().join(span(part) if at % 2 else part for at, part in enumerate(CODE_SPAN.split(clip(text, length))))
 
 
 def link_within(anchor: str, label: str) -> Markup:
@@ -74,7 +74,7 @@ def size(markup: str) -> int:
 
 def line(text: str, most_bytes: int) -> Markup:
     """The start of a text on one line. Bytes are counted after escaping, which can make five of one."""
-    words = " ".join(text[: 2 * max(0, most_bytes)].split())
+    words = " ".join(text[: 2 * most_bytes].split())
     length = most_bytes
     while length > 0:
         written = escape(clip(words, length))

@@ -58,13 +58,7 @@ def replay_of(report: Report, cases: Sequence[CaseResult], detail: Detail) -> Re
         records = ((report.read(each.record.id), _whose(report, each)) for each in entries)
         return _aligned([try_view(*each, detail.characters, private=private) for each in records], compared=compared)
 
-    order = [target.name for target in report.manifest.targets]
-    leading = [
-        entry for case in sorted(cases, key=lambda case: order.index(case.target)) for entry in _lead(report, case)
-    ]
-    pairs = [[*_counterpart(report, each.case), each] for each in leading]
-    across = [leading] if leading[1:] else []
-    pairs = [pair for pair in pairs if not across or (pair[1:] and pair[-1].case.disposition != "passed")]
+    across, pairs = _in_sight(report, cases)
     shown = {each.record.id for entries in (*across, *pairs) for each in entries}
     others = [each for case in cases for side in _SIDES for each in _others(report, case, side, shown, detail)]
     outcomes = Counter(WORDS[each.record.disposition] for each in others)
@@ -87,9 +81,18 @@ def replay_of(report: Report, cases: Sequence[CaseResult], detail: Detail) -> Re
     )
 
 
-def _lead(report: Report, case: CaseResult) -> Iterator[_Entry]:
-    if tries := report.evidence.tries(case.key):
-        yield _Entry(case, "head", case.representative_try or tries[-1])
+def _in_sight(report: Report, cases: Sequence[CaseResult]) -> tuple[list[list[_Entry]], list[list[_Entry]]]:
+    """The targets side by side, if they are several; and each try beside its counterpart, where that tells more."""
+    by_target = {case.target: case for case in cases}
+    leading = [
+        _Entry(case, "head", case.representative_try or tries[-1])
+        for target in report.manifest.targets
+        if (case := by_target.get(target.name)) and (tries := report.evidence.tries(case.key))
+    ]
+    pairs = [[*_counterpart(report, each.case), each] for each in leading]
+    if len(leading) < 2:
+        return [], pairs
+    return [leading], [pair for pair in pairs if len(pair) == 2 and pair[1].case.disposition != "passed"]
 
 
 def _counterpart(report: Report, case: CaseResult) -> Iterator[_Entry]:

@@ -14,7 +14,7 @@ from evalgate.report.report import Report
 MOST_OTHER_ROWS = 1500
 MOST_CAUSES = 10
 _PLAIN = ("pass",)
-_CHANGES = ("regressed", "undecided", "fixed", "new", "edited")
+CHANGES = ("regressed", "undecided", "fixed", "new", "edited")
 
 
 class CaseRow(NamedTuple):
@@ -80,7 +80,7 @@ def _marks(report: Report, case: CaseResult) -> Iterator[str]:
     yield TONES[case.disposition]
     if case.disposition == "behavior_failure":
         yield "blocks" if report.blocks(case) else "tolerated"
-    if (kind := kind_of(report, case)) in _CHANGES:
+    if (kind := kind_of(report, case)) in CHANGES:
         yield kind
     if case.flaky:
         yield "flaky"
