@@ -164,6 +164,13 @@ def with_outages(scenario, rng):
     return replace(scenario, outages=frozenset(down))
 
 
+def with_a_target_down(scenario, rng):
+    """Under a rate that would allow it, if the targets were pooled."""
+    target, cases = rng.choice(scenario.targets), [each["id"] for each in scenario.evals]
+    down = frozenset(("head", target, case, n) for case in cases for n in range(1, TRIALS + 1))
+    return replace(scenario, outages=down, gate=scenario.gate | {"max_infrastructure_rate": 0.5})
+
+
 def _lost_within_the_rate(run, scenario):
     """Whether planned trials here were lost, and on each target no more than the gate allows."""
     repeats = {each["id"]: each["repeats"] for each in scenario.evals}
@@ -188,8 +195,8 @@ def a_worse_answer_is_never_a_better_verdict(world, scenario, rng, code):
 
 
 def green_together_is_green_alone(world, scenario, rng, code):
-    troubled = with_outages(scenario, rng)
-    for together in (scenario, troubled) if len(scenario.targets) > 1 else ():
+    troubled = with_outages(scenario, rng), with_a_target_down(scenario, rng)
+    for together in (scenario, *troubled) if len(scenario.targets) > 1 else ():
         if (code if together is scenario else world.run(together).code) == 0:
             for target in scenario.targets:
                 run = world.run(replace(together, targets=(target,)))
