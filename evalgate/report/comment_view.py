@@ -76,7 +76,7 @@ class CommentView:
     commit: str | None
     totals: Sequence[str]
     report_url: str | None
-    case_urls: Mapping[str, str]  # of the cases that `reasons` and `drifts` name
+    case_urls: Mapping[str, str]  # of the cases that `reasons`, `drifts` and `changes` name
     run_url: str | None
     links: Sequence[Link]
     rerun: str | None
@@ -91,12 +91,12 @@ def comment_view(report: Report, rows: int) -> CommentView:
     heights = accumulate(len(cause.example.misses) for cause in blocking)
     unfolded = sum(height <= _UNFOLDED_CHECKS for height in heights)
     worse = worsenings(report)[: max(1, rows // 5)]
-    named = report.cases_named_in([*decision.reasons, *worse])
+    ran = any(case.planned for case in decision.cases)
+    changes = [_group(kind, cases, rows) for kind, cases in other_changes(report).items()] if ran else []
     passed = (case for case in decision.cases if case.disposition == "passed")
     soft = [case for case in passed if any(entry.soft_misses for entry in case.planned)]
     evals = report.evals()
     blocking_by_eval = Counter((case.eval.id, case.target) for case in failures if report.blocks(case))
-    ran = any(case.planned for case in decision.cases)
     shown_evals = evals[: rows // 2] if ran else []
     shown_soft = soft[: rows // 5]
     worth_rerunning = [*failed, *(each.cases[0] for each in report.outages if each.cases[0].representative_try)]
@@ -122,7 +122,7 @@ def comment_view(report: Report, rows: int) -> CommentView:
         comparison=summary(report),
         drifts=worse,
         suite_changes=list(edits_in_full(decision.edits))[: max(4, rows // 4)],
-        changes=[_group(kind, cases, rows) for kind, cases in other_changes(report).items()] if ran else (),
+        changes=changes,
         shifts=delta_rows(decision.comparison)[: rows // 4],
         baseline=list(about_baseline(report)),
         baseline_name=decision.comparison.name if decision.comparison else None,
@@ -136,11 +136,18 @@ def comment_view(report: Report, rows: int) -> CommentView:
         commit=manifest.origin.commit,
         totals=totals(report) if ran else (),
         report_url=manifest.report_url,
-        case_urls={case: url for case in named if (url := case_url(report, case))},
+        case_urls=_case_urls(report, [*decision.reasons, *worse], changes),
         run_url=manifest.origin.run_url,
         links=manifest.links[:10],
         rerun=report.rerun_command(worth_rerunning[0]) if worth_rerunning else None,
     )
+
+
+def _case_urls(report: Report, sentences: Sequence[str], changes: Sequence[ChangeGroup]) -> dict[str, str]:
+    listed = {label for group in changes for label, _ in group.cases}
+    ids = {case_id: case_id for case_id in report.cases_named_in(sentences)}
+    ids |= {label: case.id for case in report.decision.cases if (label := report.label(case)) in listed}
+    return {name: url for name, case_id in ids.items() if (url := case_url(report, case_id))}
 
 
 def _eval_row(report: Report, result: EvalResult, blocking: Counter[tuple[str, str]]) -> EvalRow:

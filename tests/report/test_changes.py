@@ -2,7 +2,8 @@ from xml.etree import ElementTree
 
 import cmarkgfm
 
-from evalgate.report.comment import MOST_BYTES
+from evalgate.report.comment import MOST_BYTES, render_comment
+from tests.report.pull_requests import HOURS, ORDERS, REFUND, RUN_URL, as_on_a_pull_request, configure, shop
 
 
 def junit(run):
@@ -84,3 +85,16 @@ def test_a_large_hostile_comparison_fits_and_stays_text(scene):
     page = cmarkgfm.github_flavored_markdown_to_html(run.summary, cmarkgfm.cmark.Options.CMARK_OPT_UNSAFE)
     assert "<img" not in page
     assert page.count("@all") == page.count("<code>big/@all") + page.count("--filter 'big/@all")
+
+
+def test_a_fixed_and_a_new_case_link_into_the_report(project):
+    configure(project, evals=[REFUND, ORDERS])
+    with shop(days=7) as before, shop() as now:
+        project.run("--url", before.url, "--repeats", 5, "--out", "main")
+        configure(project, evals=[REFUND, ORDERS, HOURS])
+        run = project.run("--url", now.url, "--baseline", "main")
+
+    comment = render_comment(as_on_a_pull_request(run.out))
+
+    assert f"**1 fixed:** [`refund`]({RUN_URL}/artifacts/1#case=refund)" in comment
+    assert f"**1 new:** [`hours`]({RUN_URL}/artifacts/1#case=hours)" in comment
