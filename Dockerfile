@@ -20,7 +20,8 @@ RUN python -m pip install --no-cache-dir --no-compile --only-binary :all: --requ
 
 COPY entrypoint.py ./
 COPY --from=wheel /source/dist/ ./
-RUN python -m pip install --no-cache-dir --no-index --no-deps ./*.whl && rm ./*.whl && chmod 755 entrypoint.py
+RUN python -m pip install --no-cache-dir --no-index --no-deps ./*.whl && rm ./*.whl && chmod 755 entrypoint.py \
+    && python -c 'from evalgate.report.outputs import compile_templates; compile_templates()'
 
 # No shell, which would drop INPUT_GITHUB-TOKEN. -I keeps files in the pull request's checkout from being imported.
 ENTRYPOINT ["python", "-I", "-u", "/opt/evalgate/entrypoint.py"]

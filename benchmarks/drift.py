@@ -10,8 +10,9 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from benchmarks.regression import Kind, Run, Scenario, Tally, simulate
-from evalgate.base.records import Disposition, Manifest, Side, Watch
-from evalgate.gate.evidence import CaseKey, Try
+from evalgate.base.manifest import Manifest, Watch
+from evalgate.base.records import Disposition, Side
+from evalgate.gate.evidence import AttemptSummary, CaseKey
 
 TOLERANCES = {"quality": 0.02, "total_cost_usd": 0.2, "avg_latency_seconds": 0.5}
 WATCH = tuple(Watch(figure=figure, tolerance=share) for figure, share in TOLERANCES.items())
@@ -32,11 +33,11 @@ class MeasuredRun(Run):
         self.levels: dict[CaseKey, float] = defaultdict(partial(rng.gauss, 0, 1))
         super().__init__(scenario, manifest, rng)
 
-    def entry(self, key: CaseKey, side: Side, trial: int, disposition: Disposition) -> Try:
+    def entry(self, key: CaseKey, side: Side, trial: int, disposition: Disposition) -> AttemptSummary:
         rng, level, change = self.rng, self.levels[key], self.changes[side]
         score = min(5, max(1, round(rng.gauss(4.4 + 0.5 * level - change.score, 0.6))))
         cost_usd, latency_s = change.cost * rng.lognormvariate(0.6 * level, 0.3), rng.lognormvariate(level, 0.5)
-        return Try("", trial, 1, disposition, None, (("quality", score),), 0, latency_s, None, cost_usd)
+        return AttemptSummary("", trial, 1, disposition, None, (("quality", score),), 0, latency_s, None, cost_usd)
 
 
 def watched(scenario: Scenario, change: Change, runs: int) -> Tally:

@@ -12,21 +12,22 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, Literal
 
-from evalgate.base.records import (
-    RULES_VERSION,
+from evalgate.base.manifest import (
+    AdvisoryBaseline,
     BaselineInfo,
-    Disposition,
+    Execution,
     GateRules,
-    Guide,
+    LiveSide,
     Manifest,
+    Plan,
     PlannedEval,
+    Presentation,
     Shard,
-    Side,
-    TargetInfo,
     Watch,
 )
-from evalgate.gate.evidence import FAIL, PASS, CaseKey, Evidence, Try
-from evalgate.gate.regression import Pace, wanted_trials
+from evalgate.base.records import Disposition, Side, TargetInfo
+from evalgate.gate.evidence import FAIL, PASS, AttemptSummary, CaseKey, Evidence
+from evalgate.gate.scheduling import Pace, wanted_trials
 from evalgate.gate.verdict import decide
 
 Rates = list[float]
@@ -67,6 +68,7 @@ class Scenario:
     budget: int | None = None
     pace: Pace = "single"
     watch: tuple[Watch, ...] = ()
+    outside: float | None = None  # both sides' rates are this share of those that a record of the base's commit had
 
 
 @dataclass
@@ -87,24 +89,20 @@ def manifest_of(scenario: Scenario) -> Manifest:
     planned = PlannedEval(id="e", file="", line=1, targets=names, repeats=scenario.repeats, cases=cases)
     planned = planned.model_copy(update={"runs_whole": scenario.pace == "whole"})
     stored = (planned.model_copy(update={"repeats": STORED_REPEATS}),) if scenario.kind == "stored" else ()
-    return Manifest(
-        version="",
-        rules_version=RULES_VERSION,
-        config="",
-        started_at="",
+    plan = Plan(
         evals=(planned,),
         targets=targets,
         gate=GateRules(
             mode="regression", max_extra_trials=scenario.budget, max_infrastructure_rate=1, watch=scenario.watch
         ),
         baseline=BaselineInfo(kind="stored" if stored else "live", targets=targets, evals=stored),
-        records_digest="",
     )
+    return Manifest(plan, Execution(version="", started_at="", records_digest=""), Presentation(config=""))
 
 
 @cache
-def _try(trial: int, disposition: Disposition) -> Try:
-    return Try("", trial, 1, disposition, None, (), 0, None, None, None)
+def _attempt(trial: int, disposition: Disposition) -> AttemptSummary:
+    return AttemptSummary("", trial, 1, disposition, None, (), 0, None, None, None)
 
 
 class Run:
@@ -114,7 +112,7 @@ class Run:
         self.scenario, self.manifest, self.rng = scenario, manifest, rng
         self.evidence = Evidence()
         self.calls = self.rounds = 0
-        self.keys = [(case, target.name) for case in manifest.evals[0].cases for target in manifest.targets]
+        self.keys = [(case, target.name) for case in manifest.plan.evals[0].cases for target in manifest.plan.targets]
         before = scenario.suite(len(self.keys), rng)
         self.rates: dict[Side, dict[CaseKey, float]] = {
             "baseline": dict(zip(self.keys, before, strict=True)),
@@ -124,23 +122,28 @@ class Run:
             self.draw((key, "baseline", trial) for key in self.keys for trial in range(1, STORED_REPEATS + 1))
             self.calls = 0
         if scenario.kind == "both":
-            self.manifest = manifest.model_copy(update={"guide": self.guide()})
+            self.manifest = manifest.with_plan(advisory=self.advisory())
+        if scenario.outside is not None:
+            record = self.advisory().model_copy(update={"same_commit": True, "gate": manifest.plan.gate})
+            self.manifest = manifest.with_plan(advisory=record).with_execution(live_side=LiveSide(knows_base=True))
+            for rates in self.rates.values():
+                rates.update({key: rate * scenario.outside for key, rate in rates.items()})
 
-    def guide(self) -> Guide:
-        outcomes: dict[str, dict[str, str]] = {target.name: {} for target in self.manifest.targets}
+    def advisory(self) -> AdvisoryBaseline:
+        outcomes: dict[str, dict[str, str]] = {target.name: {} for target in self.manifest.plan.targets}
         for (case, target), rate in self.rates["baseline"].items():
             outcomes[target][case] = "".join(PASS if self.rng.random() < rate else FAIL for _ in range(STORED_REPEATS))
-        return Guide(kind="stored", targets=self.manifest.targets, outcomes=outcomes)
+        return AdvisoryBaseline(kind="stored", targets=self.manifest.plan.targets, outcomes=outcomes)
 
     def play(self) -> None:
         scenario = self.scenario
         for index in range(scenario.shards):
-            # Legs share one Evidence, which stands for the merge; each is shown only its own cases.
+            # Shards share one Evidence, which stands for the merge; each is shown only its own cases.
             own = {key: scenario.pace for key in self.keys if int(key[0]) % scenario.shards == index}
             shard = Shard(index=index + 1, count=scenario.shards) if scenario.shards > 1 else None
-            leg = self.manifest.model_copy(update={"shard": shard})
+            shard_run = self.manifest.with_plan(shard=shard)
             self.draw((key, "head", trial) for key in own for trial in range(1, scenario.repeats + 1))
-            while wanted := wanted_trials(leg, self.evidence, own):
+            while wanted := wanted_trials(shard_run, self.evidence, own):
                 self.draw(wanted)
                 self.rounds += 1
 
@@ -155,8 +158,8 @@ class Run:
             self.evidence.note(key, side, self.entry(key, side, trial, disposition))
             self.calls += 1
 
-    def entry(self, key: CaseKey, side: Side, trial: int, disposition: Disposition) -> Try:
-        return _try(trial, disposition)
+    def entry(self, key: CaseKey, side: Side, trial: int, disposition: Disposition) -> AttemptSummary:
+        return _attempt(trial, disposition)
 
 
 def simulate(
@@ -181,12 +184,14 @@ def against_the_luckiest(kind: Kind, runs: int, baselines: int = 200) -> Tally:
     rates = usual(200, rng)
     scenario = Scenario("live", suite=lambda *_: rates)
     recorder = Run(scenario, manifest_of(scenario), rng)
-    luckiest = max((recorder.guide() for _ in range(baselines)), key=lambda guide: str(guide.outcomes).count(PASS))
+    luckiest = max(
+        (recorder.advisory() for _ in range(baselines)), key=lambda advisory: str(advisory.outcomes).count(PASS)
+    )
 
     def start(*given: Any) -> Run:
         run = Run(*given)
         if kind == "both":
-            run.manifest = run.manifest.model_copy(update={"guide": luckiest})
+            run.manifest = run.manifest.with_plan(advisory=luckiest)
         for case, letters in luckiest.outcomes["t0"].items() if kind == "stored" else ():
             run.evidence.outcomes["baseline"][case, "t0"] = letters
         return run
@@ -199,6 +204,11 @@ TABLES: dict[str, dict[str, Scenario]] = {
     "20": {change: Scenario(change=change, cases=20) for change in CHANGES},
     "shards": {change: Scenario(change=change, shards=4) for change in CHANGES},
     "junit": {change: Scenario(change=change, cases=50, pace="whole") for change in CHANGES},
+    "record": {
+        f"{cases} cases, both sides × {share}": Scenario(cases=cases, outside=share)
+        for cases in (20, 200)
+        for share in (1, 0.95, 0.7)
+    },
     "unchanged": {
         "5 cases": Scenario(cases=5),
         "200 cases, half of them coin flips": Scenario(suite=half_coins),
@@ -224,7 +234,7 @@ def main() -> None:
     parser.add_argument("tables", nargs="*", metavar="TABLE", help=f"of {', '.join(TABLES)}, luck; default: all")
     given = parser.parse_args()
     for name in given.tables or (*TABLES, "luck"):
-        kinds = KINDS if name in ("200", "20", "luck") else KINDS[:2]
+        kinds = {"200": KINDS, "20": KINDS, "luck": KINDS, "record": KINDS[:1]}.get(name, KINDS[:2])
         print(f"\n| {name} | {' | '.join(kinds)} |\n|:--|{'--:|' * len(kinds)}")
         if name == "luck":
             row = (cells(Scenario(), against_the_luckiest(kind, given.runs)) for kind in KINDS[1:])

@@ -26,13 +26,13 @@ DRAW = """
 import gc, sys, time
 gc.set_threshold(50_000, 10, 10)  # as the command line does
 from pathlib import Path
-import evalgate.report.comment, evalgate.gate.verdict, evalgate.run.engine
+import evalgate.report.comment, evalgate.gate.verdict, evalgate.run.rounds
 started = time.process_time()
 from evalgate.report.html.page import render_html
 imported = time.process_time() - started
 from evalgate import pipeline
 from evalgate.store.folder import Store
-report = pipeline.report_of(Store.open(Path(sys.argv[1])))
+report = pipeline.build_report(Store.open(Path(sys.argv[1])))
 evalgate.report.comment.render_comment(report)
 started = time.process_time()
 with open(Path(sys.argv[1], "report.html"), "w") as file:
@@ -53,7 +53,7 @@ def seconds_to_draw(folder, times):
 
 
 def peak_bytes(store):
-    report = pipeline.report_of(store)
+    report = pipeline.build_report(store)
     tracemalloc.start()
     for _ in render_html(report):
         pass
@@ -80,7 +80,7 @@ def seconds_to_use(browser, path, mark):
         mark,
     )
     seconds = time.monotonic() - started
-    metrics = {each["name"]: each["value"] for each in tools.send("Performance.getMetrics")["metrics"]}
+    metrics = {metric["name"]: metric["value"] for metric in tools.send("Performance.getMetrics")["metrics"]}
     page.close()
     return seconds, metrics["TaskDuration"]
 

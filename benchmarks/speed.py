@@ -10,6 +10,7 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.harness import HERE, Measured, agent, evalgate, measure, results, write_suite
+from evalgate.report.outputs import compile_templates
 
 CONCURRENCY = "64"
 PEERS = ("pydantic-evals", "promptfoo", "inspect")
@@ -64,6 +65,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     given = parser.parse_args()
     compileall.compile_dir(HERE.parent / "evalgate", quiet=1)  # as pip does for the peers
+    compile_templates()  # as the image does
     tools = ["evalgate", *given.peers]
     print(f"| Cases | {' | '.join(tools)} | evalgate ÷ fastest peer |\n|--:|{'---|' * len(tools)}--:|")
     with agent() as url:

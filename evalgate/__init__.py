@@ -15,6 +15,7 @@ def __getattr__(name: str) -> object:
     """Import them on first use, so that the command line does not pay for them."""
     if name not in __all__:
         raise AttributeError(f"module 'evalgate' has no attribute {name!r}")
-    from evalgate.python import conversation, declaration, matchers
+    from evalgate.python import conversation, declaration, handle, matchers
 
-    return (vars(matchers) | vars(declaration) | vars(conversation))[name]
+    names = vars(conversation) | vars(declaration) | vars(handle) | vars(matchers)
+    return names[name]

@@ -55,7 +55,7 @@ inputs:
   concurrency:
     description: "Cases in flight at once. Default: 8."
   timeout:
-    description: "The limit in seconds for one whole try. Default: 120."
+    description: "The limit in seconds for one whole attempt. Default: 120."
   retries:
     description: "Retries of a case that could not run. Default: 2."
   repeats:
@@ -80,9 +80,9 @@ inputs:
   baseline-agent:
     description: Compare with this Foundry agent, as NAME:VERSION.
   baseline-ref:
-    description: "Compare with the target as this git ref has it. `base` is the pull request's base commit."
+    description: "Compare with the agent and evals as this git ref has them. `base` is the pull request's base commit."
   baseline:
-    description: "Compare with an earlier run's output folder. Beside a live baseline, `auto` lets the stored one guide it."
+    description: "Compare with an earlier run's output folder. `auto` records one on the base branch, and uses it beside a live baseline."
 
   agent:
     description: The Foundry agent to test, as NAME:VERSION.
@@ -97,7 +97,7 @@ inputs:
 
 outputs:
   verdict:
-    description: "`passed`, `failed`, `invalid` or `inconclusive`. Empty for a shard's leg and an ignored event."
+    description: "`passed`, `failed`, `invalid` or `inconclusive`. Empty for a shard and an ignored event."
   passed:
     description: The number of cases that passed.
   failed:

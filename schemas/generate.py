@@ -7,19 +7,8 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 from pydantic.json_schema import GenerateJsonSchema
 
-from evalgate.base.records import (
-    Attempt,
-    Change,
-    Disposition,
-    JudgeInfo,
-    Lineage,
-    Link,
-    Manifest,
-    Regraded,
-    TargetInfo,
-    Threshold,
-    Verdict,
-)
+from evalgate.base.manifest import Execution, Lineage, Link, Plan, Presentation, Regraded, Threshold
+from evalgate.base.records import Attempt, Change, Disposition, JudgeInfo, TargetInfo, Verdict
 from evalgate.config.variables import SECTIONS
 from evalgate.gate.decision import Counts, Metrics, MustPass, Reliability
 from evalgate.suite.schema import Config
@@ -68,6 +57,7 @@ class Results(BaseModel):
     verdict: Verdict
     reasons: list[str]
     notes: list[str] = []
+    unaffected: bool = Field(False, description="Only files under `ignore_paths` changed, so nothing ran.")
     comparison: dict[str, Any] | None = Field(None, description="With the baseline; null without one.")
     suite_changes: dict[str, list[str]] = Field({}, description="`removed`, `edited`, `skipped`, `rules` and `files`.")
     counts: Counts
@@ -77,7 +67,7 @@ class Results(BaseModel):
     thresholds: list[ThresholdResult] = []
     spent: dict[str, dict[str, Any]] = Field({}, description="Calls, tokens and cost, of the agent and of the judge.")
     not_applicable: dict[str, int] = Field({}, description="By check, the cases that its evaluator skipped.")
-    retries: int = Field(0, description="Tries that followed one which could not run.")
+    retries: int = Field(0, description="Attempts that followed one which could not run.")
     name: str | None = None
     commit: str | None = None
     regraded: Regraded | None = Field(None, description="The run whose stored answers were graded again.")
@@ -87,6 +77,13 @@ class Results(BaseModel):
     links: list[Link] = []
     evals: list[EvalResult] = []
     cases: list[CaseResult]
+
+
+class StoredManifest(Plan, Execution, Presentation):
+    """The parts of a manifest, side by side as its file has them."""
+
+    format: Literal["evalgate/manifest/v1"] = Field("evalgate/manifest/v1", alias="schema")
+    digest: str = ""
 
 
 class _Untitled(GenerateJsonSchema):
@@ -159,10 +156,12 @@ def files() -> dict[str, str]:
     schemas = {
         "evalgate": config_schema(),
         "attempt": _of_record(Attempt, "One line of attempts.jsonl"),
-        "manifest": _of_record(Manifest, "manifest.json"),
+        "manifest": _of_record(StoredManifest, "manifest.json"),
         "results": _of(Results, "results.json"),
     }
-    return {f"{name}.schema.json": json.dumps(schema, indent=2) + "\n" for name, schema in schemas.items()}
+    texts = {f"{name}.schema.json": json.dumps(schema, indent=2) + "\n" for name, schema in schemas.items()}
+    texts["manifest.schema.json"] = texts["manifest.schema.json"].replace("AdvisoryBaseline", "Guide")  # as published
+    return texts
 
 
 if __name__ == "__main__":

@@ -9,8 +9,10 @@ import shutil
 from collections import Counter
 from dataclasses import dataclass, replace
 
+from tests.baseline.shop import CASES, Shop
 from tests.fakes.agent import completion
 from tests.fakes.server import Response
+from tests.outputs import assert_outputs_agree
 
 ANSWERS = ("fine right", "fine right LEAK", "fine wrong LEAK", "wrong LEAK")  # from the best to the worst
 TRIALS = 70  # more than a comparison asks for
@@ -92,6 +94,11 @@ class World:
         return completion(f"{side} {target} {said} {trial} {ANSWERS[script[trial - 1]]}")
 
     def run(self, scenario):
+        run = self._run(scenario)
+        assert_outputs_agree(run)
+        return run
+
+    def _run(self, scenario):
         self.scenario, self.calls, project = scenario, Counter(), self.project
         shutil.rmtree(project.folder)
         self._write(scenario)
@@ -210,7 +217,19 @@ def every_route_gives_one_verdict(world, scenario, rng, code):
         assert run.code == code, run.log
 
 
+def outputs_agree_under_every_rule(world, scenario, rng, code):
+    """`World.run` holds the outputs against each other. This adds the rules that `draw` leaves out."""
+    first, second, *others = scenario.evals
+    evals = (first | {"known_failure": "Soon."}, second | {"tags": ["pay"]}, *others)
+    gate = scenario.gate | {"by_tag": {"pay": rng.choice([0, 1])}, "on_doubt": rng.choice(["pass", "inconclusive"])}
+    gate["max_extra_trials"] = rng.choice([0, 4, 1000])
+    ruled = replace(scenario, evals=evals, gate=gate)
+    run = world.run(with_outages(ruled, rng) if rng.random() < 0.5 else ruled)
+    assert run.code in (0, 1, 3), run.log
+
+
 PROPERTIES = (
+    outputs_agree_under_every_rule,
     outages_never_turn_red_green,
     a_worse_answer_is_never_a_better_verdict,
     green_together_is_green_alone,
@@ -224,3 +243,35 @@ def hold_the_promise(world, seed):
     assert run.code in (0, 1), run.log  # nothing is down, so there is a verdict
     for holds in PROPERTIES:
         holds(world, scenario, random.Random(seed), run.code)
+
+
+def a_crippled_base_never_turns_red_green(project, seed):
+    """Where a record of the base exists. Whatever cripples it, it then fails the very cases that the change breaks."""
+    rng, shop = random.Random(seed), Shop(project)
+    known, *others = rng.sample(CASES, len(CASES))
+    broken = " ".join(others[: rng.choice([1, 1, 2, 4, 8])])
+    flaw = ("packages", "failed install", "files", "variables", "outage")[seed % 5]
+    workflow = ".github/workflows/evals.yml"
+    project.write(workflow, "uses: org/evalgate/host@v1")
+    project.write("requirements.txt", "model==1")
+    shop.config(install="exit 1" if flaw == "failed install" else None)
+    shop.breaks(known)
+    shop.commit()
+    shop.record()
+    shop.breaks(f"{known} {broken}")
+    if flaw != "failed install":
+        assert shop.compare().code == 1  # against the true base
+
+    variables = {"BROKEN": broken}
+    if flaw == "packages":
+        project.write("requirements.txt", "model==2")
+    elif flaw == "variables":
+        project.write(workflow, "uses: org/evalgate/host@v1\nenv: {MODEL: small}")
+    elif flaw == "files":
+        project.write("index/a", "")
+        variables = {"NEEDS": "index/a", "NEEDED_BY": broken}
+    elif flaw == "outage":
+        variables = {"DOWN_OUTSIDE": str(project.folder), "NEEDED_BY": rng.choice([broken, " ".join(CASES)])}
+    run = shop.compare(**variables)
+    assert_outputs_agree(run)
+    assert run.code in (1, 3), run.log

@@ -38,7 +38,7 @@ def test_init_writes_a_config_that_runs_and_replaces_nothing(project):
         (["--agent", "bot:1"], "no Foundry target"),
         (["--repeats", "1001"], "limit of 1,000"),
         (["--resume", "--baseline", "evalgate-results"], "compared with itself"),
-        (["--baseline-ref", "main", "--baseline-url", "http://127.0.0.1:9"], "Keep one"),
+        (["--baseline-agent", "a:1", "--baseline-url", "http://127.0.0.1:9"], "Keep one"),
     ],
 )
 def test_bad_usage_is_named(project, agent, flags, message):
@@ -65,7 +65,7 @@ def test_a_plain_run_imports_nothing_heavy(project, agent):
     project.config(suite(agent))
     run = project.process("run", env={"PYTHONPROFILEIMPORTTIME": "1"})
     imported = {line.rpartition("|")[2].strip().partition(".")[0] for line in run.log.splitlines()}
-    assert "httpx" in imported
+    assert "httpx2" in imported
     assert not imported & {"azure", "openai", "github", "databricks", "rich", "jsonschema", "openpyxl"}
 
 

@@ -6,14 +6,20 @@ from typing import TextIO
 from evalgate.base.console import Console, inert
 from evalgate.base.redaction import Redactor
 from evalgate.base.text import clip, counted
-from evalgate.report.report import Report, cause_of
+from evalgate.gate.decision import CaseResult
+from evalgate.report.report import Report, cause_of, needs_attention
 
 MOST_ANNOTATIONS = 10  # of each level; the runner shows no more
+_MOST_LINES = 3  # of one annotation
 _PLACE = re.compile(r"([^\s:][^:\n]*):([0-9]+):")
 
 
-def _encoded(text: str, special: str = "%\r\n") -> str:
-    return "".join(f"%{ord(each):02X}" if each in special else each for each in text)
+def _escape_message(text: str) -> str:
+    return text.replace("%", "%25").replace("\r", "%0D").replace("\n", "%0A")
+
+
+def _escape_property(text: str) -> str:
+    return _escape_message(text).replace(":", "%3A").replace(",", "%2C")
 
 
 class ActionConsole(Console):
@@ -30,41 +36,62 @@ class ActionConsole(Console):
     def hide(self, secret: str) -> None:
         super().hide(secret)
         if self._on_runner and secret.strip():  # anywhere else this line would only show the secret
-            print(f"::add-mask::{_encoded(secret)}", file=self.stream, flush=True)
+            print(f"::add-mask::{_escape_message(secret)}", file=self.stream, flush=True)
 
     def annotate(self, level: str, text: str, **properties: str) -> None:
-        listed = ",".join(f"{key}=" + _encoded(self._safe(value), "%\r\n:,") for key, value in properties.items())
-        print(f"::{f'{level} {listed}'.strip()}::{_encoded(self._safe(text))}", file=self.stream, flush=True)
+        command = level
+        if properties:
+            pairs = [f"{key}={_escape_property(self._safe(value))}" for key, value in properties.items()]
+            command = f"{level} {','.join(pairs)}".strip()
+        print(f"::{command}::{_escape_message(self._safe(text))}", file=self.stream, flush=True)
 
     def _safe(self, text: str) -> str:
-        return "\n".join(map(inert, self.redactor.text(text).splitlines()))
+        lines = self.redactor.text(text).splitlines()
+        return "\n".join(inert(line) for line in lines)
 
 
 def _place_in(message: str) -> dict[str, str]:
+    """The file and line with which a message starts, as an annotation's properties."""
     match = _PLACE.match(message)
-    return {"file": match[1], "line": match[2]} if match else {}
+    if not match:
+        return {}
+    return {"file": match[1], "line": match[2]}
 
 
 def annotate_evals(report: Report, console: ActionConsole) -> None:
     """One annotation for each eval that failed, on its line. If the gate holds all the same, it is only a notice."""
     decision = report.decision
-    by_eval: dict[str, list[str]] = {}
-    for case in (case for case in report.failures if not case.excused):
-        lines = by_eval.setdefault(case.eval.id, [])
-        if len(lines) < 3:
-            misses = [f"expected {clip(m.expected, 200)}, got {clip(m.got, 200)}" for m in report.misses(case)[:1]]
-            lines.append(" ".join(": ".join([report.label(case), *misses]).split()))
-    for cause in report.outages:
-        for case in cause.cases:
-            if case.representative_try:
-                by_eval.setdefault(case.eval.id, [f"{report.label(case)} could not run: {cause_of(case)}"])
-
+    lines_by_eval = _lines_by_eval(report)
     level = "notice" if decision.verdict == "passed" else "error"
-    for name, lines in list(by_eval.items())[:MOST_ANNOTATIONS]:
-        results = [result for result in decision.evals if result.eval.id == name]
-        passed, planned = (sum(getattr(each.counts, count) for each in results) for count in ("passed", "planned"))
-        title = f"{name}: {passed:,} of {counted(planned, 'case')} passed"
+    for eval_id, lines in list(lines_by_eval.items())[:MOST_ANNOTATIONS]:
+        results = [result for result in decision.evals if result.eval.id == eval_id]
+        passed = sum(result.counts.passed for result in results)
+        planned = sum(result.counts.planned for result in results)
+        title = f"{eval_id}: {passed:,} of {counted(planned, 'case')} passed"
         planned_eval = results[0].eval
         console.annotate(level, "\n".join(lines), title=title, file=planned_eval.file, line=str(planned_eval.line))
-    if not by_eval and decision.verdict in ("failed", "inconclusive"):
+    if not lines_by_eval and decision.verdict in ("failed", "inconclusive"):
         console.annotate("error", "\n".join(decision.reasons), title=report.headline)
+
+
+def _lines_by_eval(report: Report) -> dict[str, list[str]]:
+    """Each eval's first failures or, if it has none, its first case that could not run."""
+    lines_by_eval: dict[str, list[str]] = {}
+    for case in report.failures:
+        if not needs_attention(case):
+            continue
+        lines = lines_by_eval.setdefault(case.eval.id, [])
+        if len(lines) < _MOST_LINES:
+            lines.append(_describe_failure(report, case))
+    for outage in report.outages:
+        for case in outage.cases:
+            if case.representative_attempt and case.eval.id not in lines_by_eval:
+                lines_by_eval[case.eval.id] = [f"{report.label(case)} could not run: {cause_of(case)}"]
+    return lines_by_eval
+
+
+def _describe_failure(report: Report, case: CaseResult) -> str:
+    text = report.label(case)
+    if misses := report.misses(case):
+        text += f": expected {clip(misses[0].expected, 200)}, got {clip(misses[0].got, 200)}"
+    return " ".join(text.split())

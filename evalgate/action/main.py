@@ -42,7 +42,7 @@ def main() -> int:
         try:
             return _Action(step).run(cancellation)
         except Exception as error:
-            console.error(str(_explained(error, step)))
+            console.error(str(_as_run_error(error, step)))
             return EXIT_CODES["inconclusive"]
         finally:
             _close(step)
@@ -69,30 +69,33 @@ class _Action:
         step = self._step
         try:
             self._claim.enter_context(claimed(step.settings.options.out_path))
-            return self._publish(_COMMANDS[step.inputs.command](step))
+            command = _COMMANDS[step.inputs.command]
+            return self._publish(command(step))
         except Ignored as reason:
             step.console.annotate("notice", f"Nothing to do: {reason}.")
             return 0
         except Exception as error:
             # Records that could not be published, and another run's, stay as they are.
             in_out = self._publication is None and not isinstance(error, FolderInUse)
-            return self._publish(step.stopped(_explained(error, step), in_out=in_out))
+            return self._publish(step.stopped(_as_run_error(error, step), in_out=in_out))
 
     def _publish(self, store: Store) -> int:
         self._publication = Publication(self._step, store)
-        if store.manifest.stop and store.manifest.stop.cancelled and self._step.inputs.command == "run":
+        stop = store.manifest.execution.stop
+        if stop and stop.cancelled and self._step.inputs.command == "run":
             raise Cancelled  # the engine heard it first
         self._publication.complete()
         return self._publication.exit_code
 
 
-def _explained(error: Exception, step: Step) -> RunError:
+def _as_run_error(error: Exception, step: Step) -> RunError:
     if isinstance(error, RunError):
         return error
-    # An error's own text may quote a conversation.
-    trace = traceback.format_tb(error.__traceback__) if step.private else traceback.format_exception(error)
-    step.console.say("".join(trace))
-    return Inconclusive(f"evalgate itself failed ({type(error).__name__}). Please report it, with the step's log")
+    if step.private:  # an error's own text may quote a conversation
+        step.console.say("".join(traceback.format_tb(error.__traceback__)))
+    else:
+        step.console.say("".join(traceback.format_exception(error)))
+    return Inconclusive(f"evalgate itself failed ({type(error).__name__})", "Please report it, with the step's log")
 
 
 def _close(step: Step) -> None:

@@ -10,7 +10,7 @@ from evalgate.net.urls import checked_url, is_loopback
 _OAUTH = {"token_url", "client_id", "client_secret"}
 
 
-def _encrypted(url: str) -> str:
+def _checked_token_url(url: str) -> str:
     if "${" in url:  # unset, in a run that calls no agent
         return url
     if checked_url(url).lower().startswith("http://") and not is_loopback(url):
@@ -19,7 +19,9 @@ def _encrypted(url: str) -> str:
 
 
 class AuthConfig(FileModel):
-    token_url: Annotated[Name, AfterValidator(_encrypted)] | None = Field(None, description="OAuth client credentials.")
+    token_url: Annotated[Name, AfterValidator(_checked_token_url)] | None = Field(
+        None, description="OAuth client credentials."
+    )
     client_id: Name | None = None
     client_secret: Name | None = None
     scope: Name | None = None
@@ -28,7 +30,7 @@ class AuthConfig(FileModel):
     azure: Name | None = Field(None, description="The scope of a token from Azure's sign-in.")
 
     @model_validator(mode="after")
-    def _one_way(self) -> Self:
+    def _check_one_way(self) -> Self:
         given = {name for name in self.model_fields_set if getattr(self, name)}
         if given not in (_OAUTH, {*_OAUTH, "scope"}, {"command"}, {"azure"}, {"databricks"}):
             ways = "`token_url`, `client_id` and `client_secret`; or `command`; or `azure`. Or write `auth: databricks`"
@@ -36,10 +38,12 @@ class AuthConfig(FileModel):
         return self
 
 
-def _spelled_out(value: Any) -> Any:
-    if isinstance(value, str) and value != "databricks":
+def _expand_shorthand(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    if value != "databricks":
         raise ValueError("the only way that is one word is `databricks`. For a fixed token, use `api_key`")
-    return {"databricks": True} if isinstance(value, str) else value
+    return {"databricks": True}
 
 
-AuthField = Annotated[AuthConfig | None, BeforeValidator(_spelled_out, AuthConfig | Literal["databricks"] | None)]
+AuthField = Annotated[AuthConfig | None, BeforeValidator(_expand_shorthand, AuthConfig | Literal["databricks"] | None)]

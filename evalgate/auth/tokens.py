@@ -28,14 +28,19 @@ class RenewingTokens:
     async def token(self) -> str:
         async with self._one_at_a_time:
             if time.time() >= self._renew_at:
-                asked_at = time.time()
-                token, lifetime_s = await self._fetch()
-                self._hide(token)
-                if not re.fullmatch(r"[\x21-\x7e]+", token):
-                    raise sources.refusal("what it gave is not one token")
-                lifetime_s = lifetime_s or _expiry_in(token) - asked_at
-                self._token, self._renew_at = token, asked_at + max(lifetime_s / 2, lifetime_s - RENEWED_EARLY_S)
+                await self._renew()
             return self._token
+
+    async def _renew(self) -> None:
+        asked_at = time.time()
+        token, lifetime_s = await self._fetch()
+        self._hide(token)
+        if not re.fullmatch(r"[\x21-\x7e]+", token):
+            raise sources.refusal("what it gave is not one token")
+        if not lifetime_s:
+            lifetime_s = _expiry_in(token) - asked_at
+        self._token = token
+        self._renew_at = asked_at + max(lifetime_s / 2, lifetime_s - RENEWED_EARLY_S)
 
     def expire(self, token: str) -> None:
         if token == self._token:  # otherwise another request has renewed it already
@@ -43,7 +48,8 @@ class RenewingTokens:
 
 
 def _expiry_in(token: str) -> float:
-    with suppress(ValueError, LookupError, TypeError):  # few tokens that are no JWT tell
+    """When a JWT says that it expires. Few other tokens tell, so they count as never expiring."""
+    with suppress(ValueError, LookupError, TypeError):
         return float(json.loads(base64.urlsafe_b64decode(token.split(".")[1] + "=="))["exp"])
     return math.inf
 
@@ -51,5 +57,4 @@ def _expiry_in(token: str) -> float:
 def tokens_for(auth: AuthConfig | None, runtime: Runtime) -> RenewingTokens | None:
     if auth is None:
         return None
-    source = next(source for key, source in sources.BY_KEY.items() if getattr(auth, key))
-    return RenewingTokens(partial(source, auth, runtime), runtime.settings.console.hide)
+    return RenewingTokens(partial(sources.fetch_grant, auth, runtime), runtime.machine.console.hide)

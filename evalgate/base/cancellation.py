@@ -1,4 +1,4 @@
-"""How a front tells a run to stop."""
+"""How the command line or the action tells a run to stop."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

@@ -24,8 +24,10 @@ class Console:
 
     def say(self, text: str = "", colour: str | None = None) -> None:
         """`colour` is an ANSI code, used on a terminal only."""
-        safe = "\n".join(map(inert, _LINE_BREAK.split(self.redactor.text(text))))
-        shown = f"\x1b[1;{colour}m{safe}\x1b[0m" if colour and self.stream.isatty() else safe
+        lines = _LINE_BREAK.split(self.redactor.text(text))
+        shown = "\n".join(map(inert, lines))
+        if colour and self.stream.isatty():
+            shown = f"\x1b[1;{colour}m{shown}\x1b[0m"
         try:
             print(shown, file=self.stream, flush=True)
         except OSError:  # a reader that left, as `head` does, or a full disk: neither changes the verdict

@@ -3,30 +3,72 @@
 import difflib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, Self
 
-from evalgate.base.records import Fault, FaultCategory, Stop
+from evalgate.base.records import Fault, FaultCategory
+from evalgate.base.retries import Retryable
+from evalgate.base.text import listed, with_full_stop
+
+
+@dataclass(frozen=True)
+class Problem:
+    """What is wrong, as "where: cause. Detail. Advice". The parts have no full stop of their own."""
+
+    cause: str
+    advice: str | None = None
+    where: str | Path | None = None  # a file, with its line or row if that is known
+    detail: str | None = None  # what the other side said
+
+    @property
+    def headline(self) -> str:
+        if self.where is None:
+            return self.cause
+        return f"{self.where}: {self.cause}"
+
+    def __str__(self) -> str:
+        text = self.headline
+        for part in (self.detail, self.advice):
+            if part:
+                text = f"{with_full_stop(text)} {part}"
+        return text
 
 
 class RunError(Exception):
-    """Ends a run, with one or more messages and no traceback."""
+    """Ends a run, with one or more problems and no traceback."""
 
     verdict: ClassVar[Literal["invalid", "inconclusive"]]
 
-    def __init__(self, *problems: str) -> None:
-        super().__init__("\n".join(problems))
-        self.problems = problems
+    def __init__(
+        self, cause: str, advice: str | None = None, *, where: str | Path | None = None, detail: str | None = None
+    ) -> None:
+        self.problems: tuple[Problem, ...] = (Problem(cause, advice, where, detail),)
+
+    @classmethod
+    def of(cls, problems: Iterable[Problem]) -> Self:
+        """For problems that were gathered, of which there is at least one."""
+        error = cls("")
+        error.problems = tuple(problems)
+        return error
 
     @property
-    def stop(self) -> Stop:
-        return Stop(verdict=self.verdict, message=str(self))
+    def messages(self) -> list[str]:
+        return [str(problem) for problem in self.problems]
+
+    def __str__(self) -> str:
+        return "\n".join(self.messages)
 
 
 class UsageError(RunError):
     """Bad usage, config or data: exit 2."""
 
     verdict = "invalid"
+
+    @property
+    def messages(self) -> list[str]:
+        """Each stands alone, whereas an inconclusive run's is one of its reasons."""
+        return [with_full_stop(str(problem)) for problem in self.problems]
 
 
 class Inconclusive(RunError):
@@ -39,14 +81,20 @@ class CannotWrite(Inconclusive):
     """The output folder takes no more. What it holds must stay where `--resume` will look."""
 
 
-class OverBudget(Inconclusive):
+class Interrupted(Inconclusive):
+    """The run ended before its plan did. Its advice is to resume."""
+
+
+class RunCancelled(Interrupted):
+    """By a signal, so only seconds are left."""
+
+
+class OverBudget(Interrupted):
     """No further call starts. Those in flight are paid for, so they finish and are stored."""
 
 
-class TryFailed(Exception):
-    """Ends one try as an infrastructure failure. Text from the other side belongs in `detail`."""
-
-    retry_after_s: float | None = None  # the wait that the other side asked for
+class AttemptFailed(Retryable):
+    """Ends one attempt as an infrastructure failure. Text from the other side belongs in `detail`."""
 
     def __init__(
         self,
@@ -58,6 +106,7 @@ class TryFailed(Exception):
         source: Literal["agent", "judge", "eval"] = "agent",
     ) -> None:
         super().__init__(message)
+        self.retryable = retryable
         self.fault = Fault(source=source, category=category, retryable=retryable, message=message, detail=detail)
 
 
@@ -67,7 +116,9 @@ def suggest(typed: str, known: Iterable[str]) -> str:
     nearest = difflib.get_close_matches(typed.lower(), names, n=1)
     if nearest:
         return f"Did you mean `{nearest[0]}`?"
-    return f"Known: {', '.join(f'`{name}`' for name in names[:40])}." if names else "There are none."
+    if names:
+        return f"Known: {listed(names[:40])}."
+    return "There are none."
 
 
 @contextmanager
@@ -79,8 +130,8 @@ def writing(path: Path) -> Iterator[None]:
 
 
 def cannot_write(path: Path, error: OSError) -> CannotWrite:
-    advice = "Make room or choose another `out`; `--resume` keeps the tries that were stored"
-    return CannotWrite(f"{path}: cannot be written: {error.strerror}. {advice}.")
+    advice = "Make room or choose another `out`; `--resume` keeps the attempts that were stored"
+    return CannotWrite(f"cannot be written: {error.strerror}", advice, where=path)
 
 
 NEEDS_HOST_ACTION = (

@@ -31,9 +31,10 @@ def claimed(folder: Path) -> Iterator[None]:
             import fcntl
 
             folder.mkdir(parents=True, exist_ok=True)
-            stack.callback(os.close, descriptor := os.open(folder, os.O_RDONLY))
+            descriptor = os.open(folder, os.O_RDONLY)
+            stack.callback(os.close, descriptor)
             try:
                 fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
-                raise FolderInUse(f"{folder}: another run is writing there. Wait for it, or set `out`.") from None
+                raise FolderInUse("another run is writing there", "Wait for it, or set `out`", where=folder) from None
         yield

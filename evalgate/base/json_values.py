@@ -43,21 +43,23 @@ def _refuse_constant(name: str) -> NoReturn:
 
 def _finite(spelling: str) -> float:
     number = float(spelling)
-    return number if math.isfinite(number) else _refuse_constant(spelling)
+    if not math.isfinite(number):
+        _refuse_constant(spelling)
+    return number
 
 
+_TOO_DEEP = f"it is nested deeper than the limit of {limits.NESTING} levels"
 _DECODER = json.JSONDecoder(parse_constant=_refuse_constant, parse_float=_finite, strict=False)
 
 
 def parse_json(text: str, decoder: json.JSONDecoder = _DECODER) -> Any:
     """Parse untrusted JSON. Raises ValueError, also for NaN and for nesting past the limit."""
-    too_deep = ValueError(f"it is nested deeper than the limit of {limits.NESTING} levels")
     try:
         value = decoder.decode(text)
     except RecursionError:
-        raise too_deep from None
+        raise ValueError(_TOO_DEEP) from None
     if text.count("[") + text.count("{") > limits.NESTING and _deeper_than(value, limits.NESTING):
-        raise too_deep
+        raise ValueError(_TOO_DEEP)
     return value
 
 

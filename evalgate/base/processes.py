@@ -4,11 +4,12 @@ import asyncio
 import os
 import signal
 import subprocess
+import time
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, TypeVar
 
 from evalgate.base import limits
 
@@ -17,6 +18,11 @@ _LAST_LINES = 40
 # Its input closes when this process ends, even by SIGKILL. The last line names the groups that were still alive.
 _GUARD = f"""while read -r line; do groups=$line; done
 [ -n "$groups" ] && {{ kill -s TERM -- $groups; sleep {GRACE_S}; kill -s KILL -- $groups; }}"""
+
+
+def without_runner_tokens(environ: Mapping[str, str]) -> dict[str, str]:
+    """The action's inputs and the runner's own tokens reach no program of the team's."""
+    return {name: value for name, value in environ.items() if not name.startswith(("INPUT_", "ACTIONS_"))}
 
 
 class Guard:
@@ -42,7 +48,7 @@ class Guard:
     def _tell(self) -> None:
         if self._process.stdin and not self._process.stdin.closed:
             with suppress(OSError):
-                os.write(self._process.stdin.fileno(), " ".join(f"-{each}" for each in self._groups).encode() + b"\n")
+                os.write(self._process.stdin.fileno(), " ".join(f"-{group}" for group in self._groups).encode() + b"\n")
 
     def close(self) -> None:
         with self._process:
@@ -79,7 +85,7 @@ class Child(asyncio.SubprocessProtocol):
             self.kill()
 
     def process_exited(self) -> None:
-        self._signal_group()  # what it left running would hold the pipes open
+        self._signal_group(signal.SIGKILL)  # what it left running would hold the pipes open
         self._guard.release(self._transport.get_pid())
         asyncio.get_running_loop().call_later(GRACE_S, self._transport.close)  # one that left the group still does
 
@@ -91,7 +97,8 @@ class Child(asyncio.SubprocessProtocol):
         self._changed.set()
 
     def show(self, line: bytes | bytearray) -> None:
-        self.last_lines.append(text := line.decode(errors="replace").rstrip())
+        text = line.decode(errors="replace").rstrip()
+        self.last_lines.append(text)
         self._show(text)
 
     @property
@@ -104,7 +111,9 @@ class Child(asyncio.SubprocessProtocol):
         if self.overflowed:
             return f"printed more than the limit of {limits.REPLY_BYTES // limits.MIB} MiB"
         code = self.code or 0
-        return f"exited with code {code}" if code >= 0 else f"was ended by signal {-code}"
+        if code < 0:
+            return f"was ended by signal {-code}"
+        return f"exited with code {code}"
 
     def write(self, data: bytes, *, last: bool = False) -> None:
         pipe: Any = self._transport.get_pipe_transport(0)
@@ -128,28 +137,68 @@ class Child(asyncio.SubprocessProtocol):
 
     def kill(self) -> None:
         if self.code is None:
-            self._signal_group()
+            self._signal_group(signal.SIGKILL)
 
-    def _signal_group(self) -> None:
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(self._transport.get_pid(), signal.SIGKILL)
+    def _signal_group(self, number: int) -> bool:
+        """Whether any of its processes was left to get it."""
+        try:
+            os.killpg(self._transport.get_pid(), number)
+        except (ProcessLookupError, PermissionError):
+            return False
+        return True
+
+
+class Service(Child):
+    """An app that runs until it is stopped. Its command may exit and leave it running."""
+
+    def process_exited(self) -> None:
+        pass
+
+    async def stop(self) -> None:
+        """The whole group, since the shell's children hold the port."""
+        give_up_at = time.monotonic() + GRACE_S
+        is_alive = self._signal_group(signal.SIGTERM)
+        try:
+            while is_alive and time.monotonic() < give_up_at:
+                await asyncio.sleep(0.02)
+                is_alive = self._signal_group(0)
+        finally:
+            if is_alive:
+                self._signal_group(signal.SIGKILL)
+            self._guard.release(self._transport.get_pid())
+
+
+_C = TypeVar("_C", bound=Child)
 
 
 class Children:
+    """Starts programs in one folder with one environment. A command that is a text goes to the shell."""
+
     def __init__(self, folder: Path, environ: Mapping[str, str], show: Callable[[str], None]) -> None:
-        self._options: dict[str, Any] = {"cwd": folder, "start_new_session": True}
+        self._folder = folder
         self._environ = environ
         self._show = show
         self._guard: Guard | None = None
         self._started: list[Child] = []
 
     async def start(self, command: str | Sequence[str], variables: Mapping[str, str] | None = None) -> Child:
-        """A text is a shell command. Raises OSError."""
-        self._guard = guard = self._guard or Guard()
-        words = ["/bin/sh", "-c", command] if isinstance(command, str) else command
-        loop, environ = asyncio.get_running_loop(), {**self._environ, **(variables or {})}
-        _, child = await loop.subprocess_exec(lambda: Child(self._show, guard), *words, env=environ, **self._options)
-        self._started = [*(each for each in self._started if each.code is None), child]
+        """Raises OSError."""
+        return await self._spawn(Child, command, env={**self._environ, **(variables or {})})
+
+    async def start_service(self, command: str, log: IO[bytes]) -> Service:
+        """It writes to a file, so that it never waits for us to read."""
+        return await self._spawn(Service, command, env=self._environ, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+
+    async def _spawn(self, kind: type[_C], command: str | Sequence[str], **options: Any) -> _C:
+        if isinstance(command, str):
+            command = ["/bin/sh", "-c", command]
+        if self._guard is None:
+            self._guard = Guard()
+        child = kind(self._show, self._guard)
+        loop = asyncio.get_running_loop()
+        await loop.subprocess_exec(lambda: child, *command, cwd=self._folder, start_new_session=True, **options)
+        self._started = [earlier for earlier in self._started if earlier.code is None]
+        self._started.append(child)
         return child
 
     async def run(

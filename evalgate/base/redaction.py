@@ -5,7 +5,6 @@ import json
 import re
 from collections.abc import Iterator
 from functools import cache
-from itertools import groupby
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
@@ -19,17 +18,10 @@ _ENTITIES = {"&": "amp", "<": "lt", ">": "gt", '"': "quot", "'": "apos", "+": "p
 class Redactor:
     def __init__(self) -> None:
         self._forms: set[str] = set()
-        self._compiled: re.Pattern[str] | None = None
+        self._pattern: re.Pattern[str] | None = None
 
     def __bool__(self) -> bool:
         return bool(self._forms)
-
-    @property
-    def _pattern(self) -> re.Pattern[str] | None:
-        if self._compiled is None and self._forms:
-            longest_first = sorted(self._forms, key=len, reverse=True)
-            self._compiled = re.compile("|".join("".join(map(_spellings, form)) for form in longest_first))
-        return self._compiled
 
     def add(self, secret: str) -> None:
         """Hide `secret` from now on, also in the encodings in which servers echo it."""
@@ -40,7 +32,7 @@ class Redactor:
         # "Bearer abc" in one variable is echoed as "abc".
         if credential := re.fullmatch(r"(?:Bearer|Basic|Token) +(\S+)", secret, re.IGNORECASE):
             self.add(credential[1])
-        self._compiled = None
+        self._pattern = None
 
     def add_credentials_in(self, url: str) -> None:
         parts = urlsplit(url)
@@ -49,15 +41,30 @@ class Redactor:
             self.add(f"{unquote(parts.username or '')}:{unquote(parts.password or '')}")
 
     def text(self, text: str) -> str:
-        return pattern.sub(MASK, text) if (pattern := self._pattern) else text
+        if not self._forms:
+            return text
+        if self._pattern is None:
+            longest_first = sorted(self._forms, key=len, reverse=True)
+            self._pattern = re.compile("|".join(map(_in_any_spelling, longest_first)))
+        return self._pattern.sub(MASK, text)
 
     def pieces(self, text: str) -> str:
         """For a text that was cut out of one with a secret, and so may hold only a part of it."""
-        starts = range(len(text) - _PIECE + 1)
-        known = {form[at : at + _PIECE] for form in self._forms for at in range(len(form))}
-        hidden = {at + step for at in starts if text[at : at + _PIECE] in known for step in range(_PIECE)}
-        runs = groupby(enumerate(text), lambda pair: pair[0] in hidden)
-        return "".join(MASK if masked else "".join(character for _, character in run) for masked, run in runs)
+        secret_pieces = set()
+        for form in self._forms:
+            for start in range(len(form)):
+                secret_pieces.add(form[start : start + _PIECE])
+        hidden: set[int] = set()
+        for start in range(len(text) - _PIECE + 1):
+            if text[start : start + _PIECE] in secret_pieces:
+                hidden.update(range(start, start + _PIECE))
+        shown = []
+        for position, character in enumerate(text):
+            if position not in hidden:
+                shown.append(character)
+            elif position - 1 not in hidden:
+                shown.append(MASK)
+        return "".join(shown)
 
     def value(self, value: Any) -> Any:
         """Redact the texts, keys and numbers of a JSON value."""
@@ -69,7 +76,13 @@ class Redactor:
             return [self.value(item) for item in value]
         if isinstance(value, str):
             return self.text(value)
-        return MASK if str(value) in self._forms else value
+        if str(value) in self._forms:
+            return MASK
+        return value
+
+
+def _in_any_spelling(text: str) -> str:
+    return "".join(map(_spellings, text))
 
 
 @cache
@@ -83,7 +96,9 @@ def _spellings(character: str) -> str:
         "".join(f"%(?:25)?{byte:02x}" for byte in character.encode(errors="replace")),
         f"&(?:amp;)?(?:#0*{ord(character)}|#x0*{ord(character):x}|{_ENTITIES.get(character, '#')});",
     ]
-    written = {json.dumps(character)[1:-1], f"\\{character}", "+" if character == " " else character, character}
+    written = {character, json.dumps(character)[1:-1], f"\\{character}"}
+    if character == " ":
+        written.add("+")
     return f"(?:(?i:{'|'.join(escapes)})|{'|'.join(map(re.escape, sorted(written, key=len, reverse=True)))})"
 
 
@@ -94,5 +109,7 @@ def _in_base64(secret: str) -> Iterator[str]:
         yield encode(data).decode().rstrip("=")
         for offset in range(3):
             # Without the characters that its neighbours have a part in.
-            own = encode(bytes(offset) + data).decode()[(offset * 4 + 2) // 3 : (offset + len(data)) * 4 // 3]
-            yield from [own] if len(own) >= 8 else []
+            start, end = (offset * 4 + 2) // 3, (offset + len(data)) * 4 // 3
+            encoded = encode(bytes(offset) + data).decode()[start:end]
+            if len(encoded) >= 8:
+                yield encoded

@@ -1,4 +1,4 @@
-"""The process's signals. Only the fronts import this."""
+"""The process's signals. Only the command line and the action import this."""
 
 import signal
 from collections.abc import Iterator
@@ -19,8 +19,10 @@ def cancelled_by_signals() -> Iterator[Cancellation]:
     def cancel(number: int, _: object) -> None:
         cancellation.request(signal.Signals(number).name)
 
-    hang_up = [_HANG_UP] if _HANG_UP and signal.getsignal(_HANG_UP) != signal.SIG_IGN else []  # `nohup` ignores it
-    earlier = {number: signal.signal(number, cancel) for number in (*CANCELLING, *hang_up)}
+    heard = list(CANCELLING)
+    if _HANG_UP and signal.getsignal(_HANG_UP) != signal.SIG_IGN:  # `nohup` ignores it
+        heard.append(_HANG_UP)
+    earlier = {number: signal.signal(number, cancel) for number in heard}
     try:
         yield cancellation
     finally:

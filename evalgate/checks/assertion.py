@@ -16,15 +16,21 @@ BareName = Literal["succeeded", "grounded", "relevant", "refuses"]  # these need
 
 
 def _modifiers_of(check_type: CheckType) -> set[str]:
-    reads_text = "extract" in check_type.modifiers and check_type.grader == "local"
-    bounds = {"at_least", "at_most"} if check_type.scale else set()
-    return _ALWAYS | check_type.modifiers | bounds | ({"of", "tool"} if reads_text else set())
+    modifiers = {*_ALWAYS, *check_type.modifiers}
+    if check_type.scale:
+        modifiers |= {"at_least", "at_most"}
+    if "extract" in check_type.modifiers and check_type.grader == "local":  # it reads text
+        modifiers |= {"of", "tool"}
+    return modifiers
 
 
 if TYPE_CHECKING:
     _CheckKeys = FileModel
 else:
-    _keys = {name: (each.written_as, Field(None, description=each.help)) for name, each in CHECK_TYPES.items()}
+    _keys = {
+        name: (check_type.written_as, Field(None, description=check_type.help))
+        for name, check_type in CHECK_TYPES.items()
+    }
     _CheckKeys = create_model("CheckKeys", __base__=FileModel, **_keys)
 
 
@@ -51,7 +57,9 @@ class Assertion(_CheckKeys):
     @model_validator(mode="before")
     @classmethod
     def _bare_name(cls, value: Any) -> Any:
-        return {str(value): True} if value in get_args(BareName) else value
+        if value in get_args(BareName):
+            return {str(value): True}
+        return value
 
     @field_validator("extract")
     @classmethod
@@ -67,7 +75,8 @@ class Assertion(_CheckKeys):
             raise ValueError(f"this assertion names no check. Add one of {', '.join(CHECK_TYPES)}")
         if len(kinds) > 1:
             raise ValueError(f"`{kinds[0]}` and `{kinds[1]}` share one assertion. Start each with its own `-`")
-        if stray := min(self.model_fields_set - {self.kind} - _modifiers_of(self.type), default=None):
+        if strays := self.model_fields_set - {self.kind} - _modifiers_of(self.type):
+            stray = min(strays)
             takers = ", ".join(kind for kind, check_type in CHECK_TYPES.items() if stray in _modifiers_of(check_type))
             key = Assertion.model_fields[stray].alias or stray
             raise ValueError(f"`{key}` means nothing for `{self.kind}`. Remove it; it goes with {takers}")
@@ -99,9 +108,22 @@ class Assertion(_CheckKeys):
         return self.at_least is not None or self.at_most is not None
 
     @property
+    def is_ban(self) -> bool:
+        """Whether it says what must not happen: a text or tool check with `not`, or `only_tools`."""
+        if self.type.grader != "local" or self.bounded:
+            return False
+        if self.type.is_ban:
+            return not self.negate
+        return self.negate and ("extract" in self.type.modifiers or self.type.detects_near_misses)
+
+    @property
     def score_name(self) -> str:
-        written, named = getattr(self, self.kind), self.type.score_name
-        return self.name or (named(written) if named and written else self.kind)
+        if self.name:
+            return self.name
+        written = getattr(self, self.kind)
+        if self.type.score_name and written:
+            return self.type.score_name(written)
+        return self.kind
 
 
 def within(measure: float, least: float | None, most: float | None) -> bool:
@@ -109,18 +131,35 @@ def within(measure: float, least: float | None, most: float | None) -> bool:
 
 
 def bounds_in_words(least: float | None, most: float | None) -> list[str]:
-    return [f"{words} {bound:g}" for words, bound in (("at least", least), ("at most", most)) if bound is not None]
+    words = []
+    if least is not None:
+        words.append(f"at least {least:g}")
+    if most is not None:
+        words.append(f"at most {most:g}")
+    return words
 
 
-def check_bounds(name: str, scale: Scale | None, least: float | None, most: float | None, *, soft: bool) -> None:
-    """Raises ValueError for bounds that nothing can meet, or that a gate cannot miss."""
+def check_bounds(
+    name: str,
+    scale: Scale | None,
+    least: float | None,
+    most: float | None,
+    *,
+    soft: bool,
+    soft_syntax: str = "soft: true",
+) -> None:
+    """Raises ValueError for bounds that nothing can meet, or that a check which is not soft cannot miss."""
     if scale == "own" or (least, most) == (None, None):
         return
     if least is not None and most is not None and least > most:
         raise ValueError(f"`at_least: {least:g}` is above `at_most: {most:g}`, so nothing can pass. Swap them")
-    on_shares = scale != "count"
-    gives = f"`{name}` gives {'a score from 0 to 1' if on_shares else 'a count'}"
-    if (most or 0) < 0 or (on_shares and (least or 0) > 1):
-        raise ValueError(f"{gives}, so nothing can pass this bound. Choose one on that scale")
-    if (least or 0) <= 0 and (most is None or (on_shares and most >= 1)) and not soft:
-        raise ValueError(f"{gives}, so this bound cannot fail. Tighten it, or add `soft: true`")
+    is_share = scale != "count"
+    measure = "a score from 0 to 1" if is_share else "a count"
+    floor = least or 0
+    floor_too_high = is_share and floor > 1
+    ceiling_too_low = most is not None and most < 0
+    if floor_too_high or ceiling_too_low:
+        raise ValueError(f"`{name}` gives {measure}, so nothing can pass this bound. Choose one on that scale")
+    has_no_ceiling = most is None or (is_share and most >= 1)
+    if floor <= 0 and has_no_ceiling and not soft:
+        raise ValueError(f"`{name}` gives {measure}, so this bound cannot fail. Tighten it, or add `{soft_syntax}`")

@@ -1,7 +1,6 @@
 """Checks on what a reply took: calls, time, tokens and money."""
 
 from collections.abc import Callable
-from operator import attrgetter
 from typing import Any
 
 from evalgate.base.records import Turn, total
@@ -18,7 +17,9 @@ def _a_limit(value: Any) -> float:
     return limit
 
 
-def _budget(name: str, help: str, unit: str, needs: Need | None, spent: Callable[[Turn], float | None]) -> CheckType:
+def _budget(
+    name: str, help: str, unit: str, needs: Need | None, spent: Callable[[Turn], float | None], **traits: Any
+) -> CheckType:
     def test(check: Check, subject: Subject) -> Finding:
         amount = total(map(spent, subject.turns))
         if amount is None:
@@ -29,11 +30,24 @@ def _budget(name: str, help: str, unit: str, needs: Need | None, spent: Callable
         return f"to take at most {check.expected:,.6g} {unit}"
 
     written_as = float | str | None  # a number, or a template
-    return CheckType(name, help, describe, test, written_as=written_as, prepare=_a_limit, needs=needs, lasts=False)
+    return CheckType(
+        name,
+        help,
+        describe,
+        test,
+        written_as=written_as,
+        prepare=_a_limit,
+        needs=needs,
+        irreversible_finding=False,
+        is_limit=True,
+        **traits,
+    )
 
 
 def _calls(turn: Turn) -> int | None:
-    return None if turn.tool_calls is None else len(turn.tool_calls)
+    if turn.tool_calls is None:
+        return None
+    return len(turn.tool_calls)
 
 
 def _tokens(turn: Turn) -> int | None:
@@ -41,6 +55,8 @@ def _tokens(turn: Turn) -> int | None:
 
 
 max_tool_calls = _budget("max_tool_calls", "The most tool calls allowed.", "tool calls", "tools", _calls)
-max_latency_s = _budget("max_latency_s", "The most seconds allowed.", "s", None, lambda turn: turn.latency_s)
+max_latency_s = _budget(
+    "max_latency_s", "The most seconds allowed.", "s", None, lambda turn: turn.latency_s, bounds_latency=True
+)
 max_tokens = _budget("max_tokens", "The most tokens allowed, input and output together.", "tokens", "usage", _tokens)
-max_cost_usd = _budget("max_cost_usd", "The highest cost, by `price`.", "USD", "cost", attrgetter("cost_usd"))
+max_cost_usd = _budget("max_cost_usd", "The highest cost, by `price`.", "USD", "cost", lambda turn: turn.cost_usd)

@@ -15,7 +15,7 @@ _EVALUATOR = CheckType(
     columns=("expected", "ground_truth", "context", "tool_definitions", "expected_actions"),
     score_name=lambda evaluator: evaluator.removeprefix("builtin."),
 )
-_OWN_FUNCTION = CheckType(
+_TEAM_FUNCTION = CheckType(
     "python",
     "Your own check, as `file.py:function`.",
     lambda check: f"to satisfy {check.expected.name}",
@@ -24,15 +24,23 @@ _OWN_FUNCTION = CheckType(
     columns=(WHOLE_ROW,),
     score_name=lambda reference: reference.rpartition(":")[2],
 )
-_DECLARED = (
-    value for module in (text, structure, tools, retrieval, budgets, judged) for value in vars(module).values()
-)
-CHECK_TYPES = {value.name: value for value in (*_DECLARED, _EVALUATOR, _OWN_FUNCTION) if isinstance(value, CheckType)}
+
+
+def _declared_types() -> list[CheckType]:
+    """In the order in which the editor's schema and error messages list them."""
+    declared = []
+    for module in (text, structure, tools, retrieval, budgets, judged):
+        declared += [value for value in vars(module).values() if isinstance(value, CheckType)]
+    return [*declared, _EVALUATOR, _TEAM_FUNCTION]
+
+
+CHECK_TYPES = {check_type.name: check_type for check_type in _declared_types()}
 
 
 def grader_of(result: CheckResult) -> GraderName:
-    """A Python eval's own function has no type here."""
-    return CHECK_TYPES[result.kind].grader if result.kind in CHECK_TYPES else "local"
+    if result.kind not in CHECK_TYPES:  # a function that an eval in Python gave to `t.check`
+        return "local"
+    return CHECK_TYPES[result.kind].grader
 
 
 def reads_tools(result: CheckResult) -> bool:

@@ -8,7 +8,6 @@ from pydantic import BeforeValidator
 
 from evalgate.base.json_values import as_text, is_blank
 from evalgate.base.records import Turn, Usage
-from evalgate.config.columns import Columns
 from evalgate.config.file_model import Plain, typed
 
 if TYPE_CHECKING:
@@ -31,18 +30,9 @@ class Check:
     arguments: dict[str, Any] | None = None
     inputs: dict[str, Any] | None = None
     line: int | None = None
+    id: str = ""  # as in its results
+    on_every_turn: bool = False  # a ban that holds for each turn up to its own
     loose: bool = False  # take look-alike characters, types and encodings for the same
-
-
-@dataclass(frozen=True, slots=True)
-class Transcript:
-    """All that a grader may see of one try."""
-
-    turns: Sequence[Turn]
-    row: Columns
-    system: str | None = None
-    broken_off: Sequence[Sequence[Turn]] = ()  # tries of the same trial that did not reach their end
-    history: Sequence[Mapping[str, Any]] = ()  # messages that stood before the first turn
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,6 +70,11 @@ class Missed(Exception):
     """The reply does not have the part or the form that a check reads. The check fails, and so does its `not`."""
 
 
+def as_list(value: Any) -> list[Any]:
+    """A list as it is, and any other value as a list of one."""
+    return value if isinstance(value, list) else [value]
+
+
 def one_text(value: Any) -> str:
     if isinstance(value, list | dict):
         raise ValueError("it takes one text, but was given several values. For a list, use `contains_any`")
@@ -87,7 +82,7 @@ def one_text(value: Any) -> str:
 
 
 def several_texts(value: Any) -> tuple[str, ...]:
-    items = value if isinstance(value, list) else [value]
+    items = as_list(value)
     if not items or any(map(is_blank, items)):
         raise ValueError("the list is empty or has an empty item, which any reply would match. Fill it in")
     return tuple(map(as_text, items))
@@ -108,25 +103,44 @@ Test = Callable[[Check, Subject], Finding]
 
 @dataclass(frozen=True)
 class CheckType:
-    """All that there is to know of one check. YAML, Python, validation and the editor's schema read it here."""
+    """One type of check. YAML, Python, validation and the editor's schema all read it here, and never its name."""
 
     name: str
     help: str
     describe: Callable[[Check], str]  # completes "expected ..."
+
+    # How it is graded.
     test: Test | None = None  # for the local grader
     rubric: "Callable[[Check], Rubric] | None" = None  # for the judge
     grader: GraderName = "local"
+    without_model: str = "there is no judge. Add `judge: {url: ..., model: ...}`"  # why it cannot be graded locally
+    needs: Need | None = None  # what the target must report
+    columns: tuple[str, ...] = ()  # those that it reads without being told to
+    detects_near_misses: bool = False  # it is also tested loosely, so that a look-alike cannot slip past its `not`
+    # The value of `Finding.holds` that no later turn can undo: a text that was found stays found (True), and a budget
+    # that was exceeded stays exceeded (False). None if later turns can undo either.
+    irreversible_finding: bool | None = None
+    is_reversible: Callable[[Check], bool] = lambda check: False  # whether this check is an exception to the above
+
+    # How it is written.
     written_as: Any = str | None  # the type of its value in YAML
     prepare: Callable[[Any], Any] = one_text  # validates the expected value; raises ValueError
+    warnings: Callable[[Any], Iterable[str]] = (
+        lambda expected: ()
+    )  # about a prepared value that is valid but suspicious
     takes_list: bool = False
+    warns_of_lists: bool = False  # if it takes one text, a cell that holds a list is probably a mistake
+    may_name_file: bool = False  # a plain text as its value is the path of a file that holds the value
     modifiers: Set[str] = frozenset()  # beyond the bounds, and those that every check takes
-    scale: Scale | None = None  # of what the bounds measure; null: it takes none
-    needs: Need | None = None  # what the target must report
-    lasts: bool | None = None  # the finding that no later turn can undo, if there is one
-    loosens: bool = False  # it compares, so a near miss must not pass for a miss
-    doubts: Callable[[Any], Iterable[str]] = lambda expected: ()  # warnings of a prepared value
-    columns: tuple[str, ...] = ()  # those that it reads without being told to
+    scale: Scale | None = None  # of what the bounds measure; None if it takes no bounds
+
+    # What its result means.
     score_name: Callable[[str], str] | None = None  # from its value; by default, the type's name
+    expected_arguments: Callable[[Check], Any] = lambda check: None  # of tool calls, stored apart from `describe`
+    compares_whole: bool = False  # the expected value is all of the reply, and not a part of it
+    is_ban: bool = False  # even without `not`
+    is_limit: bool = False  # it bounds what the agent may do, so an answer need not be right to pass it
+    bounds_latency: bool = False  # it limits the seconds that a turn takes
 
 
 def local_check(describe: Callable[[Check], str], **traits: Any) -> Callable[[Test], CheckType]:
@@ -144,4 +158,10 @@ AnyJson = Annotated[Any, BeforeValidator(typed)]
 NOT_A_BARE_LIST = BeforeValidator(_not_a_bare_list)
 TextList = Annotated[list[str] | str | None, NOT_A_BARE_LIST]
 TAKES_LIST: Mapping[str, Any] = {"written_as": TextList, "prepare": several_texts, "takes_list": True}
-SEARCHES: Mapping[str, Any] = {"modifiers": PICKS, "lasts": True, "loosens": True}  # a check that looks for text
+# The traits of a check that looks for literal text.
+SEARCHES: Mapping[str, Any] = {
+    "modifiers": PICKS,
+    "irreversible_finding": True,
+    "detects_near_misses": True,
+    "warns_of_lists": True,
+}

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from evalgate.base.errors import TryFailed
+from evalgate.base.errors import AttemptFailed
 from evalgate.base.json_values import as_text, is_blank, parse_json
 from evalgate.base.records import Turn
 from evalgate.checks.check import PASS_MARK, PICKS, Check, CheckType, Ungradable, quoted, switched_on
@@ -78,25 +78,29 @@ class Rubric:
         return {"name": _TOOL, "description": "Record the grade.", "parameters": parameters}
 
     def read(self, judged: str, answer: Turn) -> tuple[float, str]:
-        """The score and the reason. Raises TryFailed unless it made one choice: prose is never searched for one."""
-        by_choice = {choice.casefold(): score for choice, score in self.scores.items()}
-        verdicts = _verdicts(answer, judged, "choice")
-        reasons = {as_text(each["choice"]).strip(): each.get("reason") for each in verdicts if _has_choice(each)}
-        choices = set(map(str.casefold, reasons))
-        if len(choices) == 1 and choices <= by_choice.keys():
-            choice, reason = next(iter(reasons.items()))
-            return by_choice[choice.casefold()], f"{choice}: {as_text(reason or 'no reason given')}"
-        said = answer.reply or as_text([call.arguments for call in answer.tool_calls or ()])
-        cause = "it made several choices" if len(choices) > 1 else "it made no choice"
-        raise TryFailed("ungraded", cause, said, retryable=True, source="judge")
+        """The score and the reason. Raises AttemptFailed unless it made one choice: prose is never searched for one."""
+        reasons = {}  # by choice, as the judge spelt it
+        for verdict in _verdicts(answer, judged, "choice"):
+            if isinstance(verdict, dict) and "choice" in verdict:
+                reasons[as_text(verdict["choice"]).strip()] = verdict.get("reason")
+        choices = {choice.casefold() for choice in reasons}
+        if len(choices) > 1:
+            raise _ungraded("it made several choices", answer)
+        scores = {choice.casefold(): score for choice, score in self.scores.items()}
+        if choices.isdisjoint(scores):
+            raise _ungraded("it made no choice", answer)
+        choice, reason = next(iter(reasons.items()))
+        return scores[choice.casefold()], f"{choice}: {as_text(reason or 'no reason given')}"
 
 
 class ClaimsRubric(Rubric):
     """The score is the share of the answer's claims that are supported."""
 
     def require_evidence(self, turns: Sequence[Turn]) -> None:
-        results = (call.result for turn in turns for call in turn.tool_calls or ())
-        if all(is_blank(each) or parsed(each) in ([], {}) for each in (*(turn.context for turn in turns), *results)):
+        sources = [turn.context for turn in turns]
+        for turn in turns:
+            sources += [call.result for call in turn.tool_calls or ()]
+        if all(is_blank(source) or parsed(source) in ([], {}) for source in sources):
             raise Ungradable("there is no retrieved context and no tool's result to hold the reply against")
 
     @property
@@ -111,58 +115,70 @@ class ClaimsRubric(Rubric):
         return {"name": _TOOL, "description": "Record the claims.", "parameters": parameters}
 
     def read(self, judged: str, answer: Turn) -> tuple[float, str]:
-        with suppress(LookupError, TypeError):
-            claims = [claim for verdict in _verdicts(answer, judged, "claims") for claim in verdict["claims"]]
+        with suppress(LookupError, TypeError):  # the verdict has another shape
+            claims = []
+            for verdict in _verdicts(answer, judged, "claims"):
+                claims += verdict["claims"]
             if claims and all(isinstance(claim["supported"], bool) for claim in claims):
                 unsupported = [as_text(claim["claim"]) for claim in claims if not claim["supported"]]
-                reason = f"unsupported: {quoted(*unsupported)}" if unsupported else "every claim is supported"
-                return 1 - len(unsupported) / len(claims), reason
-        said = answer.reply or as_text([call.arguments for call in answer.tool_calls or ()])
-        raise TryFailed("ungraded", "it listed no claims", said, retryable=True, source="judge")
+                if not unsupported:
+                    return 1.0, "every claim is supported"
+                return 1 - len(unsupported) / len(claims), f"unsupported: {quoted(*unsupported)}"
+        raise _ungraded("it listed no claims", answer)
+
+
+def _ungraded(cause: str, answer: Turn) -> AttemptFailed:
+    detail = answer.reply or as_text([call.arguments for call in answer.tool_calls or ()])
+    return AttemptFailed("ungraded", cause, detail, retryable=True, source="judge")
 
 
 def _verdicts(answer: Turn, judged: str, key: str) -> list[Any]:
-    return [call.arguments for call in answer.tool_calls or ()] or [written_answer(answer.reply, judged, key)]
+    if answer.tool_calls:
+        return [call.arguments for call in answer.tool_calls]
+    return [written_answer(answer.reply, judged, key)]
 
 
 def written_answer(reply: str, judged: str, key: str) -> Any:
-    """All of the reply, or a fence that ends it. After prose, a fence may be a quotation of the `judged` text."""
-    final = reply.rpartition("</think>")[2].strip()
-    prose, *fenced = final.removesuffix("```").split("```", 1) if final.endswith("```") else [final]
-    text = re.sub("^json", "", fenced[0], flags=re.IGNORECASE) if fenced else final
-    own_key = re.compile(rf'(?<!\\)"{key}"\s*:')
-    if len(own_key.findall(final)) != 1 or (prose and fenced and own_key.search(judged)):
+    """The JSON that is all of a model's reply, or in a fence that ends it. None unless `key` stands in it once."""
+    text = reply.rpartition("</think>")[2].strip()
+    key_pattern = re.compile(rf'(?<!\\)"{key}"\s*:')
+    if len(key_pattern.findall(text)) != 1:
         return None
-    with suppress(ValueError):
+    prose, fence, fenced = text.removesuffix("```").partition("```")
+    if fence and text.endswith("```"):
+        if prose and key_pattern.search(judged):  # after prose, a fence may be a quotation of the judged text
+            return None
+        text = re.sub("^json", "", fenced, flags=re.IGNORECASE)
+    try:
         return parse_json(text)
-    return None
-
-
-def _has_choice(verdict: Any) -> bool:
-    return isinstance(verdict, dict) and "choice" in verdict
+    except ValueError:
+        return None
 
 
 def material(turns: Sequence[Turn], answer: str, history: Sequence[Mapping[str, Any]] = ()) -> str:
-    """As JSON, so that no text of the agent's can close its own quotation."""
-    conversation = [
-        {"user": turn.message}
-        | (
-            {"tool_calls": [call.model_dump(exclude={"id", "arguments_unknown"}) for call in turn.tool_calls]}
-            if turn.tool_calls
-            else {}
-        )
-        | ({"retrieved_context": turn.context} if turn.context else {})
-        | {"agent": turn.reply}
-        for turn in turns
-    ]
-    earlier = {"earlier_messages": history} if history else {}
-    return json.dumps(earlier | {"conversation": conversation, "answer_to_grade": answer}, ensure_ascii=False, indent=1)
+    """What a judge is shown. It is JSON, so that no text of the agent's can close its own quotation."""
+    document: dict[str, Any] = {}
+    if history:
+        document["earlier_messages"] = history
+    document["conversation"] = [_exchange(turn) for turn in turns]
+    document["answer_to_grade"] = answer
+    return json.dumps(document, ensure_ascii=False, indent=1)
+
+
+def _exchange(turn: Turn) -> dict[str, Any]:
+    exchange: dict[str, Any] = {"user": turn.message}
+    if turn.tool_calls:
+        exchange["tool_calls"] = [call.model_dump(exclude={"id", "arguments_unknown"}) for call in turn.tool_calls]
+    if turn.context:
+        exchange["retrieved_context"] = turn.context
+    exchange["agent"] = turn.reply
+    return exchange
 
 
 def _judged(
     name: str, help: str, phrase: str, task: str, scores: Mapping[str, float] | None, **traits: Any
 ) -> CheckType:
-    """Without `scores`, they are the user's `choices`."""
+    """Declares a check on which the judge makes one choice. Without `scores`, the user's `choices` give them."""
 
     def rubric(check: Check) -> Rubric:
         choices = scores or check.spec.choices or _YES_OR_NO
@@ -171,7 +187,9 @@ def _judged(
         return Rubric(_INSTRUCTIONS.format(task=asked, form=form), choices)
 
     def describe(check: Check) -> str:
-        return phrase if check.expected is True else f'{phrase} "{check.expected}"'
+        if check.expected is True:  # it takes no value
+            return phrase
+        return f'{phrase} "{check.expected}"'
 
     modifiers = PICKS if scores else PICKS | {"choices"}
     return CheckType(name, help, describe, rubric=rubric, grader="judge", modifiers=modifiers, scale="share", **traits)
@@ -209,6 +227,7 @@ similar = CheckType(
     "The reply means much the same as this text, by the model under `embeddings`.",
     lambda check: f"to be similar to {quoted(check.expected)}",
     grader="embeddings",
+    without_model="there is no model for embeddings. Add `embeddings: {url: ..., model: ...}`",
     modifiers=PICKS - {"ignore_case"},
     scale="share",
 )

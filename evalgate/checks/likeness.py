@@ -17,30 +17,40 @@ _PLAIN_FORMS = {
     "-": "\u2010\u2011\u2012\u2013\u2212",
     "": "\xad\u200b\u200c\u200d\u2060\ufeff",
 }
-_LOOK_ALIKES = {ord(character): plain for plain, characters in _PLAIN_FORMS.items() for character in characters}
+_LOOK_ALIKES: dict[int, str] = {}  # a table for `str.translate`
+for _plain_form, _characters in _PLAIN_FORMS.items():
+    _LOOK_ALIKES |= dict.fromkeys(map(ord, _characters), _plain_form)
 _ESCAPES = re.compile(r"""(?:\\u[0-9a-fA-F]{4}|\\["/nt\\])+""")
 
 
 def parse_number(value: Any) -> Decimal | None:
     text = as_text(value).strip().replace("\u2212", "-")
-    return Decimal(text.replace(",", "")) if len(text) < 1000 and _NUMBER.fullmatch(text) else None
+    if len(text) >= 1000 or not _NUMBER.fullmatch(text):
+        return None
+    return Decimal(text.replace(",", ""))
 
 
 def composed(text: str) -> str:
-    return text if text.isascii() else unicodedata.normalize("NFC", text)
+    """The text in Unicode's composed form, NFC."""
+    if text.isascii():
+        return text
+    return unicodedata.normalize("NFC", text)
 
 
 def plain(text: str) -> str:
-    """Without look-alike characters, and without the escapes of a reply that is JSON."""
-    return composed(_ESCAPES.sub(lambda escapes: parse_json(f'"{escapes[0]}"'), text)).translate(_LOOK_ALIKES)
+    """The text without look-alike characters, and without the escapes of a reply that is JSON."""
+    unescaped = _ESCAPES.sub(lambda escapes: parse_json(f'"{escapes[0]}"'), text)
+    return composed(unescaped).translate(_LOOK_ALIKES)
 
 
 def folded(check: Check, text: str) -> str:
     """A text as this check compares it."""
-    # One with no letter or digit is about those very characters, as a ban on curly quotes is.
+    # A text with no letter or digit is about those very characters, as a ban on curly quotes is.
     if check.loose and any(map(str.isalnum, text)):
         text = plain(text)
-    return composed(text.casefold() if check.spec.ignore_case else text)
+    if check.spec.ignore_case:
+        text = text.casefold()
+    return composed(text)
 
 
 def folded_json(check: Check, value: Any) -> Any:
@@ -52,15 +62,30 @@ def folded_json(check: Check, value: Any) -> Any:
         return {composed(key): folded_json(check, item) for key, item in value.items()}
     if isinstance(value, list):
         items = [folded_json(check, item) for item in value]
-        return items[0] if check.loose and len(items) == 1 else items
-    if not check.loose:
-        return folded(check, value) if isinstance(value, str) else value
-    text, number = as_text(value).strip(), parse_number(value)
-    return number if number is not None else text.lower() if text in ("True", "False") else folded(check, text)
+        if check.loose and len(items) == 1:
+            return items[0]
+        return items
+    if check.loose:
+        return _loose_scalar(check, value)
+    if isinstance(value, str):
+        return folded(check, value)
+    return value
+
+
+def _loose_scalar(check: Check, value: Any) -> Decimal | str:
+    number = parse_number(value)
+    if number is not None:
+        return number
+    text = as_text(value).strip()
+    if text in ("True", "False"):
+        return text.lower()
+    return folded(check, text)
 
 
 def difference(*texts: str) -> str:
     """Why texts that match loosely do not match exactly."""
-    found = sorted({character for text in texts for character in text if ord(character) in _LOOK_ALIKES})
-    names = ", ".join(f"U+{ord(character):04X} {unicodedata.name(character).lower()}" for character in found[:3])
-    return f"it differs only in {f'a look-alike character ({names})' if names else 'type or encoding'}"
+    look_alikes = sorted({character for character in "".join(texts) if ord(character) in _LOOK_ALIKES})
+    if not look_alikes:
+        return "it differs only in type or encoding"
+    names = ", ".join(f"U+{ord(character):04X} {unicodedata.name(character).lower()}" for character in look_alikes[:3])
+    return f"it differs only in a look-alike character ({names})"

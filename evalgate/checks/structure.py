@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
-from evalgate.base.cpu_limit import bounded_time
 from evalgate.base.json_values import parse_json
+from evalgate.base.time_limits import bounded_time
 from evalgate.checks.check import PICKS, AnyJson, Check, Finding, Subject, local_check
 from evalgate.checks.text import refuse_wrapped_json
 
@@ -24,7 +24,7 @@ _REMARKS |= {"definitions", "$defs", "$schema", "$id", "$comment", "$anchor", "$
 
 @lru_cache(maxsize=256)
 def _compiled(schema_json: str) -> tuple["Validator", list[str]]:
-    """Its validator, and what of the schema that will not check."""
+    """The schema's validator, and a warning for each thing in it that the validator will not check."""
     import jsonschema
     import referencing
     import referencing.exceptions
@@ -43,7 +43,9 @@ def _compiled(schema_json: str) -> tuple["Validator", list[str]]:
     except referencing.exceptions.Unresolvable as error:
         advice = "Put it under `$defs`"
         raise ValueError(f"`$ref: {error.ref}` is not in the schema, and none is fetched. {advice}") from None
-    unchecked = [doubt for part in parts for doubt in _unchecked(part, dialect)]
+    unchecked: list[str] = []
+    for part in parts:
+        unchecked += _unchecked(part, dialect)
     if unchecked and not schema.keys() & dialect.VALIDATORS.keys():
         raise ValueError("the schema has no keyword that checks, so any JSON fits. Put its fields under `properties`")
     return dialect(schema, registry=registry, format_checker=dialect.FORMAT_CHECKER), unchecked
@@ -60,7 +62,7 @@ def _parts(resource: Any, resolver: Any) -> Iterator[dict[str, Any]]:
 
 
 def _unchecked(part: dict[str, Any], dialect: Any) -> Iterator[str]:
-    """A validator passes over what it does not know. Raises ValueError for what looks like a slip."""
+    """Warns of the keywords and formats that a validator ignores. Raises ValueError for what looks like a typo."""
     known = {keyword.lower(): keyword for keyword in (*dialect.VALIDATORS, *_INDIRECT)}
     for key in sorted(part.keys() - {*known.values(), *_REMARKS}):
         if key.startswith("x-"):
@@ -89,18 +91,27 @@ def _a_schema(value: Any) -> str:
     written_as=AnyJson,
     prepare=_a_schema,
     modifiers=PICKS,
-    doubts=lambda schema_json: _compiled(schema_json)[1],
+    may_name_file=True,
+    warnings=lambda schema_json: _compiled(schema_json)[1],
 )
 def json_schema(check: Check, subject: Subject) -> Finding:
     """The reply is JSON that fits this schema, or schema file."""
     from jsonschema.exceptions import best_match
 
-    try:
-        documents = subject.parts or [subject.value if subject.is_json else parse_json(subject.value)]
-    except ValueError as error:
-        refuse_wrapped_json(subject.value)
-        return Finding(False, reason=f"not JSON: {error}")
+    if subject.parts:
+        documents = subject.parts
+    elif subject.is_json:
+        documents = [subject.value]
+    else:
+        try:
+            documents = [parse_json(subject.value)]
+        except ValueError as error:
+            refuse_wrapped_json(subject.value)
+            return Finding(False, reason=f"not JSON: {error}")
     with bounded_time():
-        misfits = [best_match(_compiled(check.expected)[0].iter_errors(each)) for each in documents]
-    misfit = next(filter(None, misfits), None)
-    return Finding(misfit is None, reason=None if misfit is None else f"at {misfit.json_path}: {misfit.message}")
+        validator, _ = _compiled(check.expected)
+        misfits = [best_match(validator.iter_errors(document)) for document in documents]
+    for misfit in misfits:
+        if misfit is not None:
+            return Finding(False, reason=f"at {misfit.json_path}: {misfit.message}")
+    return Finding(True)

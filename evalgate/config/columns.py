@@ -16,7 +16,7 @@ def column_key(name: str) -> str:
 
 
 class Columns(Mapping[str, Any]):
-    """A row whose columns answer to their own names, and to other spacing and letter case."""
+    """A row whose columns are found by their exact names, or else whatever the spacing and letter case."""
 
     __slots__ = ("_values",)
 
@@ -24,6 +24,7 @@ class Columns(Mapping[str, Any]):
         self._values = values
 
     def _spelling(self, name: object) -> str | None:
+        """The name as this row spells it, or None if it has no such column."""
         if isinstance(name, str) and name in self._values:
             return name
         wanted = column_key(str(name))
@@ -50,7 +51,14 @@ class Columns(Mapping[str, Any]):
 
 
 def row_digest(row: Columns, columns: Collection[str]) -> str:
-    """Of these columns, with scalars as text and under plain names, so that it is the same in every format."""
-    cells = ((column_key(name), row.get(name)) for name in (row if WHOLE_ROW in columns else columns))
-    filled = ((key, cell) for key, cell in cells if not is_blank(cell))
-    return digest_of({key: cell if isinstance(cell, str | dict | list) else as_text(cell) for key, cell in filled})
+    """A digest of these columns. Scalars count as text and names as their keys, so it is the same in every format."""
+    names = row if WHOLE_ROW in columns else columns
+    cells = {}
+    for name in names:
+        cell = row.get(name)
+        if is_blank(cell):
+            continue
+        if not isinstance(cell, (str, dict, list)):
+            cell = as_text(cell)
+        cells[column_key(name)] = cell
+    return digest_of(cells)

@@ -24,21 +24,31 @@ def typed(value: Any) -> Any:
         return [typed(item) for item in value]
     if not isinstance(value, Plain):
         return value
-    text = "".join(value)
+    text = "".join(value)  # a `str`, and no longer a `Plain`
     if _INTEGER.fullmatch(text):
         return SpelledInt(text)
-    return SpelledFloat(text) if _FLOAT.fullmatch(text) else _BOOLEANS.get(text, text)
+    if _FLOAT.fullmatch(text):
+        return SpelledFloat(text)
+    return _BOOLEANS.get(text, text)
 
 
-def _listed(value: Any) -> Any:
+def _as_list(value: Any) -> Any:
     if isinstance(value, Plain):  # `tags: smoke, slow`
         return [item.strip() for item in value.split(",")]
-    return [value] if isinstance(value, str) else value
+    if isinstance(value, str):
+        return [value]
+    return value
 
 
 def short_for(key: str, written_as: Any) -> BeforeValidator:
     """Lets a bare text stand for a mapping with this one key."""
-    return BeforeValidator(lambda value: {key: value} if isinstance(value, str) else value, written_as)
+
+    def expand(value: Any) -> Any:
+        if isinstance(value, str):
+            return {key: value}
+        return value
+
+    return BeforeValidator(expand, written_as)
 
 
 class FileModel(BaseModel):
@@ -47,7 +57,7 @@ class FileModel(BaseModel):
 
 _T = TypeVar("_T")
 Typed = Annotated[_T, BeforeValidator(typed)]
-Texts = Annotated[tuple[str, ...], BeforeValidator(_listed, json_schema_input_type=str | list[str])]
+Texts = Annotated[tuple[str, ...], BeforeValidator(_as_list, json_schema_input_type=str | list[str])]
 Name = Annotated[str, Field(min_length=1)]
 Count = Annotated[int, Field(ge=1)]
 Seconds = Annotated[float, Field(gt=0)]

@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from evalgate.base import limits
-from evalgate.base.errors import UsageError
+from evalgate.base.errors import Problem, UsageError
 
 
 def read_bytes(path: Path, limit: int) -> bytes:
@@ -13,25 +13,25 @@ def read_bytes(path: Path, limit: int) -> bytes:
         with path.open("rb") as file:
             data = file.read(limit + 1)
     except (OSError, ValueError) as error:
-        raise UsageError(why_unreadable(path, getattr(error, "strerror", error))) from None
+        raise UsageError.of([why_unreadable(path, getattr(error, "strerror", error))]) from None
     if len(data) > limit:
-        raise UsageError(f"{path}: is above the limit of {limit // limits.MIB} MiB. Split it into several files.")
+        raise UsageError(f"is above the limit of {limit // limits.MIB} MiB", "Split it into several files", where=path)
     return data
 
 
-def why_unreadable(path: Path, cause: object) -> str:
-    return f"{path}: cannot be read: {cause}. {_advice(path)}"
+def why_unreadable(path: Path, cause: object) -> Problem:
+    return Problem(f"cannot be read: {cause}", _advice_on_path(path), where=path)
 
 
-def _advice(path: Path) -> str:
+def _advice_on_path(path: Path) -> str:
     if "\\" in path.name:
-        return "Write the path with `/`."
+        return "Write the path with `/`"
     with suppress(OSError, ValueError):
         # Such as `FAQ.csv`, which a laptop finds under either spelling and a runner does not.
-        names = {each.name.lower(): each.name for each in path.parent.iterdir() if each.name != path.name}
+        names = {other.name.lower(): other.name for other in path.parent.iterdir() if other.name != path.name}
         if nearest := difflib.get_close_matches(path.name.lower(), names, n=1, cutoff=0.75):
             return f"Did you mean `{names[nearest[0]]}`?"
-    return "Paths in a config are relative to that file."
+    return "Paths in a config are relative to that file"
 
 
 def decode(data: bytes, path: Path, warnings: list[str]) -> str:
@@ -43,7 +43,7 @@ def decode(data: bytes, path: Path, warnings: list[str]) -> str:
         data, cp_isolation=["utf_8", "utf_16", "cp1252"], steps=1, chunk_size=0, preemptive_behaviour=False
     ).best()
     if match is None:
-        raise UsageError(f"{path}: is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
+        raise UsageError("is not text in UTF-8, UTF-16 or Windows-1252", "Save it as UTF-8", where=path)
     if match.encoding == "cp1252":  # nearly any bytes fit it
         advice = "If it is in another encoding, its text is garbled. Save it as UTF-8 (in Excel, as `CSV UTF-8`)"
         warnings.append(f"{path}: is not UTF-8, so it is read as Windows-1252. {advice}.")

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import AfterValidator
 
-from evalgate.base.cpu_limit import bounded_time
+from evalgate.base.time_limits import bounded_time
 
 if TYPE_CHECKING:
     from jsonpath_rfc9535 import JSONPathQuery
@@ -15,12 +15,19 @@ if TYPE_CHECKING:
 def _compiled(path: str) -> "JSONPathQuery":
     import jsonpath_rfc9535
 
-    # People write `choices[0].text` as often as `$.choices[0].text`.
-    rooted = path if path.startswith("$") else f"${'' if path.startswith(('[', '.')) else '.'}{path}"
     try:
-        return jsonpath_rfc9535.compile(rooted)
+        return jsonpath_rfc9535.compile(_with_root(path))
     except jsonpath_rfc9535.JSONPathError as error:
         raise ValueError(f"`{path}` is not a JSONPath such as `$.items[0].name`: {error}") from None
+
+
+def _with_root(path: str) -> str:
+    """People write `choices[0].text` as often as `$.choices[0].text`."""
+    if path.startswith("$"):
+        return path
+    if path.startswith(("[", ".")):
+        return f"${path}"
+    return f"$.{path}"
 
 
 def find(path: str, document: Any) -> list[Any]:

@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import Any, Literal
 
 from evalgate.base import limits
-from evalgate.base.errors import UsageError
-from evalgate.base.records import Selection, Shard
+from evalgate.base.errors import Problem, UsageError
+from evalgate.base.manifest import Selection, Shard
 
 DEFAULT_CONFIG = Path("evalgate.yml")
 DEFAULT_OUT = Path("evalgate-results")
+_LIVE_BASELINE_FLAGS = ("baseline-url", "baseline-agent", "baseline-ref")
 
 
 @dataclass(frozen=True)
@@ -24,9 +25,13 @@ class Flag:
 
 
 def _whole_number(least: int) -> Callable[[str], int]:
+    wanted = f"a whole number of at least {least}"
+    if least:
+        wanted += ", or nothing would run"
+
     def parse(text: str) -> int:
         if not re.fullmatch(r"[0-9]{1,9}", text) or int(text) < least:
-            raise ValueError(f"a whole number of at least {least}" + (", or nothing would run" if least else ""))
+            raise ValueError(wanted)
         return int(text)
 
     return parse
@@ -88,7 +93,7 @@ class Options:
     failed: bool | None = _switch("Run only the cases that failed or could not run in the output folder's last run.")
     strict: bool | None = _switch("Let soft checks fail the gate too.")
     concurrency: int | None = _one("N", "Cases in flight at once. Default: 8.", _whole_number(1))
-    timeout: float | None = _one("SECONDS", "The limit for one whole try. Default: 120.", _positive)
+    timeout: float | None = _one("SECONDS", "The limit for one whole attempt. Default: 120.", _positive)
     retries: int | None = _one("N", "Retries of a case that could not run. Default: 2.", _whole_number(0))
     repeats: int | None = _one("N", "Trials of each case. Default: 1.", _whole_number(1))
     deadline: float | None = _one("SECONDS", "The limit for the whole run. Default: 3600.", _positive)
@@ -99,9 +104,9 @@ class Options:
     judge_deployment: str | None = _one("NAME", "The Foundry model deployment that judges.")
     baseline_url: tuple[str, ...] = _many("URL", "Compare with the agent that is live at this URL.")
     baseline_agent: str | None = _one("NAME:VERSION", "Compare with this Foundry agent.")
-    baseline_ref: str | None = _one("REF", "Compare with the target as this git ref has it.")
+    baseline_ref: str | None = _one("REF", "Compare with the agent and evals as this git ref has them.")
     baseline: Path | None = _one(
-        "DIR", "Compare with an earlier run's output folder, or let it guide a live baseline.", Path
+        "DIR", "Compare with an earlier run's output folder, alone or beside a live baseline.", Path
     )
     shard: Shard | None = _one("I/N", "Run this share of the cases, for a later merge.", _shard)
     resume: bool | None = _switch("Keep the records in the output folder and run only what is missing.")
@@ -121,9 +126,12 @@ class Options:
 
     @property
     def selection(self) -> Selection:
-        filters, tags, targets = (sorted(set(each)) for each in (filter(None, self.filter), self.tag, self.target))
+        filters = {text for text in self.filter if text}
         return Selection(
-            filter="\n".join(filters) or None, tags=tuple(tags), targets=tuple(targets), failed=bool(self.failed)
+            filter="\n".join(sorted(filters)) or None,
+            tags=tuple(sorted(set(self.tag))),
+            targets=tuple(sorted(set(self.target))),
+            failed=bool(self.failed),
         )
 
 
@@ -135,30 +143,39 @@ def parse_options(given: Mapping[str, Sequence[str]], label: str) -> Options:
     values: dict[str, Any] = {}
     problems = []
     for name, texts in given.items():
-        flag = FLAGS[name]
-        try:
-            parsed = tuple(flag.parse(text.strip()) for text in texts)
-        except ValueError as wanted:
-            problems.append(f"{label.format(name)} is `{texts[-1]}`, but must be {wanted}.")
+        if not texts:
             continue
-        if parsed:
-            last = ",".join(texts) if name.endswith("agent") and all("=" in text for text in texts) else parsed[-1]
-            values[name.replace("-", "_")] = parsed if flag.shape == "many" else last
-    baselines = [label.format(name) for name in FLAGS if name.startswith("baseline-") and given.get(name)]
-    if len(baselines) > 1:
-        problems.append(f"{' and '.join(baselines)} each name a live baseline. Keep one.")
+        try:
+            values[name.replace("-", "_")] = _parse_flag(name, texts)
+        except ValueError as wanted:
+            problems.append(Problem(f"{label.format(name)} is `{texts[-1]}`, but must be {wanted}"))
     options = Options(**values)
+
+    baselines = [label.format(name) for name in _LIVE_BASELINE_FLAGS if given.get(name)]
+    if options.baseline_url and options.baseline_agent:
+        problems.append(Problem(f"{' and '.join(baselines[:2])} each name a live baseline", "Keep one"))
     if options.resume and options.baseline and options.baseline.resolve() == options.out_path.resolve():
-        problems.append(
-            f"{label.format('baseline')} names the output folder, so a resumed run would be compared with itself. "
-            f"Name the earlier run's folder, such as {options.out_path / 'previous' / '1'}."
-        )
+        cause = f"{label.format('baseline')} names the output folder, so a resumed run would be compared with itself"
+        advice = f"Name the earlier run's folder, such as {options.out_path / 'previous' / '1'}"
+        problems.append(Problem(cause, advice))
     if options.regrade and options.names_live_baseline:
-        problems.append(f"{label.format('regrade')} calls no agent, but {baselines[0]} would. Keep one.")
+        problems.append(Problem(f"{label.format('regrade')} calls no agent, but {baselines[0]} would", "Keep one"))
     if options.failed and options.resume:
-        problems.append(f"{label.format('failed')} starts a new run, and {label.format('resume')} does not. Keep one.")
+        cause = f"{label.format('failed')} starts a new run, and {label.format('resume')} does not"
+        problems.append(Problem(cause, "Keep one"))
     if options.repeats and options.repeats > limits.REPEATS:
-        problems.append(f"{label.format('repeats')} is above the limit of {limits.REPEATS:,}. Lower it.")
+        problems.append(Problem(f"{label.format('repeats')} is above the limit of {limits.REPEATS:,}", "Lower it"))
     if problems:
-        raise UsageError(*problems)
+        raise UsageError.of(problems)
     return options
+
+
+def _parse_flag(name: str, texts: Sequence[str]) -> object:
+    """The value of a flag that was given once or more. Raises ValueError, which says what is wanted."""
+    flag = FLAGS[name]
+    values = tuple(flag.parse(text.strip()) for text in texts)
+    if flag.shape == "many":
+        return values
+    if name.endswith("agent") and all("=" in text for text in texts):  # TARGET=AGENT, once for each target
+        return ",".join(texts)
+    return values[-1]

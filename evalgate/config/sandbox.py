@@ -15,11 +15,13 @@ class Sandbox(ImmutableSandboxedEnvironment):
     intercepted_binops = frozenset(["*", "**"])
 
     def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
-        sizes = [abs(side) if isinstance(side, int | float) else len(side) for side in (left, right)]
-        repeats = operator == "*" and not all(isinstance(side, int | float) for side in (left, right))
-        if repeats and sizes[0] * sizes[1] > limits.RENDERED_CHARACTERS:
-            raise SecurityError(f"the result is above the limit of {limits.RENDERED_CHARACTERS:,} characters")
-        if not repeats and (max(sizes) > 1e300 or (operator == "**" and sizes[1] > 1000)):
+        is_arithmetic = isinstance(left, int | float) and isinstance(right, int | float)
+        left_size = _size(left)
+        right_size = _size(right)
+        if operator == "*" and not is_arithmetic:  # it repeats a text or a list
+            if left_size * right_size > limits.RENDERED_CHARACTERS:
+                raise SecurityError(f"the result is above the limit of {limits.RENDERED_CHARACTERS:,} characters")
+        elif max(left_size, right_size) > 1e300 or (operator == "**" and right_size > 1000):
             raise SecurityError("the number is too large")
         return super().call_binop(context, operator, left, right)
 
@@ -28,3 +30,9 @@ class Sandbox(ImmutableSandboxedEnvironment):
         if isinstance(obj, Mapping) and attribute in obj:
             return obj[attribute]
         return super().getattr(obj, attribute)
+
+
+def _size(operand: Any) -> float:
+    if isinstance(operand, int | float):
+        return abs(operand)
+    return len(operand)

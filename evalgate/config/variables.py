@@ -5,11 +5,10 @@ import re
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import reduce
-from operator import getitem
 from typing import Any
 from urllib.parse import parse_qsl, quote, urlsplit
 
+from evalgate.base.errors import Problem
 from evalgate.base.redaction import Redactor
 from evalgate.config.yaml_source import Document, Location
 
@@ -23,7 +22,7 @@ _CREDENTIAL_NAME = re.compile(
     r"|\b(?:sig|pat|jwt)\b|^code$"
 )
 _KEY_OF_A_SETTING = re.compile(r"(?:model|prompt|template|variant|version|flag|config|experiment|index|route)-?key\b")
-_ONE_REQUESTS_OWN = re.compile(r"(?:request|correlation|trace)[-_]?id|traceparent", re.IGNORECASE)
+_PER_REQUEST_ID = re.compile(r"(?:request|correlation|trace)[-_]?id|traceparent", re.IGNORECASE)
 
 
 def names_a_credential(name: str) -> bool:
@@ -32,7 +31,7 @@ def names_a_credential(name: str) -> bool:
 
 
 def hide_secrets_in(url: str, redactor: Redactor) -> None:
-    """For a URL that was not put together from variables, so only its parts' names tell."""
+    """Redacts the secrets of a URL that was not put together from variables, so only its parts' names tell."""
     redactor.add_credentials_in(url)
     for name, value in parse_qsl(urlsplit(url).query.replace("+", "%2B")):
         if _SECRET_NAME.search(name) or len(value) >= 20:
@@ -41,89 +40,124 @@ def hide_secrets_in(url: str, redactor: Redactor) -> None:
 
 @dataclass
 class Expansion:
+    """Expands the variables of one config, and gathers its problems and secrets on the way."""
+
     document: Document
     environ: Mapping[str, str]
     redactor: Redactor
     unneeded: Collection[str] = ()  # the sections whose variables may be unset
-    problems: list[str] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
     secrets_at: list[Location] = field(default_factory=list)
     credentials: Redactor = field(default_factory=Redactor)  # they may be rotated within one run
     _settings: list[tuple[Location, str]] = field(default_factory=list)  # the values of the other variables
 
     def settings_under(self, section: Location) -> list[tuple[Location, str]]:
-        return [(at, value) for at, value in self._settings if at[: len(section)] == section]
+        return [(location, value) for location, value in self._settings if location[: len(section)] == section]
 
     def expand(self, value: Any, location: Location) -> Any:
         if isinstance(value, dict):
             return {key: self.expand(item, (*location, key)) for key, item in value.items()}
         if isinstance(value, list):
             return [self.expand(item, (*location, index)) for index, item in enumerate(value)]
-        if not isinstance(value, str):
-            return value
-        expanded = _VARIABLE.sub(lambda match: self._substitute(match, location), value)
-        unset = any(self._is_unset(*match.groups()) for match in _VARIABLE.finditer(value))
-        named_as_secret = "headers" in location and _SECRET_NAME.search(str(location[-1]))
+        if isinstance(value, str):
+            return self._expand_text(value, location)
+        return value
+
+    def _expand_text(self, text: str, location: Location) -> str | None:
+        expanded = _VARIABLE.sub(lambda match: self._substitute(match, location), text)
         # An unset variable stays as it was written, and the message about it must be able to name it.
-        if (named_as_secret or location[-1] in ("api_key", "token", "client_secret")) and not unset:
+        has_unset = any(self._is_unset(*match.groups()) for match in _VARIABLE.finditer(text))
+        if _holds_a_secret(location) and not has_unset:
             self._hide(expanded, location)
-        if value and not expanded and not {"headers", "body", "env"}.intersection(location):
+        if text and not expanded and not _is_under(location, "headers", "body", "env"):
             return None  # `${OPTIONAL:-}`
-        if location[-1] == "url" and not unset:
-            with suppress(ValueError):  # validation names a URL that is none
+        if location[-1] == "url" and not has_unset:
+            with suppress(ValueError):  # validation reports a URL that cannot be parsed
                 hide_secrets_in(expanded, self.redactor)
-        return type(value)(expanded)
+        return type(text)(expanded)  # an unquoted scalar stays a `Plain`
 
     def _is_unset(self, name: str | None, default: str | None) -> bool:
         return name is not None and default is None and not self.environ.get(name, "").strip()
 
     def _substitute(self, match: re.Match[str], location: Location) -> str:
-        name, default = match.groups()
         if match[0] == "$${":
             return "${"
+        name, default = match.groups()
         value = self.environ.get(name or "", "")
-        if not value.strip():
-            if default is None and location[0] not in self.unneeded:
-                self.problems.append(f"{self.document.where(location)}: {_unset(name, match.string)}")
-            return match[0] if default is None else default
-        before, after = match.string[: match.start()], match.string[match.end() :]
+        if value.strip():
+            before = match.string[: match.start()]
+            after = match.string[match.end() :]
+            return self._insert(name, value, location, before, after)
+        if default is not None:
+            return default
+        if location[0] not in self.unneeded:
+            self.problems.append(_why_unexpanded(name, match.string, self.document.where(location)))
+        return match[0]
+
+    def _insert(self, name: str, value: str, location: Location, before: str, after: str) -> str:
+        """A variable's value, escaped to stand between `before` and `after`. Notes it as a secret or a setting."""
         in_url = location[-1] in ("url", "path", "endpoint")
         in_query = in_url and "?" in before
-        signs_in = in_url and "@" in after.partition("/")[0]
+        in_userinfo = in_url and "@" in after.partition("/")[0]
+        in_request = _is_under(location, "headers", "body")
+        key = str(location[-1])
+        if in_query:
+            key = re.split("[?&]", before)[-1].partition("=")[0]
+
         follows_scheme = before.lower() in ("bearer ", "basic ", "token ")
-        key = re.split("[?&]", before)[-1].partition("=")[0] if in_query else str(location[-1])
-        named = names_a_credential(name) or names_a_credential(key)
-        if signs_in or follows_scheme or named:
+        if in_userinfo or follows_scheme or names_a_credential(name) or names_a_credential(key):
             self.credentials.add(value)
-        elif (in_query or {"headers", "body"}.intersection(location)) and not _ONE_REQUESTS_OWN.search(key):
+        elif (in_query or in_request) and not _PER_REQUEST_ID.search(key):
             self._settings.append((location, value))
-        if in_query or signs_in:
+
+        if in_query or in_userinfo:
             self._hide(value, location)
-            return value.strip() if before.endswith(("?", "&")) else quote(value.strip(), safe="%")
-        in_command = {"env", "command"}.intersection(location) and _SECRET_NAME.search(name)
-        if "headers" in location or "body" in location or in_command:
+            if before.endswith(("?", "&")):  # it holds whole parameters, with their `=` and `&`
+                return value.strip()
+            return quote(value.strip(), safe="%")
+        if in_request or (_is_under(location, "env", "command") and _SECRET_NAME.search(name)):
             self._hide(value, location)
         # A variable's value must not become part of a template.
-        would_render = re.search(r"\{[{%]", value) and self._is_template(location)
-        return f"{{{{ {json.dumps(value)} }}}}" if would_render else value
+        if re.search(r"\{[{%]", value) and self._is_rendered(location):
+            return "{{ " + json.dumps(value) + " }}"
+        return value
 
-    def _is_template(self, location: Location) -> bool:
+    def _is_rendered(self, location: Location) -> bool:
+        """Whether the value at this location is a template, as parts of an `http` target are."""
         depth = 1 if location[0] == "target" else 2
-        if location[depth : depth + 1] not in (("path",), ("headers",), ("body",), ("open",), ("poll",)):
+        if len(location) <= depth or location[depth] not in ("path", "headers", "body", "open", "poll"):
             return False
-        block = reduce(getitem, location[:depth], self.document.value)
-        return isinstance(block, dict) and block.get("protocol") == "http"
+        target = self.document.value
+        for part in location[:depth]:
+            target = target[part]
+        return isinstance(target, dict) and target.get("protocol") == "http"
 
     def _hide(self, secret: str, location: Location) -> None:
-        cookies = re.findall(r"=([^;]{8,})", secret) if str(location[-1]).lower() == "cookie" else ()
-        for each in (secret, *cookies):  # a server echoes a cookie without its name
-            self.redactor.add(each)
+        self.redactor.add(secret)
+        if str(location[-1]).lower() == "cookie":  # a server echoes a cookie without its name
+            for cookie in re.findall(r"=([^;]{8,})", secret):
+                self.redactor.add(cookie)
         self.secrets_at.append(location)
 
 
-def _unset(name: str | None, text: str) -> str:
-    if name is None and "${{" in text:
-        return "`${{ }}` works only in a workflow. Pass the value under the step's `env:`, and write `${NAME}` here."
-    if name is None:
-        return "`${` starts no variable here. Write `${NAME}`, or `$${` for the characters themselves."
-    advice = f"Set it (in a workflow, under the step's `env:`), or write `${{{name}:-default}}`"
-    return f"`${{{name}}}` is unset or empty. {advice}."
+def _is_under(location: Location, *keys: str) -> bool:
+    return any(key in location for key in keys)
+
+
+def _holds_a_secret(location: Location) -> bool:
+    """Whether the key's name alone shows that its value is a secret."""
+    key = location[-1]
+    if key in ("api_key", "token", "client_secret"):
+        return True
+    return "headers" in location and bool(_SECRET_NAME.search(str(key)))
+
+
+def _why_unexpanded(name: str | None, text: str, where: str) -> Problem:
+    """`name` is None where `${` starts no variable."""
+    if name is not None:
+        advice = f"Set it (in a workflow, under the step's `env:`), or write `${{{name}:-default}}`"
+        return Problem(f"`${{{name}}}` is unset or empty", advice, where)
+    if "${{" in text:
+        advice = "Pass the value under the step's `env:`, and write `${NAME}` here"
+        return Problem("`${{ }}` works only in a workflow", advice, where)
+    return Problem("`${` starts no variable here", "Write `${NAME}`, or `$${` for the characters themselves", where)

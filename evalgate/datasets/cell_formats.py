@@ -4,7 +4,7 @@ import calendar
 import re
 from datetime import date, datetime, time, timedelta
 from decimal import ROUND_HALF_UP, Context, Decimal
-from functools import lru_cache, partial
+from functools import lru_cache
 
 from openpyxl.utils.escape import unescape
 
@@ -12,6 +12,9 @@ _TOKEN = re.compile(
     r'"[^"]*"|\[[^\]]*\]|[\\_*].|general|am/pm|y+|m+|d+|h+|s+(?:\.0+)?|[0#?.][0#?,.]*(?:e[-+]0+)?|.', re.I
 )
 _DIGITS = re.compile(r"([0#?,]*?)(?:\.([0#?]*))?(,*)(?:([eE])[-+](0+))?")
+_TIME_UNIT = re.compile(r"\[?[ymdhs]+(\]|\.|$)")
+_SYSTEM_FORMATS = {"general", "[$-f800]", "[$-f400]", "[$-x-sysdate]", "[$-x-systime]"}
+_SECONDS_IN = {"h": 3600, "m": 60, "s": 1}
 _EXACT = Context(prec=700, rounding=ROUND_HALF_UP)
 # The built-in formats, as openpyxl spells them, that each computer shows in its own way.
 _LOCAL_DATES = {"mm-dd-yy": "yyyy-mm-dd", "m/d/yy h:mm": "yyyy-mm-dd hh:mm"}
@@ -25,18 +28,18 @@ def displayed(value: object, number_format: str) -> tuple[str, str | None]:
         return str(value).upper(), None
     if isinstance(value, date | time | timedelta):
         if number_format in _LOCAL_DATES:
-            return _moment(value, _sections(_LOCAL_DATES[number_format])[0]), _LOCAL_DATE
+            return _format_moment(value, _sections(_LOCAL_DATES[number_format])[0]), _LOCAL_DATE
         try:
-            return _moment(value, _sections(number_format)[0]), None
+            return _format_moment(value, _sections(number_format)[0]), None
         except ValueError:
             return str(value), _UNKNOWN
     if not isinstance(value, int | float):
         return unescape(str(value)).replace("\r\n", "\n"), None
     number = Decimal(f"{value:.15g}")  # as many digits as a spreadsheet keeps
     try:
-        return _number(number, _sections(number_format)), None
+        return _format_number(number, _sections(number_format)), None
     except ValueError:
-        return _general(number), _UNKNOWN
+        return _format_general(number), _UNKNOWN
 
 
 @lru_cache(maxsize=256)
@@ -52,99 +55,163 @@ def _sections(number_format: str) -> list[list[str]]:
 
 
 def _literal(token: str) -> str:
-    if token[0] in '"\\':
-        return token[1:].removesuffix('"') if token[0] == '"' else token[1:]
+    """What a token shows that is no placeholder."""
+    if token[0] == '"':
+        return token[1:].removesuffix('"')
+    if token[0] == "\\":
+        return token[1:]
     if token.startswith("[$"):  # a currency and its locale
         return token[2:-1].partition("-")[0]
     if token.startswith(("[<", "[>", "[=")):
         raise ValueError("a condition")
-    return "" if token[0] in "[_*" else token  # colours and padding
+    if token[0] in "[_*":  # colours and padding
+        return ""
+    return token
 
 
-def _general(number: Decimal) -> str:
-    return f"{number:f}" if -10 < number.adjusted() < 21 else f"{number:E}"
+def _format_general(number: Decimal) -> str:
+    if -10 < number.adjusted() < 21:
+        return f"{number:f}"
+    return f"{number:E}"
 
 
-def _number(number: Decimal, sections: list[list[str]]) -> str:
-    index = 1 if number < 0 and len(sections) > 1 else 2 if number == 0 and len(sections) > 2 else 0
-    tokens = sections[index]
+def _format_number(number: Decimal, sections: list[list[str]]) -> str:
+    has_negative_section = len(sections) > 1
+    if number < 0 and has_negative_section:
+        tokens = sections[1]
+    elif number == 0 and len(sections) > 2:
+        tokens = sections[2]
+    else:
+        tokens = sections[0]
     size = abs(number) * 100 ** tokens.count("%")
     patterns = [token for token in tokens if token[0] in "0#?."]
     if "/" in tokens and any("?" in pattern for pattern in patterns):
         raise ValueError("a fraction")
-    parts = iter(_grouped(size, patterns) if len(patterns) > 1 else [_digits(size, each) for each in patterns])
-    text = "".join(
-        next(parts) if token in patterns else _general(size) if token.lower() in ("general", "@") else _literal(token)
-        for token in tokens
-    ).strip()
-    return f"-{text}" if number < 0 and index == 0 and re.search("[1-9]", text) else text
+
+    digit_groups = iter(_fill_patterns(size, patterns))
+    parts = []
+    for token in tokens:
+        if token in patterns:
+            parts.append(next(digit_groups))
+        elif token.lower() in ("general", "@"):
+            parts.append(_format_general(size))
+        else:
+            parts.append(_literal(token))
+    text = "".join(parts).strip()
+    if number < 0 and not has_negative_section and re.search("[1-9]", text):  # never "-0.00"
+        return f"-{text}"
+    return text
 
 
-def _digits(size: Decimal, pattern: str) -> str:
-    if not (match := _DIGITS.fullmatch(pattern)):
-        raise ValueError("not a pattern of digits")
-    whole, decimals, thousands, letter, exponent = match.groups("")
-    size = size.scaleb(-3 * len(thousands))
-    power = ""
-    if letter:
-        if len(whole) != 1:
-            raise ValueError("engineering notation")
-        shift = Context(len(decimals) + 1, ROUND_HALF_UP).plus(size).adjusted() if size else 0
-        size, power = size.scaleb(-shift), f"{letter}{shift:+0{len(exponent) + 1}}"
-    before, _, after = f"{size.quantize(Decimal(1).scaleb(-len(decimals)), context=_EXACT):f}".partition(".")
-    before = before.lstrip("0").zfill(whole.count("0"))
-    if "," in whole:
-        before = re.sub(r"(?<=\d)(?=(\d{3})+$)", ",", before)
-    after = after.rstrip("0").ljust(decimals.count("0"), "0")
-    return f"{before}{'.' if '.' in pattern else ''}{after}{power}"
-
-
-def _grouped(size: Decimal, patterns: list[str]) -> list[str]:
-    """For a format such as 000-00-0000, whose places are filled from the right."""
-    if "".join(patterns).strip("0#"):
+def _fill_patterns(size: Decimal, patterns: list[str]) -> list[str]:
+    """The digits for each pattern. A format such as 000-00-0000 has several, which are filled from the right."""
+    if not patterns:
+        return []
+    joined_pattern = "".join(patterns)
+    if len(patterns) > 1 and joined_pattern.strip("0#"):
         raise ValueError("more than places for digits")
-    rest, parts = _digits(size, "".join(patterns)), []
+    digits = _format_digits(size, joined_pattern)
+    groups = []
     for pattern in reversed(patterns[1:]):
-        rest, part = rest[: -len(pattern)], rest[-len(pattern) :]
-        parts.append(part)
-    return [rest, *reversed(parts)]
+        groups.append(digits[-len(pattern) :])
+        digits = digits[: -len(pattern)]
+    return [digits, *reversed(groups)]
 
 
-def _moment(value: date | time | timedelta, tokens: list[str]) -> str:
+def _format_digits(size: Decimal, pattern: str) -> str:
+    """For a pattern such as `#,##0.00` or `0.0E+00`."""
+    match = _DIGITS.fullmatch(pattern)
+    if not match:
+        raise ValueError("not a pattern of digits")
+    whole_places, decimal_places, trailing_commas, exponent_letter, exponent_places = match.groups("")
+    size = size.scaleb(-3 * len(trailing_commas))  # each divides by a thousand
+
+    exponent = ""
+    if exponent_letter:
+        if len(whole_places) != 1:
+            raise ValueError("engineering notation")
+        power = 0
+        if size:
+            power = Context(len(decimal_places) + 1, ROUND_HALF_UP).plus(size).adjusted()
+        size = size.scaleb(-power)
+        exponent = f"{exponent_letter}{power:+0{len(exponent_places) + 1}}"
+
+    rounded = size.quantize(Decimal(1).scaleb(-len(decimal_places)), context=_EXACT)
+    whole, _, decimals = f"{rounded:f}".partition(".")
+    whole = whole.lstrip("0").zfill(whole_places.count("0"))
+    if "," in whole_places:
+        whole = re.sub(r"(?<=\d)(?=(\d{3})+$)", ",", whole)
+    decimals = decimals.rstrip("0").ljust(decimal_places.count("0"), "0")
+    point = "." if "." in pattern else ""
+    return f"{whole}{point}{decimals}{exponent}"
+
+
+def _format_moment(value: date | time | timedelta, tokens: list[str]) -> str:
     codes = [token.lower() for token in tokens]
-    if "general" in codes or {"[$-f800]", "[$-f400]", "[$-x-sysdate]", "[$-x-systime]"} & set(codes):
+    if _SYSTEM_FORMATS.intersection(codes):
         raise ValueError("the computer's own format")
+    moment = _as_datetime(value)
+    minute_indexes = _minute_indexes(codes)
+    twelve_hours = "am/pm" in codes
+    parts = []
+    for index, token in enumerate(tokens):
+        parts.append(_format_field(moment, token, is_minute=index in minute_indexes, twelve_hours=twelve_hours))
+    return "".join(parts).strip()
+
+
+def _as_datetime(value: date | time | timedelta) -> datetime:
     if isinstance(value, timedelta):
         if value < timedelta():
             raise ValueError("a negative time")
-        moment = datetime.min + value
-    elif isinstance(value, time):
-        moment = datetime.combine(date.min, value)
-    else:
-        moment = value if isinstance(value, datetime) else datetime.combine(value, time())
-    is_unit = re.compile(r"\[?[ymdhs]+(\]|\.|$)").match
-    units = [(index, code.lstrip("[")[0]) for index, code in enumerate(codes) if is_unit(code)]
-    order = "".join(unit for _, unit in units)
-    minutes = {units[match.start()][0] for match in re.finditer("(?<=h)m|m(?=s)", order)}  # elsewhere `m` is the month
-    show = partial(_field, moment, half_days="am/pm" in codes)
-    return "".join(show(token, is_minute=index in minutes) for index, token in enumerate(tokens)).strip()
+        return datetime.min + value
+    if isinstance(value, time):
+        return datetime.combine(date.min, value)
+    if isinstance(value, datetime):
+        return value
+    return datetime.combine(value, time())
 
 
-def _field(moment: datetime, token: str, *, is_minute: bool, half_days: bool) -> str:
-    code, _, decimals = token.lower().partition(".")
+def _minute_indexes(codes: list[str]) -> set[int]:
+    """Where `m` means minutes: after hours, or before seconds. Elsewhere it is the month."""
+    unit_indexes = [index for index, code in enumerate(codes) if _TIME_UNIT.match(code)]
+    units = "".join(codes[index].lstrip("[")[0] for index in unit_indexes)  # such as "ymdhms"
+    return {unit_indexes[match.start()] for match in re.finditer("(?<=h)m|m(?=s)", units)}
+
+
+def _format_field(moment: datetime, token: str, *, is_minute: bool, twelve_hours: bool) -> str:
+    code, _, decimal_places = token.lower().partition(".")
     if code == "am/pm":
         return "AM" if moment.hour < 12 else "PM"
     if re.fullmatch(r"\[(h+|m+|s+)\]", code):  # time elapsed
         seconds = int((moment - datetime.min).total_seconds())
-        return str(seconds // {"h": 3600, "m": 60, "s": 1}[code[1]]).zfill(len(code) - 2)
+        return str(seconds // _SECONDS_IN[code[1]]).zfill(len(code) - 2)
     if not code or code[0] not in "ymdhs":
         return _literal(token)
-    if code[0] == "y":
-        return f"{moment.year:04}"[-2 if len(code) <= 2 else 0 :]
-    if len(code) > 2 and code[0] in "md":
-        name = calendar.month_name[moment.month] if code[0] == "m" else calendar.day_name[moment.weekday()]
-        return name[: {3: 3, 5: 1}.get(len(code))]
-    hour = (moment.hour % 12 or 12) if half_days else moment.hour
-    numbers = {"m": moment.minute if is_minute else moment.month, "d": moment.day, "h": hour, "s": moment.second}
-    number = numbers[code[0]]
-    return str(number).zfill(len(code)) + f".{moment.microsecond:06}"[: len(decimals) + 1 if decimals else 0]
+
+    unit = code[0]
+    if unit == "y":
+        year = f"{moment.year:04}"
+        return year[-2:] if len(code) <= 2 else year
+    if unit == "m" and len(code) > 2:
+        return _abbreviate(calendar.month_name[moment.month], code)
+    if unit == "d" and len(code) > 2:
+        return _abbreviate(calendar.day_name[moment.weekday()], code)
+
+    numbers = {"m": moment.month, "d": moment.day, "h": moment.hour, "s": moment.second}
+    if is_minute:
+        numbers["m"] = moment.minute
+    if twelve_hours:
+        numbers["h"] = moment.hour % 12 or 12
+    text = str(numbers[unit]).zfill(len(code))
+    if decimal_places:
+        text += "." + f"{moment.microsecond:06}"[: len(decimal_places)]
+    return text
+
+
+def _abbreviate(name: str, code: str) -> str:
+    """`mmm` shows "Jan", `mmmm` "January" and `mmmmm` "J"."""
+    if len(code) == 3:
+        return name[:3]
+    if len(code) == 5:
+        return name[:1]
+    return name

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field, model_validator
 from evalgate.config.file_model import Count, FileModel, Name, short_for
 
 
-def _a_table(name: str) -> str:
+def _check_table_name(name: str) -> str:
     """The name goes into SQL as it is."""
     if not re.fullmatch(r"\w+\.\w+\.\w+", name, re.ASCII):
         raise ValueError(f"`{name}` is not a table's name. Write catalog.schema.table, in letters, digits and `_`")
@@ -18,7 +18,7 @@ def _a_table(name: str) -> str:
 class DatasetConfig(FileModel):
     path: Name | None = Field(None, description="A JSONL, JSON, CSV, TSV, YAML or .xlsx file.")
     sheet: Name | None = Field(None, description="The sheet of a workbook. Default: the first.")
-    table: Annotated[str, AfterValidator(_a_table)] | None = Field(
+    table: Annotated[str, AfterValidator(_check_table_name)] | None = Field(
         None, description="A Unity Catalog table: catalog.schema.table."
     )
     warehouse: Name | None = Field(None, description="The SQL warehouse's id. Default: DATABRICKS_WAREHOUSE_ID.")

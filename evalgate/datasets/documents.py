@@ -3,6 +3,7 @@
 import json
 import math
 import re
+import sys
 from collections.abc import Generator, Iterator
 from pathlib import Path
 from typing import Any
@@ -12,27 +13,25 @@ from evalgate.base.errors import UsageError
 from evalgate.base.json_values import SpelledFloat, parse_json
 from evalgate.base.text import listed
 from evalgate.config.file_model import typed
-from evalgate.config.yaml_source import parse_yaml
+from evalgate.config.yaml_source import Location, parse_yaml
 from evalgate.datasets.promptfoo import RUN_PROMPTFOO
 from evalgate.datasets.rows import Row, RowProblems
 
 _LIST_KEYS = ("data", "tests")  # Foundry's and promptfoo's
 # Between rows nothing can be misread, so spare commas, comments and the marks of joined files may stand there.
 _GAP = re.compile(r"(?:[\s,\ufeff\x1a]+|(?://|#).*|/\*(?s:.*?)\*/)*+")
-_NOT_A_MAPPING = 'a row must be a mapping of columns, as in {"input": "Hello"}. Wrap this value in one.'
-_HINTS = (  # by what stands where the parser stopped
+_HINTS = (
     (r"['‘’“”]", "Use straight double quotes"),
     (r",?\s*[\]}]", "Look for a comma too many, or a bracket too few"),
     (r"//|/\*|#", "Remove the comment"),
     (r"True|False|None", "Write true, false and null, as `json.dumps` does"),
     (r"\\", "Write a backslash as `\\\\`"),
     (r"\s*\Z", "The file ends too early; close its brackets"),
-    (r"", 'Look for a missing comma, quote or bracket, and write a quote inside a text as `\\"`'),
 )
 
 
-def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    mapping = dict(pairs)
+def _without_repeated_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    mapping = {sys.intern(key): value for key, value in pairs}  # or each row would have its own copies
     if len(mapping) < len(pairs):
         seen: set[str] = set()
         for key, _ in pairs:
@@ -42,7 +41,7 @@ def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return mapping
 
 
-def _finite(spelling: str) -> float | None:
+def _finite_number(spelling: str) -> float | None:
     if spelling == "NaN":  # an empty cell that went through pandas
         return None
     number = SpelledFloat(spelling)
@@ -51,61 +50,92 @@ def _finite(spelling: str) -> float | None:
     return number
 
 
-DECODER = json.JSONDecoder(object_pairs_hook=_unique, parse_float=_finite, parse_constant=_finite, strict=False)
+DECODER = json.JSONDecoder(
+    object_pairs_hook=_without_repeated_keys, parse_float=_finite_number, parse_constant=_finite_number, strict=False
+)
 
 
 def json_rows(text: str, problems: RowProblems, *, one_a_line: bool) -> Iterator[Row]:
     """Objects one after another, in a list, or in a list under `data`, whatever the file's name promises."""
-    line, counted_to = 1, 0
+    line = 1
+    counted_to = 0
     for start, value in _Scanner(text, problems).rows(one_a_line):
         line += text.count("\n", counted_to, start)
         counted_to = start
-        yield from _row(value, line, problems)
+        if row := _as_row(value, line, problems):
+            yield row
 
 
 def yaml_rows(text: str, path: Path, problems: RowProblems) -> Iterator[Row]:
     document = parse_yaml(text, path, quoting=False)
     problems.remarks += document.warnings
-    value = document.value
-    key = _list_key(value, problems)
-    rows = value[key] if key else value
-    if not isinstance(rows, list | None):
-        raise problems.fatal("holds no list of rows. Start each row with `-`, at the top or under `data:`.")
-    for index, row in enumerate(rows or ()):
-        yield from _row(typed(row), document.line((key, index) if key else (index,)), problems)
+    values = document.value
+    location: Location = ()
+    if key := _list_key(values, problems):
+        values = values[key]
+        location = (key,)
+    if values is None:
+        return
+    if not isinstance(values, list):
+        raise problems.fatal("holds no list of rows", "Start each row with `-`, at the top or under `data:`")
+    for index, value in enumerate(values):
+        if row := _as_row(typed(value), document.line((*location, index)), problems):
+            yield row
 
 
 def _list_key(value: Any, problems: RowProblems) -> str | None:
+    """The key that holds the rows, if the file's top value is a mapping around them."""
     if not isinstance(value, dict):
         return None
     if value.get("defaultTest"):
-        raise problems.fatal(
-            f"promptfoo's `defaultTest` is not read. Move it under the eval's `assert`. {RUN_PROMPTFOO}"
-        )
+        advice = f"Move it under the eval's `assert`. {RUN_PROMPTFOO}"
+        raise problems.fatal("promptfoo's `defaultTest` is not read", advice)
     if value.get("scenarios"):
-        raise problems.fatal(f"promptfoo's `scenarios` are not read, so their tests would not run. {RUN_PROMPTFOO}")
+        raise problems.fatal("promptfoo's `scenarios` are not read, so their tests would not run", RUN_PROMPTFOO)
     unread = [key for key in value if key not in ("tests", "description", "$schema") and value[key]]
     if unread and isinstance(value.get("tests"), list):
         problems.remarks.append(f"{problems.source}: only its `tests` are read, and not {listed(unread[:10])}.")
-    return next((key for key in _LIST_KEYS if isinstance(value.get(key), list)), None)
+    for key in _LIST_KEYS:
+        if isinstance(value.get(key), list):
+            return key
+    return None
+
+
+def _holds_columns(value: Any) -> bool:
+    """Whether this is a table by columns, as pandas and Hugging Face's `to_dict` write one."""
+    if not isinstance(value, dict) or not value:
+        return False
+    return all(_is_column(item) for item in value.values())
 
 
 def _is_column(value: Any) -> bool:
-    """As pandas and Hugging Face's `to_dict` write one."""
     if isinstance(value, list):
         return not any(isinstance(item, dict) for item in value)
-    return isinstance(value, dict) and all(map(str.isdigit, value))
+    return isinstance(value, dict) and all(key.isdigit() for key in value)
 
 
-def _row(value: Any, number: int, problems: RowProblems) -> Iterator[Row]:
-    if isinstance(value, dict):
-        # OpenAI's and Foundry's evals wrap each row, and may keep a recorded reply beside it.
-        if isinstance(value.get("item"), dict) and value.keys() <= {"item", "sample"}:
-            value = value | value["item"]
-        if value:
-            yield Row(value, number)
-    elif value is not None:
-        problems.refuse(number, _NOT_A_MAPPING)
+def _as_row(value: Any, number: int, problems: RowProblems) -> Row | None:
+    """None for a value that is empty, or that is refused."""
+    if value is None:
+        return None
+    if not isinstance(value, dict):
+        cause = 'a row must be a mapping of columns, as in {"input": "Hello"}'
+        problems.refuse(number, cause, "Wrap this value in one")
+        return None
+    if not value:
+        return None
+    # OpenAI's and Foundry's evals wrap each row, and may keep a recorded reply beside it.
+    if isinstance(value.get("item"), dict) and value.keys() <= {"item", "sample"}:
+        value = value | value["item"]
+    return Row(value, number)
+
+
+def _hint(text: str, position: int) -> str:
+    """Advice on invalid JSON, by what stands where the parser stopped."""
+    for pattern, hint in _HINTS:
+        if re.compile(pattern).match(text, position):
+            return hint
+    return 'Look for a missing comma, quote or bracket, and write a quote inside a text as `\\"`'
 
 
 class _Scanner:
@@ -116,22 +146,26 @@ class _Scanner:
         self._problems = problems
 
     def rows(self, one_a_line: bool) -> Iterator[tuple[int, Any]]:
+        """Each row's position in the text, and its value."""
         at = self._skip(0)
         while at < len(self._text):
             if self._text[at] == "[":
                 end = yield from self._items(at)
             else:
                 value, end = self._value(at)
-                if not one_a_line and (key := _list_key(value, self._problems)):
+                if one_a_line:
+                    yield at, value
+                elif key := _list_key(value, self._problems):
                     yield from self._items(self._member(at, key))
-                elif not one_a_line and isinstance(value, dict) and value and all(map(_is_column, value.values())):
+                elif _holds_columns(value):
                     advice = 'Save a list of rows instead; in pandas, with `orient="records"`'
-                    raise self._error(at, f"this holds whole columns, not rows. {advice}.")
+                    raise self._error(at, "this holds whole columns, not rows", advice)
                 else:
                     yield at, value
             at = self._skip(end)
 
     def _items(self, start: int) -> Generator[tuple[int, Any], None, int]:
+        """Yields the position and value of each item of the list at `start`. Returns where the list ends."""
         at = self._skip(start + 1)
         while not self._text.startswith("]", at):
             value, end = self._value(at)
@@ -154,21 +188,22 @@ class _Scanner:
         return gap.end() if gap else at
 
     def _value(self, at: int) -> tuple[Any, int]:
+        """The value that starts here, and where it ends."""
         text = self._text
         try:
             value, end = DECODER.raw_decode(text, at)
             if end - at > 2 * limits.NESTING and text.count("[", at, end) + text.count("{", at, end) > limits.NESTING:
                 parse_json(text[at:end], DECODER)  # for its limit on nesting
         except json.JSONDecodeError as error:
-            hint = next(hint for pattern, hint in _HINTS if re.compile(pattern).match(text, error.pos))
             cause = f"{error.msg.removesuffix(' at')} at line {error.lineno}, column {error.colno}"
-            raise self._error(at, f"this is not valid JSON: {cause}. {hint}.") from None
+            raise self._error(at, f"this is not valid JSON: {cause}", _hint(text, error.pos)) from None
         except RecursionError:
             cause = f"this is nested deeper than the limit of {limits.NESTING} levels"
-            raise self._error(at, f"{cause}. Flatten it.") from None
+            raise self._error(at, cause, "Flatten it") from None
         except ValueError as error:
-            raise self._error(at, f"this cannot be read: {str(error).partition(';')[0]}. Correct that.") from None
+            cause = str(error).partition(";")[0]  # without Python's advice on a number of too many digits
+            raise self._error(at, f"this cannot be read: {cause}", "Correct that") from None
         return value, end
 
-    def _error(self, at: int, message: str) -> UsageError:
-        return self._problems.fatal(message, self._text.count("\n", 0, at) + 1)
+    def _error(self, at: int, cause: str, advice: str) -> UsageError:
+        return self._problems.fatal(cause, advice, line=self._text.count("\n", 0, at) + 1)

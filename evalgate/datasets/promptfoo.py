@@ -8,24 +8,30 @@ from typing import Any
 from evalgate.base.json_values import as_text, is_blank, parse_json
 from evalgate.checks.assertion import Assertion
 from evalgate.checks.catalog import CHECK_TYPES
-from evalgate.checks.grading import prepare
+from evalgate.checks.evaluation import prepare
 from evalgate.config.columns import column_key
 from evalgate.datasets.prompts import INPUT_COLUMNS
 from evalgate.datasets.rows import Row, RowProblems
 
-_OURS = {
-    "equals": ("equals",),
-    "contains": ("contains", "icontains"),
-    "contains_any": ("contains-any", "icontains-any"),
-    "contains_all": ("contains-all", "icontains-all"),
-    "matches": ("regex", "starts-with"),
-    "json_schema": ("is-json",),
-    "max_latency_s": ("latency",),
-    "max_cost_usd": ("cost",),
-    "closed_qa": ("llm-rubric", "grade", "model-graded-closedqa"),
-    "factuality": ("factuality", "model-graded-factuality"),
+_CHECKS = {  # from promptfoo's type of assertion to our check
+    "equals": "equals",
+    "contains": "contains",
+    "icontains": "contains",
+    "contains-any": "contains_any",
+    "icontains-any": "contains_any",
+    "contains-all": "contains_all",
+    "icontains-all": "contains_all",
+    "regex": "matches",
+    "starts-with": "matches",
+    "is-json": "json_schema",
+    "latency": "max_latency_s",
+    "cost": "max_cost_usd",
+    "llm-rubric": "closed_qa",
+    "grade": "closed_qa",
+    "model-graded-closedqa": "closed_qa",
+    "factuality": "factuality",
+    "model-graded-factuality": "factuality",
 }
-_CHECKS = {theirs: ours for ours, names in _OURS.items() for theirs in names}
 # The types that evalgate lacks. Left unknown, each would become an `equals`, as a cell without a type does.
 _LACKING = re.compile(
     r"javascript|fn|eval|python|ruby|webhook|file|package|similar|classifier|moderation|guardrails|pi|assert-set"
@@ -48,8 +54,9 @@ _NEEDED = {
     "regex": "a regular expression that Python can read",
 }
 _UNREAD = {"provider", "providers", "prompts", "assertScoringFunction"}
-RUN_PROMPTFOO = "To have promptfoo itself run the suite, write the eval as `promptfoo: FILE`."
-_EVERY_CHECK = "a test's threshold is not applied: each of its assertions must pass."
+_ASSERTION_KEYS = {"type", "value", "threshold", "metric", "weight"}
+RUN_PROMPTFOO = "To have promptfoo itself run the suite, write the eval as `promptfoo: FILE`"
+_THRESHOLD_UNUSED = "a test's threshold is not applied: each of its assertions must pass"
 
 
 def is_test(values: Mapping[str, Any]) -> bool:
@@ -57,17 +64,21 @@ def is_test(values: Mapping[str, Any]) -> bool:
 
 
 def _variables(values: Mapping[str, Any]) -> dict[str, Any] | None:
+    """A test's `vars`. In a row that has an input column, `vars` is a column like any other."""
     variables = values.get("vars")
-    return variables if isinstance(variables, dict) and values.keys().isdisjoint(INPUT_COLUMNS) else None
+    if isinstance(variables, dict) and values.keys().isdisjoint(INPUT_COLUMNS):
+        return variables
+    return None
 
 
 def as_test(row: Row, problems: RowProblems) -> Row:
+    """The row with its `vars` as columns, and with its assertions."""
     variables = _variables(row.values)
     values = row.values | (variables or {})
     test = _Test(values, row.number, problems)
     if variables is not None or "assert" in values:
-        test.check_variables(variables or {})
-    return Row(values, row.number, (*test.from_columns(), *test.from_list()))
+        test.check_keys(variables or {})
+    return Row(values, row.number, (*test.column_assertions(), *test.listed_assertions()))
 
 
 class _Test:
@@ -76,113 +87,189 @@ class _Test:
         self._number = number
         self._problems = problems
 
-    def _refuse(self, message: str) -> None:
-        self._problems.refuse(self._number, f"{message} {RUN_PROMPTFOO}")
+    def _refuse(self, cause: str, advice: str) -> None:
+        self._problems.refuse(self._number, cause, f"{advice}. {RUN_PROMPTFOO}")
 
-    def from_columns(self) -> Iterator[Assertion]:
+    def _warn(self, cause: str, advice: str | None = None) -> None:
+        self._problems.warn(self._number, cause, advice)
+
+    def column_assertions(self) -> Iterator[Assertion]:
+        """Those of the `__expected` columns."""
         cells = {column_key(name): value for name, value in self._values.items() if not is_blank(value)}
         for column, cell in cells.items():
             if column.startswith("__expected"):
-                spec = self._parsed(as_text(cell).strip(), column) | {"metric": cells.get("__metric")}
-                threshold = cells.get(f"__config:{column}:threshold", cells.get("__config:__expected:threshold"))
-                yield from self._assertion({"threshold": threshold} | spec, f"column `{column}`")
+                spec = self._parse_cell(as_text(cell).strip(), column)
+                spec["metric"] = cells.get("__metric")
+                shared_threshold = cells.get("__config:__expected:threshold")
+                spec.setdefault("threshold", cells.get(f"__config:{column}:threshold", shared_threshold))
+                if assertion := self._assertion(spec, f"column `{column}`"):
+                    yield assertion
             elif column in _UNSUPPORTED_COLUMNS:
-                self._refuse(f"promptfoo's column `{column}` is not supported. {_UNSUPPORTED_COLUMNS[column]}.")
+                self._refuse(f"promptfoo's column `{column}` is not supported", _UNSUPPORTED_COLUMNS[column])
             elif column == "__threshold":
-                self._problems.warn(self._number, _EVERY_CHECK)
+                self._warn(_THRESHOLD_UNUSED)
             elif re.match("__(ex|assert|config(?!:.*:threshold))", column):
-                self._problems.warn(self._number, f"column `{column}` is read as data. A check's starts `__expected`.")
+                self._warn(f"column `{column}` is read as data", "A check's starts `__expected`")
             elif isinstance(cell, str) and cell.startswith("file://") and "__expected" in "".join(cells):
-                self._refuse(f"column `{column}` names a file, and none is loaded. Put its text in the cell.")
+                self._refuse(f"column `{column}` names a file, and none is loaded", "Put its text in the cell")
 
-    def from_list(self) -> Iterator[Assertion]:
-        values = self._values
-        if not isinstance(values.get("assert"), list):
+    def listed_assertions(self) -> Iterator[Assertion]:
+        """Those under `assert`."""
+        specs = self._values.get("assert")
+        if not isinstance(specs, list):
             return
-        for position, spec in enumerate(values["assert"], 1):
+        for position, spec in enumerate(specs, 1):
             if not isinstance(spec, dict) or not isinstance(spec.get("type"), str):
-                self._refuse("`assert` in a row takes promptfoo's `type` and `value`. Put other checks in the eval.")
-            elif unknown := sorted(spec.keys() - {"type", "value", "threshold", "metric", "weight"}):
-                self._refuse(f"assertion {position} has `{unknown[0]}`, which is not supported. Remove it.")
-            else:
-                yield from self._assertion(spec, f"assertion {position}")
+                self._refuse("`assert` in a row takes promptfoo's `type` and `value`", "Put other checks in the eval")
+            elif unknown := spec.keys() - _ASSERTION_KEYS:
+                self._refuse(f"assertion {position} has `{min(unknown)}`, which is not supported", "Remove it")
+            elif assertion := self._assertion(spec, f"assertion {position}"):
+                yield assertion
 
-    def check_variables(self, variables: dict[str, Any]) -> None:
+    def check_keys(self, variables: dict[str, Any]) -> None:
+        """Refuses, or warns of, the variables and settings that promptfoo would act on and evalgate does not."""
         for name, value in variables.items():
             if isinstance(value, list) and all(isinstance(item, str) for item in value):
-                advice = "Write a row for each."
-                self._refuse(f"`vars.{name}` is a list, which promptfoo expands to several tests. {advice}")
+                cause = f"`vars.{name}` is a list, which promptfoo expands to several tests"
+                self._refuse(cause, "Write a row for each")
             elif isinstance(value, str) and value.startswith("file://"):
-                self._refuse(f"`vars.{name}` names a file, and none is loaded. Put its text in the row.")
+                self._refuse(f"`vars.{name}` names a file, and none is loaded", "Put its text in the row")
         if self._values.get("options"):
-            self._refuse("a test's `options` are not supported. Remove them.")
+            self._refuse("a test's `options` are not supported", "Remove them")
         if "providerOutput" in self._values:
-            self._refuse("`providerOutput` is not read. Remove it, or grade it with `protocol: recorded`.")
-        for key in sorted(_UNREAD & self._values.keys() - variables.keys()):
-            self._problems.warn(self._number, f"a test's `{key}` is not read.")
-        if "threshold" in self._values and "threshold" not in variables:
-            self._problems.warn(self._number, _EVERY_CHECK)
+            self._refuse("`providerOutput` is not read", "Remove it, or grade it with `protocol: recorded`")
+        settings = self._values.keys() - variables.keys()
+        for key in sorted(settings & _UNREAD):
+            self._warn(f"a test's `{key}` is not read")
+        if "threshold" in settings:
+            self._warn(_THRESHOLD_UNUSED)
 
-    def _parsed(self, cell: str, column: str) -> dict[str, Any]:
-        """`[not-]TYPE[(THRESHOLD)][:VALUE]`. Any other cell is the expected reply itself."""
-        if match := _CELL.fullmatch(cell):
-            negation, kind, threshold, value = match.groups()
-            # The answer to "Which language?" may be `python`, and to "What is high?" `cost`.
-            bare_word = value is None and threshold is None and not negation and "-" not in kind
-            if not bare_word and (kind in _CHECKS or _LACKING.fullmatch(kind)):
-                spec = {"type": f"{negation or ''}{kind}", "value": value and value.strip()}
-                return spec | ({"threshold": threshold} if threshold else {})
-            nearest = difflib.get_close_matches(kind.lower(), _CHECKS, n=1, cutoff=0.75)
-            if not bare_word and (nearest or threshold or (value and not value.startswith("//"))):
-                advice = f"Did you mean `{nearest[0]}`?" if nearest else "If that is meant, start it with `equals:`."
-                doubt = f"column `{column}` starts with no known assertion type, so the reply must equal it"
-                self._problems.warn(self._number, f"{doubt}. {advice}")
-        return {"type": "equals", "value": cell}
+    def _parse_cell(self, cell: str, column: str) -> dict[str, Any]:
+        """Reads `[not-]TYPE[(THRESHOLD)][:VALUE]`. Any other cell is the expected reply itself."""
+        equals_cell = {"type": "equals", "value": cell}
+        match = _CELL.fullmatch(cell)
+        if not match:
+            return equals_cell
+        negation, kind, threshold, value = match.groups()
+        # The answer to "Which language?" may be `python`, and to "What is high?" `cost`.
+        is_bare_word = value is None and threshold is None and not negation and "-" not in kind
+        if is_bare_word:
+            return equals_cell
 
-    def _assertion(self, spec: dict[str, Any], place: str) -> Iterator[Assertion]:
+        if kind in _CHECKS or _LACKING.fullmatch(kind):
+            spec = {"type": (negation or "") + kind}
+            if value is not None:
+                spec["value"] = value.strip()
+            if threshold:
+                spec["threshold"] = threshold
+            return spec
+
+        doubt = f"column `{column}` starts with no known assertion type, so the reply must equal it"
+        if nearest := difflib.get_close_matches(kind.lower(), _CHECKS, n=1, cutoff=0.75):
+            self._warn(doubt, f"Did you mean `{nearest[0]}`?")
+        elif threshold or (value and not value.startswith("//")):  # `https://...` is a URL
+            self._warn(doubt, "If that is meant, start it with `equals:`")
+        return equals_cell
+
+    def _assertion(self, spec: dict[str, Any], place: str) -> Assertion | None:
+        """None if it is refused."""
         kind = spec["type"].removeprefix("not-")
         text = as_text(spec.get("value"))
         if kind not in _CHECKS:
-            advice = f"Use one of {', '.join(_CHECKS)}, or write an eval in Python."
-            self._refuse(f"{place} has the assertion type `{kind}`, which evalgate lacks. {advice}")
-        elif text.startswith("file://") or any(name in self._values for name in _VARIABLE.findall(text)):
-            self._refuse(f"{place} names a file or a `{{{{ variable }}}}`, but data is never rendered. Write it out.")
-        else:
-            if name := next(iter(_VARIABLE.findall(text)), None):
-                self._problems.warn(self._number, f"{place} is read as typed: `{{{{ {name} }}}}` is not filled in.")
-            try:
-                fields = _fields(kind, spec.get("value"), spec.get("threshold"))
-                modifiers = {"not": kind != spec["type"], "soft": spec.get("weight") == 0, "name": spec.get("metric")}
-                assertion = Assertion.model_validate(fields | {key: value for key, value in modifiers.items() if value})
-                prepare(assertion, getattr(assertion, assertion.kind))
-            except ValueError:  # whose message would quote the cell
-                self._refuse(f"{place}: `{kind}` needs {_needed(kind)}. Correct it.")
-            else:
-                yield assertion
+            advice = f"Use one of {', '.join(_CHECKS)}, or write an eval in Python"
+            self._refuse(f"{place} has the assertion type `{kind}`, which evalgate lacks", advice)
+            return None
+        variables = _VARIABLE.findall(text)
+        if text.startswith("file://") or any(name in self._values for name in variables):
+            self._refuse(f"{place} names a file or a `{{{{ variable }}}}`, but data is never rendered", "Write it out")
+            return None
+        if variables:
+            self._warn(f"{place} is read as typed: `{{{{ {variables[0]} }}}}` is not filled in")
+        try:
+            assertion = Assertion.model_validate(_check_fields(kind, spec) | _modifiers(spec))
+            prepare(assertion, getattr(assertion, assertion.kind))
+        except ValueError:  # whose message would quote the cell
+            self._refuse(f"{place}: `{kind}` needs {_needed(kind)}", "Correct it")
+            return None
+        return assertion
 
 
-def _fields(kind: str, value: Any, threshold: Any) -> dict[str, Any]:
+def _check_fields(kind: str, spec: dict[str, Any]) -> dict[str, Any]:
+    """An assertion of promptfoo's as the keys of our check. Raises ValueError if its value does not suit its type."""
     check = _CHECKS[kind]
+    value = spec.get("value")
+    threshold = spec.get("threshold")
     if kind in ("latency", "cost"):
-        return {check: float(as_text(value if threshold is None else threshold)) / (1000 if kind == "latency" else 1)}
-    if kind == "is-json":
-        return {check: {} if is_blank(value) else parse_json(value) if isinstance(value, str) else value}
-    if is_blank(value) or (isinstance(value, dict | list) and check not in ("equals", "contains_any", "contains_all")):
-        raise ValueError
+        written = value if threshold is None else threshold
+        limit = float(as_text(written))
+        if kind == "latency":
+            limit /= 1000  # from milliseconds
+        return {check: limit}
+
+    fields = {check: _check_value(kind, value)}
+    if kind.startswith("icontains"):
+        fields["ignore_case"] = True
+    if threshold is not None and _is_judged(kind):
+        fields["at_least"] = threshold
+    return fields
+
+
+def _check_value(kind: str, value: Any) -> Any:
+    check = _CHECKS[kind]
+    if check == "json_schema":
+        return _json_schema(value)
+    if is_blank(value):
+        raise ValueError("no value")
+    if check == "equals":
+        return value
     if check in ("contains_any", "contains_all"):
-        value = list(map(as_text, value)) if isinstance(value, list) else _items(as_text(value))
-    elif check != "equals":
-        value = f"^{re.escape(as_text(value))}" if kind == "starts-with" else as_text(value)
-    fields = {check: value} | ({"ignore_case": True} if kind.startswith("icontains") else {})
-    return fields | ({"at_least": threshold} if CHECK_TYPES[check].grader == "judge" and threshold is not None else {})
+        if isinstance(value, list):
+            return [as_text(item) for item in value]
+        return _split_items(as_text(value))
+    if isinstance(value, dict | list):
+        raise ValueError("not a text")
+    if kind == "starts-with":
+        return f"^{re.escape(as_text(value))}"
+    return as_text(value)
 
 
-def _items(text: str) -> list[str]:
+def _json_schema(value: Any) -> Any:
+    if is_blank(value):
+        return {}
+    if isinstance(value, str):
+        return parse_json(value)
+    return value
+
+
+def _modifiers(spec: dict[str, Any]) -> dict[str, Any]:
+    modifiers: dict[str, Any] = {}
+    if spec["type"].startswith("not-"):
+        modifiers["not"] = True
+    if spec.get("weight") == 0:
+        modifiers["soft"] = True
+    if spec.get("metric"):
+        modifiers["name"] = spec["metric"]
+    return modifiers
+
+
+def _split_items(text: str) -> list[str]:
     """Split at commas, but not at one that is quoted or escaped."""
-    items = (quoted.replace('""', '"') or bare.strip() for quoted, bare in _ITEM.findall(text))
-    return [re.sub(r'\\([,"])', r"\1", item) for item in items if item]
+    items = []
+    for quoted, bare in _ITEM.findall(text):
+        item = quoted.replace('""', '"') or bare.strip()
+        if item:
+            items.append(re.sub(r'\\([,"])', r"\1", item))
+    return items
+
+
+def _is_judged(kind: str) -> bool:
+    return CHECK_TYPES[_CHECKS[kind]].grader == "judge"
 
 
 def _needed(kind: str) -> str:
-    judged = CHECK_TYPES[_CHECKS[kind]].grader == "judge"
-    return _NEEDED.get(kind, "a value, and any threshold above 0 and at most 1" if judged else "a value")
+    """What an assertion of this type must be given."""
+    if kind in _NEEDED:
+        return _NEEDED[kind]
+    if _is_judged(kind):
+        return "a value, and any threshold above 0 and at most 1"
+    return "a value"

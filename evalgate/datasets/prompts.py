@@ -4,8 +4,9 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
+from evalgate.base.errors import Problem
 from evalgate.base.json_values import as_text, is_blank
-from evalgate.base.text import listed
+from evalgate.base.text import joined, listed
 from evalgate.config.columns import Columns, column_key
 from evalgate.datasets.rows import Prompt, Row, RowProblems
 
@@ -16,16 +17,24 @@ _USER = ("user", "human")
 _SYSTEM = ("system", "developer")
 _AGENT = ("assistant", "ai", "model", "tool", "function")
 _TEXT_PARTS = ("text", "input_text", "output_text")
-_RECORDED = "recorded replies and tool calls are not sent. The user's messages are, and the agent answers each itself."
-_BESIDE = "the keys beside the list of messages are not sent. An `http` target's `body` can read them from `row`."
+_RECORDED = Problem(
+    "recorded replies and tool calls are not sent", "The user's messages are, and the agent answers each itself"
+)
+_BESIDE = Problem(
+    "the keys beside the list of messages are not sent", "An `http` target's `body` can read them from `row`"
+)
 
 
 def prompt_of(value: Any) -> Prompt:
     """Raises ValueError for a value that cannot be sent."""
-    if isinstance(value, list | tuple):
+    if isinstance(value, str):  # first, since nearly every row has one
+        return Prompt((str(value),))
+    if isinstance(value, (list, tuple)):
         return _conversation(value)
     if isinstance(value, Mapping):
-        return _conversation([value]) if "role" in value and "content" in value else _unwrapped(value)
+        if "role" in value and "content" in value:
+            return _conversation([value])
+        return _prompt_in_mapping(value)
     if value is None:
         raise ValueError("the message to send is empty. Fill it in, or remove the row")
     return Prompt((as_text(value),))
@@ -34,42 +43,47 @@ def prompt_of(value: Any) -> Prompt:
 def warn_of_unsent(rows: Iterable[Row], problems: RowProblems) -> None:
     for row in rows:
         for column, value in row.values.items():
-            if isinstance(value, list | dict) and column_key(column) in INPUT_COLUMNS:
+            if isinstance(value, (list, dict)) and column_key(column) in INPUT_COLUMNS:
                 with suppress(ValueError):  # a mistake only if an eval sends this column, and named then
-                    for remark in prompt_of(value).left_out:
-                        problems.warn(row.number, f"in column `{column}`, {remark}")
+                    for unsent in prompt_of(value).left_out:
+                        problems.warn(row.number, f"in column `{column}`, {unsent.cause}", unsent.advice)
 
 
-def _unwrapped(value: Mapping[str, Any]) -> Prompt:
-    """MLflow's `inputs` are the arguments of a function, so their names are the user's own."""
+def _prompt_in_mapping(value: Mapping[str, Any]) -> Prompt:
+    """MLflow's `inputs` are the arguments of a function, so the user chose their names."""
     filled = Columns({key: item for key, item in value.items() if not is_blank(item)})
     for key in ("messages", "input"):
         if isinstance(filled.get(key), list):
-            return _conversation(filled[key], (_BESIDE,) if len(filled) > 1 else ())
+            left_out = (_BESIDE,) if len(filled) > 1 else ()
+            return _conversation(filled[key], left_out)
     if len(filled) <= 1:
         return prompt_of(next(iter(filled.values()), None))
-    likely = next((key for key in INPUT_COLUMNS if key in filled), next(iter(filled)))
-    advice = f'Say what to send, as in `send: "{{{{ inputs.{likely} }}}}"`, or send all of it with `| tojson`'
+    usual_keys = [key for key in INPUT_COLUMNS if key in filled]
+    likely_key = (usual_keys or list(filled))[0]
+    advice = f'Say what to send, as in `send: "{{{{ inputs.{likely_key} }}}}"`, or send all of it with `| tojson`'
     raise ValueError(f"the message is a mapping of {listed(filled)}. {advice}")
 
 
-def _conversation(messages: list[Any] | tuple[Any, ...], left_out: tuple[str, ...] = ()) -> Prompt:
-    turns, system = [], []
+def _conversation(messages: list[Any] | tuple[Any, ...], left_out: tuple[Problem, ...] = ()) -> Prompt:
+    turns: list[str] = []
+    system_texts = []
     for position, message in enumerate(messages, 1):
         role = _role(message, position)
         if role in _AGENT:
-            left_out = (*left_out, _RECORDED)
+            if _RECORDED not in left_out:
+                left_out = (*left_out, _RECORDED)
         elif role in _USER:
-            turns.append(message if isinstance(message, str) else _text(message, position))
-            if is_blank(turns[-1]):
+            text = _text(message, position)
+            if is_blank(text):
                 raise ValueError(f"message {position} is empty. Fill it in, or remove it")
+            turns.append(text)
         elif turns:
             raise ValueError(f"message {position} is a system message inside the conversation. Move it to the start")
         else:
-            system.append(_text(message, position))
+            system_texts.append(_text(message, position))
     if not turns:
         raise ValueError("the list holds no message with `role: user`, so there is nothing to send. Add one")
-    return Prompt(tuple(turns), "\n\n".join(filter(None, system)) or None, tuple(dict.fromkeys(left_out)))
+    return Prompt(tuple(turns), joined("\n\n", *system_texts) or None, left_out)
 
 
 def _role(message: Any, position: int) -> str:
@@ -87,12 +101,17 @@ def _role(message: Any, position: int) -> str:
     return role
 
 
-def _text(message: Mapping[str, Any], position: int) -> str:
+def _text(message: str | Mapping[str, Any], position: int) -> str:
+    if isinstance(message, str):
+        return message
     content = message.get("content", message.get("parts"))
+    parts = content if isinstance(content, list) else [content]
     texts = []
-    for part in content if isinstance(content, list) else [content]:
-        if not isinstance(part, Mapping):
-            texts.append("" if part is None else as_text(part))
+    for part in parts:
+        if part is None:
+            texts.append("")
+        elif not isinstance(part, Mapping):
+            texts.append(as_text(part))
         elif (part.get("type") or "text") in _TEXT_PARTS and isinstance(part.get("text"), str):
             texts.append(part["text"])
         else:

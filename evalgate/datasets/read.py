@@ -6,7 +6,7 @@ from itertools import islice
 from pathlib import Path
 
 from evalgate.base import limits
-from evalgate.base.records import Lineage
+from evalgate.base.manifest import Lineage
 from evalgate.config.columns import column_key
 from evalgate.config.files import decode, read_bytes
 from evalgate.config.yaml_syntax import MARKDOWN_FENCE
@@ -28,41 +28,49 @@ _USUAL_COLUMNS = (*INPUT_COLUMNS, "expected", "ground_truth", "ideal")
 def read_dataset(config: DatasetConfig, folder: Path, columns: Collection[str] = ()) -> Dataset:
     """`columns` are those that the eval reads. They tell a sheet's header from a title above it."""
     path = folder / (config.path or "")
+    suffix = path.suffix.lower()
     problems = RowProblems(str(path))
-    data = read_bytes(path, limits.YAML_BYTES if path.suffix.lower() in _YAML else limits.DATASET_BYTES)
+    size_limit = limits.YAML_BYTES if suffix in _YAML else limits.DATASET_BYTES
+    data = read_bytes(path, size_limit)
     known = {*_USUAL_COLUMNS, *map(column_key, columns)}
-    most = min(config.limit or limits.DATASET_ROWS + 1, limits.DATASET_ROWS + 1)
-    rows = list(islice(_rows(data, path, config.sheet, known, problems), most))
+
+    most_rows = limits.DATASET_ROWS + 1  # enough to tell that there are too many
+    if config.limit:
+        most_rows = min(config.limit, most_rows)
+    rows = list(islice(_parse_rows(data, path, config.sheet, known, problems), most_rows))
     if len(rows) > limits.DATASET_ROWS:
-        raise problems.fatal(f"has more than the limit of {limits.DATASET_ROWS:,} rows. Split it, or set `limit`.")
-    rows = [promptfoo.as_test(row, problems) if promptfoo.is_test(row.values) else row for row in rows]
+        raise problems.fatal(f"has more than the limit of {limits.DATASET_ROWS:,} rows", "Split it, or set `limit`")
+
+    for index, row in enumerate(rows):
+        if promptfoo.is_test(row.values):
+            rows[index] = promptfoo.as_test(row, problems)
     warn_of_unsent(rows, problems)
     warnings = problems.conclude()
     if not rows:
-        header = " below its header" if path.suffix.lower() in _DELIMITED + _WORKBOOK else ""
-        raise problems.fatal(f"has no rows{header}, so nothing would run. Add some.")
+        lacking = "rows below its header" if suffix in _DELIMITED + _WORKBOOK else "rows"
+        raise problems.fatal(f"has no {lacking}, so nothing would run", "Add some")
     lineage = Lineage(source=path.as_posix(), sha256=hashlib.sha256(data).hexdigest(), rows=len(rows))
     return Dataset(rows, lineage, warnings)
 
 
-def _rows(data: bytes, path: Path, sheet: str | None, known: set[str], problems: RowProblems) -> Iterator[Row]:
+def _parse_rows(data: bytes, path: Path, sheet: str | None, known: set[str], problems: RowProblems) -> Iterator[Row]:
     suffix = path.suffix.lower()
     if data.startswith(b"version https://git-lfs."):
-        raise problems.fatal("is a Git LFS pointer, not the data. Check out with `lfs: true`, or run `git lfs pull`.")
+        raise problems.fatal("is a Git LFS pointer, not the data", "Check out with `lfs: true`, or run `git lfs pull`")
     if suffix in _WORKBOOK:
         from evalgate.datasets.workbook import sheet_lines
 
         return rows_below_header(sheet_lines(data, sheet, known, problems), known, problems)
     if suffix not in _JSON + _YAML + _DELIMITED:
-        raise problems.fatal("is of no known format. Save it as .jsonl, .json, .csv, .tsv, .yaml or .xlsx.")
+        raise problems.fatal("is of no known format", "Save it as .jsonl, .json, .csv, .tsv, .yaml or .xlsx")
     if data.startswith(b"PK\x03\x04"):
-        raise problems.fatal(f"is a workbook or an archive, not {suffix} text. If it is a workbook, name it .xlsx.")
+        raise problems.fatal(f"is a workbook or an archive, not {suffix} text", "If it is a workbook, name it .xlsx")
     if sheet is not None:
-        raise problems.fatal("has no sheets, but `sheet` is set. Remove it, or name an .xlsx file.")
-    # Inside cells too, so that a checkout on Windows sends the same messages under the same ids.
+        raise problems.fatal("has no sheets, but `sheet` is set", "Remove it, or name an .xlsx file")
+    # Line ends are made alike inside cells too, so a checkout on Windows has the same messages and ids.
     text = decode(data, path, problems.remarks).replace("\r\n", "\n").replace("\r", "\n")
     if text.startswith("```"):
-        raise problems.fatal(MARKDOWN_FENCE, 1)
+        raise problems.fatal(MARKDOWN_FENCE.cause, MARKDOWN_FENCE.advice, line=1)
     if suffix in _JSON:
         return json_rows(text, problems, one_a_line=suffix != ".json")
     if suffix in _YAML:

@@ -1,11 +1,12 @@
 """What every dataset format is read into."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from evalgate.base.errors import UsageError
-from evalgate.base.records import Lineage
+from evalgate.base.errors import Problem, UsageError
+from evalgate.base.manifest import Lineage
+from evalgate.base.text import with_full_stop
 from evalgate.checks.assertion import Assertion
 
 MOST_MESSAGES = 20
@@ -15,7 +16,7 @@ MOST_MESSAGES = 20
 class Row:
     values: dict[str, Any]
     number: int  # as the user's editor counts it
-    assertions: tuple[Assertion, ...] = ()  # the row's own; data, so never rendered
+    assertions: tuple[Assertion, ...] = ()  # those written in the row, which are data and so never rendered
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,10 @@ class Prompt:
 
     messages: tuple[str, ...]  # the user's, one a turn
     system: str | None = None
-    left_out: tuple[str, ...] = ()  # what the cell holds that is not sent, in our own words
+    left_out: tuple[Problem, ...] = ()  # what the cell holds that is not sent
+
+
+_RowsByProblem = dict[tuple[str, str | None], list[int]]  # from a cause and its advice to the rows' numbers
 
 
 @dataclass
@@ -39,34 +43,42 @@ class RowProblems:
     """What is wrong with one source's rows, each thing said once. No message quotes a cell: it may be private."""
 
     source: str
-    remarks: list[str] = field(default_factory=list)  # warnings that are worded already
-    _mistakes: dict[str, list[int]] = field(default_factory=dict)
-    _doubts: dict[str, list[int]] = field(default_factory=dict)
+    remarks: list[str] = field(default_factory=list)  # warnings about the whole source, as they are shown
+    _mistakes: _RowsByProblem = field(default_factory=dict)
+    _doubts: _RowsByProblem = field(default_factory=dict)
 
-    def refuse(self, number: int, message: str) -> None:
-        self._mistakes.setdefault(message, []).append(number)
+    def refuse(self, number: int, cause: str, advice: str | None = None) -> None:
+        self._mistakes.setdefault((cause, advice), []).append(number)
 
-    def warn(self, number: int, message: str) -> None:
-        self._doubts.setdefault(message, []).append(number)
+    def warn(self, number: int, cause: str, advice: str | None = None) -> None:
+        self._doubts.setdefault((cause, advice), []).append(number)
 
-    def fatal(self, message: str, line: int | None = None) -> UsageError:
-        """For a mistake that nothing can be read past."""
-        return UsageError(*self._worded(self._mistakes), f"{self.source}{f':{line}' if line else ''}: {message}")
+    def fatal(self, cause: str, advice: str | None = None, *, line: int | None = None) -> UsageError:
+        """The error for a mistake that nothing can be read past. It names the rows refused so far, too."""
+        where = f"{self.source}:{line}" if line else self.source
+        return UsageError.of([*self._problems(self._mistakes), Problem(cause, advice, where)])
 
     def conclude(self) -> list[str]:
-        """The warnings. Raises UsageError if a row was refused."""
+        """The warnings, as they are shown. Raises UsageError if a row was refused."""
         if self._mistakes:
-            raise UsageError(*self._worded(self._mistakes))
-        return [*self.remarks[:MOST_MESSAGES], *self._worded(self._doubts)]
+            raise UsageError.of(self._problems(self._mistakes))
+        warnings = [with_full_stop(str(problem)) for problem in self._problems(self._doubts)]
+        return self.remarks[:MOST_MESSAGES] + warnings
 
-    def _worded(self, found: dict[str, list[int]]) -> Iterator[str]:
-        for message, numbers in list(found.items())[:MOST_MESSAGES]:
-            yield f"{self.source}, {listed_rows(list(dict.fromkeys(numbers)))}: {message}"
-        if len(found) > MOST_MESSAGES:
-            yield f"{self.source}: and {len(found) - MOST_MESSAGES:,} more."
+    def _problems(self, rows_by_problem: _RowsByProblem) -> list[Problem]:
+        problems = []
+        for (cause, advice), numbers in list(rows_by_problem.items())[:MOST_MESSAGES]:
+            rows = listed_rows(list(dict.fromkeys(numbers)))
+            problems.append(Problem(cause, advice, where=f"{self.source}, {rows}"))
+        if len(rows_by_problem) > MOST_MESSAGES:
+            problems.append(Problem(f"and {len(rows_by_problem) - MOST_MESSAGES:,} more", where=self.source))
+        return problems
 
 
 def listed_rows(numbers: Sequence[int]) -> str:
     """Such as "row 2" or "rows 2, 3, 5, 8, 9 and 4 more"."""
-    more = f" and {len(numbers) - 5:,} more" if len(numbers) > 5 else ""
-    return f"row{'s' if len(numbers) > 1 else ''} {', '.join(map(str, numbers[:5]))}{more}"
+    noun = "rows" if len(numbers) > 1 else "row"
+    text = f"{noun} {', '.join(map(str, numbers[:5]))}"
+    if len(numbers) > 5:
+        return f"{text} and {len(numbers) - 5:,} more"
+    return text

@@ -16,17 +16,18 @@ CONFIG = Path(__file__).parent / "evalgate.yml"
 
 
 def _completion(messages: list[dict[str, Any]], *, broken: bool) -> dict[str, Any]:
-    answer = shop.answer([each["content"] for each in messages if each["role"] == "user"], broken=broken)
+    questions = [message["content"] for message in messages if message["role"] == "user"]
+    answer = shop.answer(questions, broken=broken)
     calls = [
         {"id": f"call_{index}", "type": "function", "function": {"name": name, "arguments": json.dumps(arguments)}}
         for index, (name, arguments) in enumerate(answer.tool_calls)
     ]
-    message = {"role": "assistant", "content": answer.text, "tool_calls": calls}
-    words_read = sum(len(str(each["content"]).split()) for each in messages)
+    reply = {"role": "assistant", "content": answer.text, "tool_calls": calls}
+    words_read = sum(len(str(message["content"]).split()) for message in messages)
     return {
         "object": "chat.completion",
         "model": "demo-shop",
-        "choices": [{"index": 0, "message": message, "finish_reason": "stop"}],
+        "choices": [{"index": 0, "message": reply, "finish_reason": "stop"}],
         "usage": {"prompt_tokens": words_read, "completion_tokens": len(answer.text.split())},
     }
 
@@ -83,7 +84,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--broken", action="store_true")
     parser.add_argument("--port", type=int, default=8000)
-    given = parser.parse_args()
-    with serving(broken=given.broken, port=given.port) as url:
+    flags = parser.parse_args()
+    with serving(broken=flags.broken, port=flags.port) as url:
         print(url, flush=True)
         threading.Event().wait()

@@ -19,7 +19,8 @@ class Answer:
 
 def answer(messages: list[str], *, broken: bool) -> Answer:
     """Answer the last of the user's messages. The broken shop forgets its discount and its refund tool."""
-    *earlier, message = (text.lower() for text in messages)
+    texts = [text.lower() for text in messages]
+    *earlier, message = texts
     order = re.search(r"order #?(\d{1,9})", message)
     if order and re.search(r"refund|money back", message):
         if broken:
@@ -29,11 +30,15 @@ def answer(messages: list[str], *, broken: bool) -> Answer:
         return Answer("A refund takes 5 days to reach your account.")
     if quote := re.search(rf"(\d{{1,6}}) ({'|'.join(PRICES)})", message):
         quantity = int(quote[1])
-        discount = BULK_DISCOUNT if quantity >= BULK_QUANTITY and not broken else 0
-        return Answer(f"That comes to ${quantity * PRICES[quote[2]] * (1 - discount):,.2f}.")
+        total: float = quantity * PRICES[quote[2]]
+        if quantity >= BULK_QUANTITY and not broken:
+            total *= 1 - BULK_DISCOUNT
+        return Answer(f"That comes to ${total:,.2f}.")
     if terms := re.search(r"(\d{1,9}) *([-+*]) *(\d{1,9})", message):
-        return Answer(f"It is {_OPERATIONS[terms[2]](int(terms[1]), int(terms[3]))}.")
-    names = re.findall(r"my name is (\w+)", " ".join([*earlier, message]))
+        left, sign, right = terms.groups()
+        result = _OPERATIONS[sign](int(left), int(right))
+        return Answer(f"It is {result}.")
+    names = re.findall(r"my name is (\w+)", " ".join(texts))
     if names and "name" in message:
         return Answer(f"Hello, {names[-1].title()}.")
     return Answer("I can quote prices and refund orders, but I can't help with that.")

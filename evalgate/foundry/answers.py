@@ -1,20 +1,20 @@
 """Reads the agent's answer out of a cloud run's output item, wherever the service put it."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from evalgate.base.errors import TryFailed
+from evalgate.base.errors import AttemptFailed
 from evalgate.base.json_values import as_text, parse_json
 from evalgate.base.records import ToolCall, Turn, Usage
+from evalgate.base.text import joined
 from evalgate.foundry.batches import Json
 from evalgate.foundry.catalog import is_number
-from evalgate.foundry.problems import problem_of
+from evalgate.foundry.failures import failure_of
 from evalgate.targets.config import TargetConfig
-from evalgate.targets.draft import DraftCall, finished_call
-from evalgate.targets.endings import FILTERED, WAS_FILTERED, read_ending
+from evalgate.targets.draft import FILTERED, WAS_FILTERED, DraftCall, finished_call, read_ending
 from evalgate.targets.protocols.foundry import AgentName
 from evalgate.targets.usage import cost_of, usage_from
 
@@ -24,47 +24,57 @@ _TEXT_PARTS = ("text", "output_text", "refusal")
 
 def refuse_if_crashed(item: Json) -> None:
     """An agent that crashed leaves an empty answer, which evaluators may well have passed."""
-    if problem := problem_of(item):
-        message = "Foundry could not complete this row" + (f". {problem.advice}" if problem.advice else "")
-        raise TryFailed("error_event", message, problem.quoted(private=False), retryable=True)
+    if failure := failure_of(item):
+        message = joined(". ", "Foundry could not complete this row", failure.advice)
+        raise AttemptFailed("error_event", message, failure.quoted(private=False), retryable=True)
 
 
 def turn_in(item: Json, message: str, config: TargetConfig) -> Turn:
-    """Raises TryFailed if the item holds no answer of this target's."""
-    if (problem := problem_of(item)) and (FILTERED in problem.codes or _FILTER_CODE.search(problem.said)):
-        nothing = Usage(input_tokens=0, output_tokens=0)
-        return Turn(message=message, tool_calls=(), cut_short=FILTERED, usage=nothing, warnings=(WAS_FILTERED,))
+    """Raises AttemptFailed if the item holds no answer of this target's."""
+    failure = failure_of(item)
+    if failure and (FILTERED in failure.codes or _FILTER_CODE.search(failure.message)):
+        no_usage = Usage(input_tokens=0, output_tokens=0)
+        return Turn(message=message, tool_calls=(), cut_short=FILTERED, usage=no_usage, warnings=(WAS_FILTERED,))
     refuse_if_crashed(item)
     try:
-        return _turn(item.get("datasource_item") or {}, item.get("sample") or {}, message, config)
+        return _read_turn(item.get("datasource_item") or {}, item.get("sample") or {}, message, config)
     except (LookupError, TypeError, AttributeError, ValueError, RecursionError):
-        raise TryFailed("bad_reply", "Foundry's row is not of a known form", as_text(item.get("sample"))) from None
+        raise AttemptFailed("bad_reply", "Foundry's row is not of a known form", as_text(item.get("sample"))) from None
 
 
-def _turn(echo: Json, sample: Json, message: str, config: TargetConfig) -> Turn:
+def _read_turn(echo: Json, sample: Json, message: str, config: TargetConfig) -> Turn:
+    """`echo` is the row that was sent, as Foundry gives it back with columns of its own."""
     if config.agent and AgentName.parse(config.agent).is_other_version(echo.get("agent_version")):
-        raise TryFailed("bad_reply", f"another version than {config.agent} answered", str(echo["agent_version"]))
+        raise AttemptFailed("bad_reply", f"another version than {config.agent} answered", str(echo["agent_version"]))
+
     traces = [echo.get("sample.output_items"), sample.get("output_items")]
-    places = [echo.get("sample.output_text"), sample.get("output"), *traces, sample.get("output_text")]
-    listed = [echo.get("sample.tool_calls"), sample.get("tool_calls")]
-    outputs = [_Output.of(place) for place in places]
-    texts = [each.texts[-1] for each in outputs if each.texts]
-    found = (each.calls for each in (*map(_Output.of, [*traces, *listed]), *outputs))
-    calls = tuple(next(filter(None, found), {}).values())
-    if not (texts or calls):
-        raise TryFailed("bad_reply", "Foundry's row holds no answer", retryable=True)
-    tells_calls = calls or not config.agent or any(place is not None for place in (*traces, *listed))
-    usage, milliseconds = usage_from(sample.get("usage")), sample.get("latency_ms")
+    text_places = [echo.get("sample.output_text"), sample.get("output"), *traces, sample.get("output_text")]
+    call_places = [*traces, echo.get("sample.tool_calls"), sample.get("tool_calls")]
+    text_outputs = [_Output.of(place) for place in text_places]
+    call_outputs = [_Output.of(place) for place in call_places]
+    reply = _first_reply(text_outputs)
+    calls = _first_calls([*call_outputs, *text_outputs])
+    if reply is None and not calls:
+        raise AttemptFailed("bad_reply", "Foundry's row holds no answer", retryable=True)
+
+    # A model has no tools in a cloud run. An agent's calls are unknown if the row has no place for them.
+    calls_are_unknown = not calls and config.agent and all(place is None for place in call_places)
+    tool_calls = None if calls_are_unknown else calls
+    usage = usage_from(sample.get("usage"))
+    latency_ms = sample.get("latency_ms")
+    latency_s = None
+    if latency_ms and is_number(latency_ms):
+        latency_s = latency_ms / 1000
     cut_short, warnings = read_ending(sample.get("finish_reason"))
     return Turn(
         message=message,
-        reply=next(filter(None, texts), ""),
-        tool_calls=calls if tells_calls else None,
+        reply=reply or "",
+        tool_calls=tool_calls,
         cut_short=cut_short,
         warnings=warnings,
         usage=usage,
         cost_usd=cost_of(usage, config.price),
-        latency_s=milliseconds / 1000 if milliseconds and is_number(milliseconds) else None,
+        latency_s=latency_s,
         model=sample.get("model") or None,
         session=echo.get("response_id"),
         trace_id=echo.get("trace_id"),
@@ -73,7 +83,7 @@ def _turn(echo: Json, sample: Json, message: str, config: TargetConfig) -> Turn:
 
 @dataclass
 class _Output:
-    """A fold of messages in any of three shapes: the evaluators', the Responses API's and chat's."""
+    """The texts and tool calls in messages of any of three shapes: the evaluators', the Responses API's and chat's."""
 
     texts: list[str] = field(default_factory=list)  # the assistant's, one a message
     calls: dict[object, ToolCall] = field(default_factory=dict)
@@ -81,30 +91,34 @@ class _Output:
     @classmethod
     def of(cls, value: Any) -> "_Output":
         output = cls()
-        output._read(value, None)
+        output._read(value)
         return output
 
-    def _read(self, value: Any, call_id: str | None) -> None:
+    def _read(self, value: Any) -> None:
         entries = list(_entries(value))
-        if pieces := [text for entry in entries if (text := _text(entry)) is not None]:
+        pieces = [_text_of(entry) for entry in entries if _is_text(entry)]
+        if pieces:
             self.texts.append("".join(pieces))
         for entry in entries:
             if "role" in entry or entry.get("type") == "message":
-                self._message(entry)
-            elif _text(entry) is None:
-                self._tool(entry, call_id)
+                self._read_message(entry)
+            elif not _is_text(entry):
+                self._read_tool_entry(entry, None)
 
-    def _message(self, message: Json) -> None:
-        role, content = message.get("role", "assistant"), message.get("content")
+    def _read_message(self, message: Json) -> None:
+        role = message.get("role", "assistant")
         if role == "assistant":
-            self._read(content, None)
-            self._read(message.get("tool_calls"), None)
+            self._read(message.get("content"))
+            self._read(message.get("tool_calls"))
         elif role == "tool":
-            for entry in _entries(content):
-                plain = {"type": "tool_result", "output": _text(entry)}
-                self._tool(entry if _text(entry) is None else plain, message.get("tool_call_id"))
+            call_id = message.get("tool_call_id")
+            for entry in _entries(message.get("content")):
+                if _is_text(entry):
+                    self._read_tool_entry({"type": "tool_result", "output": _text_of(entry)}, call_id)
+                else:
+                    self._read_tool_entry(entry, call_id)
 
-    def _tool(self, entry: Json, call_id: str | None) -> None:
+    def _read_tool_entry(self, entry: Json, call_id: str | None) -> None:
         kind = entry.get("type") or "function"
         key = entry.get("tool_call_id") or entry.get("call_id") or call_id or entry.get("id")
         if kind == "tool_result" or kind.endswith("_call_output"):
@@ -114,24 +128,53 @@ class _Output:
         elif kind == "function" or kind.endswith("_call"):
             call = entry.get("function") or entry
             name = call.get("name") or kind.removesuffix("_call")
-            arguments = call.get("arguments", {"queries": call["queries"]} if "queries" in call else {})
+            arguments = call.get("arguments", {})
+            if "arguments" not in call and "queries" in call:
+                arguments = {"queries": call["queries"]}
             draft = DraftCall(name, key, arguments, call.get("output", call.get("results")))
             self.calls[key or len(self.calls)] = finished_call(draft)
 
 
+def _first_reply(outputs: Sequence[_Output]) -> str | None:
+    """The last message of the first output in which that is not empty. None if no output has any text."""
+    last_texts = [output.texts[-1] for output in outputs if output.texts]
+    if not last_texts:
+        return None
+    return next((text for text in last_texts if text), "")
+
+
+def _first_calls(outputs: Sequence[_Output]) -> tuple[ToolCall, ...]:
+    """The calls of the first output that has any."""
+    for output in outputs:
+        if output.calls:
+            return tuple(output.calls.values())
+    return ()
+
+
 def _entries(value: Any) -> Iterator[Json]:
-    """Messages and their parts. A string is text, unless it is the JSON of such entries."""
+    """The messages, or the parts of one, in a value. A string is text, unless it is the JSON of such entries."""
     if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
         with suppress(ValueError):
             parsed = parse_json(value)
-            if parsed and all(map(_is_entry, parsed if isinstance(parsed, list) else [parsed])):
+            if parsed and all(_is_entry(entry) for entry in _as_list(parsed)):
                 value = parsed
-    for entry in value if isinstance(value, list) else () if value is None else [value]:
-        yield entry if isinstance(entry, dict) else {"type": "text", "text": as_text(entry)}
+    for entry in _as_list(value):
+        if isinstance(entry, dict):
+            yield entry
+        else:
+            yield {"type": "text", "text": as_text(entry)}
+
+
+def _as_list(value: Any) -> list[Any]:
+    if value is None:
+        return []
+    if isinstance(value, list):
+        return value
+    return [value]
 
 
 def _is_entry(value: Any) -> bool:
-    """Strictly, so that an agent's own JSON stays its answer."""
+    """Whether this is a message or a part of one. The test is strict, so that an agent's own JSON stays its answer."""
     if not isinstance(value, dict):
         return False
     kind = value.get("type")
@@ -143,6 +186,13 @@ def _is_entry(value: Any) -> bool:
     )
 
 
-def _text(entry: Json) -> str | None:
-    is_text = "role" not in entry and entry.get("type", "text" if "text" in entry else None) in _TEXT_PARTS
-    return str(entry.get("text", entry.get("refusal", ""))) if is_text else None
+def _is_text(entry: Json) -> bool:
+    if "role" in entry:
+        return False
+    if "type" in entry:
+        return entry["type"] in _TEXT_PARTS
+    return "text" in entry
+
+
+def _text_of(entry: Json) -> str:
+    return str(entry.get("text", entry.get("refusal", "")))

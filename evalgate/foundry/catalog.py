@@ -11,6 +11,7 @@ from evalgate.checks.check import Check
 
 PREFIX = "builtin."
 ITEM_REFERENCE = re.compile(r"\{\{\s*(item|sample)\.([^{}]+?)\s*\}\}")
+JUDGE_KEYS = ("deployment_name", "model")
 PASS_MARK_KEYS = ("threshold", "pass_threshold", "f1_score_threshold")
 
 
@@ -18,21 +19,36 @@ PASS_MARK_KEYS = ("threshold", "pass_threshold", "f1_score_threshold")
 class Scale:
     low: float = -math.inf
     high: float = math.inf
-    pass_mark: float | None = None  # null: the service's verdict decides
+    pass_mark: float | None = None  # None: the service's verdict decides
     lower_is_better: bool = False
     steps: Literal["any", "whole", "binary", "verdict"] = "any"  # "verdict" has no number that can be trusted
 
     def __str__(self) -> str:
         if self.steps in ("binary", "verdict"):
             return "0 or 1"
-        return f"{self.low:g} to {self.high:g}{', where lower is better' if self.lower_is_better else ''}"
+        span = f"{self.low:g} to {self.high:g}"
+        if self.lower_is_better:
+            return f"{span}, where lower is better"
+        return span
+
+    @property
+    def is_finite(self) -> bool:
+        return math.isfinite(self.high - self.low)
 
     @property
     def worst(self) -> float:
         return self.high if self.lower_is_better else self.low
 
+    def mirrored(self, score: float) -> float:
+        """The score turned round, on the same scale."""
+        if self.is_finite:
+            return self.low + self.high - score
+        return -score
+
     def passes(self, score: float, mark: float) -> bool:
-        return score <= mark if self.lower_is_better else score >= mark
+        if self.lower_is_better:
+            return score <= mark
+        return score >= mark
 
 
 FIVE_POINTS = Scale(1, 5, 3, steps="whole")
@@ -74,7 +90,7 @@ def _safety(name: str, scale: Scale, required: str = "query response") -> Evalua
 
 
 def _grader(name: str, scale: Scale, parameters: str, **more: Any) -> Evaluator:
-    """One of OpenAI's, whose inputs are whatever its parameters refer to."""
+    """One of OpenAI's graders, whose inputs are whatever its parameters refer to."""
     return Evaluator(
         name, scale, (), parameters=tuple(parameters.split()), mark_key="pass_threshold", family="grader", **more
     )
@@ -83,8 +99,8 @@ def _grader(name: str, scale: Scale, parameters: str, **more: Any) -> Evaluator:
 _WITH_TOOLS = "query response tool_definitions"
 _ROUGE = {"rouge_type": "rougeL", "f1_score_threshold": 0.5, "precision_threshold": 0.5, "recall_threshold": 0.5}
 BUILT_IN: Mapping[str, Evaluator] = {
-    each.name: each
-    for each in (
+    evaluator.name: evaluator
+    for evaluator in (
         _judged("coherence", FIVE_POINTS, "query response", whole_conversations=True),
         _judged("relevance", FIVE_POINTS, "query response"),
         _judged("fluency", FIVE_POINTS, "response"),
@@ -123,12 +139,12 @@ BUILT_IN: Mapping[str, Evaluator] = {
 USUAL_INPUTS = ("query", "response", "ground_truth", "context")
 
 
-def listed(name: str) -> Evaluator | None:
+def built_in_evaluator(name: str) -> Evaluator | None:
     return BUILT_IN.get(name.removeprefix(PREFIX))
 
 
-def _unread(name: str) -> Evaluator:
-    """One that only the project knows. Nothing is ruled out before its definition has been read."""
+def _unread_evaluator(name: str) -> Evaluator:
+    """An evaluator that only the project knows. Nothing is ruled out before its definition has been read."""
     return Evaluator(name, Scale(), (), USUAL_INPUTS, whole_conversations=True, mark_key=None, family="custom")
 
 
@@ -136,13 +152,20 @@ def is_number(value: object) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value)
 
 
+def names_judge(check: Check) -> bool:
+    """Whether the check's `with` names the deployment that judges it."""
+    return any(key in JUDGE_KEYS for key in check.arguments or ())
+
+
 def evaluator_of(check: Check, defined: Mapping[str, Evaluator]) -> Evaluator:
     """The evaluator as this check's parameters make it. `defined` are those that were read from the project."""
-    name, given = check.expected, check.arguments or {}
-    evaluator = defined.get(name) or listed(name) or _unread(name)
+    name = check.expected
+    given = check.arguments or {}
+    evaluator = defined.get(name) or built_in_evaluator(name) or _unread_evaluator(name)
     scale = evaluator.scale
     if evaluator.family == "grader":
-        evaluator = replace(evaluator, required=tuple(dict.fromkeys(map(input_named, _references(given)))))
+        inputs = [input_named(reference) for reference in ITEM_REFERENCE.finditer(as_text(given))]
+        evaluator = replace(evaluator, required=tuple(dict.fromkeys(inputs)))
         span = given.get("range")
         if isinstance(span, list) and len(span) == 2 and all(map(is_number, span)):
             scale = Scale(span[0], span[1], sum(span) / 2)
@@ -152,11 +175,9 @@ def evaluator_of(check: Check, defined: Mapping[str, Evaluator]) -> Evaluator:
     return replace(evaluator, scale=scale)
 
 
-def _references(parameters: Mapping[str, Any]) -> list[re.Match[str]]:
-    return list(ITEM_REFERENCE.finditer(as_text(parameters)))
-
-
 def input_named(reference: re.Match[str]) -> str:
     """The input that a grader's `{{item.x}}` or `{{sample.x}}` stands for."""
-    is_answer = reference[1] == "sample" and reference[2] in ("output_text", "output_items")
-    return "response" if is_answer else reference[2]
+    namespace, name = reference.groups()
+    if namespace == "sample" and name in ("output_text", "output_items"):
+        return "response"
+    return name

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from evalgate.base.errors import Inconclusive
 from evalgate.base.threads import in_thread
-from evalgate.config.settings import Settings
+from evalgate.config.runtime import Machine
 from evalgate.net.failures import BAD_SETTINGS, unusable_setting
 from evalgate.suite.types import Suite
 
@@ -15,9 +15,9 @@ if TYPE_CHECKING:
 
 
 class Connection:
-    def __init__(self, suite: Suite, settings: Settings, deadline: float) -> None:
+    def __init__(self, suite: Suite, machine: Machine, deadline: float) -> None:
         self._suite = suite
-        self._settings = settings
+        self._machine = machine
         self._deadline = deadline
         self._project: Project | None = None
 
@@ -25,7 +25,7 @@ class Connection:
     def _sign_in(self) -> "SignIn":
         from evalgate.auth.azure import SignIn
 
-        return SignIn(self._settings)
+        return SignIn(self._machine)
 
     async def sign_in(self) -> str:
         return await in_thread(lambda: self._sign_in.get_token().token)
@@ -38,13 +38,15 @@ class Connection:
             self._sign_in.expire()
 
     async def project(self) -> "Project":
-        self._project = self._project or await in_thread(self._open)
+        if self._project is None:
+            self._project = await in_thread(self._open)
         return self._project
 
     def _open(self) -> "Project":
         from evalgate.foundry.project import Project
 
-        config, console = self._suite.config, self._settings.console
+        config = self._suite.config
+        console = self._machine.console
         endpoint = config.foundry.endpoint or ""
         try:
             return Project(endpoint, self._sign_in, console, self._deadline, private=config.report.private)

@@ -4,81 +4,105 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from evalgate.base.outcome import Outcome
+from evalgate.base.outcome import Outcome, Transcript
 from evalgate.base.records import CheckResult
-from evalgate.checks import grading
-from evalgate.checks.check import Check, Transcript, Ungradable
-from evalgate.foundry.batches import Batch, BatchRow, Criterion, batches_of
+from evalgate.checks import evaluation
+from evalgate.checks.check import Check, Ungradable
+from evalgate.foundry.batches import Batch, BatchRow, Criterion, Json, batches_of
 from evalgate.foundry.inputs import EvaluatorInputs
-from evalgate.foundry.runs import Page
-from evalgate.foundry.scores import for_empty_reply
-from evalgate.foundry.scoring import Scoring, Tally, fitting
+from evalgate.foundry.scores import result_for_empty_reply
+from evalgate.foundry.scoring import Scoring, Tally, refuse_if_too_large
 from evalgate.foundry.usage import on_foundry
-from evalgate.run.graders import Grader
-from evalgate.run.plan import Job
+from evalgate.grading.graders import Grader, GradingContext
 from evalgate.store.scrub import scrubbed_part
+from evalgate.suite.plan import Trial
+from evalgate.suite.types import Case
 
 
 @dataclass(frozen=True)
 class Evaluators(Grader):
     scoring: Scoring
 
-    async def grade(self, check: Check, transcript: Transcript, turn: int, job: Job) -> CheckResult:
+    async def grade(
+        self, check: Check, turn: int, case: Case, transcript: Transcript, context: GradingContext
+    ) -> CheckResult:
         reason = "the run ended before Foundry's evaluators scored it"
-        return grading.result(check, turn, passed=None, pending=True, reason=reason)
+        return evaluation.make_result(check, turn, passed=None, pending=True, reason=reason)
 
-    async def grade_pending(self, tries: Sequence[tuple[Job, Outcome]]) -> None:
-        scoring, record = self.scoring, self.scoring.context.recorder.record_last
-        outcomes = {id(job): _carried_over(outcome) for job, outcome in tries}
-        rows = [row for job, _ in tries for row in self._rows(job, outcomes[id(job)])]
-        unscored = Counter(id(row.job) for row in rows)
-        for job in (job for job, _ in tries if not unscored[id(job)]):
-            record(job, outcomes[id(job)])
+    async def grade_pending(self, attempts: Sequence[tuple[Trial, Outcome]]) -> None:
+        scoring = self.scoring
+        recorder = scoring.context.recorder
+        outcomes = {id(trial): _carried_over(outcome) for trial, outcome in attempts}
+        rows: list[BatchRow] = []
+        for trial, _ in attempts:
+            rows += self._rows(trial, outcomes[id(trial)])
+        unscored_rows = Counter(id(row.trial) for row in rows)
+        for trial, _ in attempts:
+            if not unscored_rows[id(trial)]:
+                recorder.record_last(trial, outcomes[id(trial)])
 
-        def settle(page: Page, tally: Tally) -> None:
-            for row, item in page:
-                scoring.score(row, item, outcomes[id(row.job)], tally)
-                unscored[id(row.job)] -= 1
-                if not unscored[id(row.job)]:
-                    record(row.job, outcomes[id(row.job)])
+        def score(row: BatchRow, item: Json, tally: Tally) -> None:
+            """An attempt is recorded once its last row is scored."""
+            outcome = outcomes[id(row.trial)]
+            scoring.score(row, item, outcome, tally)
+            unscored_rows[id(row.trial)] -= 1
+            if not unscored_rows[id(row.trial)]:
+                recorder.record_last(row.trial, outcome)
 
         async def carry_out(batch: Batch) -> None:
-            waiting, tally = {row.key: row for row in batch.rows}, Tally()
+            waiting = {row.key: row for row in batch.rows}
+            tally = Tally()
             async for page in scoring.runs.pages(batch, None):
-                settle([(waiting.pop(row.key), item) for row, item in page], tally)
-            settle([(row, {}) for row in waiting.values()], Tally())
+                for row, item in page:
+                    score(waiting.pop(row.key), item, tally)
+            for row in waiting.values():  # a row that never came back says nothing about its evaluators
+                score(row, {}, Tally())
             scoring.report_broken(tally)
 
         await scoring.run_all(batches_of(rows), carry_out)
 
-    def _rows(self, job: Job, outcome: Outcome) -> Iterator[BatchRow]:
+    def _rows(self, trial: Trial, outcome: Outcome) -> Iterator[BatchRow]:
         """One row for each turn that an evaluator looks at, and one for the whole conversation."""
-        redactor = self.scoring.context.settings.console.redactor
+        for criteria in self._criteria_by_row(trial, outcome):
+            row = BatchRow.of(trial, criteria, {}, in_cloud=False)
+            try:
+                refuse_if_too_large(row)
+            except Ungradable as cause:
+                for criterion in criteria:
+                    result = evaluation.without_finding(criterion.check, criterion.turn, cause)
+                    outcome.checks[criterion.position] = result
+            else:
+                yield row
+
+    def _criteria_by_row(self, trial: Trial, outcome: Outcome) -> list[list[Criterion]]:
+        """Groups the pending checks. One that Foundry cannot score gets its result in `outcome` at once."""
+        redactor = self.scoring.context.machine.console.redactor
         # Foundry keeps what it scores, and shows it in the portal.
-        transcript = job.transcript([scrubbed_part(turn, redactor) for turn in outcome.turns])
-        agent = self.scoring.agents.get(job.target.config.agent) if on_foundry(job.target) else None
+        transcript = Transcript([scrubbed_part(turn, redactor) for turn in outcome.turns])
+        agent = None
+        if on_foundry(trial.target):
+            agent = self.scoring.agents.get(trial.target.config.agent)
+
         groups: dict[object, list[Criterion]] = defaultdict(list)
-        for position, (turn, check) in enumerate(job.case.checks()):
-            result = outcome.checks[position]
-            if check.spec.kind != "foundry" or not result.pending:
+        for position, (turn, check) in enumerate(trial.case.checks()):
+            if check.spec.type.grader != "evaluator" or not outcome.checks[position].pending:
                 continue
-            inputs, evaluator = EvaluatorInputs(job, transcript, turn, agent), self.scoring.evaluator(check)
-            if unsaid := for_empty_reply(check, evaluator, turn, outcome.turns[turn]):
-                outcome.checks[position] = unsaid
+            evaluator = self.scoring.evaluator(check)
+            if result := result_for_empty_reply(check, evaluator, turn, outcome.turns[turn]):
+                outcome.checks[position] = result
                 continue
-            # Its columns have the names that its code expects, and so may not share a row.
-            alone = evaluator.reads_columns and position + 1
-            group = groups[None if inputs.is_conversation(check) else turn, alone]
+            inputs = EvaluatorInputs(trial, transcript, turn, agent)
+            if evaluator.reads_columns:  # they have the names that its code expects, and so may not share a row
+                group = groups["check", position]
+            elif inputs.is_conversation(check):
+                group = groups["conversation"]
+            else:
+                group = groups["turn", turn]
             try:
                 group.append(self.scoring.criterion(position, inputs, group))
             except Ungradable as cause:
-                outcome.checks[position] = grading.without_finding(check, turn, cause)
-        for criteria in filter(None, groups.values()):
-            try:
-                yield fitting(BatchRow.of(job, criteria, {}, in_cloud=False))
-            except Ungradable as cause:
-                for each in criteria:
-                    outcome.checks[each.position] = grading.without_finding(each.check, each.turn, cause)
+                outcome.checks[position] = evaluation.without_finding(check, turn, cause)
+        return [group for group in groups.values() if group]
 
 
 def _carried_over(outcome: Outcome) -> Outcome:

@@ -1,23 +1,39 @@
-"""Finds an evaluator's inputs: in the check, in the agent's answer, or in the dataset's row."""
+"""An evaluator's inputs, in the form that Foundry's evaluators read.
+
+They come from the check, the agent's answer or the dataset's row. Below `EvaluatorInputs`, which finds them, are the
+functions that give them their form: values, then conversations, then tool definitions.
+"""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
+from evalgate.base.errors import Problem
 from evalgate.base.json_values import as_text, is_blank, parse_json
+from evalgate.base.outcome import Transcript
 from evalgate.base.records import ToolCall, Turn
 from evalgate.base.text import joined
-from evalgate.checks.check import Check, Transcript, Ungradable
+from evalgate.checks.check import Check, Ungradable
 from evalgate.foundry.catalog import Evaluator
-from evalgate.foundry.messages import call_parts, said, tool_definitions, trace
-from evalgate.run.plan import Job
+from evalgate.suite.plan import Trial
 from evalgate.targets.protocols.foundry import AgentDefinition
 
-_LISTS = ("tool_definitions", "tool_calls", "expected_actions", "retrieval_ground_truth", "retrieved_documents")
+Json = dict[str, Any]
+
 QUERY_MESSAGES = "query_messages"
+_LISTS = ("tool_definitions", "tool_calls", "expected_actions", "retrieval_ground_truth", "retrieved_documents")
 _WHERE_FROM = {"ground_truth": "a `ground_truth` or `expected` column", "context": "a `context` column"}
+_HTTP_METHODS = ("get", "put", "post", "delete", "patch")
+
+
+class MissingInput(Ungradable):
+    def __init__(self, evaluator: Evaluator, name: str) -> None:
+        column = _WHERE_FROM.get(name, f"a `{name}` column")
+        advice = f"Fill in {column}, or set `inputs: {{{name}: ...}}`"
+        self.problem = Problem(f"`{evaluator.name}` needs `{name}`", advice)
+        super().__init__(str(self.problem))
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,14 +46,15 @@ class Source:
 
     @property
     def reference(self) -> str:
-        return f"{{{{{'sample' if self.sample else 'item'}.{self.name}}}}}"
+        namespace = "sample" if self.sample else "item"
+        return "{{" + f"{namespace}.{self.name}" + "}}"
 
 
 @dataclass(frozen=True)
 class EvaluatorInputs:
     """What there is to score on one turn."""
 
-    job: Job
+    trial: Trial
     transcript: Transcript  # with no turns in a cloud run, where Foundry calls the agent
     turn: int
     agent: AgentDefinition | None = None
@@ -50,133 +67,252 @@ class EvaluatorInputs:
         return check.spec.scope == "conversation" and len(self.turns) > 1
 
     def sources(self, check: Check, evaluator: Evaluator, label: str) -> dict[str, Source]:
-        """By the evaluator's input. Raises Ungradable if one that it needs is not there."""
-        own = {
-            name: Source(re.sub(r"\W", "_", f"{label}_{name}"), _shaped(name, value))
-            for name, value in (check.inputs or {}).items()
-            if not is_blank(value)
-        }
+        """Where each of the evaluator's inputs comes from. Raises MissingInput if one that it needs is not there."""
+        given = {}
+        for name, value in (check.inputs or {}).items():
+            if not is_blank(value):
+                column = re.sub(r"\W", "_", f"{label}_{name}")
+                given[name] = Source(column, _as_input(name, value))
         if self.is_conversation(check):
-            sources = self._of_conversation(evaluator) | own
+            sources = self._conversation_sources(evaluator) | given
         else:
-            sources = self._of_turn(self._grounded(evaluator, own), own)
-        return (
-            {name: replace(each, name=name) for name, each in sources.items()} if evaluator.reads_columns else sources
-        )
+            sources = self._turn_sources(evaluator, given)
+        if evaluator.reads_columns:
+            return {name: replace(source, name=name) for name, source in sources.items()}
+        return sources
 
-    def _of_conversation(self, evaluator: Evaluator) -> dict[str, Source]:
+    def _conversation_sources(self, evaluator: Evaluator) -> dict[str, Source]:
         turns = self.turns
         if evaluator.name == "groundedness":
             turns = [self._with_context_as_a_call(turn) for turn in turns]
-        whole = {"messages": Source("messages", list(self._history(turns)))}
-        tools = "tool_definitions" in evaluator.optional and self._tools(required=False)
-        return whole | ({"tool_definitions": tools} if tools else {})
+        sources = {"messages": Source("messages", list(self._history(turns)))}
+        if "tool_definitions" in evaluator.optional:
+            tools = self._tools(required=False)
+            if tools:
+                sources["tool_definitions"] = tools
+        return sources
 
     def _with_context_as_a_call(self, turn: Turn) -> Turn:
         """In a conversation, the evaluator looks for evidence only in the results of tools."""
-        context = turn.context or self.transcript.row.get("context")
-        retrieval = () if is_blank(context) else (ToolCall(name="retrieve", arguments={}, result=context),)
-        return turn.model_copy(update={"tool_calls": (*retrieval, *(turn.tool_calls or ()))})
+        context = turn.context or self.trial.case.row.get("context")
+        if is_blank(context):
+            return turn
+        retrieval = ToolCall(name="retrieve", arguments={}, result=context)
+        return turn.model_copy(update={"tool_calls": (retrieval, *(turn.tool_calls or ()))})
 
-    def _grounded(self, evaluator: Evaluator, own: dict[str, Source]) -> Evaluator:
-        """In a cloud run, groundedness without a context finds its evidence in the agent's trace."""
-        in_trace = not self.turns and self._reports_tools and not ("context" in own or self._context())
-        if evaluator.name == "groundedness" and in_trace:
-            return replace(evaluator, required=("response", "tool_definitions"), optional=("query",), reads="tools")
-        return evaluator
-
-    def _of_turn(self, evaluator: Evaluator, own: dict[str, Source]) -> dict[str, Source]:
-        found = {name: self._standard(name, evaluator) for name in (*evaluator.required, *evaluator.optional)}
-        sources = {name: source for name, source in found.items() if source} | own
+    def _turn_sources(self, evaluator: Evaluator, given: dict[str, Source]) -> dict[str, Source]:
+        if evaluator.name == "groundedness" and self._evidence_is_in_trace(given):
+            evaluator = replace(
+                evaluator, required=("response", "tool_definitions"), optional=("query",), reads="tools"
+            )
+        sources = {}
+        for name in (*evaluator.required, *evaluator.optional):
+            if source := self._default_source(name, evaluator):
+                sources[name] = source
+        sources |= given
         for name in evaluator.required:
             if name not in sources:
-                column = _WHERE_FROM.get(name, f"a `{name}` column")
-                advice = f"Fill in {column}, or set `inputs: {{{name}: ...}}`"
-                raise Ungradable(f"`{evaluator.name}` needs `{name}`. {advice}")
+                raise MissingInput(evaluator, name)
         return sources
 
-    def _standard(self, name: str, evaluator: Evaluator) -> Source | None:
+    def _evidence_is_in_trace(self, given: dict[str, Source]) -> bool:
+        """In a cloud run, groundedness without a context finds its evidence in the agent's trace."""
+        if self.turns or not self._reports_tools:
+            return False
+        return "context" not in given and self._context() is None
+
+    def _default_source(self, name: str, evaluator: Evaluator) -> Source | None:
+        """Where an input comes from unless the check's `inputs` give it."""
         traced = evaluator.reads != "text"
         if name == "query":
             # Groundedness takes several messages for evidence enough, and then scores against nothing.
-            return self._query(traced and evaluator.name != "groundedness")
+            return self._query(traced=traced and evaluator.name != "groundedness")
         if name in ("response", "actions"):
-            return self._response(traced)
+            return self._response(traced=traced)
         if name == "tool_calls":  # always the agent's: a column of that name holds the calls that were expected
             return self._calls()
+        if name == "context" and evaluator.name == "groundedness":
+            return self._context() or self._tool_results()
         if name == "context":
-            return self._context() or (self._tool_results() if evaluator.name == "groundedness" else None)
+            return self._context()
         if name == "tool_definitions":
             return self._tools(required=name in evaluator.required)
         if name == "sample" and evaluator.reads_columns:  # where code that was written for a cloud run looks
             return Source(name, {"output_text": self.turns[self.turn].reply})
-        return self._column(name, "expected") if name == "ground_truth" else self._column(name)
+        if name == "ground_truth":
+            return self._column(name, "expected")
+        return self._column(name)
 
     @property
     def _reports_tools(self) -> bool:
-        return self.turns[self.turn].tool_calls is not None if self.turns else bool(self.job.target.config.agent)
+        if self.turns:
+            return self.turns[self.turn].tool_calls is not None
+        return bool(self.trial.target.config.agent)
 
-    def _query(self, traced: bool) -> Source:
-        message = self.job.case.steps[self.turn].message
-        if traced and (earlier := list(self._history(self.turns[: self.turn]))):
-            return Source(QUERY_MESSAGES, [*earlier, said("user", message)])
+    def _query(self, *, traced: bool) -> Source:
+        message = self.trial.case.steps[self.turn].message
+        if traced:
+            earlier = list(self._history(self.turns[: self.turn]))
+            if earlier:
+                return Source(QUERY_MESSAGES, [*earlier, _text_message("user", message)])
         return Source("query", message)
 
-    def _response(self, traced: bool) -> Source:
+    def _response(self, *, traced: bool) -> Source:
         if not self.turns:
-            return Source("output_items" if traced and self._reports_tools else "output_text", sample=True)
+            if traced and self._reports_tools:
+                return Source("output_items", sample=True)
+            return Source("output_text", sample=True)
         turn = self.turns[self.turn]
-        return Source("response_messages", list(trace(turn, self.turn))) if traced else Source("response", turn.reply)
+        if traced:
+            return Source("response_messages", list(_answer_messages(turn, self.turn)))
+        return Source("response", turn.reply)
 
     def _calls(self) -> Source | None:
         if not self._reports_tools:
             return None
         if not self.turns:
             return Source("tool_calls", sample=True)
-        return Source("tool_calls", [part for part, _ in call_parts(self.turns[self.turn], self.turn)])
+        calls = self.turns[self.turn].tool_calls or ()
+        return Source("tool_calls", [_call_part(call, self.turn, position) for position, call in enumerate(calls)])
 
     def _context(self) -> Source | None:
-        retrieved = self.turns[self.turn].context if self.turns else None
-        return Source("context", _shaped("context", retrieved)) if retrieved else self._column("context")
+        if self.turns and self.turns[self.turn].context:
+            return Source("context", _as_input("context", self.turns[self.turn].context))
+        return self._column("context")
 
     def _tool_results(self) -> Source | None:
-        calls = (call for turn in self.turns[: self.turn + 1] for call in turn.tool_calls or ())
-        results = [f"{call.name}: {as_text(call.result)}" for call in calls if not is_blank(call.result)]
-        return Source("tool_results", _shaped("context", results)) if results else None
+        results = []
+        for turn in self.turns[: self.turn + 1]:
+            for call in turn.tool_calls or ():
+                if not is_blank(call.result):
+                    results.append(f"{call.name}: {as_text(call.result)}")
+        if not results:
+            return None
+        return Source("tool_results", _as_input("context", results))
 
     def _tools(self, *, required: bool) -> Source | None:
-        """An evaluator skips a row with a call that has no definition."""
-        given = self._column("tool_definitions")
+        """Every definition that is known, since an evaluator skips a row with a call that has none."""
+        column = self._column("tool_definitions")
         if not self.turns:
-            return given or (Source("tool_definitions", sample=True) if required and self._reports_tools else None)
-        if given and not isinstance(given.value, list):
-            return given
-        declared = [*self.job.target.protocol.declared_tools(), *(self.agent.tools if self.agent else ())]
-        reported = (tool for turn in self.turns for tool in turn.tools or ())
-        tools = tool_definitions([*(given.value if given else ()), *declared, *reported])
-        return Source("tool_definitions", tools) if tools else None
+            if column is None and required and self._reports_tools:
+                return Source("tool_definitions", sample=True)
+            return column
+        if column and not isinstance(column.value, list):
+            return column
+
+        tools: list[Any] = []
+        if column:
+            tools += column.value
+        tools += self.trial.target.protocol.declared_tools()
+        if self.agent:
+            tools += self.agent.tools
+        for turn in self.turns:
+            tools += turn.tools or ()
+        definitions = _tool_definitions(tools)
+        if not definitions:
+            return None
+        return Source("tool_definitions", definitions)
 
     def _column(self, name: str, *aliases: str) -> Source | None:
-        values = (self.transcript.row.get(column) for column in (name, *aliases))
-        return next((Source(name, _shaped(name, value)) for value in values if not is_blank(value)), None)
+        for column in (name, *aliases):
+            value = self.trial.case.row.get(column)
+            if not is_blank(value):
+                return Source(name, _as_input(name, value))
+        return None
 
-    def _history(self, turns: Sequence[Turn]) -> Iterator[dict[str, Any]]:
+    def _history(self, turns: Sequence[Turn]) -> Iterator[Json]:
+        instructions = self.agent.instructions if self.agent else None
         # As one message, since evaluators keep only the last.
-        if rules := joined("\n\n", self.agent.instructions if self.agent else None, self.transcript.system):
-            yield said("system", rules)
+        if system := joined("\n\n", instructions, self.trial.system):
+            yield {"role": "system", "content": system}
         for number, turn in enumerate(turns):
-            yield said("user", turn.message)
-            yield from trace(turn, number)
+            yield _text_message("user", turn.message)
+            yield from _answer_messages(turn, number)
 
 
-def _shaped(name: str, value: Any) -> Any:
-    """Evaluators refuse a list in a string, and anything but text as `context`."""
+def _as_input(name: str, value: Any) -> Any:
+    """The value in the form that this input takes. Evaluators refuse a list in a string, and any `context` but text."""
     if name in _LISTS and isinstance(value, str):
         with suppress(ValueError):  # the service says what is wrong with it
             value = parse_json(value)
-    if name == "tool_definitions" and isinstance(value, list | dict):
-        return tool_definitions(value if isinstance(value, list) else [value])
+    if name == "tool_definitions" and isinstance(value, list):
+        return _tool_definitions(value)
+    if name == "tool_definitions" and isinstance(value, dict):
+        return _tool_definitions([value])
     if name == "context" and isinstance(value, list):
-        texts = (each["text"] if isinstance(each, dict) and each.keys() == {"id", "text"} else each for each in value)
-        return "\n\n".join(map(as_text, texts))
-    return as_text(value) if name in ("context", "ground_truth") else value
+        return "\n\n".join(_passage_text(passage) for passage in value)
+    if name in ("context", "ground_truth"):
+        return as_text(value)
+    return value
+
+
+def _passage_text(passage: Any) -> str:
+    if isinstance(passage, dict) and passage.keys() == {"id", "text"}:
+        return as_text(passage["text"])
+    return as_text(passage)
+
+
+def _text_message(role: str, text: str) -> Json:
+    return {"role": role, "content": [{"type": "text", "text": text}]}
+
+
+def _answer_messages(turn: Turn, turn_number: int) -> Iterator[Json]:
+    """The agent's side of a turn: each tool call and its result, then the reply."""
+    for position, call in enumerate(turn.tool_calls or ()):
+        part = _call_part(call, turn_number, position)
+        yield {"role": "assistant", "content": [part]}
+        if call.result is not None:
+            result = {"type": "tool_result", "tool_result": call.result}
+            yield {"role": "tool", "tool_call_id": part["tool_call_id"], "content": [result]}
+    if turn.reply or not turn.tool_calls:
+        yield _text_message("assistant", turn.reply)
+
+
+def _call_part(call: ToolCall, turn_number: int, position: int) -> Json:
+    call_id = call.id or f"call_{turn_number}_{position}"
+    arguments = call.arguments
+    if not isinstance(arguments, dict):
+        arguments = {"input": arguments}
+    return {"type": "tool_call", "tool_call_id": call_id, "name": call.name, "arguments": arguments}
+
+
+def _tool_definitions(tools: Iterable[Any]) -> list[Any]:
+    """Reads tools in OpenAI's, Anthropic's and Foundry's forms. Of several with one name, the first counts."""
+    by_name: dict[object, Any] = {}
+    for tool in tools:
+        if not isinstance(tool, dict):  # the service says what is wrong with it
+            by_name.setdefault(len(by_name), tool)
+            continue
+        for definition in _definitions_of(tool):
+            by_name.setdefault(definition["name"], definition)
+    return list(by_name.values())
+
+
+def _definitions_of(tool: Json) -> Iterator[Json]:
+    tool = tool.get("function") or tool
+    if isinstance(tool.get("openapi"), dict):
+        yield from _openapi_definitions(tool["openapi"])
+    elif tool.get("name") or tool.get("type") not in ("mcp", None):  # an MCP server lists its tools in a reply
+        name = tool.get("name") or tool["type"].removesuffix("_preview")
+        schema = tool.get("parameters") or tool.get("input_schema") or {}
+        kept = {key: tool[key] for key in ("type", "functions") if key in tool}
+        yield kept | {"name": name, "description": tool.get("description") or "", "parameters": schema}
+
+
+def _openapi_definitions(api: Json) -> Iterator[Json]:
+    """One definition for each of the API's operations."""
+    paths = (api.get("spec") or {}).get("paths") or {}
+    for path in paths.values():
+        for method in _HTTP_METHODS:
+            if method not in path:
+                continue
+            operation = path[method]
+            properties = {}
+            for parameter in operation.get("parameters", ()):
+                if "name" in parameter:
+                    properties[parameter["name"]] = parameter.get("schema", {})
+            yield {
+                "name": f"{api.get('name')}_{operation.get('operationId')}",
+                "description": operation.get("description") or operation.get("summary") or "",
+                "parameters": {"type": "object", "properties": properties},
+            }

@@ -2,25 +2,26 @@
 
 import asyncio
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Self
 
 from evalgate.base.errors import UsageError
+from evalgate.base.text import with_full_stop
 from evalgate.checks.check import Check
 from evalgate.foundry import validation
-from evalgate.foundry.catalog import PREFIX, Evaluator, listed
+from evalgate.foundry.catalog import PREFIX, Evaluator, built_in_evaluator
 from evalgate.foundry.cloud import CloudRuns
 from evalgate.foundry.connection import Connection
-from evalgate.foundry.definitions import defined
+from evalgate.foundry.definitions import read_definition
 from evalgate.foundry.evaluators import Evaluators
-from evalgate.foundry.problems import QUOTA_ADVICE, ROLE_ADVICE, ServiceError
+from evalgate.foundry.failures import QUOTA_ADVICE, ROLE_ADVICE, ServiceError
 from evalgate.foundry.scoring import Scoring
-from evalgate.foundry.usage import judges_on_foundry, on_foundry
+from evalgate.foundry.usage import on_foundry
+from evalgate.grading.graders import Grader, Graders
 from evalgate.net.client import HttpClient
 from evalgate.net.throttle import Throttle
 from evalgate.net.urls import with_path
-from evalgate.run.context import RunContext
-from evalgate.run.engine import Producer
-from evalgate.run.graders import Grader, Graders
+from evalgate.producers.producer import Producer, RunContext
 from evalgate.suite.types import Eval
 from evalgate.targets.agent import Agent
 from evalgate.targets.config import JudgeConfig
@@ -41,12 +42,13 @@ ADVICE: Mapping[int, str] = {
 class Foundry:
     """On entry it signs in and reads the agents and evaluators, so that none of that fails after a paid call."""
 
-    def __init__(self, context: RunContext) -> None:
+    def __init__(self, context: RunContext, baseline_targets: Mapping[str, Target]) -> None:
+        self._baseline_targets = baseline_targets
         self._context = context
-        self._connection = Connection(context.suite, context.settings, context.deadline)
+        self._connection = Connection(context.suite, context.machine, context.deadline)
         self._agents: dict[str | None, AgentDefinition] = {}
         self._defined: dict[str, Evaluator] = {}
-        self._shared: Scoring | None = None
+        self._shared_scoring: Scoring | None = None
 
     async def __aenter__(self) -> Self:
         suite = self._context.suite
@@ -54,7 +56,7 @@ class Foundry:
             await self._connection.sign_in()
             for target in suite.targets.values():
                 await self._read_agent(target)
-            for target in suite.baseline_targets.values():
+            for target in self._baseline_targets.values():
                 try:
                     await self._read_agent(target)
                 except ServiceError as error:
@@ -69,23 +71,24 @@ class Foundry:
         self._connection.close()
 
     def agent(self, target: Target) -> Agent:
-        """For `execution: direct`."""
-        agent, path, headers = self._agents.get(target.config.agent), "/openai/v1/responses", target.config.headers
+        """The agent of a target with `execution: direct`."""
+        agent = self._agents.get(target.config.agent)
+        config = target.changed(ready_timeout=0).config
         if agent and agent.hosted:
             path = f"/agents/{agent.name.name}/endpoint/protocols/openai/responses?api-version=v1"
-            headers = {**agent.headers, **headers}
-        client = self._client(path, headers, target.config.concurrency)
-        protocol = HostedResponses if agent and agent.hosted else FoundryResponses
-        return HttpAgent(protocol(target.changed(ready_timeout=0).config, agent), client)
+            client = self._client(path, {**agent.headers, **config.headers}, config.concurrency)
+            return HttpAgent(HostedResponses(config, agent), client)
+        client = self._client("/openai/v1/responses", config.headers, config.concurrency)
+        return HttpAgent(FoundryResponses(config, agent), client)
 
     def judge_model(self) -> ModelClient | None:
-        suite, options = self._context.suite, self._context.settings.options
-        config = suite.config.judge or JudgeConfig()
-        deployment = options.judge_deployment or config.model or suite.config.foundry.judge_deployment
-        if not (judges_on_foundry(suite) and deployment):
+        suite = self._context.suite
+        deployment = suite.hosted_models.get("judge")
+        if deployment is None or not deployment.name:
             return None
+        config = suite.config.judge or JudgeConfig()
         client = self._client("/openai/v1/chat/completions", config.headers, config.concurrency)
-        return ModelClient(config.model_copy(update={"model": deployment}), client)
+        return ModelClient(config.model_copy(update={"model": deployment.name}), client)
 
     async def evaluators(self) -> Grader:
         return Evaluators(await self._scoring())
@@ -95,8 +98,9 @@ class Foundry:
 
     async def _scoring(self) -> Scoring:
         project = await self._connection.project()
-        self._shared = self._shared or Scoring(self._context, project, self._agents, self._defined)
-        return self._shared
+        if self._shared_scoring is None:
+            self._shared_scoring = Scoring(self._context, project, self._agents, self._defined)
+        return self._shared_scoring
 
     def _client(self, path: str, headers: Mapping[str, str], concurrency: int | None) -> HttpClient:
         url = with_path(self._context.suite.config.foundry.endpoint or "", path)
@@ -106,58 +110,75 @@ class Foundry:
         config = target.config
         if not (on_foundry(target) and config.agent):
             return
-        self._agents[config.agent] = AgentDefinition(name := AgentName.parse(config.agent))
+        name = AgentName.parse(config.agent)
+        self._agents[config.agent] = AgentDefinition(name)  # serves if its definition cannot be read
+        project = await self._connection.project()
         try:
-            self._agents[config.agent] = agent = await (await self._connection.project()).agent(name)
+            agent = await project.agent(name)
         except ServiceError as error:
-            if error.problem.status == 403 and name.version:  # reading agents is a right apart from calling them
+            if error.failure.status == 403 and name.version:  # reading agents is a right apart from calling them
                 return
             raise
-        where = f"{self._context.suite.path}: agent `{name}`"
+        self._agents[config.agent] = agent
+
+        where = self._context.suite.path
         if not target.in_cloud and "invocations" in agent.protocols and "responses" not in agent.protocols:
-            raise UsageError(f"{where} speaks only the invocations protocol. Use `execution: cloud`.")
-        if agent.hosted and (key := min({"agent_session_id", "conversation"} & set(config.body or ()), default=None)):
-            raise UsageError(f"{where} is pinned to its version by a session of its own. Remove `{key}` from `body`.")
+            cause = f"agent `{name}` speaks only the invocations protocol"
+            raise UsageError(cause, "Use `execution: cloud`", where=where)
+        for key in ("agent_session_id", "conversation"):
+            if agent.hosted and key in (config.body or ()):
+                cause = f"agent `{name}` is pinned to its version by a session of its own"
+                raise UsageError(cause, f"Remove `{key}` from `body`", where=where)
         if target.in_cloud and config.body and "invocations" not in agent.protocols:
-            raise UsageError(f"{where} takes no `body` in a cloud run. Remove it, or use `execution: direct`.")
+            cause = f"agent `{name}` takes no `body` in a cloud run"
+            raise UsageError(cause, "Remove it, or use `execution: direct`", where=where)
 
     async def _read_evaluators(self) -> None:
-        named = {check.expected: (eval_, check) for eval_, check in validation.evaluator_checks(self._context.suite)}
-        if named:
-            await self._connection.project()
-            await asyncio.gather(*(self._read_evaluator(*each) for each in named.values()))
+        by_name = {check.expected: (eval_, check) for eval_, check in validation.evaluator_checks(self._context.suite)}
+        if by_name:
+            await self._connection.project()  # opened once, before the reads that share it
+            await asyncio.gather(*(self._read_evaluator(eval_, check) for eval_, check in by_name.values()))
         if self._defined:
-            self._validate_with_defined()
+            self._validate_with_definitions()
 
     async def _read_evaluator(self, eval_: Eval, check: Check) -> None:
         """The project's definition outranks our catalog, which serves where that cannot be read."""
-        name, known = check.expected, listed(check.expected)
-        if known and known.family == "grader":
+        name = check.expected
+        catalogued = built_in_evaluator(name)
+        if catalogued and catalogued.family == "grader":
             return
-        built_in, version = (
-            PREFIX + name.removeprefix(PREFIX),
-            (check.arguments or {}).get("evaluator_version", "latest"),
-        )
-        for full_name in dict.fromkeys([built_in] if known else [name, built_in]):
+        version = str((check.arguments or {}).get("evaluator_version", "latest"))
+        full_names = [PREFIX + name.removeprefix(PREFIX)]
+        if not catalogued and not name.startswith(PREFIX):  # it may be a custom one
+            full_names.insert(0, name)
+
+        project = await self._connection.project()
+        for full_name in full_names:
             try:
-                found = await (await self._connection.project()).evaluator(full_name, str(version))
+                entry = await project.evaluator(full_name, version)
             except ServiceError as error:
-                if not known and error.problem.status != 404:
+                if not catalogued and error.failure.status != 404:
                     raise
             else:
-                self._defined[name] = defined(full_name, found)
+                self._defined[name] = read_definition(full_name, entry)
                 return
-        if not known:
+        if not catalogued:
             cause = f"`{name}` is no built-in evaluator, and the Foundry project has none of that name"
-            raise UsageError(f"{eval_.file}:{check.line}: {cause}. Check it against the project's evaluator catalog.")
+            advice = "Check it against the project's evaluator catalog"
+            raise UsageError(cause, advice, where=f"{eval_.file}:{check.line}")
 
-    def _validate_with_defined(self) -> None:
+    def _validate_with_definitions(self) -> None:
+        """Flaws that our catalog showed have been reported already, so only those that the definitions add count."""
         suite = self._context.suite
-        flaws = {*validation.check_flaws(suite, self._defined)} - {*validation.check_flaws(suite, {})}
-        thresholds = {*validation.threshold_flaws(suite, self._defined)} - {*validation.threshold_flaws(suite, {})}
-        flaws |= {f"{suite.path}: {flaw}." for _, flaw in thresholds}
-        refused = () if suite.imported else sorted(flaws)
-        if problems := [*dict.fromkeys(validation.mistakes(suite, self._defined)), *refused]:
-            raise UsageError(*problems)
-        for flaw in sorted(flaws):
-            self._context.note(flaw)
+        new_flaws = set(validation.check_flaws(suite, self._defined)) - set(validation.check_flaws(suite, {}))
+        for flaw in set(validation.threshold_flaws(suite, self._defined)) - set(validation.threshold_flaws(suite, {})):
+            new_flaws.add(replace(flaw, where=suite.path))
+        flaws = sorted(new_flaws, key=str)
+
+        problems = list(dict.fromkeys(validation.mistakes(suite, self._defined)))
+        if not suite.imported:
+            problems += flaws
+        if problems:
+            raise UsageError.of(problems)
+        for flaw in flaws:
+            self._context.note(with_full_stop(str(flaw)))

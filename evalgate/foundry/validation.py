@@ -1,4 +1,4 @@
-"""Finds, offline, what Foundry could not run or what could never fail there."""
+"""Finds, offline, what Foundry could not run (a mistake) or what could never pass or fail there (a flaw)."""
 
 import difflib
 from collections import defaultdict
@@ -6,154 +6,189 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from urllib.parse import urlsplit
 
-from evalgate.base.errors import UsageError, suggest
+from evalgate.base.errors import Problem, UsageError, suggest
 from evalgate.base.json_values import canonical_json
 from evalgate.base.limits import MIB
+from evalgate.base.outcome import Transcript
 from evalgate.base.records import ToolCall, Turn
-from evalgate.checks.check import Check, Ungradable
-from evalgate.config.settings import Settings
-from evalgate.config.yaml_source import Document
+from evalgate.base.text import with_full_stop
+from evalgate.checks.check import Check, GraderName
 from evalgate.foundry import bounds
 from evalgate.foundry.batches import ROW_BYTES
-from evalgate.foundry.catalog import BUILT_IN, PREFIX, Evaluator, evaluator_of, listed
-from evalgate.foundry.inputs import EvaluatorInputs
+from evalgate.foundry.catalog import BUILT_IN, PREFIX, Evaluator, built_in_evaluator, evaluator_of, names_judge
+from evalgate.foundry.inputs import EvaluatorInputs, MissingInput
 from evalgate.foundry.usage import judges_on_foundry, on_foundry
 from evalgate.net.urls import LOOPBACK, checked_url
-from evalgate.run.plan import Job
 from evalgate.suite.lint import unreported
+from evalgate.suite.plan import Trial
 from evalgate.suite.schema import FoundryConfig
-from evalgate.suite.types import Case, Eval, Suite
-from evalgate.targets.protocols.foundry import AgentName
+from evalgate.suite.types import Case, Eval, HostedModel, Suite
+from evalgate.targets.config import JudgeConfig
 from evalgate.targets.target import Target
 
 _ENDPOINT_VARIABLES = ("AZURE_AI_FOUNDRY_PROJECT_ENDPOINT", "AZURE_AI_PROJECT_ENDPOINT", "FOUNDRY_PROJECT_ENDPOINT")
 _JUDGE_VARIABLES = ("AZURE_OPENAI_DEPLOYMENT", "AZURE_AI_MODEL_DEPLOYMENT_NAME")
 _ENDPOINT_FORM = "https://<account>.services.ai.azure.com/api/projects/<project>"
-_NO_JUDGE = (
-    "needs a model deployment to judge with. Set `foundry.judge_deployment`, pass `--judge-deployment`, "
-    f"or set {_JUDGE_VARIABLES[0]}"
-)
+_NEEDS_JUDGE = "needs a model deployment to judge with"
+_JUDGE_ADVICE = f"Set `foundry.judge_deployment`, pass `--judge-deployment`, or set {_JUDGE_VARIABLES[0]}"
+_VARIES_BY_ROW = Problem("an evaluator and its `with` cannot vary by row", "Use `inputs`")
 
 
-def validated(suite: Suite, settings: Settings, document: Document) -> Suite:
+def validate_suite(suite: Suite, judge_flag: str | None, environ: Mapping[str, str]) -> Suite:
     """The suite with its project and judge filled in. Raises UsageError with all mistakes at once."""
-    config = _completed(suite.config.foundry, settings.environ)
+    document = suite.file.document
+    config = _with_environment(suite.config.foundry, environ)
     suite = replace(suite, config=suite.config.model_copy(update={"foundry": config}))
-    problems = [f"{document.where(('foundry', 'endpoint'))}: {each}." for each in _endpoint_mistakes(config.endpoint)]
-    problems += _baseline_mistakes(suite)
-    problems += _unknown_evaluators(suite)
-    for eval_ in suite.evals:
-        problems += _beyond_the_cloud(eval_, suite)
+
+    problems = []
+    if mistake := _endpoint_mistake(config.endpoint, document.where(("foundry", "endpoint"))):
+        problems.append(mistake)
+    problems += _misspelt_evaluators(suite)
+    problems += _cloud_run_mistakes(suite)
     problems += mistakes(suite, {})
-    flaws = [*check_flaws(suite, {}), *(f"{document.where(at)}: {flaw}." for at, flaw in threshold_flaws(suite, {}))]
-    # Another tool accepted these, and the file is to run as it is.
-    if problems := list(dict.fromkeys(problems if document.imported else [*problems, *flaws])):
-        raise UsageError(*problems)
-    return replace(suite, notes=(*suite.notes, *flaws))
+    flaws = [*check_flaws(suite, {}), *threshold_flaws(suite, {})]
+    if not document.imported:  # otherwise another tool accepted these, and the file is to run as it is
+        problems += flaws
+    if problems:
+        raise UsageError.of(dict.fromkeys(problems))
+    notes = [with_full_stop(str(flaw)) for flaw in flaws]
+    return replace(suite, hosted_models=_hosted_models(suite, judge_flag), notes=(*suite.notes, *notes))
+
+
+def _hosted_models(suite: Suite, judge_flag: str | None) -> dict[GraderName, HostedModel]:
+    project = suite.config.foundry
+    judge = suite.config.judge or JudgeConfig()
+    models: dict[GraderName, HostedModel] = {}
+    if judges_on_foundry(suite):
+        models["judge"] = HostedModel(judge_flag or judge.model or project.judge_deployment, project.endpoint)
+    if suite.uses("evaluator"):
+        models["evaluator"] = HostedModel(project.judge_deployment, project.endpoint)
+    return models
 
 
 def evaluator_checks(suite: Suite) -> Iterator[tuple[Eval, Check]]:
-    return ((eval_, check) for eval_ in suite.evals for check in eval_.distinct_checks if check.spec.kind == "foundry")
-
-
-def mistakes(suite: Suite, defined: Mapping[str, Evaluator]) -> Iterator[str]:
-    """The needs of an evaluator that our catalog lacks are known only once `defined` has been read."""
-    has_judge = suite.config.foundry.judge_deployment
-    for eval_, check in evaluator_checks(suite):
-        where, evaluator = f"{eval_.file}:{check.line}", evaluator_of(check, defined)
-        yield from (f"{where}: {mistake}." for mistake in bounds.parameter_mistakes(check, evaluator))
-        if evaluator.judge_key and not (has_judge or {"deployment_name", "model"} & set(check.arguments or ())):
-            yield f"{suite.path}: a Foundry evaluator {_NO_JUDGE}."
-        for target in (suite.targets[name] for name in eval_.targets):
-            if evaluator.reads == "tools" and (cause := _without_tools(target)):
-                yield f"{where}: `{evaluator.name}` grades the agent's tool calls, but target `{target.name}` {cause}."
     for eval_ in suite.evals:
-        yield from _unmappable(eval_, suite, defined)
-    own_judge = suite.config.judge and suite.config.judge.model
-    if judges_on_foundry(suite) and suite.uses("judge") and not (has_judge or own_judge):
-        yield f"{suite.path}: the judge {_NO_JUDGE}."
+        for check in eval_.distinct_checks:
+            if check.spec.type.grader == "evaluator":
+                yield eval_, check
 
 
-def check_flaws(suite: Suite, defined: Mapping[str, Evaluator]) -> Iterator[str]:
+def mistakes(suite: Suite, defined: Mapping[str, Evaluator]) -> Iterator[Problem]:
+    """What keeps an evaluator or the judge from running.
+
+    The needs of an evaluator that our catalog lacks are known only once `defined` has been read from the project.
+    """
+    has_deployment = bool(suite.config.foundry.judge_deployment)
     for eval_, check in evaluator_checks(suite):
-        for flaw in bounds.check_flaws(check, evaluator_of(check, defined)):
-            yield f"{eval_.file}:{check.line}: {flaw}."
+        where = f"{eval_.file}:{check.line}"
+        evaluator = evaluator_of(check, defined)
+        yield from bounds.parameter_mistakes(check, evaluator, where)
+        if evaluator.judge_key and not (has_deployment or names_judge(check)):
+            yield Problem(f"a Foundry evaluator {_NEEDS_JUDGE}", _JUDGE_ADVICE, suite.path)
+        for name in eval_.targets:
+            if mistake := _tool_calls_mistake(evaluator, suite.targets[name], where):
+                yield mistake
+    for eval_ in suite.evals:
+        yield from _case_mistakes(eval_, suite, defined)
+    judge = suite.config.judge or JudgeConfig()
+    if judges_on_foundry(suite) and suite.uses("judge") and not (has_deployment or judge.model):
+        yield Problem(f"the judge {_NEEDS_JUDGE}", _JUDGE_ADVICE, suite.path)
 
 
-def threshold_flaws(suite: Suite, defined: Mapping[str, Evaluator]) -> Iterator[tuple[tuple[str, ...], str]]:
+def check_flaws(suite: Suite, defined: Mapping[str, Evaluator]) -> Iterator[Problem]:
+    for eval_, check in evaluator_checks(suite):
+        if flaw := bounds.check_flaw(check, evaluator_of(check, defined), f"{eval_.file}:{check.line}"):
+            yield flaw
+
+
+def threshold_flaws(suite: Suite, defined: Mapping[str, Evaluator]) -> Iterator[Problem]:
     for threshold in suite.gate.thresholds:
-        at = ("gate", "thresholds", threshold.metric)
-        checks = (check for _, check in evaluator_checks(suite) if check.spec.score_name == threshold.metric)
-        scales = {str(scale): scale for scale in (evaluator_of(check, defined).scale for check in checks)}
-        if len(scales) > 1:
-            yield at, f"`{threshold.metric}` would be a mean of different scales. Give each evaluator its own `name`"
-        elif scales and (flaw := bounds.threshold_flaw(threshold, *scales.values())):
-            yield at, flaw
+        where = suite.file.document.where(("gate", "thresholds", threshold.metric))
+        checks = [check for _, check in evaluator_checks(suite) if check.spec.score_name == threshold.metric]
+        if not checks:
+            continue
+        scales = [evaluator_of(check, defined).scale for check in checks]
+        if len({str(scale) for scale in scales}) > 1:  # by their text, which leaves the pass mark out
+            cause = f"`{threshold.metric}` would be a mean of different scales"
+            yield Problem(cause, "Give each evaluator its own `name`", where)
+        elif flaw := bounds.threshold_flaw(threshold, scales[-1], where):
+            yield flaw
 
 
-def _completed(config: FoundryConfig, environ: Mapping[str, str]) -> FoundryConfig:
-    def first_set(own: str | None, variables: tuple[str, ...]) -> str | None:
-        texts = (own or "", *(environ.get(name, "") for name in variables))
-        return next(filter(None, map(str.strip, texts)), None)
+def _with_environment(config: FoundryConfig, environ: Mapping[str, str]) -> FoundryConfig:
+    """The config, with the endpoint and the judge that it leaves out taken from Azure's usual variables."""
+    endpoint = _first_set(config.endpoint, _ENDPOINT_VARIABLES, environ)
+    if endpoint:
+        endpoint = endpoint.rstrip("/")
+    judge = _first_set(config.judge_deployment, _JUDGE_VARIABLES, environ)
+    return config.model_copy(update={"endpoint": endpoint, "judge_deployment": judge})
 
-    endpoint = first_set(config.endpoint, _ENDPOINT_VARIABLES)
-    judge = first_set(config.judge_deployment, _JUDGE_VARIABLES)
-    return config.model_copy(update={"endpoint": endpoint and endpoint.rstrip("/"), "judge_deployment": judge})
+
+def _first_set(configured: str | None, variables: tuple[str, ...], environ: Mapping[str, str]) -> str | None:
+    for value in (configured, *map(environ.get, variables)):
+        if value and value.strip():
+            return value.strip()
+    return None
 
 
-def _endpoint_mistakes(endpoint: str | None) -> Iterator[str]:
+def _endpoint_mistake(endpoint: str | None, where: str) -> Problem | None:
     if endpoint is None:
-        ways = f"Set `foundry.endpoint`, pass `--foundry-endpoint`, or set {_ENDPOINT_VARIABLES[0]}"
-        yield f"no Foundry project is named. {ways}"
-        return
+        advice = f"Set `foundry.endpoint`, pass `--foundry-endpoint`, or set {_ENDPOINT_VARIABLES[0]}"
+        return Problem("no Foundry project is named", advice, where)
     try:
         url = urlsplit(checked_url(endpoint))
     except ValueError:
-        yield f"the Foundry endpoint is not a URL. Write it as {_ENDPOINT_FORM}"
-        return
+        return Problem("the Foundry endpoint is not a URL", f"Write it as {_ENDPOINT_FORM}", where)
     if url.scheme == "http" and url.hostname not in LOOPBACK:
-        yield "the Foundry endpoint starts `http://`, which would send the token unencrypted. Use `https://`"
-    elif (
-        url.query or url.username or ((url.hostname or "").endswith(".azure.com") and "/api/projects/" not in url.path)
-    ):
-        yield f"the Foundry endpoint is not a project's. Write it as {_ENDPOINT_FORM}"
+        cause = "the Foundry endpoint starts `http://`, which would send the token unencrypted"
+        return Problem(cause, "Use `https://`", where)
+    is_azure = (url.hostname or "").endswith(".azure.com")
+    if url.query or url.username or (is_azure and "/api/projects/" not in url.path):
+        return Problem("the Foundry endpoint is not a project's", f"Write it as {_ENDPOINT_FORM}", where)
+    return None
 
 
-def _baseline_mistakes(suite: Suite) -> Iterator[str]:
-    for target in suite.baseline_targets.values():
-        try:
-            if on_foundry(target):
-                AgentName.parse(target.config.agent or "")
-        except ValueError as error:
-            yield f"`baseline-agent`: {error}."
-
-
-def _unknown_evaluators(suite: Suite) -> Iterator[str]:
+def _misspelt_evaluators(suite: Suite) -> Iterator[Problem]:
     for eval_, check in evaluator_checks(suite):
         name = check.expected
-        bare = name.removeprefix(PREFIX)
+        if built_in_evaluator(name) or check.inputs is not None:
+            continue
+        bare_name = name.removeprefix(PREFIX)
         # The project may know any other name, but one that is a letter or two off is a slip.
-        near = [] if listed(name) else difflib.get_close_matches(bare.lower(), BUILT_IN, n=1, cutoff=0.85)
-        if near and near[0] not in name and check.inputs is None:
-            own = " If your project has it, give it `inputs`."
-            yield f"{eval_.file}:{check.line}: there is no built-in evaluator `{name}`. {suggest(bare, BUILT_IN)}{own}"
+        nearest = difflib.get_close_matches(bare_name.lower(), BUILT_IN, n=1, cutoff=0.85)
+        if nearest and nearest[0] not in name:
+            advice = f"{suggest(bare_name, BUILT_IN)} If your project has it, give it `inputs`"
+            yield Problem(f"there is no built-in evaluator `{name}`", advice, f"{eval_.file}:{check.line}")
 
 
-def _beyond_the_cloud(eval_: Eval, suite: Suite) -> Iterator[str]:
-    if eval_.skip or not any(suite.targets[name].in_cloud for name in eval_.targets):
-        return
-    causes = (f"case `{case.id}` {cause}" for case in eval_.cases if (cause := _not_carried(case)))
-    if eval_.setup or eval_.teardown:
-        causes = (f"eval `{eval_.id}` has `{key}`" for key in ("setup", "teardown") if getattr(eval_, key))
-    if cause := f"eval `{eval_.id}` is in Python" if eval_.scripted else next(causes, None):
-        yield f"{eval_.where}: a cloud run sends one message a case, but {cause}. Use `execution: direct`."
+def _cloud_run_mistakes(suite: Suite) -> Iterator[Problem]:
+    for eval_ in suite.evals:
+        if eval_.skip or not any(suite.targets[name].in_cloud for name in eval_.targets):
+            continue
+        if reason := _why_eval_needs_direct(eval_):
+            yield Problem(f"a cloud run sends one message a case, but {reason}", "Use `execution: direct`", eval_.where)
 
 
-def _not_carried(case: Case) -> str | None:
+def _why_eval_needs_direct(eval_: Eval) -> str | None:
+    if eval_.script:
+        return f"eval `{eval_.id}` is in Python"
+    if eval_.setup:
+        return f"eval `{eval_.id}` has `setup`"
+    if eval_.teardown:
+        return f"eval `{eval_.id}` has `teardown`"
+    for case in eval_.cases:
+        if reason := _why_case_needs_direct(case):
+            return f"case `{case.id}` {reason}"
+    return None
+
+
+def _why_case_needs_direct(case: Case) -> str | None:
     if len(case.steps) > 1:
         return f"has {len(case.steps)} turns"
-    if case.history or case.simulation:
-        return f"has `{'history' if case.history else 'simulate'}`"
+    if case.history:
+        return "has `history`"
+    if case.simulation:
+        return "has `simulate`"
     if any(step.tool_results for step in case.steps):
         return "has `tool_results`"
     if any(len(canonical_json(step.message)) > ROW_BYTES for step in case.steps):
@@ -161,46 +196,64 @@ def _not_carried(case: Case) -> str | None:
     return None
 
 
-def _without_tools(target: Target) -> str | None:
+def _tool_calls_mistake(evaluator: Evaluator, target: Target, where: str) -> Problem | None:
+    if evaluator.reads != "tools":
+        return None
+    subject = f"`{evaluator.name}` grades the agent's tool calls, but target `{target.name}`"
     if target.in_cloud and not target.config.agent:
-        return "is a model, which has no tools in a cloud run. Test an agent, or remove the check"
-    return unreported(target, "tools")
+        cause = f"{subject} is a model, which has no tools in a cloud run"
+        return Problem(cause, "Test an agent, or remove the check", where)
+    if lack := unreported(target, "tools"):
+        return Problem(f"{subject} {lack.cause}", lack.advice, where)
+    return None
 
 
-def _unmappable(eval_: Eval, suite: Suite, defined: Mapping[str, Evaluator]) -> Iterator[str]:
-    cases: dict[tuple[int | None, str], list[str]] = defaultdict(list)
-    settled = {id(check.spec): check for check in eval_.distinct_checks}
+def _case_mistakes(eval_: Eval, suite: Suite, defined: Mapping[str, Evaluator]) -> Iterator[Problem]:
+    """What keeps an evaluator from scoring a case. The cases that share a mistake are reported together."""
+    case_ids: dict[tuple[int | None, Problem], list[str]] = defaultdict(list)  # by the check's line and the mistake
+    samples = {id(check.spec): check for check in eval_.distinct_checks}
     for case in eval_.cases:
-        for turn, check in (pair for pair in case.checks() if pair[1].spec.kind == "foundry"):
-            other = settled[id(check.spec)]
-            if (check.expected, check.arguments) != (other.expected, other.arguments):
-                cases[check.line, "an evaluator and its `with` cannot vary by row. Use `inputs`"].append(case.id)
-            jobs = (Job(eval_, case, suite.targets[name], 1) for name in eval_.targets)
-            causes = (_cause(check, _expected(job, turn, evaluator_of(check, defined)), defined) for job in jobs)
-            if cause := next(filter(None, causes), None):
-                cases[check.line, cause].append(case.id)
-    for (line, cause), ids in cases.items():
-        yield f"{eval_.file}:{line}: case `{ids[0]}`{f' and {len(ids) - 1:,} more' if ids[1:] else ''}: {cause}."
+        for turn, check in case.checks():
+            if check.spec.type.grader != "evaluator":
+                continue
+            sample = samples[id(check.spec)]
+            if (check.expected, check.arguments) != (sample.expected, sample.arguments):
+                case_ids[check.line, _VARIES_BY_ROW].append(case.id)
+            evaluator = evaluator_of(check, defined)
+            for name in eval_.targets:
+                inputs = _expected_inputs(Trial(eval_, case, suite.targets[name], 1), turn, evaluator)
+                if mistake := _input_mistake(check, evaluator, inputs):
+                    case_ids[check.line, mistake].append(case.id)
+                    break
+
+    for (line, mistake), ids in case_ids.items():
+        cases = f"case `{ids[0]}`"
+        if len(ids) > 1:
+            cases += f" and {len(ids) - 1:,} more"
+        yield Problem(f"{cases}: {mistake.cause}", mistake.advice, f"{eval_.file}:{line}")
 
 
-def _expected(job: Job, turn: int, evaluator: Evaluator) -> EvaluatorInputs:
+def _expected_inputs(trial: Trial, turn: int, evaluator: Evaluator) -> EvaluatorInputs:
     """What there may be to score, as far as the target's settings tell."""
-    target = job.target
+    target = trial.target
     if target.in_cloud and not evaluator.reads_columns:
-        return EvaluatorInputs(job, job.transcript(()), turn)
-    calls = None if unreported(target, "tools") else (ToolCall(name="some", result="some"),)
-    tools = [{"name": "some"}] if on_foundry(target) and target.config.agent else None
+        return EvaluatorInputs(trial, Transcript(()), turn)
+    calls = None
+    if not unreported(target, "tools"):
+        calls = (ToolCall(name="some", result="some"),)
+    tools = None
+    if on_foundry(target) and target.config.agent:
+        tools = [{"name": "some"}]
     answer = Turn(message="", tool_calls=calls, context=target.config.context, tools=tools)
-    turns = [answer.model_copy(update={"message": step.message}) for step in job.case.steps]
-    return EvaluatorInputs(job, job.transcript(turns), turn)
+    turns = [answer.model_copy(update={"message": step.message}) for step in trial.case.steps]
+    return EvaluatorInputs(trial, Transcript(turns), turn)
 
 
-def _cause(check: Check, inputs: EvaluatorInputs, defined: Mapping[str, Evaluator]) -> str | None:
-    evaluator = evaluator_of(check, defined)
+def _input_mistake(check: Check, evaluator: Evaluator, inputs: EvaluatorInputs) -> Problem | None:
     if inputs.is_conversation(check) and not evaluator.whole_conversations:
-        return f"`{evaluator.name}` scores one turn, not a whole conversation. Remove `scope`"
+        return Problem(f"`{evaluator.name}` scores one turn, not a whole conversation", "Remove `scope`")
     try:
         inputs.sources(check, evaluator, "")
-    except Ungradable as missing:
-        return str(missing)
+    except MissingInput as missing:
+        return missing.problem
     return None

@@ -3,55 +3,66 @@
 import asyncio
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 from evalgate.base.errors import Inconclusive
-from evalgate.base.records import Manifest, TargetInfo
-from evalgate.config.settings import Settings
+from evalgate.base.manifest import Plan
+from evalgate.base.records import TargetInfo
+from evalgate.config.runtime import Machine
 from evalgate.foundry.connection import Connection
-from evalgate.foundry.problems import ServiceError
+from evalgate.foundry.failures import ServiceError
 from evalgate.foundry.usage import on_foundry
 from evalgate.suite.types import Suite
 from evalgate.targets.protocols.foundry import AgentName
 from evalgate.targets.target import Target
 
+Targets = Mapping[str, Target]
 
-def with_pinned_agents(suite: Suite, settings: Settings, earlier: Manifest | None) -> Suite:
-    """A run that goes on from an `earlier` one keeps its versions."""
-    if not any(map(_unversioned, [*suite.targets.values(), *suite.baseline_targets.values()])):
-        return suite
-    connection = Connection(suite, settings, time.monotonic() + suite.config.deadline)
 
-    async def pinned(targets: Mapping[str, Target], before: Sequence[TargetInfo]) -> dict[str, Target]:
-        began_with = {each.name: each.location for each in before}
-        return {name: await _pinned(each, began_with.get(name, ""), connection) for name, each in targets.items()}
+def pin_agent_versions(
+    suite: Suite, baseline_targets: Targets, earlier: Plan, machine: Machine
+) -> tuple[Targets, Targets]:
+    """The targets of both sides. A run that goes on from an `earlier` plan keeps its versions."""
+    if not any(map(_unversioned_agent, [*suite.targets.values(), *baseline_targets.values()])):
+        return suite.targets, baseline_targets
+    connection = Connection(suite, machine, time.monotonic() + suite.config.deadline)
 
-    async def pin() -> Suite:
-        head = await pinned(suite.targets, earlier.targets if earlier else ())
+    async def pin_both_sides() -> tuple[Targets, Targets]:
+        head = await _pin_versions(suite.targets, earlier.targets, connection)
+        earlier_baseline = earlier.baseline.targets if earlier.baseline else ()
         try:
-            before = earlier.baseline.targets if earlier and earlier.baseline else ()
-            baseline = await pinned(suite.baseline_targets, before)
+            return head, await _pin_versions(baseline_targets, earlier_baseline, connection)
         except ServiceError:  # the run meets this again, and notes that the baseline excuses nothing
-            return replace(suite, targets=head)
-        return replace(suite, targets=head, baseline_targets=baseline)
+            return head, baseline_targets
 
     try:
-        return asyncio.run(asyncio.wait_for(pin(), suite.config.deadline))
+        return asyncio.run(asyncio.wait_for(pin_both_sides(), suite.config.deadline))
     except TimeoutError:
         raise Inconclusive("Foundry did not name the agent's version before the run's deadline") from None
     finally:
         connection.close()
 
 
-def _unversioned(target: Target) -> AgentName | None:
-    name = AgentName.parse(target.config.agent) if on_foundry(target) and target.config.agent else None
-    return None if name is None or name.version else name
+def _unversioned_agent(target: Target) -> AgentName | None:
+    if not (on_foundry(target) and target.config.agent):
+        return None
+    name = AgentName.parse(target.config.agent)
+    if name.version:
+        return None
+    return name
 
 
-async def _pinned(target: Target, began_with: str, connection: Connection) -> Target:
-    if (name := _unversioned(target)) is None:
-        return target
-    if began_with.startswith(f"{name.name}:"):
-        return target.changed(agent=began_with)
-    latest = await (await connection.project()).agent(name)
-    return target.changed(agent=str(latest.name))
+async def _pin_versions(targets: Targets, earlier: Sequence[TargetInfo], connection: Connection) -> Targets:
+    tested_before = {info.name: info for info in earlier}
+    pinned = dict(targets)
+    for target in targets.values():
+        agent = _unversioned_agent(target)
+        if agent is None:
+            continue
+        before = target.answered_as or tested_before.get(target.name)
+        if before and before.location.startswith(f"{agent.name}:"):
+            pinned[target.name] = target.changed(agent=before.location)
+        else:
+            project = await connection.project()
+            latest = await project.agent(agent)
+            pinned[target.name] = target.changed(agent=str(latest.name))
+    return pinned

@@ -1,87 +1,140 @@
 """Turns the findings into each case's `change`, and into the comparison that outputs show."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from evalgate.base.records import Change, Manifest
-from evalgate.gate.budget import budget_of, extra_trials
-from evalgate.gate.decision import CaseResult, Comparison
+from evalgate.base.manifest import BaselineInfo, Plan
+from evalgate.base.records import Change
+from evalgate.gate.basis import Basis
+from evalgate.gate.decision import CaseResult, Comparison, Drift
 from evalgate.gate.deltas import deltas_of
-from evalgate.gate.drift import drifts_of
-from evalgate.gate.edits import removed_from
-from evalgate.gate.evidence import Evidence
+from evalgate.gate.drift import Pair, drifts_of
+from evalgate.gate.evidence import UNGRADED, CaseKey, Evidence
 from evalgate.gate.exact import Table, fisher_p
-from evalgate.gate.findings import examine, unsettled
 from evalgate.gate.metrics import case_results
 from evalgate.gate.samples import Sample, samples_of
+from evalgate.gate.significance import Findings, Samples, budget_of, examine, extra_trials_spent, unsettled_cases
+from evalgate.gate.suite_edits import removed_cases
 
 _CLEAR_GAIN = 0.05
 
 
-def compare(
-    manifest: Manifest, evidence: Evidence, cases: Sequence[CaseResult]
-) -> tuple[list[CaseResult], Comparison | None]:
-    """The cases with what the baseline says of them. `must_pass` and `excused` are as regression mode has them."""
-    baseline = manifest.baseline
-    if baseline is None:
+def compare(basis: Basis, cases: Sequence[CaseResult]) -> tuple[list[CaseResult], Comparison | None]:
+    """The cases with what the baseline says of them. Only in regression mode does it forgive any."""
+    plan, evidence = basis.manifest.plan, basis.evidence
+    if plan.baseline is None:
         return list(cases), None
-    samples = samples_of(manifest, evidence)
-    findings = examine(manifest, samples)
-    regressed, together = set(findings.regressed), set(findings.fell_together)
-    doubtful = unsettled(manifest, samples)
-    fallen = {suite.target for suite in findings.suites if suite.change == "regressed"}
-    gating, live = manifest.gate.mode == "regression", baseline.kind == "live"
-    called = not live or bool(evidence.outcomes["baseline"])
-    whole = {suite.target for suite in findings.suites}  # with a guide, others ran only their failures there
+    samples = samples_of(basis.manifest, evidence)
+    findings = examine(plan, samples)
+    comparison = _comparison(plan, plan.baseline, evidence, cases, samples, findings)
+    side = basis.manifest.execution.live_side
+    lacks = side.lacks if side and not basis.flaw else None
+    comparison = replace(comparison, flaw=basis.flaw, lacks=lacks, outside_changes=basis.outside_changes)
 
-    def judged(case: CaseResult) -> CaseResult:
+    regressed = set(findings.regressed)
+    in_a_fall = _part_of_a_fall(samples, findings)
+    lacking_trials = unsettled_cases(plan, samples)
+    compared = []
+    for case in cases:
         sample = samples[case.key]
-        part_of_a_fall = case.key in together or (case.target in fallen and sample.did_worse)
-        asked = called and not (manifest.guide and sample.awaits_baseline)
-        change = "regressed" if case.key in regressed else "undecided" if part_of_a_fall else _change(sample, asked)
-        must_pass = sample.must_pass if gating and sample.planned.trials_here else None
-        blocks = must_pass or part_of_a_fall or change == "regressed" or case.eval.critical
-        if gating and sample.suspect and not blocks and case.key in doubtful:
-            return replace(case, change="undecided", unsettled=True)
-        return replace(case, change=change, must_pass=must_pass, excused=gating and sample.suspect and not blocks)
+        change: Change
+        if case.key in regressed:
+            change = "regressed"
+        elif case.key in in_a_fall:
+            change = "undecided"
+        else:
+            was_asked = comparison.called and not (plan.advisory and sample.awaits_baseline)
+            change = _unconfirmed_change(sample, was_asked=was_asked)
+        case = replace(case, change=change)
+        if plan.gate.mode == "regression":
+            has_fallen = case.key in regressed or case.key in in_a_fall
+            case = _apply_waivers(case, sample, has_fallen=has_fallen, lacks_trials=case.key in lacking_trials)
+        compared.append(case)
+    return compared, comparison
 
-    earlier = case_results(manifest.evals if live else baseline.evals, evidence, "baseline")
-    before = {case.key: case for case in earlier if case.key in samples}
-    # Also where a live baseline gave nothing, since a watched figure then lacks its evidence.
-    comparable = (case for case in cases if samples[case.key].planned.trials_here and not samples[case.key].absent)
-    pairs = [(before[case.key], case) for case in comparable if case.target in whole or manifest.gate.watch]
-    clocks = {(target.name, target.latency_source) for target in baseline.targets}
-    same_clock = {target.name for target in manifest.targets if (target.name, target.latency_source) in clocks}
-    comparison = Comparison(
+
+def _part_of_a_fall(samples: Samples, findings: Findings) -> set[CaseKey]:
+    """The cases that fell as a group, or that did worse in a suite that fell."""
+    fallen_targets = {suite.target for suite in findings.suites if suite.change == "regressed"}
+    keys = set(findings.fell_together)
+    for (case, target), sample in samples.items():
+        if target in fallen_targets and sample.did_worse:
+            keys.add((case, target))
+    return keys
+
+
+def _unconfirmed_change(sample: Sample, *, was_asked: bool) -> Change:
+    if sample.absent == "not_base":
+        return "undecided" if sample.failed else "unchanged"
+    if sample.absent or (sample.new and not (sample.suspected and sample.may_have_regressed)):
+        return "new"
+    if not sample.compared:
+        passed_unopposed = sample.planned.head_trials and not sample.failed and not was_asked
+        return "unchanged" if passed_unopposed else "undecided"
+    if sample.failed:
+        return "undecided" if sample.may_have_regressed or sample.must_pass else "unchanged"
+    baseline_passes, baseline_trials, head_passes, head_trials = sample.planned
+    gain_p = fisher_p(Table(head_passes, head_trials, baseline_passes, baseline_trials))
+    if baseline_passes == 0 or gain_p <= _CLEAR_GAIN:
+        return "improved"
+    return "unchanged"
+
+
+def _apply_waivers(case: CaseResult, sample: Sample, *, has_fallen: bool, lacks_trials: bool) -> CaseResult:
+    """Whether the baseline forgives its failure, or can say nothing of it."""
+    if sample.stands_alone and sample.passes_ahead >= 0 and not case.eval.critical:
+        if sample.passes_ahead < sample.head.count(UNGRADED):  # those might have made it a majority
+            return replace(case, unsettled=True)
+        return replace(case, waived=True)
+    if sample.planned.head_trials and sample.must_pass:
+        return replace(case, must_pass=sample.must_pass)
+    if has_fallen or case.eval.critical or not sample.suspected:
+        return case
+    if lacks_trials:
+        return replace(case, change="undecided", unsettled=True)
+    return replace(case, waived=True)
+
+
+def _comparison(
+    plan: Plan,
+    baseline: BaselineInfo,
+    evidence: Evidence,
+    cases: Sequence[CaseResult],
+    samples: Samples,
+    findings: Findings,
+) -> Comparison:
+    baseline_evals = plan.evals if plan.has_live_baseline else baseline.evals_by_ids_now()
+    before = {case.key: case for case in case_results(baseline_evals, evidence, "baseline") if case.key in samples}
+
+    # Beside an advisory baseline, a live one ran only the failures of the other targets, which are no fair sample.
+    compared_whole = {suite.target for suite in findings.suites}
+    pairs = []
+    for case in cases:
+        sample = samples[case.key]
+        # Also where a live baseline gave nothing, since a watched figure then lacks its evidence.
+        if sample.planned.head_trials and not sample.absent and (case.target in compared_whole or plan.gate.watch):
+            pairs.append((before[case.key], case))
+
+    clocks = {target.name: target.latency_source for target in baseline.targets}
+    same_clock = {target.name for target in plan.targets if clocks.get(target.name) == target.latency_source}
+    return Comparison(
         baseline_cases={key: case for key, case in before.items() if case.planned},
         deltas=deltas_of(pairs, same_clock),
-        drifts=tuple(
-            drift
-            for name in (target.name for target in manifest.targets)
-            for drift in drifts_of(
-                manifest, name, [pair for pair in pairs if pair[1].target == name], same_clock=name in same_clock
-            )
-        ),
-        removed=removed_from(manifest),
+        drifts=_drifts(plan, pairs, same_clock),
+        removed=removed_cases(plan),
         name=baseline.origin.branch or "the baseline",
         suites=findings.suites,
         fell_together=findings.fell_together,
-        called=called,
+        called=not plan.has_live_baseline or bool(evidence.outcomes["baseline"]),
         thin=sum(sample.thin for sample in samples.values()),
-        extra_trials=extra_trials(samples),
-        budget=budget_of(manifest),
+        extra_trials=extra_trials_spent(samples),
+        budget=budget_of(plan),
     )
-    return list(map(judged, cases)), comparison
 
 
-def _change(sample: Sample, called: bool) -> Change:
-    """Of a case whose fall is not confirmed."""
-    if sample.absent:
-        return "new"
-    if not sample.compared:
-        return "unchanged" if sample.planned.trials_here and not (called or sample.failed) else "undecided"
-    if sample.failed:
-        return "undecided" if sample.looks_fallen or sample.must_pass else "unchanged"
-    passes_before, trials_before, passes_here, trials_here = sample.planned
-    gain_p = fisher_p(Table(passes_here, trials_here, passes_before, trials_before))
-    return "improved" if not passes_before or gain_p <= _CLEAR_GAIN else "unchanged"
+def _drifts(plan: Plan, pairs: Sequence[Pair], same_clock: Collection[str]) -> tuple[Drift, ...]:
+    drifts: list[Drift] = []
+    for target in plan.targets:
+        on_target = [(before, here) for before, here in pairs if here.target == target.name]
+        drifts += drifts_of(plan, target.name, on_target, same_clock=target.name in same_clock)
+    return tuple(drifts)

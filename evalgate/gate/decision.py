@@ -1,13 +1,16 @@
 """What the gate decided. Outputs show it, and never work any of it out again."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
-from evalgate.base.records import Change, Disposition, PlannedEval, Threshold, Verdict, Watch
-from evalgate.gate.evidence import CaseKey, Try
+from evalgate.base.manifest import Flaw, PlannedEval, Threshold, Watch
+from evalgate.base.records import Change, Disposition, Verdict
+from evalgate.gate.evidence import AttemptSummary, CaseKey
 
 # Why no baseline can excuse a case.
-MustPass = Literal["no_baseline", "new", "changed", "ungraded", "thin"]
+MustPass = Literal["no_baseline", "new", "changed", "ungraded", "thin", "not_base"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,22 +21,37 @@ class CaseResult:
     disposition: Disposition  # over the planned trials
     trials: int  # graded ones, extra trials included
     passes: int
-    planned: tuple[Try, ...]  # the deciding tries of the planned trials that ran
+    planned: tuple[AttemptSummary, ...]  # the deciding attempts of the planned trials that ran
     change: Change | None = None
     must_pass: MustPass | None = None  # set only in regression mode
-    excused: bool = False  # it failed, and that is not held against the run
+    waived: bool = False  # its failure, by a baseline, a baseline run or `known_failure`; a floor still counts it
+    blocks: bool = False  # it failed, and a violation names it
     unsettled: bool = False  # it failed, and the trials that could excuse it went ungraded
     edited: bool = False  # a stored run has it, defined otherwise
-    cause: str | None = None  # why it counts as ungraded, where no try says so
+    cause: str | None = None  # why it counts as ungraded, where no attempt says so
 
     @property
     def key(self) -> CaseKey:
         return self.id, self.target
 
     @property
+    def failed(self) -> bool:
+        return self.disposition == "behavior_failure"
+
+    @property
+    def graded(self) -> bool:
+        return self.disposition in ("passed", "behavior_failure")
+
+    @property
+    def excused(self) -> bool:
+        """Whether it failed without blocking. A failure that is waived still blocks if a floor counts it."""
+        return self.failed and not self.blocks
+
+    @property
     def description(self) -> str | None:
-        """Its row's own."""
-        return own.description if (own := self.eval.rows.get(self.id)) else None
+        """That of its dataset's row."""
+        row = self.eval.rows.get(self.id)
+        return row.description if row else None
 
     @property
     def flaky(self) -> bool:
@@ -50,10 +68,24 @@ class CaseResult:
         return len(self.planned) < self.eval.repeats or any(entry.fault for entry in self.planned)
 
     @property
-    def representative_try(self) -> Try | None:
-        """The try that best explains the disposition; null if the case never ran."""
+    def representative_attempt(self) -> AttemptSummary | None:
+        """The attempt that best explains the disposition; None if the case never ran."""
         alike = [entry for entry in self.planned if entry.disposition == self.disposition]
         return max(alike, key=lambda entry: entry.soft_misses, default=None)
+
+
+@dataclass(frozen=True)
+class Violation:
+    """One way in which a run does not meet its gate. Any keeps it from passing."""
+
+    reason: str
+    cases: tuple[CaseKey, ...] = ()  # those that it holds against the run
+    named: tuple[CaseKey, ...] = ()  # those that `reason` spells out
+    headline: str | None = None  # the start of a `reason` that goes on with detail or advice
+
+
+def keys_of(cases: Iterable[CaseResult]) -> tuple[CaseKey, ...]:
+    return tuple(case.key for case in cases)
 
 
 @dataclass(frozen=True)
@@ -115,7 +147,7 @@ class ThresholdResult:
     threshold: Threshold
     target: str
     value: float | None
-    holds: bool | None  # null: unmeasured
+    holds: bool | None  # None: unmeasured
 
 
 @dataclass(frozen=True)
@@ -125,7 +157,7 @@ class Delta:
     name: str  # "pass_rate", "latency_s", "cost_usd" or a score's name
     baseline: float
     head: float
-    interval: tuple[float, float] | None  # for head - baseline; null if the sample is too small for one
+    interval: tuple[float, float] | None  # for head - baseline; None if the sample is too small for one
     cases: int = 0
 
 
@@ -175,6 +207,15 @@ class SuiteEdits:
 
 
 @dataclass(frozen=True)
+class OutsideChange:
+    """A live baseline that is confirmed to do worse than the stored record of its own commit."""
+
+    target: str
+    fall: float  # as a share of the record's pass rate
+    accepted: bool  # by a later record that agrees with it
+
+
+@dataclass(frozen=True)
 class Comparison:
     baseline_cases: dict[CaseKey, CaseResult]
     deltas: tuple[Delta, ...]
@@ -187,6 +228,9 @@ class Comparison:
     thin: int = 0  # cases with too few stored trials for the false-alarm bound
     extra_trials: int = 0
     budget: int = 0
+    flaw: Flaw | None = None  # why the live baseline was set aside
+    lacks: Flaw | None = None  # what a live baseline that decides does not have
+    outside_changes: tuple[OutsideChange, ...] = ()
 
     @property
     def lost(self) -> int:
@@ -201,7 +245,7 @@ class Comparison:
 class Reliability:
     """What repeats show, over the graded cases. Extra trials are left out, since only failures get them."""
 
-    repeats: int | None  # k; null if evals differ in it
+    repeats: int | None  # k; None if evals differ in it
     pass_all: float  # pass^k: the share of cases that passed every trial
     pass_one: float  # the mean share of a case's trials that passed
     flaky: int
@@ -210,16 +254,21 @@ class Reliability:
 @dataclass(frozen=True)
 class Decision:
     verdict: Verdict
-    reasons: tuple[str, ...]  # the weightiest first
+    violations: tuple[Violation, ...]  # the weightiest first; none if it passed
+    reasons: tuple[str, ...]  # theirs, or else why it passed
     counts: Counts
     cases: tuple[CaseResult, ...]
     evals: tuple[EvalResult, ...]
     metrics: Metrics
     thresholds: tuple[ThresholdResult, ...]
     comparison: Comparison | None = None
-    reliability: Reliability | None = None  # null without repeats
+    reliability: Reliability | None = None  # None without repeats
     complete: bool = True  # false: it would be inconclusive, had nothing failed
     notes: tuple[str, ...] = ()  # what the replies give reason to doubt
     edits: SuiteEdits = SuiteEdits()
     tags: tuple[TagResult, ...] = ()
-    blocking: frozenset[CaseKey] = frozenset()  # the failures that keep it from passing
+
+    @cached_property
+    def held_against(self) -> frozenset[CaseKey]:
+        """The cases that keep it from passing, by a failure or for want of a result."""
+        return frozenset(key for violation in self.violations for key in violation.cases)

@@ -3,36 +3,41 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import accumulate
 
-from evalgate.base.records import Manifest, Watch
+from evalgate.base.manifest import Plan, Watch
 from evalgate.gate.decision import CaseResult, Drift
-from evalgate.gate.evidence import Try
+from evalgate.gate.evidence import AttemptSummary
 from evalgate.gate.exact import ranked_p
-from evalgate.gate.findings import WATCH_SHARE
 from evalgate.gate.metrics import mean
+from evalgate.gate.significance import WATCH_SHARE
 
 LATENCY = "avg_latency_seconds"
-MEASURES = {"total_tokens": "tokens", "total_cost_usd": "cost_usd", LATENCY: "latency_s"}  # and the fields of a try
+# The figures that are not scores, each with the field of AttemptSummary that holds it.
+MEASURES = {"total_tokens": "tokens", "total_cost_usd": "cost_usd", LATENCY: "latency_s"}
 _MOST_NAMED = 3
-# A second test, at this share of the level, is of the cases that hold this much of all the spread.
-_WIDEST_LEVEL, _WIDEST_SPREAD = 0.3, 0.9
-# An unwatched figure is worth a word once it has worsened by this share, and latency by this time too.
-_NOTEWORTHY = {"total_tokens": 0.05, "total_cost_usd": 0.05, LATENCY: 0.5}
-_NOTEWORTHY_SCORE, _NOTEWORTHY_S = 0.01, 0.05
+
+# A second test is of only the cases whose values are most widely spread.
+_WIDEST_LEVEL = 0.3  # its share of the level
+_WIDEST_SPREAD = 0.9  # those cases hold this much of all the spread
+
+# An unwatched figure is worth a word once it has worsened by this share.
+_NOTEWORTHY_MEASURE = {"total_tokens": 0.05, "total_cost_usd": 0.05, LATENCY: 0.5}
+_NOTEWORTHY_SCORE = 0.01
+_NOTEWORTHY_SECONDS = 0.05  # latency must also have risen by this time
 
 Pair = tuple[CaseResult, CaseResult]  # one case on the baseline and here
 
 
 @dataclass(frozen=True, slots=True)
-class _Values:
-    """One case's figure in each planned trial, turned so that higher is better."""
+class _CaseValues:
+    """One case's figure in each planned trial, multiplied by `sign` so that higher is better."""
 
-    case: str
+    id: str
     sign: int
     before: list[float]
     here: list[float]
-    lost_before: int  # trials that could have shown a worsening
+    # The trials that gave no value, and could have shown a worsening.
+    lost_before: int
     lost_here: int
 
     @property
@@ -40,100 +45,186 @@ class _Values:
         return mean(self.before) - mean(self.here)
 
     @property
+    def mean_before(self) -> float:
+        """In the figure's own direction, as is `mean_here`."""
+        return self.sign * mean(self.before)
+
+    @property
+    def mean_here(self) -> float:
+        return self.sign * mean(self.here)
+
+    @property
     def at_worst(self) -> tuple[list[float], list[float]]:
+        """Both sides' values, as if each lost trial had been the best on the baseline and the worst here."""
         return self.before + [math.inf] * self.lost_before, self.here + [-math.inf] * self.lost_here
 
 
-def drifts_of(manifest: Manifest, target: str, pairs: Sequence[Pair], *, same_clock: bool) -> Iterator[Drift]:
-    rules, live = manifest.gate, manifest.baseline is not None and manifest.baseline.kind == "live"
-    level = rules.false_alarm * WATCH_SHARE / len(manifest.targets)
+def drifts_of(plan: Plan, target: str, pairs: Sequence[Pair], *, same_clock: bool) -> Iterator[Drift]:
+    """One for each watched figure, and one for each other figure that is confirmed to be noticeably worse."""
+    gate = plan.gate
+    target_level = gate.false_alarm * WATCH_SHARE / len(plan.targets)
 
-    def values(figure: str) -> list[_Values]:
-        signs = {each.comparator[0] for each in rules.thresholds if each.metric == figure}
-        lower = figure in MEASURES or signs == {"<"}
-        return [_values(figure, *pair, live=live, lower=lower) for pair in pairs if same_clock or figure != LATENCY]
+    for watch in gate.watch:
+        cases = _values_by_case(plan, watch.figure, pairs, same_clock=same_clock)
+        level = target_level / len(gate.watch)
+        drift = _test_drift(watch, target, cases, level, doubt_level=gate.false_alarm)
+        if drift.change != "regressed" and _rests_on_lost_trials(cases, level, gate.max_infrastructure_rate):
+            drift = replace(drift, change="unsettled")
+        yield drift
 
-    for watch in rules.watch:
-        own, own_level = values(watch.figure), level / len(rules.watch)
-        drift = _drift(watch, target, own, own_level, doubt=rules.false_alarm)
-        is_open = drift.change != "regressed" and _rests_on_lost_trials(own, own_level, rules.max_infrastructure_rate)
-        yield replace(drift, change="unsettled") if is_open else drift
-    others = [name for name in _figures(pairs) if name not in (watch.figure for watch in rules.watch)]
-    for name in others:
-        watch = Watch(figure=name, tolerance=_NOTEWORTHY.get(name, _NOTEWORTHY_SCORE))
-        drift = _drift(watch, target, values(name), level / len(others), doubt=0)
-        if drift.change == "regressed" and (
-            name != LATENCY or (drift.head or 0) > (drift.baseline or 0) + _NOTEWORTHY_S
-        ):
+    watched = {watch.figure for watch in gate.watch}
+    unwatched = [figure for figure in _informative_figures(pairs) if figure not in watched]
+    for figure in unwatched:
+        cases = _values_by_case(plan, figure, pairs, same_clock=same_clock)
+        watch = Watch(figure=figure, tolerance=_NOTEWORTHY_MEASURE.get(figure, _NOTEWORTHY_SCORE))
+        drift = _test_drift(watch, target, cases, target_level / len(unwatched), doubt_level=0)
+        if drift.change != "regressed":
+            continue
+        if figure != LATENCY or (drift.head or 0) > (drift.baseline or 0) + _NOTEWORTHY_SECONDS:
             yield replace(drift, watch=None)
 
 
-def _figures(pairs: Sequence[Pair]) -> list[str]:
-    """Not the scores that only repeat whether a case passed."""
-    tries = [entry for _, here in pairs for entry in here.planned]
-    scores = (name for entry in tries for name, score in entry.scores if entry.soft_misses or score not in (0, 1))
-    earlier = (name for before, _ in pairs for entry in before.planned for name, score in entry.scores if score % 1)
-    measures = (name for name, field in MEASURES.items() if any(getattr(entry, field) is not None for entry in tries))
-    return list(dict.fromkeys((*scores, *earlier, *measures)))
+def _informative_figures(pairs: Sequence[Pair]) -> list[str]:
+    """The scores and measures of these cases, without the scores that only repeat whether a case passed."""
+    attempts_before: list[AttemptSummary] = []
+    attempts_here: list[AttemptSummary] = []
+    for before, here in pairs:
+        attempts_before += before.planned
+        attempts_here += here.planned
+
+    figures = []
+    for attempt in attempts_here:
+        figures += [name for name, score in attempt.scores if attempt.soft_misses or score not in (0, 1)]
+    for attempt in attempts_before:
+        figures += [name for name, score in attempt.scores if score % 1 != 0]
+    for name, field in MEASURES.items():
+        if any(getattr(attempt, field) is not None for attempt in attempts_here):
+            figures.append(name)
+    return list(dict.fromkeys(figures))
 
 
-def _measured(figure: str, entry: Try) -> float | None:
+def _values_by_case(plan: Plan, figure: str, pairs: Sequence[Pair], *, same_clock: bool) -> list[_CaseValues]:
+    if figure == LATENCY and not same_clock:
+        return []
+    directions = {threshold.comparator[0] for threshold in plan.gate.thresholds if threshold.metric == figure}
+    lower_is_better = figure in MEASURES or directions == {"<"}
+
+    cases = []
+    for before, here in pairs:
+        sign = 1
+        if lower_is_better or any(figure in attempt.lower_is_better for attempt in here.planned):
+            sign = -1
+        values_before = _signed_values(figure, before, sign)
+        values_here = _signed_values(figure, here, sign)
+        lost_before = lost_here = 0
+        if plan.has_live_baseline and values_here:
+            answered = sum(attempt.disposition != "infrastructure_failure" for attempt in before.planned)
+            lost_before = here.eval.repeats - answered
+        if values_before:
+            lost_here = sum(attempt.graded for attempt in here.planned) - len(values_here)
+        cases.append(_CaseValues(here.id, sign, values_before, values_here, lost_before, lost_here))
+    return cases
+
+
+def _signed_values(figure: str, case: CaseResult, sign: int) -> list[float]:
+    """From each planned trial that was graded and has this figure."""
+    values = []
+    for attempt in case.planned:
+        if not attempt.graded:
+            continue
+        value = _value_in(attempt, figure)
+        if value is not None:
+            values.append(sign * value)
+    return values
+
+
+def _value_in(attempt: AttemptSummary, figure: str) -> float | None:
     if figure in MEASURES:
-        value: float | None = getattr(entry, MEASURES[figure])
-        return None if entry.tokens == 0 and figure != LATENCY else value  # no tokens are tokens not counted
-    scores = [score for name, score in entry.scores if name == figure]
-    return mean(scores) if scores else None
+        if attempt.tokens == 0 and figure != LATENCY:  # the tokens were not counted, so the cost is unknown too
+            return None
+        value: float | None = getattr(attempt, MEASURES[figure])
+        return value
+    scores = [score for name, score in attempt.scores if name == figure]
+    if not scores:
+        return None
+    return mean(scores)
 
 
-def _values(figure: str, before: CaseResult, here: CaseResult, *, live: bool, lower: bool) -> _Values:
-    sign = -1 if lower or any(figure in entry.lower_is_better for entry in here.planned) else 1
-    graded = [[_measured(figure, entry) for entry in side.planned if entry.graded] for side in (before, here)]
-    then, now = ([sign * value for value in side if value is not None] for side in graded)
-    answered = sum(entry.disposition != "infrastructure_failure" for entry in before.planned)
-    lost_before = here.eval.repeats - answered if live and now else 0
-    return _Values(here.id, sign, then, now, lost_before, len(graded[1]) - len(now) if then else 0)
-
-
-def _drift(watch: Watch, target: str, cases: Sequence[_Values], level: float, doubt: float) -> Drift:
+def _test_drift(watch: Watch, target: str, cases: Sequence[_CaseValues], level: float, doubt_level: float) -> Drift:
+    """A worsening beyond the tolerance is confirmed at `level`, and undecided at `doubt_level`, unless that is 0."""
     cases = [case for case in cases if case.before and case.here]
+    if not cases and doubt_level:
+        return Drift(watch.figure, target, watch, "undecided")
     if not cases:
-        return Drift(watch.figure, target, watch, "undecided" if doubt else "unchanged")
-    before = mean([case.sign * mean(case.before) for case in cases])
-    here = mean([case.sign * mean(case.here) for case in cases])
-    drift = Drift(watch.figure, target, watch, "unchanged", len(cases), before, here)
-    worsening, allowed = (
-        mean([case.worsening for case in cases]),
-        watch.tolerance * (abs(before) if watch.relative else 1),
-    )
+        return Drift(watch.figure, target, watch, "unchanged")
+
+    before = mean([case.mean_before for case in cases])
+    here = mean([case.mean_here for case in cases])
+    unchanged = Drift(watch.figure, target, watch, "unchanged", len(cases), before, here)
+    worsening = mean([case.worsening for case in cases])
+    allowed = watch.tolerance
+    if watch.relative:
+        allowed *= abs(before)
     if worsening <= allowed or math.isclose(worsening, allowed, abs_tol=1e-12):
-        return drift
+        return unchanged
+
     p_value = _p_value([(case.before, case.here) for case in cases])
-    # A few cases can confirm nothing, however plain their fall.
-    doubled = watch.figure in MEASURES and watch.figure != LATENCY and here > 2 * before
-    if p_value > max(level, doubt) and not (doubt and (doubled or all(case.worsening >= 0 for case in cases))):
-        return drift
-    worst = sorted((case for case in cases if case.worsening > 0), key=lambda case: -case.worsening)[:_MOST_NAMED]
-    moved = tuple((case.case, case.sign * mean(case.before), case.sign * mean(case.here)) for case in worst)
-    return replace(drift, change="regressed" if p_value <= level else "undecided", moved_most=moved)
+    if p_value <= level:
+        return replace(unchanged, change="regressed", moved_most=_moved_most(cases))
+    # A few cases can confirm nothing, however plain their fall, so a plain fall is left in doubt.
+    has_doubled = watch.figure in MEASURES and watch.figure != LATENCY and here > 2 * before
+    is_plain = has_doubled or all(case.worsening >= 0 for case in cases)
+    if doubt_level and (p_value <= doubt_level or is_plain):
+        return replace(unchanged, change="undecided", moved_most=_moved_most(cases))
+    return unchanged
+
+
+def _moved_most(cases: Sequence[_CaseValues]) -> tuple[tuple[str, float, float], ...]:
+    worse = [case for case in cases if case.worsening > 0]
+    worse.sort(key=lambda case: -case.worsening)
+    return tuple((case.id, case.mean_before, case.mean_here) for case in worse[:_MOST_NAMED])
 
 
 def _p_value(cases: Sequence[tuple[list[float], list[float]]]) -> float:
-    """Ranks alone would miss a few cases that got far worse among many that did not move."""
-    finite = [[value for value in (*before, *here) if math.isfinite(value)] or [0] for before, here in cases]
-    spreads = [max(values) - min(values) for values in finite]
-    widest = sorted(spreads, reverse=True)
-    enough = _WIDEST_SPREAD * sum(widest)
-    least = next((spread for spread, held in zip(widest, accumulate(widest), strict=True) if held >= enough), 0)
-    wide = [case for case, spread in zip(cases, spreads, strict=True) if spread >= least]
-    if not any(0 < spread < least for spread in spreads):  # the two tests are one
+    """Of a rank test on all the cases, and another on the most widely spread.
+
+    The first alone would miss a few cases that got far worse among many that did not move.
+    """
+    spreads = [_spread(before + here) for before, here in cases]
+    cutoff = _least_wide_spread(spreads)
+    if not any(0 < spread < cutoff for spread in spreads):  # the two tests are one
         return ranked_p(cases)
-    return min(ranked_p(cases) / (1 - _WIDEST_LEVEL), ranked_p(wide) / _WIDEST_LEVEL)
+    widest = [case for case, spread in zip(cases, spreads, strict=True) if spread >= cutoff]
+    return min(ranked_p(cases) / (1 - _WIDEST_LEVEL), ranked_p(widest) / _WIDEST_LEVEL)
 
 
-def _rests_on_lost_trials(cases: Sequence[_Values], level: float, allowed_rate: float) -> bool:
-    """Missing evidence excuses nothing."""
-    lost = sum(bool(case.lost_before or case.lost_here) for case in cases)
-    if lost <= allowed_rate * len(cases):
+def _spread(values: Sequence[float]) -> float:
+    finite = [value for value in values if math.isfinite(value)]
+    if not finite:
+        return 0
+    return max(finite) - min(finite)
+
+
+def _least_wide_spread(spreads: Sequence[float]) -> float:
+    """The smallest of the widest spreads that together hold `_WIDEST_SPREAD` of the sum of all."""
+    widest_first = sorted(spreads, reverse=True)
+    enough = _WIDEST_SPREAD * sum(widest_first)
+    held = 0.0
+    for spread in widest_first:
+        held += spread
+        if held >= enough:
+            return spread
+    return 0
+
+
+def _rests_on_lost_trials(cases: Sequence[_CaseValues], level: float, allowed_rate: float) -> bool:
+    """Whether the trials that gave no value might have confirmed a worsening. Missing evidence excuses nothing."""
+    with_losses = sum(bool(case.lost_before or case.lost_here) for case in cases)
+    if with_losses <= allowed_rate * len(cases):
         return False
-    at_worst = [values for case in cases if all(values := case.at_worst)]
-    return lost == len(at_worst) or _p_value(at_worst) <= level
+    at_worst = []
+    for case in cases:
+        before, here = case.at_worst
+        if before and here:
+            at_worst.append((before, here))
+    return with_losses == len(at_worst) or _p_value(at_worst) <= level

@@ -1,9 +1,13 @@
 """The little of each record that the gate needs, so that memory stays flat however long replies are."""
 
+from collections import defaultdict
 from collections.abc import Iterator
+from copy import copy
 from dataclasses import dataclass
+from functools import lru_cache
 
-from evalgate.base.records import Attempt, Disposition, Fault, Side, total
+from evalgate.base.records import Attempt, CheckResult, Disposition, Fault, Side, Usage, total
+from evalgate.checks.catalog import CHECK_TYPES
 
 CaseKey = tuple[str, str]  # case id, target name
 
@@ -13,12 +17,12 @@ _LETTERS = {"passed": PASS, "behavior_failure": FAIL}
 
 
 @dataclass(frozen=True, slots=True)
-class Try:
+class AttemptSummary:
     id: str  # of the whole record, which the store can read back
     trial: int
-    number: int
+    number: int  # among the attempts at its trial
     disposition: Disposition
-    fault: Fault | None
+    fault: Fault | None  # without its detail
     scores: tuple[tuple[str, float], ...]
     soft_misses: int
     latency_s: float | None  # of the whole conversation
@@ -26,7 +30,7 @@ class Try:
     cost_usd: float | None
     reads_tools: bool = False
     not_applicable: tuple[str, ...] = ()  # the checks that an evaluator skipped
-    skipped_a_gate: bool = False
+    skipped_required_check: bool = False  # one of those is not soft
     lower_is_better: tuple[str, ...] = ()  # among its scores
 
     @property
@@ -36,7 +40,7 @@ class Try:
 
 @dataclass
 class Spending:
-    """What all tries cost, retries and baselines included. Cost is null where nothing reported one."""
+    """What all attempts cost, retries and baselines included. A cost is None where nothing reported one."""
 
     agent_calls: int = 0
     agent_tokens: int = 0
@@ -48,88 +52,138 @@ class Spending:
 
 
 class Evidence:
+    """A summary of each attempt of a run, on both sides."""
+
     def __init__(self) -> None:
-        self._tries: dict[Side, dict[CaseKey, list[Try]]] = {"head": {}, "baseline": {}}
-        self.outcomes: dict[Side, dict[CaseKey, str]] = {"head": {}, "baseline": {}}
+        self._attempts: dict[Side, dict[CaseKey, list[AttemptSummary]]] = defaultdict(dict)
+        self.outcomes: dict[Side, dict[CaseKey, str]] = defaultdict(dict)  # a letter for each trial
         self.spent: dict[Side, Spending] = {"head": Spending(), "baseline": Spending()}
-        self.retries = 0  # here, of tries that could not run
+        self.retries = 0  # here, of attempts that could not run
         self.unmatched: dict[str, set[str]] = {}  # by target, the paths that found nothing in any reply here
         self.warnings: set[tuple[str, str]] = set()  # each with its target
 
-    def add(self, attempt: Attempt) -> Try:
-        turns = attempt.turns
-        tokens = total(turn.usage.total if turn.usage else None for turn in turns)
-        entry = Try(
-            id=attempt.id,
-            trial=attempt.trial,
-            number=attempt.try_number,
-            disposition=_disposition(attempt),
-            fault=attempt.fault and attempt.fault.model_copy(update={"detail": None}),
-            scores=tuple((check.name, check.score) for check in attempt.checks if check.score is not None),
-            soft_misses=sum(check.soft and check.passed is False for check in attempt.checks),
-            latency_s=total(turn.latency_s for turn in turns),
-            tokens=None if tokens is None else int(tokens),
-            cost_usd=total(turn.cost_usd for turn in turns),
-            reads_tools=attempt.reads_tools,
-            not_applicable=tuple(check.name for check in attempt.checks if not check.applicable),
-            skipped_a_gate=any(not (check.applicable or check.soft) for check in attempt.checks),
-            lower_is_better=tuple(check.name for check in attempt.checks if check.lower_is_better),
-        )
+    def add(self, attempt: Attempt) -> AttemptSummary:
+        summary = _summarize(attempt)
         if attempt.side == "head":
             self._note_doubts(attempt)
-        self.note((attempt.case.id, attempt.target.name), attempt.side, entry)
-        self._count_spending(attempt)
-        return entry
+        self.note((attempt.case.id, attempt.target.name), attempt.side, summary)
+        if attempt.side in self.spent:
+            self._count_spending(attempt)
+        return summary
 
-    def note(self, key: CaseKey, side: Side, entry: Try) -> None:
-        """Trials come in any order, but the tries of one trial come in theirs."""
-        self._tries[side].setdefault(key, []).append(entry)
-        outcomes, index = self.outcomes[side], entry.trial - 1
-        known = outcomes.get(key, "").ljust(index, MISSING)
-        outcomes[key] = known[:index] + _LETTERS.get(entry.disposition, UNGRADED) + known[index + 1 :]
+    def with_baseline(self, side: Side | None) -> "Evidence":
+        """A view in which that side's attempts, or none, stand as the baseline's."""
+        view = copy(self)
+        view._attempts = self._attempts | {"baseline": self._attempts[side] if side else {}}
+        view.outcomes = self.outcomes | {"baseline": self.outcomes[side] if side else {}}
+        return view
+
+    def note(self, key: CaseKey, side: Side, summary: AttemptSummary) -> None:
+        """Trials may come in any order, but the attempts at one trial must come in theirs."""
+        self._attempts[side].setdefault(key, []).append(summary)
+        index = summary.trial - 1
+        letter = _LETTERS.get(summary.disposition, UNGRADED)
+        letters = self.outcomes[side].get(key, "").ljust(index, MISSING)
+        self.outcomes[side][key] = letters[:index] + letter + letters[index + 1 :]
 
     def _note_doubts(self, attempt: Attempt) -> None:
+        """Keeps what a reviewer should hear of: retries, warnings, and paths that never match."""
         target = attempt.target.name
-        self.retries += attempt.try_number > 1 and not attempt.regraded
+        if attempt.number > 1 and not attempt.regraded:
+            self.retries += 1
         for turn in attempt.turns:
-            self.warnings.update((target, warning) for warning in turn.warnings)
-            if not turn.unanswered:
-                self.unmatched.setdefault(target, set(turn.unmatched)).intersection_update(turn.unmatched)
+            for warning in turn.warnings:
+                self.warnings.add((target, warning))
+            if turn.unanswered:
+                continue
+            if target in self.unmatched:
+                self.unmatched[target].intersection_update(turn.unmatched)
+            else:
+                self.unmatched[target] = set(turn.unmatched)
 
     def _count_spending(self, attempt: Attempt) -> None:
         spent = self.spent[attempt.side]
-        for turn in attempt.turns if attempt.target.calls_agent and not attempt.regraded else ():
-            spent.agent_calls += 1
-            spent.agent_tokens += (turn.usage and turn.usage.total) or 0
-            if turn.cost_usd is not None:
-                spent.agent_cost_usd = (spent.agent_cost_usd or 0) + turn.cost_usd
+        if attempt.target.calls_agent and not attempt.regraded:
+            for turn in attempt.turns:
+                spent.agent_calls += 1
+                spent.agent_tokens += _tokens(turn.usage) or 0
+                spent.agent_cost_usd = _add_cost(spent.agent_cost_usd, turn.cost_usd)
         if user := attempt.simulated_user:
-            spent.simulated_user_tokens += (user.usage and user.usage.total) or 0
-            if user.cost_usd is not None:
-                spent.simulated_user_cost_usd = (spent.simulated_user_cost_usd or 0) + user.cost_usd
+            spent.simulated_user_tokens += _tokens(user.usage) or 0
+            spent.simulated_user_cost_usd = _add_cost(spent.simulated_user_cost_usd, user.cost_usd)
         for check in attempt.checks:
-            if check.carried_over:
-                continue
-            spent.judge_tokens += (check.usage and check.usage.total) or 0
-            if check.cost_usd is not None:
-                spent.judge_cost_usd = (spent.judge_cost_usd or 0) + check.cost_usd
+            if not check.carried_over:
+                spent.judge_tokens += _tokens(check.usage) or 0
+                spent.judge_cost_usd = _add_cost(spent.judge_cost_usd, check.cost_usd)
 
     def cases(self, side: Side = "head") -> Iterator[CaseKey]:
-        return iter(self._tries[side])
+        return iter(self._attempts[side])
 
-    def tries(self, key: CaseKey, side: Side = "head") -> list[Try]:
-        """Every try of a case, in order of trial and try."""
-        found = self._tries[side].get(key, [])
-        return found if len(found) < 2 else sorted(found, key=lambda entry: (entry.trial, entry.number))
+    def attempts(self, key: CaseKey, side: Side = "head") -> list[AttemptSummary]:
+        """Every attempt of a case, in order of trial and number."""
+        summaries = self._attempts[side].get(key, [])
+        if len(summaries) < 2:
+            return summaries
+        return sorted(summaries, key=lambda summary: (summary.trial, summary.number))
 
-    def trials(self, key: CaseKey, side: Side = "head") -> dict[int, Try]:
-        """The deciding try of each trial, by trial number."""
-        return {entry.trial: entry for entry in self.tries(key, side)}
+    def trials(self, key: CaseKey, side: Side = "head") -> dict[int, AttemptSummary]:
+        """The last attempt at each trial, which decides it, by the trial's number."""
+        return {summary.trial: summary for summary in self.attempts(key, side)}
+
+
+def _summarize(attempt: Attempt) -> AttemptSummary:
+    fault = attempt.fault
+    if fault:
+        fault = fault.model_copy(update={"detail": None})
+    tokens = total(_tokens(turn.usage) for turn in attempt.turns)
+    if tokens is not None:
+        tokens = int(tokens)
+    not_applicable = [check for check in attempt.checks if not check.applicable]
+    return AttemptSummary(
+        id=attempt.id,
+        trial=attempt.trial,
+        number=attempt.number,
+        disposition=_disposition(attempt),
+        fault=fault,
+        scores=_shared(tuple((check.name, check.score) for check in attempt.checks if check.score is not None)),
+        soft_misses=sum(check.soft and check.passed is False for check in attempt.checks),
+        latency_s=total(turn.latency_s for turn in attempt.turns),
+        tokens=tokens,
+        cost_usd=total(turn.cost_usd for turn in attempt.turns),
+        reads_tools=attempt.reads_tools,
+        not_applicable=tuple(check.name for check in not_applicable),
+        skipped_required_check=any(not check.soft for check in not_applicable),
+        lower_is_better=tuple(check.name for check in attempt.checks if check.lower_is_better),
+    )
+
+
+@lru_cache(maxsize=256)
+def _shared(scores: tuple[tuple[str, float], ...]) -> tuple[tuple[str, float], ...]:
+    """Most attempts have the same scores as many others, and one copy serves them all."""
+    return scores
 
 
 def _disposition(attempt: Attempt) -> Disposition:
     """A baseline that ran out of time gave no answer, and so none that could excuse a wrong one."""
-    if attempt.side == "baseline" and attempt.turns and attempt.turns[-1].unanswered:
-        failed = {check.kind for check in attempt.checks if check.passed is False}
-        return "infrastructure_failure" if failed == {"max_latency_s"} else attempt.disposition
+    if attempt.side != "head" and attempt.turns and attempt.turns[-1].unanswered:
+        failed = [check for check in attempt.checks if check.passed is False]
+        if failed and all(_bounds_latency(check) for check in failed):
+            return "infrastructure_failure"
     return attempt.disposition
+
+
+def _bounds_latency(check: CheckResult) -> bool:
+    return check.kind in CHECK_TYPES and CHECK_TYPES[check.kind].bounds_latency
+
+
+def _tokens(usage: Usage | None) -> int | None:
+    if usage is None:
+        return None
+    return usage.total
+
+
+def _add_cost(so_far: float | None, cost: float | None) -> float | None:
+    """The sum stays None until some cost is known."""
+    if cost is None:
+        return so_far
+    return (so_far or 0) + cost

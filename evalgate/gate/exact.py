@@ -19,104 +19,142 @@ _LOSS_SHARES = (0.53, 0.6, 0.7, 0.8, 0.9, 0.97)
 class Table(NamedTuple):
     """One case's graded trials on both sides."""
 
-    passes_before: int
-    trials_before: int
-    passes_here: int
-    trials_here: int
+    baseline_passes: int
+    baseline_trials: int
+    head_passes: int
+    head_trials: int
 
 
-class _Law(NamedTuple):
+class _Distribution(NamedTuple):
     """The distribution of a count, less its negligible tails."""
 
     least: int
-    chances: tuple[float, ...]
+    chances: tuple[float, ...]  # of `least`, `least + 1`, and so on
     dropped: float = 0  # at most this much was cut off; it is added to every p-value
 
-
-@lru_cache(maxsize=4096)
-def _baseline_passes(passes: int, before: int, here: int) -> _Law:
-    """Unchanged, a case's passes are equally likely to be any of its trials: the hypergeometric law."""
-    least, ways = max(0, passes - here), math.comb(before + here, passes)
-    counts = range(least, min(passes, before) + 1)
-    return _Law(least, tuple(math.comb(before, count) * math.comb(here, passes - count) / ways for count in counts))
-
-
-def _at_least(law: _Law, count: int) -> float:
-    if count <= law.least:
-        return 1.0
-    return min(1.0, math.fsum(law.chances[count - law.least :]) + law.dropped)
+    def chance_of_at_least(self, count: int) -> float:
+        if count <= self.least:
+            return 1.0
+        return min(1.0, math.fsum(self.chances[count - self.least :]) + self.dropped)
 
 
 @lru_cache(maxsize=4096)
 def fisher_p(table: Table) -> float:
-    law = _baseline_passes(table.passes_before + table.passes_here, table.trials_before, table.trials_here)
-    return _at_least(law, table.passes_before)
+    """Fisher's exact test of one case."""
+    return _baseline_passes(table).chance_of_at_least(table.baseline_passes)
 
 
 def stratified_p(tables: Mapping[Table, int]) -> float:
-    """Fisher's test of many cases at once, each with a rate of its own. With one trial a side, the sign test."""
-    laws: Counter[_Law] = Counter()
+    """Fisher's test of many cases at once, each with a rate of its own. With one trial a side, it is the sign test.
+
+    `tables` has the number of cases with each table.
+    """
+    distributions: Counter[_Distribution] = Counter()
+    observed = 0
     for table, cases in tables.items():
-        laws[_baseline_passes(table.passes_before + table.passes_here, table.trials_before, table.trials_here)] += cases
-    return _at_least(_sum_of_all(laws), sum(table.passes_before * cases for table, cases in tables.items()))
-
-
-def ranked_p(cases: Iterable[tuple[Sequence[float], Sequence[float]]]) -> float:
-    """From each case's values on the baseline and here, the higher the better. Only their order in a case counts."""
-    laws: Counter[_Law] = Counter()
-    seen = 0
-    for all_before, all_here in cases:
-        before = all_before[:MOST_RANKED]
-        values = [*before, *all_here[:MOST_RANKED]]
-        # Twice each one's rank, so that ties, which share theirs, stay whole numbers.
-        ranks = [sum(2 * (other < value) + (other == value) for other in values) for value in values]
-        laws[_baseline_ranks(tuple(sorted(ranks)), len(before))] += 1
-        seen += sum(ranks[: len(before)])
-    bound = _bernstein_bound(laws, seen)
-    is_close = _CLOSE_CALLS[0] < bound < _CLOSE_CALLS[1] and laws.total() <= _MOST_CONVOLVED
-    return _at_least(_sum_of_all(laws), seen) if is_close else bound
+        distributions[_baseline_passes(table)] += cases
+        observed += table.baseline_passes * cases
+    return _sum_of_all(distributions).chance_of_at_least(observed)
 
 
 @lru_cache(maxsize=4096)
-def _baseline_ranks(ranks: tuple[int, ...], trials_before: int) -> _Law:
-    """Unchanged, the baseline's trials are equally likely to have any of a case's ranks."""
-    sums = Counter(map(sum, combinations(ranks, trials_before)))
-    return _Law(min(sums), tuple(sums[each] / sums.total() for each in range(min(sums), max(sums) + 1)))
+def _baseline_passes(table: Table) -> _Distribution:
+    """For an unchanged agent, a case's passes are equally likely to be any of its trials. That is hypergeometric."""
+    passes = table.baseline_passes + table.head_passes
+    least = max(0, passes - table.head_trials)
+    most = min(passes, table.baseline_trials)
+    all_ways = math.comb(table.baseline_trials + table.head_trials, passes)
+    chances = []
+    for count in range(least, most + 1):
+        ways = math.comb(table.baseline_trials, count) * math.comb(table.head_trials, passes - count)
+        chances.append(ways / all_ways)
+    return _Distribution(least, tuple(chances))
 
 
-def _bernstein_bound(laws: Mapping[_Law, int], count: int) -> float:
-    """Never below the exact tail of their sum, and quick however many they are."""
-    excess, variance, reach = float(count), 0.0, 0.0
-    for law, copies in sorted(laws.items()):
-        centre = math.fsum(step * chance for step, chance in enumerate(law.chances))
-        excess -= copies * (law.least + centre)
-        variance += copies * math.fsum((step - centre) ** 2 * chance for step, chance in enumerate(law.chances))
-        reach = max(reach, len(law.chances) - 1 - centre)
-    return math.exp(-(excess**2) / (2 * variance + 2 * reach * excess / 3)) if variance and excess > 0 else 1.0
+def ranked_p(cases: Iterable[tuple[Sequence[float], Sequence[float]]]) -> float:
+    """A rank-sum test, from each case's values on the baseline and here, the higher the better.
+
+    Only the order of the values within a case counts.
+    """
+    distributions: Counter[_Distribution] = Counter()
+    observed = 0
+    for all_before, all_here in cases:
+        before = all_before[:MOST_RANKED]
+        ranks = _doubled_ranks([*before, *all_here[:MOST_RANKED]])
+        distributions[_baseline_rank_sum(tuple(sorted(ranks)), len(before))] += 1
+        observed += sum(ranks[: len(before)])
+    bound = _bernstein_bound(distributions, observed)
+    if _CLOSE_CALLS[0] < bound < _CLOSE_CALLS[1] and distributions.total() <= _MOST_CONVOLVED:
+        return _sum_of_all(distributions).chance_of_at_least(observed)
+    return bound
 
 
-def _sum_of_all(laws: Mapping[_Law, int]) -> _Law:
-    total = _Law(0, (1.0,))
-    for law, copies in sorted(laws.items()):  # so that rounding does not depend on the order of records
-        total = _sum(total, _sum_of_copies(law, copies))
+def _doubled_ranks(values: Sequence[float]) -> list[int]:
+    """Twice each value's rank, so that ties, which share theirs, stay whole numbers."""
+    ranks = []
+    for value in values:
+        below = sum(other < value for other in values)
+        ranks.append(2 * below + values.count(value))
+    return ranks
+
+
+@lru_cache(maxsize=4096)
+def _baseline_rank_sum(ranks: tuple[int, ...], baseline_trials: int) -> _Distribution:
+    """For an unchanged agent, the baseline's trials are equally likely to have any of a case's ranks."""
+    ways = Counter(sum(chosen) for chosen in combinations(ranks, baseline_trials))
+    least, most = min(ways), max(ways)
+    return _Distribution(least, tuple(ways[rank_sum] / ways.total() for rank_sum in range(least, most + 1)))
+
+
+def _bernstein_bound(distributions: Mapping[_Distribution, int], count: int) -> float:
+    """An upper bound on the chance that their sum is at least `count`, which is quick however many they are."""
+    excess = float(count)  # over the sum's mean
+    variance = 0.0
+    reach = 0.0  # the most by which any one can exceed its own mean
+    for distribution, copies in sorted(distributions.items()):
+        chances = distribution.chances
+        centre = math.fsum(step * chance for step, chance in enumerate(chances))
+        excess -= copies * (distribution.least + centre)
+        variance += copies * math.fsum((step - centre) ** 2 * chance for step, chance in enumerate(chances))
+        reach = max(reach, len(chances) - 1 - centre)
+    if not variance or excess <= 0:
+        return 1.0
+    return math.exp(-(excess**2) / (2 * variance + 2 * reach * excess / 3))
+
+
+def _sum_of_all(distributions: Mapping[_Distribution, int]) -> _Distribution:
+    """The distribution of the sum of independent counts, so many of each."""
+    total = _Distribution(0, (1.0,))
+    # Sorted, so that rounding does not depend on the order of records.
+    for distribution, copies in sorted(distributions.items()):
+        total = _convolve(total, _sum_of_copies(distribution, copies))
     return total
 
 
 @lru_cache(maxsize=1024)
-def _sum_of_copies(law: _Law, copies: int) -> _Law:
-    return law if copies == 1 else _sum(_sum_of_copies(law, copies // 2), _sum_of_copies(law, copies - copies // 2))
+def _sum_of_copies(distribution: _Distribution, copies: int) -> _Distribution:
+    if copies == 1:
+        return distribution
+    half = copies // 2
+    return _convolve(_sum_of_copies(distribution, half), _sum_of_copies(distribution, copies - half))
 
 
-def _sum(one: _Law, other: _Law) -> _Law:
-    """Without its tails, a sum of n cases is about √n wide, which keeps large suites quick."""
+def _convolve(one: _Distribution, other: _Distribution) -> _Distribution:
+    """The distribution of the sum of two independent counts."""
     short, long = sorted((one.chances, other.chances), key=len)
-    padding, backwards = [0.0] * (len(short) - 1), short[::-1]
+    backwards = short[::-1]
+    padding = [0.0] * (len(short) - 1)
     padded = [*padding, *long, *padding]
-    chances = [sum(map(mul, backwards, padded[at : at + len(short)])) for at in range(len(long) + len(padding))]
-    kept = [at for at, chance in enumerate(chances) if chance > _NEGLIGIBLE]
+    chances = []
+    for start in range(len(long) + len(padding)):
+        window = padded[start : start + len(short)]
+        chances.append(sum(map(mul, backwards, window)))
+
+    # Without its tails, a sum of n cases is about √n wide, which keeps large suites quick.
+    kept = [index for index, chance in enumerate(chances) if chance > _NEGLIGIBLE]
     first, end = kept[0], kept[-1] + 1
     dropped = one.dropped + other.dropped + sum(chances[:first]) + sum(chances[end:])
-    return _Law(one.least + other.least + first, tuple(chances[first:end]), dropped)
+    return _Distribution(one.least + other.least + first, tuple(chances[first:end]), dropped)
 
 
 @lru_cache(maxsize=4096)
@@ -126,21 +164,29 @@ def binomial_tail(count: int, trials: int, chance: float) -> float:
         return 1.0
     if chance <= 0:
         return 0.0
-    hit, miss, whole = math.log(chance), math.log1p(-chance), math.lgamma(trials + 1)
-    terms = (
-        math.exp(whole - math.lgamma(k + 1) - math.lgamma(trials - k + 1) + k * hit + (trials - k) * miss)
-        for k in range(count, trials + 1)
-    )
+    log_success = math.log(chance)
+    log_failure = math.log1p(-chance)
+    log_orders = math.lgamma(trials + 1)
+    terms = []
+    for successes in range(count, trials + 1):
+        failures = trials - successes
+        log_ways = log_orders - math.lgamma(successes + 1) - math.lgamma(failures + 1)
+        terms.append(math.exp(log_ways + successes * log_success + failures * log_failure))
     return min(1.0, math.fsum(terms))
 
 
 def sign_p(lost: int, gained: int) -> float:
+    """The sign test of the pairs of trials that differ."""
     return binomial_tail(lost, lost + gained, 0.5)
 
 
 def anytime_sign_p(lost: int, gained: int) -> float:
-    """A sign test that stays valid however earlier pairs steered the choice of later ones: 1 / a martingale."""
-    logs = [lost * math.log(2 * share) + gained * math.log(2 - 2 * share) for share in _LOSS_SHARES]
-    largest = max(logs)
-    log_mean = largest + math.log(sum(math.exp(each - largest) for each in logs) / len(logs))
+    """A sign test that stays valid however earlier pairs steered the choice of later ones.
+
+    It is 1 over a martingale: the mean of the likelihood ratios of `_LOSS_SHARES` to an even chance.
+    """
+    log_ratios = [lost * math.log(2 * share) + gained * math.log(2 - 2 * share) for share in _LOSS_SHARES]
+    largest = max(log_ratios)  # taken out, so that no ratio overflows
+    scaled_sum = sum(math.exp(log_ratio - largest) for log_ratio in log_ratios)
+    log_mean = largest + math.log(scaled_sum / len(log_ratios))
     return math.exp(-max(0, log_mean))

@@ -2,67 +2,102 @@
 
 from collections.abc import Iterator, Sequence
 
-from evalgate.base.records import GateRules, Manifest
+from evalgate.base.manifest import GateRules, Manifest, Plan
 from evalgate.base.text import counted
-from evalgate.gate.changes import names_of
-from evalgate.gate.decision import CaseResult, ThresholdResult
-from evalgate.gate.metrics import count, held_apart, on_targets
+from evalgate.gate.comparison_rules import drifted, missing_base, naming, on_target
+from evalgate.gate.decision import CaseResult, Comparison, TagResult, ThresholdResult, Violation, keys_of
+from evalgate.gate.metrics import count, on_targets, rate_groups
+from evalgate.gate.rules import unforeseen_failures
+from evalgate.gate.tags import unmeasured_floors
 from evalgate.gate.thresholds import owed_values, unmeasured_thresholds
 
 
-def gaps_in(manifest: Manifest, cases: Sequence[CaseResult], thresholds: Sequence[ThresholdResult]) -> Iterator[str]:
-    any_graded = any(case.disposition in ("passed", "behavior_failure") for case in cases)
-    if manifest.shard:
-        yield f"this is only shard {manifest.shard.index}/{manifest.shard.count}; the merge gives the verdict"
-    if manifest.stop:
-        yield manifest.stop.message
-        if not any_graded:
-            return
-    elif manifest.records_digest is None:
-        yield "the run was killed before it ended; finish it with `--resume`"
-    for where, own in held_apart(manifest, cases).items():
-        means = bool(thresholds or manifest.gate.watch) and manifest.rules_version > 1
-        yield from _beyond_the_rates(manifest.gate, own, where, means=means)
-    ungraded = [case for case in cases if case.disposition in ("infrastructure_failure", "skipped")]
-    if critical := [case for case in ungraded if case.eval.critical]:
-        yield f"{counted(len(critical), 'critical case')} went ungraded: {names_of(manifest, critical)}"
-    if unloadable := len({case.id for case in ungraded if case.eval.unloadable}):
-        yield f"{counted(unloadable, 'eval')} could not be loaded"
-    if unsettled := [case for case in cases if case.unsettled]:
-        failed = f"{counted(len(unsettled), 'case')} failed{on_targets(manifest, unsettled)}"
-        yield f"{failed}, and too few trials were graded to tell a regression from chance; `--resume` runs them again"
+def missing_evidence(
+    manifest: Manifest,
+    cases: Sequence[CaseResult],
+    thresholds: Sequence[ThresholdResult],
+    tags: Sequence[TagResult],
+    comparison: Comparison | None,
+) -> Iterator[Violation]:
+    any_graded = any(case.graded for case in cases)
+    yield from missing_base(manifest.plan, cases, comparison)
+    yield from _unfinished_run(manifest, cases)
+    if manifest.plan.unaffected:
+        return
+    if any_graded or not manifest.execution.stop:  # otherwise the stop says it all
+        bounds_means = bool(thresholds or manifest.plan.gate.watch)
+        for where, group in rate_groups(manifest.plan, cases).items():
+            if gap := _too_few_graded(manifest.plan.gate, group, where, bounds_means=bounds_means):
+                yield gap
+        yield from _cases_that_no_rate_excuses(manifest.plan, cases)
     if any_graded:
         yield from unmeasured_thresholds(thresholds)
-        yield from _unmeasured_watches(manifest, cases)
+        yield from _unmeasured_watches(manifest.plan, cases)
+    yield from drifted(manifest.plan, comparison, "unsettled")
+    if any_graded:
+        yield from unmeasured_floors(manifest.plan, tags, cases)
 
 
-def _unmeasured_watches(manifest: Manifest, cases: Sequence[CaseResult]) -> Iterator[str]:
-    for watch in manifest.gate.watch:
-        for target, value in owed_values(watch.figure, manifest, cases).items():
-            if value is None:
-                where = f" on `{target}`" if len(manifest.targets) > 1 else ""
-                advice = "have it reported, or take it out of `watch`"
-                yield f"`{watch.figure}`{where} is watched, but was not measured in every trial; {advice}"
+def _could_not_run(cases: Sequence[CaseResult]) -> list[CaseResult]:
+    return [case for case in cases if case.disposition == "infrastructure_failure"]
 
 
-def _beyond_the_rates(rules: GateRules, cases: Sequence[CaseResult], where: str, *, means: bool) -> Iterator[str]:
-    """With `means` to bound, what a graded case left ungraded is missed too: it may have been its worst score."""
+def _unfinished_run(manifest: Manifest, cases: Sequence[CaseResult]) -> Iterator[Violation]:
+    shard, execution = manifest.plan.shard, manifest.execution
+    not_run = keys_of(_could_not_run(cases))
+    if shard:
+        yield Violation(f"this is only shard {shard.index}/{shard.count}; the merge gives the verdict", not_run)
+    if execution.stop:
+        yield Violation(execution.stop.message, not_run, headline=execution.stop.headline)
+    elif execution.records_digest is None:
+        yield Violation("the run was killed before it ended; finish it with `--resume`", not_run)
+
+
+def _too_few_graded(
+    gate: GateRules, cases: Sequence[CaseResult], where: str, *, bounds_means: bool
+) -> Violation | None:
+    """Where a mean is bounded, what a graded case left ungraded is missed too: it may have been its worst score."""
     counts = count(cases)
-    graded, lost = f"{counts.graded:,} of {counts.planned:,} graded", counts.infrastructure_failure
-    decided = (case for case in cases if case.disposition in ("passed", "behavior_failure"))
-    partly = sum(case.incomplete for case in decided) if means else 0
-    if lost and lost / counts.planned > rules.max_infrastructure_rate:
-        yield f"{counted(lost, 'case')} could not run{where} ({graded})"
-    elif partly and (lost + partly) / counts.planned > rules.max_infrastructure_rate:
-        yield f"{counted(partly, 'case')} ran only in part{where}, so the means miss some of their figures"
-    elif counts.skipped and counts.skipped / counts.planned > rules.max_skip_rate:
-        limit = f"above the limit of {rules.max_skip_rate:.0%}"
-        yield f"{counted(counts.skipped, 'case')} skipped{where}, {limit} ({graded})"
-    elif not counts.graded:
-        yield f"nothing was graded{where} ({graded})"
-    elif counts.graded < counts.planned and not counts.passed and _only_known_failures(cases):
-        yield f"nothing but known failures was graded{where} ({graded})"
+    graded = f"{counts.graded:,} of {counts.planned:,} graded"
+    lost = _could_not_run(cases)
+    if lost and len(lost) / counts.planned > gate.max_infrastructure_rate:
+        return Violation(f"{counted(len(lost), 'case')} could not run{where} ({graded})", keys_of(lost))
+    if bounds_means:
+        partly = sum(case.graded and case.incomplete for case in cases)
+        if partly and (len(lost) + partly) / counts.planned > gate.max_infrastructure_rate:
+            reason = f"{counted(partly, 'case')} ran only in part{where}, so the means miss some of their figures"
+            return Violation(reason, keys_of(lost))
+    if counts.skipped and counts.skipped / counts.planned > gate.max_skip_rate:
+        reason = f"{counted(counts.skipped, 'case')} skipped{where}, above the limit of {gate.max_skip_rate:.0%}"
+        return Violation(f"{reason} ({graded})", keys_of(case for case in cases if case.disposition == "skipped"))
+    if not counts.graded:
+        return Violation(f"nothing was graded{where} ({graded})", keys_of(cases))
+    if counts.graded < counts.planned and not counts.passed and not unforeseen_failures(cases):
+        return Violation(f"nothing but known failures was graded{where} ({graded})", keys_of(lost))
+    return None
 
 
-def _only_known_failures(cases: Sequence[CaseResult]) -> bool:
-    return all(case.eval.known_failure for case in cases if case.disposition == "behavior_failure")
+def _cases_that_no_rate_excuses(plan: Plan, cases: Sequence[CaseResult]) -> Iterator[Violation]:
+    critical = [case for case in cases if case.eval.critical and not case.graded]
+    if critical:
+        yield naming(plan, f"{counted(len(critical), 'critical case')} went ungraded", critical)
+    unloadable = [case for case in cases if case.eval.unloadable and not case.graded]
+    if unloadable:
+        evals = len({case.id for case in unloadable})
+        yield Violation(f"{counted(evals, 'eval')} could not be loaded", keys_of(unloadable))
+    unsettled = [case for case in cases if case.unsettled]
+    if unsettled:
+        failed = f"{counted(len(unsettled), 'case')} failed{on_targets(plan, unsettled)}"
+        reason = (
+            f"{failed}, and too few trials were graded to tell a regression from chance; `--resume` runs them again"
+        )
+        yield Violation(reason, keys_of(unsettled))
+
+
+def _unmeasured_watches(plan: Plan, cases: Sequence[CaseResult]) -> Iterator[Violation]:
+    for watch in plan.gate.watch:
+        for target, value in owed_values(watch.figure, plan, cases).items():
+            if value is None:
+                name = f"`{watch.figure}`{on_target(plan, target)}"
+                advice = "have it reported, or take it out of `watch`"
+                yield Violation(f"{name} is watched, but was not measured in every trial; {advice}")

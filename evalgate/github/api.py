@@ -24,17 +24,18 @@ class Api:
     def __init__(self, workflow: Workflow, token: str | None) -> None:
         self._workflow = workflow
         self._token = token
-        self._known: dict[str, tuple[Mapping[str, str], Any]] = {}  # replies that have an ETag, by request
-        self.counted = 0  # the requests that GitHub held against the token's hourly limit
+        self._cache: dict[str, tuple[Mapping[str, str], Any]] = {}  # replies that have an ETag, by request
+        self.requests_counted = 0  # the requests that GitHub held against the token's hourly limit
 
     @cached_property
     def _requester(self) -> "Requester":
         # Not PyGithub's objects: they fetch by the URLs in a payload, outside our retries and at any attribute.
         from github import Auth, Github
 
+        auth = Auth.Token(self._token) if self._token else None
         return Github(
             base_url=self._workflow.api_url,
-            auth=Auth.Token(self._token) if self._token else None,
+            auth=auth,
             user_agent=f"evalgate/{__version__}",
             timeout=TIMEOUT_S,
             retry=None,  # its own would repeat a POST
@@ -45,55 +46,72 @@ class Api:
     def send(
         self, method: str, path: str, needs: str, body: object = None, query: Mapping[str, object] | None = None
     ) -> tuple[Mapping[str, str], Any]:
-        """One try. Returns the reply's headers and JSON."""
+        """Makes one attempt. Returns the reply's headers and JSON."""
         from github import GithubException
 
-        url = path if path.startswith(("/", "http")) else f"/repos/{self._workflow.repository}/{path}".rstrip("/")
+        url = self._url_of(path)
         key = f"{method} {url} {query}"
-        known = self._known.get(key)
-        self.counted += 1
+        cached = self._cache.get(key)
+        condition = None
+        if cached:
+            cached_headers, _ = cached
+            condition = {"If-None-Match": cached_headers["etag"]}
+
+        self.requests_counted += 1
         try:
-            condition = {"If-None-Match": known[0]["etag"]} if known else None
             headers, reply = self._requester.requestJsonAndCheck(method, url, dict(query or {}), condition, body)
         except GithubException as error:
-            message = error.data.get("message") if isinstance(error.data, dict) else None
-            raise rejected(f"{method} {path}", error.status, error.headers or {}, str(message or ""), needs) from None
+            message = _text_of(error.data, "message")
+            raise rejected(f"{method} {path}", error.status, error.headers or {}, message, needs) from None
         except (OSError, ValueError, RuntimeError) as error:  # the network, a reply cut short, a redirect elsewhere
             raise unanswered(f"{method} {path}", error) from None
-        if known and reply is None:  # 304, which is free
-            self.counted -= 1
-            return known
+
+        if cached and reply is None:  # 304, which is free
+            self.requests_counted -= 1
+            return cached
         if method == "GET" and "etag" in headers:
-            self._known[key] = headers, reply
+            self._cache[key] = headers, reply
         return headers, reply
+
+    def _url_of(self, path: str) -> str:
+        if path.startswith(("/", "http")):
+            return path
+        return f"/repos/{self._workflow.repository}/{path}".rstrip("/")
 
     def write(self, method: str, path: str, needs: str, body: object = None) -> None:
         with_retries(partial(self.send, method, path, needs, body))
 
     def get(self, path: str, needs: str) -> Any:
-        return with_retries(partial(self.send, "GET", path, needs))[1]
+        _, reply = with_retries(partial(self.send, "GET", path, needs))
+        return reply
 
     def field(self, path: str, name: str, needs: str) -> str:
-        reply = self.get(path, needs)
-        return str(reply.get(name) or "") if isinstance(reply, dict) else ""
+        """One field of the reply, as text. Empty if it is missing."""
+        return _text_of(self.get(path, needs), name)
 
     def one(self, shape: type[_P], path: str, needs: str, **query: object) -> _P:
-        return with_retries(lambda: _parsed(shape, self.send("GET", path, needs, query=query)[1], path))
+        def fetch() -> _P:
+            _, reply = self.send("GET", path, needs, query=query)
+            return _parse(shape, reply, path)
 
-    def each(self, shape: type[_P], path: str, needs: str, under: str | None = None, **query: object) -> Iterator[_P]:
+        return with_retries(fetch)
+
+    def paged(self, shape: type[_P], path: str, needs: str, under: str | None = None, **query: object) -> Iterator[_P]:
         """A list's items, page by page for as long as they are asked for. `under` is the reply's key for them."""
 
-        def page(number: int) -> tuple[list[_P], bool]:
-            headers, reply = self.send("GET", path, needs, query={**query, "per_page": 100, "page": number})
-            items = reply.get(under) if under and isinstance(reply, dict) else reply
+        def fetch_page(number: int) -> tuple[list[_P], bool]:
+            headers, items = self.send("GET", path, needs, query={**query, "per_page": 100, "page": number})
+            if under and isinstance(items, dict):
+                items = items.get(under)
             if not isinstance(items, list):
                 raise unanswered(f"GET {path}", TypeError())
-            return [_parsed(shape, item, path) for item in items], 'rel="next"' in headers.get("link", "")
+            has_next = 'rel="next"' in headers.get("link", "")
+            return [_parse(shape, item, path) for item in items], has_next
 
         for number in itertools.count(1):
-            items, more = with_retries(partial(page, number))
+            items, has_next = with_retries(partial(fetch_page, number))
             yield from items
-            if not (items and more):
+            if not items or not has_next:
                 return
 
     def own_login(self) -> str | None:
@@ -101,21 +119,28 @@ class Api:
         try:
             return self.field("/user", "login", "")
         except GitHubError as error:
-            if error.transient:
+            if error.retryable:
                 raise
         try:
             query = {"query": "{ viewer { login } }"}
             _, reply = with_retries(partial(self.send, "POST", self._requester.graphql_url, "", query))
-            return f"{reply['data']['viewer']['login'].removesuffix('[bot]')}[bot]"
+            app_name = reply["data"]["viewer"]["login"].removesuffix("[bot]")
+            return f"{app_name}[bot]"
         except (LookupError, TypeError):
             return None
         except GitHubError as error:
-            if error.transient:
+            if error.retryable:
                 raise
             return None
 
 
-def _parsed(shape: type[_P], reply: object, path: str) -> _P:
+def _text_of(reply: object, name: str) -> str:
+    if not isinstance(reply, dict):
+        return ""
+    return str(reply.get(name) or "")
+
+
+def _parse(shape: type[_P], reply: object, path: str) -> _P:
     try:
         return shape.model_validate(reply)
     except ValidationError as error:

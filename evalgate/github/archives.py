@@ -9,19 +9,26 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
 from evalgate.base import limits
 from evalgate.base.errors import UsageError, writing
 from evalgate.base.json_values import digest_of
-from evalgate.base.records import Selection, Shard
+from evalgate.base.manifest import Selection, Shard
 from evalgate.github.api import Api
 from evalgate.github.blobs import MOST_BYTES, Blobs
 from evalgate.github.failures import with_retries
 from evalgate.store.folder import MANIFEST, RECORD_FILES
 
 RECORDS = (MANIFEST, *RECORD_FILES)
-_AFTER_A_CLASH = r"(?:~\w+)?"
+_CLASH_SUFFIX = r"(?:~\w+)?"  # added to a name that was taken
+
+
+class ShardUpload(NamedTuple):
+    """What the name of a shard's artifact says."""
+
+    shard: str  # the name up to the attempt
+    attempt: int
 
 
 @dataclass(frozen=True)
@@ -33,12 +40,16 @@ class Names:
 
     @property
     def _suite(self) -> str:
-        return f"evalgate-{self.name}" if self.name else "evalgate"
+        if self.name:
+            return f"evalgate-{self.name}"
+        return "evalgate"
 
     @property
-    def _part(self) -> str:
-        label = self.selection.label
-        return f"{self._suite}+{digest_of(label)[:8]}" if label else self._suite
+    def _prefix(self) -> str:
+        """A part of the suite has artifacts of its own."""
+        if label := self.selection.label:
+            return f"{self._suite}+{digest_of(label)[:8]}"
+        return self._suite
 
     @property
     def baseline(self) -> str:
@@ -46,27 +57,35 @@ class Names:
         return f"{self._suite}-baseline"
 
     def report(self, attempt: int) -> str:
-        return f"{self._part}-report-{attempt}"
+        return f"{self._prefix}-report-{attempt}"
 
     def results(self, attempt: int) -> str:
-        return f"{self._part}-results-{attempt}"
+        return f"{self._prefix}-results-{attempt}"
 
     def attempt_of_results(self, name: str) -> int | None:
-        found = re.fullmatch(rf"{re.escape(self._part)}-results-([0-9]{{1,9}}){_AFTER_A_CLASH}", name)
-        return int(found[1]) if found else None
+        """None unless this artifact holds the suite's results."""
+        match = re.fullmatch(rf"{re.escape(self._prefix)}-results-([0-9]{{1,9}}){_CLASH_SUFFIX}", name)
+        if not match:
+            return None
+        return int(match[1])
 
-    def leg(self, shard: Shard, attempt: int) -> str:
-        return f"{self._part}-shard-{shard.index}-of-{shard.count}-{attempt}"
+    def shard(self, shard: Shard, attempt: int) -> str:
+        return f"{self._prefix}-shard-{shard.index}-of-{shard.count}-{attempt}"
 
-    def leg_in(self, name: str, *, any_selection: bool) -> tuple[str, int] | None:
-        """The shard and the attempt that an artifact holds."""
-        start = rf"{re.escape(self._suite)}(?:\+\w+)?" if any_selection else re.escape(self._part)
-        match = re.fullmatch(rf"({start}-shard-[0-9]+-of-[0-9]+)-([0-9]+){_AFTER_A_CLASH}", name)
-        return (match[1], int(match[2])) if match else None
+    def parse_shard(self, name: str, *, any_selection: bool) -> ShardUpload | None:
+        """None unless this artifact holds one of the suite's shards."""
+        prefix = re.escape(self._prefix)
+        if any_selection:
+            prefix = rf"{re.escape(self._suite)}(?:\+\w+)?"
+        match = re.fullmatch(rf"({prefix}-shard-[0-9]+-of-[0-9]+)-([0-9]+){_CLASH_SUFFIX}", name)
+        if not match:
+            return None
+        return ShardUpload(match[1], int(match[2]))
 
 
 @contextmanager
 def packed(folder: Path, names: Iterable[str]) -> Iterator[IO[bytes]]:
+    """A temporary zip of those of the named files that exist."""
     with writing(Path(tempfile.gettempdir())), tempfile.TemporaryFile() as file:
         with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
             for name in names:
@@ -82,15 +101,20 @@ def unpack_records(name: str, download: Callable[[IO[bytes]], None], folder: Pat
         download(file)
         try:
             with zipfile.ZipFile(file) as archive:
-                for member in {each.filename: each for each in archive.infolist() if each.filename in RECORDS}.values():
-                    most = 256 * limits.MIB if member.filename == MANIFEST else MOST_BYTES
-                    if member.file_size > most:  # zipfile reads no further than this size
-                        raise zipfile.BadZipFile(f"{member.filename} is above {most // limits.MIB:,} MiB")
-                    with archive.open(member) as source, (folder / member.filename).open("wb") as copy:
-                        shutil.copyfileobj(source, copy)
+                members = {member.filename: member for member in archive.infolist() if member.filename in RECORDS}
+                for member in members.values():
+                    _extract(archive, member, folder)
         except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError) as error:
-            raise UsageError(f"the artifact `{name}` does not hold evalgate's records: {error}.") from None
+            raise UsageError(f"the artifact `{name}` does not hold evalgate's records: {error}") from None
     return folder
+
+
+def _extract(archive: zipfile.ZipFile, member: zipfile.ZipInfo, folder: Path) -> None:
+    most_bytes = 256 * limits.MIB if member.filename == MANIFEST else MOST_BYTES
+    if member.file_size > most_bytes:  # zipfile reads no further than this size
+        raise zipfile.BadZipFile(f"{member.filename} is above {most_bytes // limits.MIB:,} MiB")
+    with archive.open(member) as source, (folder / member.filename).open("wb") as copy:
+        shutil.copyfileobj(source, copy)
 
 
 def download_from_other_run(api: Api, blobs: Blobs, artifact_id: int, file: IO[bytes]) -> None:
@@ -98,8 +122,10 @@ def download_from_other_run(api: Api, blobs: Blobs, artifact_id: int, file: IO[b
 
 
 def download_redirected(api: Api, blobs: Blobs, path: str, needs: str, file: IO[bytes]) -> None:
-    def once() -> None:
+    """Downloads from the signed URL to which an API path redirects."""
+
+    def download() -> None:
         headers, _ = api.send("GET", path, needs)
         blobs.download(headers.get("location", ""), file)
 
-    with_retries(once)
+    with_retries(download)

@@ -1,11 +1,12 @@
 """Finds the stored baseline nearest a commit's merge base. Any run can upload any name, so each is checked."""
 
-from functools import partial
+from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
 
 from evalgate.base.console import Console
 from evalgate.base.errors import UsageError
+from evalgate.baseline.stored import why_no_baseline
 from evalgate.github.api import Api
 from evalgate.github.archives import Names, download_from_other_run, unpack_records
 from evalgate.github.blobs import Blobs
@@ -13,7 +14,6 @@ from evalgate.github.failures import GitHubError
 from evalgate.github.payloads import Artifact, ArtifactSource
 from evalgate.github.repository import Repository
 from evalgate.github.subject import Subject
-from evalgate.store.baseline import why_no_baseline
 from evalgate.store.folder import Store
 
 MOST_LISTED = 1000
@@ -32,11 +32,25 @@ class Baselines:
         self._names = names
         self._repository = Repository(api)
 
-    def nearest(self, subject: Subject, folder: Path) -> Store | None:
-        """Downloads it to a folder under `folder`."""
-        for artifact, run in self._ranked(subject)[:MOST_TRIED]:
+    def nearest(self, subject: Subject, folder: Path, commit: str | None = None) -> Store | None:
+        """Downloads the nearest usable baseline to a folder under `folder`. One of `commit` comes first."""
+        ranked = sorted(self._ranked(subject), key=lambda candidate: candidate[1].head_sha != commit)
+        return self._first_usable(ranked, folder)
+
+    def later_than(self, stored: Store, subject: Subject, folder: Path) -> Store | None:
+        """The base branch's newest baseline, if it is of another commit and was recorded after this one."""
+        later = []
+        for artifact, run in sorted(self._candidates, key=_age):
+            if run.head_sha == stored.manifest.presentation.origin.commit:
+                break
+            if run.head_branch == subject.base_branch:
+                later.append((artifact, run))
+        return self._first_usable(later, folder / "later")
+
+    def _first_usable(self, candidates: list[tuple[Artifact, ArtifactSource]], folder: Path) -> Store | None:
+        for artifact, run in candidates[:MOST_TRIED]:
             try:
-                if store := self._fetched(artifact, run, folder / str(artifact.id)):
+                if store := self._fetch(artifact, run, folder / str(artifact.id)):
                     return store
             except GitHubError as error:
                 if error.status not in _GONE:
@@ -47,36 +61,63 @@ class Baselines:
 
     def _ranked(self, subject: Subject) -> list[tuple[Artifact, ArtifactSource]]:
         """First those of the merge base and its ancestors, and then the base branch's others by distance in time."""
-        name = self._names.baseline
-        listed = islice(self._api.each(Artifact, "actions/artifacts", _NEEDS, "artifacts", name=name), MOST_LISTED)
-        own = [
-            (artifact, run)
-            for artifact in listed
-            if artifact.name == name and not artifact.expired and (run := artifact.workflow_run)
-            if run.head_repository_id == run.repository_id  # a fork's branch can be called `main` too
-        ]
-        if not own:
+        candidates = self._candidates
+        if not candidates:
             return []
         merge_base = self._repository.merge_base(subject.base_branch, subject.commit)
-        history = self._repository.history(merge_base.sha, MOST_ANCESTORS) if merge_base else []
+        history = []
+        if merge_base:
+            history = self._repository.history(merge_base.sha, MOST_ANCESTORS)
         steps_back = {commit: steps for steps, commit in enumerate(history)}
 
         def distance(artifact: Artifact, run: ArtifactSource) -> tuple[float, ...]:
-            newest_first = -artifact.created_at.timestamp(), -artifact.id  # ids alone are not in order of time
+            newest_first = _age((artifact, run))
             if run.head_sha in steps_back:
                 return 0, steps_back[run.head_sha], *newest_first
-            seconds = abs((artifact.created_at - merge_base.date).total_seconds()) if merge_base else 0
+            seconds = 0.0
+            if merge_base:
+                seconds = abs((artifact.created_at - merge_base.date).total_seconds())
             return 1, seconds, *newest_first
 
-        of_base = [pair for pair in own if pair[1].head_sha in steps_back or pair[1].head_branch == subject.base_branch]
-        return sorted(of_base, key=lambda pair: distance(*pair))
+        of_base_branch = [
+            (artifact, run)
+            for artifact, run in candidates
+            if run.head_sha in steps_back or run.head_branch == subject.base_branch
+        ]
+        return sorted(of_base_branch, key=lambda pair: distance(*pair))
 
-    def _fetched(self, artifact: Artifact, run: ArtifactSource, folder: Path) -> Store | None:
+    @cached_property
+    def _candidates(self) -> list[tuple[Artifact, ArtifactSource]]:
+        """The artifacts with the baseline's name that come from this repository's own branches."""
+        name = self._names.baseline
+        listed = self._api.paged(Artifact, "actions/artifacts", _NEEDS, "artifacts", name=name)
+        candidates = []
+        for artifact in islice(listed, MOST_LISTED):
+            run = artifact.workflow_run
+            if artifact.name != name or artifact.expired or run is None:
+                continue
+            if run.head_repository_id == run.repository_id:  # a fork's branch can be called `main` too
+                candidates.append((artifact, run))
+        return candidates
+
+    def _fetch(self, artifact: Artifact, run: ArtifactSource, folder: Path) -> Store | None:
+        """None if the artifact turns out to be no baseline of this suite."""
+        event = self._api.field(f"actions/runs/{run.id}", "event", _NEEDS)
         # Such a run counts as the default branch's even while it evaluates a pull request.
-        if self._api.field(f"actions/runs/{run.id}", "event", _NEEDS).startswith(_EVENTS_OF_PULL_REQUESTS):
+        if event.startswith(_EVENTS_OF_PULL_REQUESTS):
             return None
+
         download = partial(download_from_other_run, self._api, self._blobs, artifact.id)
         store = Store.open(unpack_records(artifact.name, download, folder))
-        manifest = store.manifest
-        recorded = manifest.records_baseline and manifest.name == self._names.name and not manifest.origin.pull_request
-        return store if recorded and why_no_baseline(store) is None else None
+        presentation = store.manifest.presentation
+        if not store.manifest.plan.is_baseline_run or presentation.name != self._names.name:
+            return None
+        if presentation.origin.pull_request or why_no_baseline(store) is not None:
+            return None
+        return store
+
+
+def _age(candidate: tuple[Artifact, ArtifactSource]) -> tuple[float, int]:
+    """A key that sorts the newest first. Ids alone are not in order of time."""
+    artifact, _ = candidate
+    return -artifact.created_at.timestamp(), -artifact.id

@@ -1,66 +1,57 @@
 """Moves an artifact's bytes to and from signed URLs. No token goes with them."""
 
-import base64
 import hashlib
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cached_property, partial
+from functools import cached_property
 from typing import IO, Any
-from urllib.parse import urlencode
 
-import httpx
+import httpx2
 
 from evalgate.base import limits
-from evalgate.github.failures import GitHubError, rejected, unanswered, with_retries
+from evalgate.github.failures import RETRIES, GitHubError, rejected, unanswered
 from evalgate.net.failures import BAD_SETTINGS, unusable_setting
 
 BLOCK_BYTES = 8 * limits.MIB
 MOST_BYTES = 4096 * limits.MIB  # of an artifact that is downloaded, and of each file in it
-_VERSION = {"x-ms-version": "2026-04-06"}
+_TIMEOUT_S = 30
+_UPLOAD = "PUT blob"
 
 
 class Blobs:
     @cached_property
-    def _client(self) -> httpx.Client:
+    def _client(self) -> httpx2.Client:
         try:
-            return httpx.Client(timeout=30)
+            return httpx2.Client(timeout=_TIMEOUT_S)
         except BAD_SETTINGS as error:
             raise GitHubError(unusable_setting(error)) from None
 
     @contextmanager
-    def open(self, call: str, method: str, url: str, **options: Any) -> Iterator[httpx.Response]:
-        """One try at a request, whose successful reply is yielded unread."""
+    def open(self, call: str, method: str, url: str, **options: Any) -> Iterator[httpx2.Response]:
+        """Makes one attempt at a request, and yields its successful reply unread."""
         try:
             with self._client.stream(method, url, **options) as response:
                 if not response.is_success:
                     raise rejected(call, response.status_code, response.headers, _message_in(response))
                 yield response
-        except (httpx.HTTPError, httpx.InvalidURL) as error:
+        except (httpx2.HTTPError, httpx2.InvalidURL) as error:
             raise unanswered(call, error) from None
 
     def upload(self, url: str, file: IO[bytes], mime_type: str) -> tuple[int, str]:
         """Returns the size and SHA-256 of what was sent."""
         file.seek(0)
-        digest, blocks = hashlib.sha256(), []
-        for index, block in enumerate(iter(partial(file.read, BLOCK_BYTES), b"")):
+        digest = hashlib.sha256()
+        while block := file.read(BLOCK_BYTES):
             digest.update(block)
-            blocks.append(base64.b64encode(b"%012d" % index).decode())
-            headers = {"Content-Type": "application/octet-stream"}
-            with_retries(partial(self._put, url, block, headers, comp="block", blockid=blocks[-1]))
-        listed = "".join(f"<Latest>{each}</Latest>" for each in blocks)
-        listing = f'<?xml version="1.0" encoding="UTF-8" standalone="yes"?><BlockList>{listed}</BlockList>'
-        headers = {"Content-Type": "application/xml", "x-ms-blob-content-type": mime_type}
-        with_retries(partial(self._put, url, listing.encode(), headers, comp="blocklist"))
-        return file.tell(), digest.hexdigest()
+        size = file.tell()
 
-    def _put(self, url: str, content: bytes, headers: dict[str, str], **query: str) -> None:
-        # Added as text, since the signature covers the query as it was given.
-        url += ("&" if "?" in url else "?") + urlencode(query)
-        with self.open("PUT blob", "PUT", url, content=content, headers=headers | _VERSION):
-            pass
+        file.seek(0)
+        _upload_blob(url, file, size, mime_type)
+        return size, digest.hexdigest()
 
     def download(self, url: str, file: IO[bytes]) -> None:
-        """One try: a signed URL lasts only a minute, so a retry must ask for a new one."""
+        """Makes one attempt: a signed URL lasts only a minute, so a retry must ask for a new one."""
         file.seek(0)
         file.truncate()
         with self.open("GET blob", "GET", url, headers={"Accept-Encoding": "identity"}) as response:
@@ -70,7 +61,45 @@ class Blobs:
                     raise GitHubError(f"an artifact is above the limit of {MOST_BYTES // limits.MIB:,} MiB")
 
 
-def _message_in(response: httpx.Response) -> str:
+def _upload_blob(signed_url: str, file: IO[bytes], size: int, mime_type: str) -> None:
+    """Azure's client sends the blocks and retries them. It stays on this thread, where a signal can interrupt it."""
+    from azure.core.credentials import AzureSasCredential
+    from azure.core.exceptions import AzureError, HttpResponseError
+    from azure.storage.blob import BlobClient, ContentSettings, LinearRetry
+
+    for library in ("azure", "urllib3"):  # they would write past the console, and urllib3 logs whole URLs
+        logging.getLogger(library).setLevel(logging.CRITICAL)
+
+    url, _, signature = signed_url.partition("?")
+    retry_policy = LinearRetry(
+        backoff=1,  # the default of 15 s is more than a cancelled job has left
+        random_jitter_range=1,
+        retry_total=RETRIES,
+        retry_connect=RETRIES,
+        retry_read=RETRIES,
+        retry_status=RETRIES,
+    )
+    try:
+        with BlobClient.from_blob_url(
+            url,
+            AzureSasCredential(signature),  # sent as it was given, whereas a URL's query would be rebuilt
+            max_block_size=BLOCK_BYTES,
+            max_single_put_size=0,  # always in blocks, as GitHub's own client sends them
+            connection_timeout=_TIMEOUT_S,
+            read_timeout=_TIMEOUT_S,
+            retry_policy=retry_policy,
+            permit_redirects=False,
+        ) as blob:
+            blob.upload_blob(file, length=size, overwrite=True, content_settings=ContentSettings(mime_type))
+    except HttpResponseError as error:
+        if error.status_code is None:
+            raise unanswered(_UPLOAD, error) from None
+        raise rejected(_UPLOAD, error.status_code, headers={}, message="") from None  # Azure's text can quote the URL
+    except (AzureError, OSError, ValueError, TypeError) as error:  # TypeError: an error's body that has no message
+        raise unanswered(_UPLOAD, error) from None
+
+
+def _message_in(response: httpx2.Response) -> str:
     try:
         response.read()
         return str(response.json()["msg"])

@@ -25,7 +25,7 @@ class RepositoryId(Payload):
 class Tip(Payload):
     sha: str
     ref: str = ""
-    repo: RepositoryId | None = None  # null once a fork is deleted
+    repo: RepositoryId | None = None  # None once a fork is deleted
 
 
 class Pull(Payload):
@@ -34,6 +34,7 @@ class Pull(Payload):
     head: Tip
     base: Tip
     merge_commit_sha: str | None = None
+    changed_files: int = 0  # not in lists of pull requests
 
     @property
     def from_fork(self) -> bool:
@@ -42,6 +43,7 @@ class Pull(Payload):
 
 class ChangedFile(Payload):
     filename: str
+    status: str = ""
     previous_filename: str | None = None
 
 
@@ -70,7 +72,7 @@ class CheckOutput(Payload):
 class CheckRun(Payload):
     id: int
     name: str
-    conclusion: str | None = None  # null while it lasts
+    conclusion: str | None = None  # None while it lasts
     details_url: str | None = None
     output: CheckOutput = Field(default_factory=CheckOutput)
     app: App | None = None
@@ -111,11 +113,17 @@ class Commit(CommitId):
 
     @property
     def date(self) -> datetime:
-        return self.commit.committer.date if self.commit.committer else _LONG_AGO
+        if self.commit.committer is None:
+            return _LONG_AGO
+        return self.commit.committer.date
 
 
 class Comparison(Payload):
     merge_base_commit: Commit
+
+
+class Difference(Payload):
+    files: tuple[ChangedFile, ...] | None = None
 
 
 class ArtifactSource(Payload):

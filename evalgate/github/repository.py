@@ -1,6 +1,7 @@
 """The questions that evalgate asks about the repository."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from itertools import islice
 from urllib.parse import quote
 
@@ -14,12 +15,29 @@ from evalgate.github.payloads import (
     Comparison,
     Deployment,
     DeploymentStatus,
+    Difference,
     Pull,
     Status,
 )
 
-_CONTENTS, _DEPLOYMENTS, _PULLS = "contents: read", "deployments: read", "pull-requests: read"
+_CONTENTS = "contents: read"
+_DEPLOYMENTS = "deployments: read"
+_PULLS = "pull-requests: read"
 _NO_SUCH_COMMIT = (404, 422)
+_MOST_FILES_OF_PULL = 3000
+_MOST_FILES_COMPARED = 300
+
+
+@dataclass(frozen=True)
+class ChangedFiles:
+    names: tuple[str, ...] = ()  # a renamed file has both of its names
+    added: tuple[str, ...] = ()
+    complete: bool = False
+
+    @property
+    def all_names(self) -> tuple[str, ...] | None:
+        """None if some may be missing."""
+        return self.names if self.complete else None
 
 
 class Repository:
@@ -28,7 +46,7 @@ class Repository:
 
     @property
     def requests_counted(self) -> int:
-        return self._api.counted
+        return self._api.requests_counted
 
     def default_branch(self) -> str:
         return self._api.field("", "default_branch", _CONTENTS)
@@ -41,23 +59,35 @@ class Repository:
     def pull(self, number: int) -> Pull:
         return self._api.one(Pull, f"pulls/{number}", _PULLS)
 
-    def changed_files(self, number: int) -> list[str]:
-        """A renamed one under both its names. GitHub lists at most 3,000."""
-        files = self._api.each(ChangedFile, f"pulls/{number}/files", _PULLS)
-        return [name for file in files for name in (file.previous_filename, file.filename) if name]
+    def files_of_pull(self, number: int, commit: str) -> ChangedFiles:
+        """GitHub lists those of the pull request as it is now, which may no longer end at `commit`."""
+        files = list(self._api.paged(ChangedFile, f"pulls/{number}/files", _PULLS))
+        pull = self.pull(number)
+        is_whole = pull.changed_files <= len(files) < _MOST_FILES_OF_PULL
+        return _changed(files, complete=is_whole and pull.head.sha == commit)
+
+    def files_since(self, branch: str, commit: str) -> ChangedFiles:
+        """What a commit changes since it left the branch."""
+        files = self._api.one(Difference, f"compare/{quote(branch)}...{quote(commit)}", _CONTENTS, per_page=1).files
+        if files is None:
+            return ChangedFiles()
+        return _changed(files, complete=len(files) < _MOST_FILES_COMPARED)
 
     def pulls_holding(self, commit: str) -> list[Pull]:
-        """Merged ones too, but none from a fork."""
-        return list(self._api.each(Pull, f"commits/{quote(commit)}/pulls", _PULLS))
+        """The pull requests that contain a commit: merged ones too, but none from a fork."""
+        return list(self._api.paged(Pull, f"commits/{quote(commit)}/pulls", _PULLS))
 
     def open_pulls(self, head: str | None = None) -> Iterator[Pull]:
         """`head` is owner:branch."""
-        return self._api.each(Pull, "pulls", _PULLS, None, state="open", **({"head": head} if head else {}))
+        if head:
+            return self._api.paged(Pull, "pulls", _PULLS, state="open", head=head)
+        return self._api.paged(Pull, "pulls", _PULLS, state="open")
 
-    def is_merged_into(self, branch: str) -> bool:
+    def is_base_of_a_pull(self, branch: str) -> bool:
         """Whether any pull request was ever aimed at this branch."""
-        pulls = self._api.each(Pull, "pulls", _PULLS, state="all", base=branch)
-        return any(pull.base.ref == branch for pull in islice(pulls, 1))
+        pulls = self._api.paged(Pull, "pulls", _PULLS, state="all", base=branch)
+        first = next(pulls, None)
+        return first is not None and first.base.ref == branch
 
     def commit_named(self, ref: str) -> str | None:
         try:
@@ -68,11 +98,17 @@ class Repository:
             raise
 
     def parents(self, commit: str) -> list[str]:
-        return [parent.sha for parent in self._api.one(Commit, f"commits/{commit}", _CONTENTS, per_page=1).parents]
+        details = self._api.one(Commit, f"commits/{commit}", _CONTENTS, per_page=1)
+        return [parent.sha for parent in details.parents]
+
+    def is_merge_of(self, merge: str, commit: str) -> bool:
+        """Whether `merge` brings this commit, and no other, into a branch."""
+        return self.parents(merge)[1:] == [commit]
 
     def history(self, commit: str, most: int) -> list[str]:
         """The commit and its ancestors, the newest first."""
-        return [each.sha for each in islice(self._api.each(CommitId, "commits", _CONTENTS, sha=commit), most)]
+        ancestors = self._api.paged(CommitId, "commits", _CONTENTS, sha=commit)
+        return [ancestor.sha for ancestor in islice(ancestors, most)]
 
     def merge_base(self, branch: str, commit: str) -> Commit | None:
         try:
@@ -101,19 +137,29 @@ class Repository:
             raise
 
     def statuses(self, commit: str) -> list[Status]:
-        """The newest of each context."""
-        return list(self._api.each(Status, f"commits/{quote(commit)}/status", "statuses: read", "statuses"))
+        """The newest status of each context."""
+        return list(self._api.paged(Status, f"commits/{quote(commit)}/status", "statuses: read", "statuses"))
 
     def check_runs(self, commit: str, app_id: int) -> list[CheckRun]:
-        """One app's, since the repository's own jobs would change the reply at every poll."""
+        """Only one app's check runs, since the repository's own jobs would change the reply at every poll."""
         path = f"commits/{quote(commit)}/check-runs"
-        return list(self._api.each(CheckRun, path, "checks: read", "check_runs", app_id=app_id))
+        return list(self._api.paged(CheckRun, path, "checks: read", "check_runs", app_id=app_id))
 
     def deployments(self, most: int, **query: str) -> list[Deployment]:
         """The newest first."""
-        found = islice(self._api.each(Deployment, "deployments", _DEPLOYMENTS, None, **query), most)
-        return sorted(found, key=lambda each: each.id, reverse=True)
+        deployments = islice(self._api.paged(Deployment, "deployments", _DEPLOYMENTS, None, **query), most)
+        return sorted(deployments, key=lambda deployment: deployment.id, reverse=True)
 
     def newest_status(self, deployment: Deployment) -> DeploymentStatus:
-        statuses = self._api.each(DeploymentStatus, f"deployments/{deployment.id}/statuses", _DEPLOYMENTS)
-        return max(statuses, key=lambda each: each.id, default=DeploymentStatus(state="queued"))
+        statuses = self._api.paged(DeploymentStatus, f"deployments/{deployment.id}/statuses", _DEPLOYMENTS)
+        return max(statuses, key=lambda status: status.id, default=DeploymentStatus(state="queued"))
+
+
+def _changed(files: Sequence[ChangedFile], *, complete: bool) -> ChangedFiles:
+    names = []
+    for file in files:
+        if file.previous_filename:
+            names.append(file.previous_filename)
+        names.append(file.filename)
+    added = tuple(file.filename for file in files if file.status == "added")
+    return ChangedFiles(tuple(names), added, complete)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Self
 
+from evalgate.base.errors import Problem
 from evalgate.github.payloads import Deployment, DeploymentStatus, Pull
 
 
@@ -23,7 +24,7 @@ class Preview:
     host: str = ""  # previews of one host are each other's rivals, even those that will never be live
     tentative: bool = False  # it may be of no concern, so it gives way to one that is not
     mere_job: bool = False  # a job with `environment:` that has given no URL, and may deploy nothing
-    why_not: str | None = None  # what its host says of why it will never be live, and what to do
+    why_not: Problem | None = None  # why it will never be live; the cause continues `description`
 
     @classmethod
     def of(cls, deployment: Deployment, status: DeploymentStatus) -> Self:
@@ -31,13 +32,19 @@ class Preview:
         return cls(deployment.environment, deployment.sha, status.state, status.environment_url or None, log_url)
 
     @property
+    def names(self) -> tuple[str, ...]:
+        return (self.environment, *self.other_names)
+
+    @property
     def live(self) -> bool:
         return self.state == "success" and self.url is not None
 
     @property
-    def named(self) -> str:
-        where = f" to `{self.environment}`" if self.environment else ""
-        return f"the deployment of commit {self.commit[:7]}{where}"
+    def description(self) -> str:
+        text = f"the deployment of commit {self.commit[:7]}"
+        if self.environment:
+            text += f" to `{self.environment}`"
+        return text
 
     @property
     def failed(self) -> bool:
@@ -66,4 +73,6 @@ class Subject:
 
     @property
     def number(self) -> int | None:
-        return self.pulls[0].number if self.pulls else self.queued
+        if self.pulls:
+            return self.pulls[0].number
+        return self.queued

@@ -6,10 +6,10 @@ from typing import Any
 
 from evalgate.base.json_values import as_text
 from evalgate.base.text import listed
-from evalgate.config.settings import Settings
+from evalgate.config.options import Options
 from evalgate.config.templates import is_template
 from evalgate.config.yaml_source import Document
-from evalgate.foundry.catalog import BUILT_IN, ITEM_REFERENCE, PREFIX
+from evalgate.foundry.catalog import ITEM_REFERENCE, built_in_evaluator
 from evalgate.importers.translation import ASSERT, Translation, column, evaluator_name
 
 _KEYS = ("name", "evaluators", "evaluator_parameters", "openai_graders", "data_mapping", "data")
@@ -18,21 +18,19 @@ _GROUPS = {"builtin.content_safety": ("violence", "sexual", "self_harm", "hate_u
 _FROM_THE_AGENT = ("response", "tool_calls", "actions")
 
 
-def translate(document: Document, settings: Settings) -> Document:
+def translate(document: Document, options: Options) -> Document:
     file = Translation(document)
-    if not settings.options.agent:
+    if not options.agent:
         advice = "Pass `--agent NAME:VERSION`, or that input"
-        raise file.refusal((), f"a data file of ai-agent-evals names no agent. {advice}.")
+        raise file.refusal((), "a data file of ai-agent-evals names no agent", advice)
     file.note_unread(_KEYS)
-    mapping = {key: file.get(str, "data_mapping", key) for key in file.get(dict, "data_mapping")}
-    if recorded := [key for key in mapping if key in _FROM_THE_AGENT]:
-        file.note(("data_mapping",), f"{listed(recorded)} is taken from the agent's answer, not from a column.")
+    mapping = _column_mapping(file)
     assertions: list[dict[str, Any]] = []
-    for index, assertion in _assertions(file, {key: name for key, name in mapping.items() if key not in recorded}):
+    for index, assertion in _assertions(file, mapping):
         file.stands_for((*ASSERT, len(assertions)), ("evaluators", index))
         assertions.append(assertion)
     if not assertions:
-        raise file.refusal(("evaluators",), "`evaluators` names nothing that scores an answer. Add one.")
+        raise file.refusal(("evaluators",), "`evaluators` names nothing that scores an answer", "Add one")
     file.stands_for(("evals",), ("data",))
     file.note(("evaluators",), "this file sets no gate, so every row must meet each evaluator's pass mark.")
     eval_ = {
@@ -44,7 +42,17 @@ def translate(document: Document, settings: Settings) -> Document:
     return file.document({"target": {"protocol": "foundry", "execution": "cloud"}, "evals": [eval_]})
 
 
+def _column_mapping(file: Translation) -> dict[str, str]:
+    """The column of each input that `data_mapping` names, but for those that the agent's answer gives."""
+    mapping = {key: file.get(str, "data_mapping", key) for key in file.get(dict, "data_mapping")}
+    from_the_agent = [key for key in mapping if key in _FROM_THE_AGENT]
+    if from_the_agent:
+        file.note(("data_mapping",), f"{listed(from_the_agent)} is taken from the agent's answer, not from a column.")
+    return {key: name for key, name in mapping.items() if key not in from_the_agent}
+
+
 def _assertions(file: Translation, mapping: dict[str, str]) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Each check, with the position in `evaluators` that it comes from."""
     for index in range(len(file.get(list, "evaluators"))):
         written = file.get(str, "evaluators", index)
         name = evaluator_name(written)
@@ -52,23 +60,27 @@ def _assertions(file: Translation, mapping: dict[str, str]) -> Iterator[tuple[in
             file.note(("evaluators", index), f"`{written}` gives no score. The report shows tokens and latency.")
             continue
         given = file.get(dict, "openai_graders", written) | file.get(dict, "evaluator_parameters", written)
-        for each in _GROUPS.get(name, (name,)):
-            inputs = {key: column(mapping.get(key, key)) for key in _inputs(each, given, mapping)}
-            yield index, {"foundry": each, "with": _verbatim(given) or None, "inputs": inputs or None}
+        for evaluator in _GROUPS.get(name, (name,)):
+            inputs = {key: column(mapping.get(key, key)) for key in _inputs_to_name(evaluator, given, mapping)}
+            yield index, {"foundry": evaluator, "with": _escape_templates(given) or None, "inputs": inputs or None}
 
 
-def _inputs(name: str, given: dict[str, Any], mapping: dict[str, str]) -> list[str]:
-    """Those that must be named: a grader's columns, and the mapped ones that this evaluator reads."""
-    known = BUILT_IN.get(name.removeprefix(PREFIX))
-    read = (*known.required, *known.optional) if known else tuple(mapping)
-    referred = (found[2] for found in ITEM_REFERENCE.finditer(as_text(given)) if found[1] == "item")
-    return [key for key in dict.fromkeys([*referred, *(key for key in mapping if key in read)]) if key != "query"]
+def _inputs_to_name(name: str, given: dict[str, Any], mapping: dict[str, str]) -> list[str]:
+    """The inputs that the check must name: a grader's columns, and the mapped ones that this evaluator reads."""
+    inputs = [key for namespace, key in ITEM_REFERENCE.findall(as_text(given)) if namespace == "item"]
+    evaluator = built_in_evaluator(name)
+    for key in mapping:
+        if evaluator is None or key in (*evaluator.required, *evaluator.optional):
+            inputs.append(key)
+    return [key for key in dict.fromkeys(inputs) if key != "query"]
 
 
-def _verbatim(value: Any) -> Any:
-    """Its `{{ }}` are for Foundry to fill in."""
+def _escape_templates(value: Any) -> Any:
+    """Keeps each `{{ }}` in the value as it is written, since those are for Foundry to fill in."""
     if isinstance(value, dict):
-        return {key: _verbatim(item) for key, item in value.items()}
+        return {key: _escape_templates(item) for key, item in value.items()}
     if isinstance(value, list):
-        return list(map(_verbatim, value))
-    return f"{{{{ {json.dumps(value, ensure_ascii=False)} }}}}" if is_template(value) else value
+        return [_escape_templates(item) for item in value]
+    if is_template(value):
+        return "{{ " + json.dumps(value, ensure_ascii=False) + " }}"
+    return value

@@ -21,25 +21,32 @@ class Translation:
         self._notes = list(source.notes)
 
     def get(self, kind: type[_T], *location: str | int) -> _T:
-        """A value of this kind, empty if it is absent."""
+        """The value at this place, or an empty one if it is absent. Raises UsageError if it is of another kind."""
         value = self.source.value
         for key in location:
-            value = value[key] if isinstance(key, int) else (value or {}).get(key)
+            if isinstance(key, int):
+                value = value[key]
+            elif value:
+                value = value.get(key)
+            else:
+                return kind()
         if value is not None and not isinstance(value, kind):
-            raise self.refusal(location, f"`{location[-1]}` must be {_KINDS[kind]}. Correct it.")
+            raise self.refusal(location, f"`{location[-1]}` must be {_KINDS[kind]}", "Correct it")
         return value or kind()
 
-    def refusal(self, location: Location, message: str) -> UsageError:
-        return UsageError(f"{self.source.where(location)}: {message}")
+    def refusal(self, location: Location, cause: str, advice: str | None = None) -> UsageError:
+        return UsageError(cause, advice, where=self.source.where(location))
 
     def note(self, location: Location, message: str) -> None:
         self._notes.append(f"{self.source.where(location)}: {message}")
 
     def note_unread(self, known: Collection[str], *location: str) -> None:
-        if unread := [key for key in self.get(dict, *location) if key not in known]:
+        unread = [key for key in self.get(dict, *location) if key not in known]
+        if unread:
             self.note((*location, unread[0]), f"evalgate does not act on {listed(unread)}.")
 
     def stands_for(self, ours: Location, theirs: Location) -> None:
+        """Makes a message about this place in our config point at that line of the other tool's file."""
         self._lines[ours] = self.source.line(theirs)
 
     def document(self, config: dict[str, Any]) -> Document:

@@ -3,7 +3,7 @@
 import re
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Any
@@ -22,6 +22,7 @@ _OUTCOME = "evalgate"  # the name of the assessment that holds a trial's own res
 
 
 def in_catalog(trace_id: str) -> bool:
+    """Whether the trace is stored in Databricks' Unity Catalog."""
     return trace_id.startswith("trace:/")
 
 
@@ -30,54 +31,67 @@ def now_ms() -> int:
 
 
 def run(report: Report, experiment: str) -> dict[str, Any]:
-    manifest, origin = report.manifest, report.manifest.origin
-    shard = manifest.shard and f"{manifest.shard.index}/{manifest.shard.count}"
+    manifest = report.manifest
+    origin = manifest.presentation.origin
+    name = report.title
+    shard = None
+    verdict = None
+    if manifest.plan.shard:
+        shard = f"{manifest.plan.shard.index}/{manifest.plan.shard.count}"
+        name += f" shard {shard}"
+    else:
+        verdict = report.decision.verdict
     tags = {
         "mlflow.runType": "genai_evaluate",
         "mlflow.source.git.commit": origin.commit,
         "mlflow.source.git.branch": origin.branch,
-        "evalgate.verdict": None if shard else report.decision.verdict,
+        "evalgate.verdict": verdict,
         "evalgate.shard": shard,
-        "evalgate.targets": ", ".join(target.location for target in manifest.targets),
+        "evalgate.targets": ", ".join(target.location for target in manifest.plan.targets),
         "evalgate.pull_request": origin.pull_request,
         "evalgate.run_url": origin.run_url,
     }
     return {
         "experiment_id": experiment,
-        "run_name": f"{report.title} shard {shard}" if shard else report.title,
-        "start_time": int(datetime.fromisoformat(manifest.started_at).timestamp() * 1000),
+        "run_name": name,
+        "start_time": int(datetime.fromisoformat(manifest.execution.started_at).timestamp() * 1000),
         "tags": [{"key": key, "value": _text(value, 1000)} for key, value in tags.items() if value],
     }
 
 
 def metrics(cases: Sequence[CaseResult]) -> list[dict[str, Any]]:
-    """Over all targets, and for each of several."""
-    values = dict(_figures("eval", cases))
+    """The run's metrics over all targets and, if there are several, for each."""
+    figures = _figures("eval", cases)
     targets = dict.fromkeys(case.target for case in cases)
-    for target in targets if len(targets) > 1 else ():
-        values.update(_figures(f"target/{_name(target)}", [case for case in cases if case.target == target]))
-    at = now_ms()
-    measured = ((key, value) for key, value in values.items() if value is not None)
-    return [{"key": key, "value": value, "timestamp": at, "step": 0} for key, value in measured]
+    if len(targets) > 1:
+        for target in targets:
+            figures |= _figures(f"target/{_name(target)}", [case for case in cases if case.target == target])
+    timestamp = now_ms()
+    measured = {key: value for key, value in figures.items() if value is not None}
+    return [{"key": key, "value": value, "timestamp": timestamp, "step": 0} for key, value in measured.items()]
 
 
-def _figures(prefix: str, cases: Sequence[CaseResult]) -> Iterator[tuple[str, float | None]]:
-    counts, measured = count(cases), measure(cases)
+def _figures(prefix: str, cases: Sequence[CaseResult]) -> dict[str, float | None]:
+    counts = count(cases)
+    measured = measure(cases)
     figures = {"total": counts.planned, "scored": counts.graded, "pass_rate": counts.pass_rate, **asdict(counts)}
-    figures |= {name: getattr(measured, name) for name in RUN_METRICS}
-    figures |= {f"score/{_name(name)}": mean for name, mean in measured.scores.items()}
-    return ((f"{prefix}/{name}", value) for name, value in figures.items())
+    for name in RUN_METRICS:
+        figures[name] = getattr(measured, name)
+    for name, mean in measured.scores.items():
+        figures[f"score/{_name(name)}"] = mean
+    return {f"{prefix}/{name}": value for name, value in figures.items()}
 
 
 def trace(attempt: Attempt, index: int, experiment: str, run_id: str) -> dict[str, Any]:
-    """For a turn that has no trace of the agent's own."""
+    """A trace for a turn that has none of the agent's own."""
     turn = attempt.turns[index]
+    state = "ERROR" if turn.unanswered else "OK"
     return {
         "trace_id": f"tr-{uuid4().hex}",
         "trace_location": {"type": "MLFLOW_EXPERIMENT", "mlflow_experiment": {"experiment_id": experiment}},
         "request_time": attempt.started_at or datetime.now(UTC).isoformat(),
         "execution_duration": f"{turn.latency_s or 0:.3f}s",
-        "state": "ERROR" if turn.unanswered else "OK",
+        "state": state,
         "request_preview": _text(turn.message, 1000),
         "response_preview": _text(turn.reply, 1000),
         "trace_metadata": {"mlflow.sourceRun": run_id, "mlflow.trace.session": _text(attempt.id, 250)},
@@ -86,9 +100,10 @@ def trace(attempt: Attempt, index: int, experiment: str, run_id: str) -> dict[st
 
 
 def spans(attempt: Attempt, index: int, trace: dict[str, Any]) -> dict[str, Any]:
-    """The one span of such a trace, in OTLP's JSON."""
+    """The one span of a trace that `trace` made, in OTLP's JSON."""
     turn = attempt.turns[index]
     start = datetime.fromisoformat(trace["request_time"]).timestamp()
+    status_code = 1 if trace["state"] == "OK" else 2
     attributes = {
         "mlflow.spanType": "AGENT",
         "mlflow.spanInputs": _text(turn.message, 20_000),
@@ -100,46 +115,75 @@ def spans(attempt: Attempt, index: int, trace: dict[str, Any]) -> dict[str, Any]
         "name": trace["tags"]["mlflow.traceName"],
         "startTimeUnixNano": str(int(start * 1e9)),
         "endTimeUnixNano": str(int((start + (turn.latency_s or 0)) * 1e9)),
-        "status": {"code": 1 if trace["state"] == "OK" else 2},
+        "status": {"code": status_code},
         "attributes": [{"key": key, "value": {"stringValue": text}} for key, text in attributes.items()],
     }
     return {"resourceSpans": [{"scopeSpans": [{"spans": [span]}]}]}
 
 
 def assessments(attempt: Attempt, index: int, run_id: str) -> list[dict[str, Any]]:
-    """One for each check of a turn and, on the last turn, one for the trial."""
+    """One assessment for each check of a turn and, on the last turn, one for the trial."""
     last = len(attempt.turns) - 1
+    entries = []
+    if index == last:
+        entries.append(_trial_assessment(attempt))
+    for check in attempt.checks:
+        nearest_turn = min(max(check.turn, 0), last)
+        if check.applicable and nearest_turn == index:
+            entries.append(_check_assessment(check))
+
     place = {"case": attempt.case.id, "target": attempt.target.name, "trial": attempt.trial, "turn": index + 1}
-    about = {key: _text(value, 250) for key, value in place.items()} | {"mlflow.assessment.sourceRunId": run_id}
-    found = [_outcome(attempt)] if index == last else []
-    found += [_of_check(each) for each in attempt.checks if each.applicable and min(max(each.turn, 0), last) == index]
+    metadata = {key: _text(value, 250) for key, value in place.items()}
+    metadata["mlflow.assessment.sourceRunId"] = run_id
     uses = Counter[str]()
-    for each in found:
-        uses[name := each["assessment_name"]] += 1
-        each["assessment_name"] = name if uses[name] == 1 else f"{name}_{uses[name]}"
-        each["metadata"] |= about
-    return found
+    for entry in entries:
+        name = entry["assessment_name"]
+        uses[name] += 1
+        if uses[name] > 1:
+            entry["assessment_name"] = f"{name}_{uses[name]}"
+        entry["metadata"] |= metadata
+    return entries
 
 
-def _of_check(check: CheckResult) -> dict[str, Any]:
-    judged = grader_of(check) != "local"
-    value = check.score if judged and check.score is not None else check.passed
-    words = [check.expected and f"Expected {check.expected}", check.actual and f"Got {check.actual}", check.reason]
-    facts = {"severity": "soft" if check.soft else "gate", "passed": check.passed, "score": check.score}
+def _check_assessment(check: CheckResult) -> dict[str, Any]:
+    is_judged = grader_of(check) != "local"
+    if check.passed is None:
+        feedback = _error("ungraded", check.reason)
+    elif is_judged and check.score is not None:
+        feedback = {"value": check.score}
+    else:
+        feedback = {"value": check.passed}
+    source_type = "LLM_JUDGE" if is_judged else "CODE"
+    severity = "soft" if check.soft else "gate"
+    facts = {"severity": severity, "passed": check.passed, "score": check.score}
     return {
         "assessment_name": _name(check.name),
-        "source": {"source_type": "LLM_JUDGE" if judged else "CODE", "source_id": f"evalgate/{check.kind}"},
-        "feedback": _error("ungraded", check.reason) if check.passed is None else {"value": value},
-        "rationale": "\n".join(_text(each, 2000) for each in words if each),
+        "source": {"source_type": source_type, "source_id": f"evalgate/{check.kind}"},
+        "feedback": feedback,
+        "rationale": _rationale(check),
         "metadata": {key: str(fact).lower() for key, fact in facts.items() if fact is not None},
     }
 
 
-def _outcome(attempt: Attempt) -> dict[str, Any]:
-    feedback: dict[str, Any] = {"value": attempt.disposition == "passed"}
-    if attempt.disposition == "infrastructure_failure":
-        fault = attempt.fault
-        feedback = _error(fault.category, fault.message) if fault else _error("ungraded", None)
+def _rationale(check: CheckResult) -> str:
+    lines = []
+    if check.expected:
+        lines.append(f"Expected {check.expected}")
+    if check.actual:
+        lines.append(f"Got {check.actual}")
+    if check.reason:
+        lines.append(check.reason)
+    return "\n".join(_text(line, 2000) for line in lines)
+
+
+def _trial_assessment(attempt: Attempt) -> dict[str, Any]:
+    feedback: dict[str, Any]
+    if attempt.disposition != "infrastructure_failure":
+        feedback = {"value": attempt.disposition == "passed"}
+    elif attempt.fault:
+        feedback = _error(attempt.fault.category, attempt.fault.message)
+    else:
+        feedback = _error("ungraded", None)
     return {
         "assessment_name": _OUTCOME,
         "source": {"source_type": "CODE", "source_id": "evalgate"},

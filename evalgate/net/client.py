@@ -1,4 +1,4 @@
-"""The one way to an agent, a judge or MLflow over HTTP. Library errors become TryFailed here."""
+"""The one way to an agent, a judge or MLflow over HTTP. Library errors become AttemptFailed here."""
 
 import math
 import random
@@ -9,15 +9,15 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from http import HTTPStatus
 from http.cookiejar import CookieJar
 from typing import Any, Protocol
 
-import httpx
+import httpx2
 
-from evalgate.base.errors import TryFailed
-from evalgate.base.time_limit import TimeLimit
+from evalgate.base.errors import AttemptFailed
+from evalgate.base.time_limits import TimeLimit
 from evalgate.net import login_walls
-from evalgate.net.encoding import add_cookies, encoded
 from evalgate.net.failures import (
     BAD_SETTINGS,
     STATUS_ADVICE,
@@ -27,22 +27,22 @@ from evalgate.net.failures import (
     status_failure,
     unusable_setting,
 )
-from evalgate.net.messages import Reply, Request
+from evalgate.net.messages import Reply, Request, add_cookies, encoded
 from evalgate.net.throttle import Throttle
 
 _TOO_LARGE = re.compile(r"request too large|tokens must be reduced", re.IGNORECASE)
 _MOST_REDIRECTS = 5
 _NO_ROUTE = (404, 405)
-_LIMITS = httpx.Limits(keepalive_expiry=4)  # many servers close a connection that is idle for five seconds
+_LIMITS = httpx2.Limits(keepalive_expiry=4)  # many servers close a connection that is idle for five seconds
 
 
-class _Cookies(httpx.Cookies):
-    def extract_cookies(self, response: httpx.Response) -> None:
+class _Cookies(httpx2.Cookies):
+    def extract_cookies(self, response: httpx2.Response) -> None:
         if "set-cookie" in response.headers:  # finding that there is none takes a twentieth of a request's time
             super().extract_cookies(response)
 
 
-class _Client(httpx.AsyncClient):
+class _Client(httpx2.AsyncClient):
     cookies: Any = None  # a plain attribute: httpx's property would copy what it is given
 
 
@@ -56,7 +56,7 @@ class Tokens(Protocol):
 
 @dataclass
 class HttpClient:
-    """For one service. It sets no time limit: that is the try's."""
+    """For one service. It sets no time limit: that is the attempt's."""
 
     address: str
     headers: Mapping[str, str] = field(default_factory=dict)
@@ -67,7 +67,7 @@ class HttpClient:
     other_addresses: Sequence[str] = ()  # another reading of the user's URL, tried on a 404 until either has answered
 
     def __post_init__(self) -> None:
-        self.url = httpx.URL(self.address)
+        self.url = httpx2.URL(self.address)
         # One for each request in flight: a pool that they all share costs ten times the processor time.
         self._idle: list[_Client] = []
         self._keeps_alive = True
@@ -81,36 +81,45 @@ class HttpClient:
         self, request: Request, limit: TimeLimit, cookies: CookieJar | None = None
     ) -> AsyncIterator[Reply]:
         """Send a request, again with a new token or for as long as it is throttled, and yield its successful reply."""
-        other = None if request.path else next(iter(self.other_addresses), None)
-        not_found, renewable = None, self.tokens
+        other_address = self.other_addresses[0] if self.other_addresses and not request.path else None
+        not_found: AttemptFailed | None = None  # what the first address answered, once the other is asked
+        may_renew_token = True
         while True:
             if not self.throttle.try_enter():
                 with limit.paused():
                     await self.throttle.enter()
             try:
                 async with self.open(request, cookies) as reply:
-                    if reply.response.status_code == httpx.codes.TOO_MANY_REQUESTS:
+                    status = reply.response.status_code
+                    if status == HTTPStatus.TOO_MANY_REQUESTS:
                         await self._note_refusal(reply)
                         continue
                     self.throttle.accepted()
-                    if renewable and reply.response.status_code == httpx.codes.UNAUTHORIZED:
-                        renewable.expire(reply.response.request.headers.get("authorization", "").partition(" ")[2])
-                        renewable = None
+                    if status == HTTPStatus.UNAUTHORIZED and self.tokens and may_renew_token:
+                        self.tokens.expire(reply.response.request.headers.get("authorization", "").partition(" ")[2])
+                        may_renew_token = False
                         continue
-                    if not reply.response.is_success:
-                        failure = await status_failure(reply, self.advice)
-                        if other and not not_found and reply.response.status_code == httpx.codes.NOT_FOUND:
-                            request, not_found = replace(request, path=other), failure
-                            continue
-                        raise not_found if not_found and reply.response.status_code in _NO_ROUTE else failure
-                    if reply.redirected and reply.media_type == "text/html":
-                        raise TryFailed("protected", login_walls.led_to_page(reply.response))
-                    if other:
-                        self.url, self.other_addresses = httpx.URL(other) if not_found else self.url, ()
+                    if status == HTTPStatus.NOT_FOUND and other_address and not not_found:
+                        not_found = await status_failure(reply, self.advice)
+                        request = replace(request, path=other_address)
+                        continue
+                    if not_found and status in _NO_ROUTE:
+                        raise not_found
+                    await self._require_success(reply)
+                    if other_address:  # from now on, only the address that answered is asked
+                        self.other_addresses = ()
+                        if not_found:
+                            self.url = httpx2.URL(other_address)
                     yield reply
                     return
             finally:
                 self.throttle.leave()
+
+    async def _require_success(self, reply: Reply) -> None:
+        if not reply.response.is_success:
+            raise await status_failure(reply, self.advice)
+        if reply.redirected and reply.media_type == "text/html":
+            raise AttemptFailed("protected", login_walls.led_to_page(reply.response))
 
     @asynccontextmanager
     async def open(self, request: Request, cookies: CookieJar | None = None) -> AsyncIterator[Reply]:
@@ -121,7 +130,8 @@ class HttpClient:
         reused = self._keeps_alive and bool(self._idle)
         client = self._idle.pop() if reused else self._new_client()
         client.cookies = _Cookies(cookies)
-        sent_at, response = time.perf_counter(), None
+        sent_at = time.perf_counter()
+        response = None
         try:
             response = await client.send(outgoing, stream=True)
             for _ in range(_MOST_REDIRECTS):
@@ -132,15 +142,15 @@ class HttpClient:
                 add_cookies(following, client.cookies.jar, own_cookies)
                 response = await client.send(following, stream=True)
             yield Reply(response, sent_at, redirected=response.request is not outgoing)
-        except (httpx.HTTPError, httpx.InvalidURL, ssl.SSLError) as error:
-            if reused and response is None and isinstance(error, httpx.RemoteProtocolError):
+        except (httpx2.HTTPError, httpx2.InvalidURL, ssl.SSLError) as error:
+            if reused and response is None and isinstance(error, httpx2.RemoteProtocolError):
                 self._keeps_alive = False  # this server may leave stray bytes after every reply
             raise connection_failure(error) from None
         finally:
             if response:
                 await response.aclose()
                 # Its stream points back at it, and the cycle would hold each turn's whole history for long.
-                response.stream = httpx.ByteStream(b"")
+                response.stream = httpx2.ByteStream(b"")
             if self._keeps_alive:
                 self._idle.append(client)
             else:
@@ -150,23 +160,28 @@ class HttpClient:
         try:
             return _Client(verify=self._tls, timeout=None, limits=_LIMITS, trust_env=not self.direct)
         except BAD_SETTINGS as error:
-            raise TryFailed("connection", unusable_setting(error)) from None
+            raise AttemptFailed("connection", unusable_setting(error)) from None
 
     @cached_property
     def _tls(self) -> ssl.SSLContext:
         """Loading the root certificates is slow, so plain HTTP gets a context that trusts nobody."""
-        return httpx.create_ssl_context() if self.url.scheme == "https" else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        if self.url.scheme == "https":
+            return httpx2.create_ssl_context()
+        return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
-    async def _built(self, request: Request) -> httpx.Request:
-        signed_in = {"Authorization": f"Bearer {await self.tokens.token()}"} if self.tokens else {}
+    async def _built(self, request: Request) -> httpx2.Request:
+        headers = dict(self.headers)
+        if self.tokens:
+            headers["Authorization"] = f"Bearer {await self.tokens.token()}"
         url = self.url.join(request.path) if request.path else self.url
         try:
-            url = url.copy_merge_params(request.query) if request.query else url
-        except (httpx.InvalidURL, UnicodeError) as error:
+            if request.query:
+                url = url.copy_merge_params(request.query)
+        except (httpx2.InvalidURL, UnicodeError) as error:
             message = "the message does not fit in a URL; use POST"
-            raise TryFailed("eval_error", message, str(error), source="eval") from None
+            raise AttemptFailed("eval_error", message, str(error), source="eval") from None
         # Not `client.build_request`, which copies the client's headers, cookies and query for each call.
-        return encoded(request, url, {**self.headers, **signed_in})
+        return encoded(request, url, headers)
 
     async def _note_refusal(self, reply: Reply) -> None:
         body = await reply.text()
@@ -176,13 +191,14 @@ class HttpClient:
         if "insufficient_quota" in body:  # OpenAI's 429 for an empty account, which no wait cures
             hopeless: str | None = "says that the quota is used up"
         else:
-            hopeless = self.throttle.refused(random.uniform(0.5, 1.5) if asked is None else max(asked, 0.05))
+            wait_s = random.uniform(0.5, 1.5) if asked is None else max(asked, 0.05)
+            hopeless = self.throttle.refused(wait_s)
         if hopeless:
             advice = self.advice.get(429, STATUS_ADVICE[429])
-            raise TryFailed("throttled", f"HTTP 429 {hopeless}; {advice}", body or None)
+            raise AttemptFailed("throttled", f"HTTP 429 {hopeless}; {advice}", body or None)
 
 
-def _may_follow(response: httpx.Response, following: httpx.Request) -> bool:
+def _may_follow(response: httpx2.Response, following: httpx2.Request) -> bool:
     same_request = following.method == response.request.method
     stays = login_walls.same_origin(response.url, following.url)
     return same_request and stays and not login_walls.login_wall(response, "")

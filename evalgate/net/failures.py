@@ -1,20 +1,20 @@
-"""Words what went wrong with a request as an infrastructure failure, and says when to try again."""
+"""Words what went wrong with a request as an infrastructure failure."""
 
 import errno
-import random
 import ssl
 import time
 from collections.abc import Mapping
 from email.utils import parsedate_to_datetime
 from urllib.request import getproxies
 
-import httpx
+import httpx2
 
-from evalgate.base.errors import TryFailed
+from evalgate.base.errors import AttemptFailed
+from evalgate.base.text import joined
 from evalgate.net import login_walls
 from evalgate.net.messages import Reply
 
-BAD_SETTINGS = (OSError, ValueError, httpx.InvalidURL)  # what httpx raises for the environment's variables
+BAD_SETTINGS = (OSError, ValueError, httpx2.InvalidURL)  # what httpx raises for the environment's variables
 _RETRYABLE_STATUS = {408, 409, 425}
 STATUS_ADVICE = {
     401: "check the credentials",
@@ -24,57 +24,57 @@ STATUS_ADVICE = {
 }
 
 
-class HttpFailure(TryFailed):
+class HttpFailure(AttemptFailed):
     """An error status."""
 
-    def __init__(self, response: httpx.Response, body: str, advice: str | None = None, elapsed_s: float = 0) -> None:
+    def __init__(self, response: httpx2.Response, body: str, advice: str | None = None, elapsed_s: float = 0) -> None:
         self.elapsed_s = elapsed_s
-        self.status, self.body = response.status_code, body
+        self.status = response.status_code
+        self.body = body
         self.retry_after_s = retry_after(response)
         retryable = self.status in _RETRYABLE_STATUS or (self.status >= 500 and self.status != 501)
-        status = f"HTTP {self.status} {httpx.codes.get_reason_phrase(self.status)}".strip()
-        message = "; ".join(filter(None, [status, advice or STATUS_ADVICE.get(self.status)]))
+        status = f"HTTP {self.status} {httpx2.codes.get_reason_phrase(self.status)}".strip()
+        message = joined("; ", status, advice or STATUS_ADVICE.get(self.status))
         super().__init__("http_status", message, body or None, retryable=retryable)
 
 
-async def status_failure(reply: Reply, advice: Mapping[int, str]) -> TryFailed:
+async def status_failure(reply: Reply, advice: Mapping[int, str]) -> AttemptFailed:
     body = await reply.text()
     if wall := login_walls.login_wall(reply.response, body):
-        return TryFailed("protected", wall)
-    if goal := login_walls.redirect_of(reply.response):
-        where = f"{goal.scheme}://{goal.netloc.decode()}{goal.path}"
+        return AttemptFailed("protected", wall)
+    if destination := login_walls.redirect_of(reply.response):
+        where = f"{destination.scheme}://{destination.netloc.decode()}{destination.path}"
         what_to_do = "If that is a login page, send credentials in `target.headers`; if it is the agent, use that URL"
-        return TryFailed("protected", f"redirects to {where}, and no request or header follows it there. {what_to_do}")
+        return AttemptFailed(
+            "protected", f"redirects to {where}, and no request or header follows it there. {what_to_do}"
+        )
     elapsed_s = time.perf_counter() - reply.sent_at
     return HttpFailure(reply.response, body, advice.get(reply.response.status_code), elapsed_s)
 
 
-def connection_failure(error: Exception) -> TryFailed:
+def connection_failure(error: Exception) -> AttemptFailed:
     cause: BaseException = error
     while inner := cause.__cause__ or cause.__context__:
         cause = inner.exceptions[0] if isinstance(inner, BaseExceptionGroup) else inner
         if f"[Errno {errno.ECONNREFUSED}]" in str(cause):  # for a name with several addresses, only the text tells
-            return TryFailed("connection", "the connection was refused", retryable=True)
+            return AttemptFailed("connection", "the connection was refused", retryable=True)
         if isinstance(cause, ssl.SSLCertVerificationError):
             advice = "for a private authority, set SSL_CERT_FILE"
-            return TryFailed("connection", f"its certificate is not trusted ({cause.verify_message}); {advice}")
-    connected = not isinstance(error, httpx.ConnectError)
-    stage = "the connection broke before the reply ended" if connected else "could not connect"
-    return TryFailed("connection", stage, str(error) or type(error).__name__, retryable=True)
+            return AttemptFailed("connection", f"its certificate is not trusted ({cause.verify_message}); {advice}")
+    stage = "the connection broke before the reply ended"
+    if isinstance(error, httpx2.ConnectError):
+        stage = "could not connect"
+    return AttemptFailed("connection", stage, str(error) or type(error).__name__, retryable=True)
 
 
-def retry_after(response: httpx.Response) -> float | None:
+def retry_after(response: httpx2.Response) -> float | None:
     value = response.headers.get("retry-after", "").strip()
     try:
-        seconds = float(value) if value[:1].isdigit() else parsedate_to_datetime(value).timestamp() - time.time()
+        if value[:1].isdigit():
+            return float(value)
+        return max(0.0, parsedate_to_datetime(value).timestamp() - time.time())
     except ValueError:
         return None
-    return max(0.0, seconds)
-
-
-def backoff_s(failures: int) -> float:
-    """Full jitter: anywhere from nothing up to a bound that doubles."""
-    return random.uniform(0, min(8.0, 0.25 * 2 ** min(failures, 10)))
 
 
 def unusable_setting(error: Exception) -> str:

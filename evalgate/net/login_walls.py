@@ -2,7 +2,7 @@
 
 import re
 
-import httpx
+import httpx2
 
 _LOGIN = re.compile(
     r"log-?[io]n|sign[-_]?in|\bsso\b|oauth|oidc|saml|\bauth\b|authorize|cloudflareaccess", re.IGNORECASE
@@ -22,39 +22,46 @@ _PROTECTIONS = {
 _ANY_PROTECTION = ("a login wall", "Send credentials that it accepts in `target.headers`, or lift the protection")
 
 
-def same_origin(one: httpx.URL, other: httpx.URL) -> bool:
+def same_origin(one: httpx2.URL, other: httpx2.URL) -> bool:
     return (one.scheme, one.host, one.port) == (other.scheme, other.host, other.port)
 
 
-def redirect_of(response: httpx.Response) -> httpx.URL | None:
+def redirect_of(response: httpx2.Response) -> httpx2.URL | None:
     return response.next_request.url if response.next_request else None
 
 
-def login_wall(response: httpx.Response, body: str) -> str | None:
+def login_wall(response: httpx2.Response, body: str) -> str | None:
     """Names the protection that answered in the agent's place, and what to do about it."""
-    goal = redirect_of(response)
-    if goal:
-        elsewhere = "" if goal.host == response.url.host else goal.host
-        added_path = goal.path.removeprefix(response.url.path)
+    destination = redirect_of(response)
+    if destination:
+        elsewhere = "" if destination.host == response.url.host else destination.host
+        added_path = destination.path.removeprefix(response.url.path)
         if not _LOGIN.search(f"{elsewhere} {added_path}"):
             return None
-        found = f"it redirects to {goal.host}{goal.path}"
+        sign = f"it redirects to {destination.host}{destination.path}"
     elif response.status_code in (401, 403) and "html" in response.headers.get("content-type", ""):
-        found = f"it answers HTTP {response.status_code} with a web page"
+        sign = f"it answers HTTP {response.status_code} with a web page"
     else:
         return None
-    clues = f"{goal or ''} {response.headers.get('server', '')} {body}".lower()
-    name, advice = next((known for clue, known in _PROTECTIONS.items() if clue in clues), _ANY_PROTECTION)
-    return f"is protected by {name}: {found}. {advice}"
+    clues = f"{destination or ''} {response.headers.get('server', '')} {body}".lower()
+    name, advice = _protection_in(clues)
+    return f"is protected by {name}: {sign}. {advice}"
 
 
-def led_to_page(response: httpx.Response) -> str:
+def _protection_in(clues: str) -> tuple[str, str]:
+    for clue, protection in _PROTECTIONS.items():
+        if clue in clues:
+            return protection
+    return _ANY_PROTECTION
+
+
+def led_to_page(response: httpx2.Response) -> str:
     """For a redirect that ended at a web page, whatever that page is called."""
     name, advice = _ANY_PROTECTION
     return f"seems to be protected by {name}: it redirects to the web page {response.url.path}. {advice}"
 
 
-def not_deployed(response: httpx.Response, body: str) -> bool:
+def not_deployed(response: httpx2.Response, body: str) -> bool:
     """A gateway error, or a host's own page for a deployment that it does not have."""
     if response.status_code in (502, 503, 504) or 520 <= response.status_code <= 530:
         return True

@@ -1,18 +1,25 @@
-"""A request, and its reply as it arrives: in bytes, or split into server-sent events or lines of JSON."""
+"""A request as it is sent, and its reply as it arrives: in bytes, as server-sent events or as lines of JSON."""
 
+import json
 import re
 from collections.abc import AsyncGenerator, Iterator, Mapping
 from dataclasses import dataclass, field
+from http.cookiejar import CookieJar
 from typing import Any
+from urllib.parse import urlencode
 
-import httpx
+import httpx2
 
 from evalgate.base import limits
-from evalgate.base.errors import TryFailed
-from evalgate.base.json_values import parse_json
+from evalgate.base.errors import AttemptFailed
+from evalgate.base.json_values import as_text, parse_json
+from evalgate.version import __version__
 
 # Only these end a line. `str.splitlines` would also cut at a U+2028 inside a reply.
 _LINE_END = re.compile(rb"\r\n|\r|\n")
+_MULTIPART = "multipart/form-data"
+FORMS = ("application/x-www-form-urlencoded", _MULTIPART)
+_DEFAULTS = {"User-Agent": f"evalgate/{__version__}", "Accept": "*/*", "Accept-Encoding": "gzip"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,26 +33,29 @@ class Request:
 
 
 class Reply:
-    def __init__(self, response: httpx.Response, sent_at: float, *, redirected: bool) -> None:
+    def __init__(self, response: httpx2.Response, sent_at: float, *, redirected: bool) -> None:
         self.redirected = redirected
         self.response = response
         self.sent_at = sent_at
-        self.media_type = response.headers.get("content-type", "").partition(";")[0].strip().lower()
+        self.media_type = media_type(response.headers.get("content-type", ""))
 
     async def chunks(self) -> AsyncGenerator[bytes, None]:
         # One layer of gzip grows a chunk at most a thousandfold; other codings have no such bound.
         coding = self.response.headers.get("content-encoding", "identity").lower()
         if coding not in ("identity", "gzip", "deflate"):
-            raise TryFailed("bad_reply", "the reply is in a content encoding that was not asked for", coding)
+            raise AttemptFailed("bad_reply", "the reply is in a content encoding that was not asked for", coding)
         size = 0
         async for chunk in self.response.aiter_bytes():
             size += len(chunk)
             if size > limits.REPLY_BYTES:
-                raise TryFailed("bad_reply", f"the reply is above the limit of {limits.REPLY_BYTES // limits.MIB} MiB")
+                raise AttemptFailed(
+                    "bad_reply", f"the reply is above the limit of {limits.REPLY_BYTES // limits.MIB} MiB"
+                )
             yield chunk
 
     async def text(self) -> str:
-        return b"".join([chunk async for chunk in self.chunks()]).decode(self.response.encoding or "utf-8", "replace")
+        content = b"".join([chunk async for chunk in self.chunks()])
+        return content.decode(self.response.encoding or "utf-8", "replace")
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,7 +68,7 @@ class Event:
             return parse_json(self.data)
         except ValueError as error:
             detail = f"{error}: {self.data}"
-            raise TryFailed("bad_reply", "the stream holds an event that is not JSON", detail) from None
+            raise AttemptFailed("bad_reply", "the stream holds an event that is not JSON", detail) from None
 
 
 class EventParser:
@@ -74,8 +84,10 @@ class EventParser:
     def feed(self, chunk: bytes) -> Iterator[Event]:
         if not chunk:
             return
-        ended_with_cr, self._after_cr = self._after_cr, chunk.endswith(b"\r")
-        *lines, rest = _LINE_END.split(chunk.removeprefix(b"\n") if ended_with_cr else chunk)
+        if self._after_cr:  # a CRLF was cut in two
+            chunk = chunk.removeprefix(b"\n")
+        self._after_cr = chunk.endswith(b"\r")
+        *lines, rest = _LINE_END.split(chunk)
         if lines:
             lines[0] = b"".join([*self._partial, lines[0]])
             self._partial.clear()
@@ -93,7 +105,9 @@ class EventParser:
         if self._each_line:
             return Event(None, line) if line.strip() else None
         if not line:
-            event = Event(self._name, "\n".join(self._data)) if self._data or self._name else None
+            event = None
+            if self._data or self._name:
+                event = Event(self._name, "\n".join(self._data))
             self._name, self._data = None, []
             return event
         field, _, value = line.partition(":")
@@ -102,3 +116,67 @@ class EventParser:
         elif field == "event":
             self._name = value.strip()
         return None
+
+
+def media_type(content_type: str) -> str:
+    return content_type.partition(";")[0].strip().lower()
+
+
+def encoded(request: Request, url: httpx2.URL, configured: Mapping[str, str]) -> httpx2.Request:
+    headers = _merged_headers(request.headers, configured)
+    if request.body is None:
+        return httpx2.Request(request.method, url, headers=list(headers.values()))
+    _, content_type = headers.pop("content-type", ("", "application/json"))
+    kind = media_type(content_type)
+    if "json" in kind:
+        content = json.dumps(request.body, default=str)
+    elif not request.typed:
+        content = json.dumps(request.body, default=str)
+        content_type = "application/json"
+    elif kind == _MULTIPART and isinstance(request.body, dict):  # httpx names the boundary
+        parts = [(key, (None, value)) for key, value in _form_fields(request.body)]
+        return httpx2.Request(request.method, url, headers=list(headers.values()), files=parts)
+    elif kind in FORMS and isinstance(request.body, dict):
+        content = urlencode(_form_fields(request.body))
+    else:
+        content = as_text(request.body)
+    headers["content-type"] = "Content-Type", content_type
+    return httpx2.Request(request.method, url, headers=list(headers.values()), content=content.encode(errors="replace"))
+
+
+def _merged_headers(protocols: Mapping[str, str], configured: Mapping[str, str]) -> dict[str, tuple[str, str]]:
+    """By lower-case name. Configured ones outrank a protocol's, except those that frame a body or choose the reply."""
+    headers = {}
+    for name, value in (*_DEFAULTS.items(), *protocols.items(), *configured.items()):
+        headers[name.lower()] = name, value
+    for name, value in protocols.items():
+        if name.lower() == "accept":
+            headers["accept"] = name, value
+    headers.pop("content-length", None)
+    headers.pop("transfer-encoding", None)
+    return headers
+
+
+def _form_fields(body: Mapping[str, Any]) -> list[tuple[str, bytes]]:
+    """A list is one field for each item."""
+    fields = []
+    for key, value in body.items():
+        items = value if isinstance(value, list) else [value]
+        for item in items:
+            if item is not None:
+                fields.append((key, as_text(item).encode(errors="replace")))
+    return fields
+
+
+def add_cookies(outgoing: httpx2.Request, jar: CookieJar | None, configured: str | None) -> None:
+    """A configured `Cookie` header would otherwise keep the conversation's own cookies from being sent."""
+    outgoing.headers.pop("cookie", None)
+    if jar:
+        httpx2.Cookies(jar).set_cookie_header(outgoing)
+    if not configured:
+        return
+    by_name = {}
+    for pair in f"{configured};{outgoing.headers.get('cookie', '')}".split(";"):
+        if cookie := pair.strip():
+            by_name[cookie.partition("=")[0]] = cookie
+    outgoing.headers["Cookie"] = "; ".join(by_name.values())

@@ -3,9 +3,9 @@
 import asyncio
 import time
 
-from evalgate.base.errors import Inconclusive, TryFailed
+from evalgate.base.errors import AttemptFailed, Inconclusive
 from evalgate.base.records import Fault
-from evalgate.base.time_limit import TimeLimit
+from evalgate.base.time_limits import TimeLimit
 from evalgate.net import login_walls
 from evalgate.net.client import HttpClient
 from evalgate.net.messages import Request
@@ -25,11 +25,12 @@ async def wait_until_ready(client: HttpClient, seconds: float, *, in_container: 
         if fault.category == "protected":
             raise Inconclusive(f"{host} {fault.message}")
         if not fault.retryable or time.monotonic() + pause >= started + seconds:
-            own_container = in_container and client.url.host in LOOPBACK and fault.category == "connection"
-            advice = "Check that it is deployed at this URL, or raise `target.ready_timeout`"
-            waited = f"{host} did not accept requests within {time.monotonic() - started:.0f} s"
-            cause = f"{fault.message} ({fault.detail})" if fault.detail else fault.message
-            raise Inconclusive(f"{waited}: {cause}. {_LOCALHOST_IN_CONTAINER if own_container else advice}")
+            cause = f"{host} did not accept requests within {time.monotonic() - started:.0f} s: {fault.message}"
+            if fault.detail:
+                cause += f" ({fault.detail})"
+            if in_container and client.url.host in LOOPBACK and fault.category == "connection":
+                raise Inconclusive(cause, _LOCALHOST_IN_CONTAINER)
+            raise Inconclusive(cause, "Check that it is deployed at this URL, or raise `target.ready_timeout`")
         await asyncio.sleep(pause)
         pause = min(2 * pause, 2.0)
 
@@ -40,11 +41,11 @@ async def _probe(client: HttpClient, seconds: float) -> Fault | None:
         async with TimeLimit(seconds), client.open(Request(method="GET")) as reply:
             response = reply.response
             body = "" if response.is_success else await reply.text()  # a 200 may be an endless stream
-    except TryFailed as failure:
+    except AttemptFailed as failure:
         return failure.fault
     if wall := login_walls.login_wall(response, body):
-        return TryFailed("protected", wall).fault
+        return AttemptFailed("protected", wall).fault
     if login_walls.not_deployed(response, body):
         message = f"its host answers HTTP {response.status_code} in its place"
-        return TryFailed("http_status", message, retryable=True).fault
+        return AttemptFailed("http_status", message, retryable=True).fault
     return None

@@ -59,9 +59,10 @@ class Throttle:
         if now > self._give_up_at:
             return f"on every request for {PATIENCE_S:.0f} s"
         if now >= self._climb_at:  # the first refusal of a burst: stay calm for longer after each one
-            quiet_for_long = now > self._climb_at + LONGEST_CALM_S
-            doubled = min(2 * self._calm_s, LONGEST_CALM_S)
-            self._calm_s = FIRST_CALM_S if quiet_for_long or not self._climb_at else doubled
+            if not self._climb_at or now > self._climb_at + LONGEST_CALM_S:
+                self._calm_s = FIRST_CALM_S
+            else:
+                self._calm_s = min(2 * self._calm_s, LONGEST_CALM_S)
         self._limit = max(1, min(self._limit, self._in_flight - 1))
         self._resume_at = max(self._resume_at, now + wait_s)
         self._climb_at = self._resume_at + self._calm_s

@@ -5,15 +5,14 @@ from collections.abc import Callable, Coroutine, Mapping, Sequence
 from functools import partial
 from typing import Any, NoReturn, TypeVar
 
-from evalgate.checks import grading
-from evalgate.checks.check import Transcript
+from evalgate.base.text import UniqueNames
+from evalgate.checks import evaluation
 from evalgate.python.handle import Handle
-from evalgate.python.matchers import Matcher, graded, make_check, matched, satisfied
+from evalgate.python.matchers import Matcher, make_check, record_check, record_function, record_matcher
 from evalgate.python.view import TurnView
 from evalgate.suite.patterns import list_in
-from evalgate.suite.types import Grade
+from evalgate.suite.types import Case, Dialogue, GradeCheck
 from evalgate.targets.agent import Simulation
-from evalgate.targets.recording import RecordingSession
 
 _T = TypeVar("_T")
 
@@ -55,12 +54,13 @@ class Judges:
 
 
 class Conversation(TurnView):
-    """One try of one case. evalgate creates it; a failed turn ends the eval as an infrastructure failure."""
+    """One attempt of one case. evalgate creates it; a failed turn ends the eval as an infrastructure failure."""
 
-    def __init__(self, session: RecordingSession, grade: Grade, filename: str, line: int) -> None:
-        super().__init__(session.case.row, session.outcome.turns)
-        self._session = session
-        self._outcome = session.outcome
+    def __init__(self, case: Case, dialogue: Dialogue, grade: GradeCheck, filename: str, line: int) -> None:
+        super().__init__(case.row, dialogue.outcome.turns)
+        self._dialogue = dialogue
+        self._check_ids = UniqueNames()
+        self._outcome = dialogue.outcome
         self._grade = grade
         self._filename = filename
         self._first_line = line
@@ -70,7 +70,7 @@ class Conversation(TurnView):
 
     @property
     def session_id(self) -> str | None:
-        return self._session.id
+        return self._dialogue.session_id
 
     def send(self, message: str, *, tool_results: Mapping[str, Any] | None = None) -> Coroutine[Any, Any, str]:
         """One turn; gives the reply. `tool_results`, by tool name, answer a model that waits for the caller."""
@@ -78,24 +78,25 @@ class Conversation(TurnView):
             raise TypeError(f"`send` takes text, not {type(message).__name__}. For a row of messages, see `user_turns`")
 
         async def turn() -> str:
-            return (await self._session.send(message, tool_results or {})).reply
+            return (await self._dialogue.send(message, tool_results or {})).reply
 
-        return self._tracked(turn)
+        return self._track(turn)
 
     def simulate(self, goal: str, *, persona: str | None = None, max_turns: int = 5) -> Coroutine[Any, Any, Handle]:
         """The judge's model plays the user from here on. Reaching the goal is the check that it gives."""
-        self._last_turn()
-        check = make_check("goal", goal, self._line(), scope="conversation")
+        self._require_turn()
+        check = make_check(self._check_ids, "goal", goal, self._line(), scope="conversation")
 
         async def conversation() -> Handle:
-            await self._session.simulate(Simulation(goal, persona, max_turns), {})
-            return self._kept(Handle(self._outcome.checks, await self._grade(check, len(self._turns) - 1), "share"))
+            await self._dialogue.simulate(Simulation(goal, persona, max_turns), {})
+            result = await self._grade(check, len(self._turns) - 1)
+            return self._keep(Handle(self._outcome.checks, result, "share"))
 
-        return self._tracked(conversation)
+        return self._track(conversation)
 
     def reset(self) -> None:
         """Start a new conversation with the agent. What was recorded stays."""
-        self._session.reset()
+        self._dialogue.reset()
 
     def succeeded(self) -> Handle:
         """The last turn ended, and the model was not cut short."""
@@ -129,37 +130,39 @@ class Conversation(TurnView):
 
     def check(self, value: _T, matcher: Matcher | Callable[[_T], object], *, name: str | None = None) -> Handle:
         """A function gives true or false, a float score, or `{"pass": ..., "score": ..., "detail": ...}`."""
-        results, turn = self._outcome.checks, max(0, len(self._outcome.turns) - 1)
+        results = self._outcome.checks
+        turn = max(0, len(self._outcome.turns) - 1)
         if isinstance(matcher, Matcher):
-            return self._kept(matched(results, matcher, value, name, turn, self._line()))
-        return self._kept(satisfied(results, matcher, value, name, turn, self._line()))
+            return self._keep(record_matcher(results, self._check_ids, matcher, value, name, turn, self._line()))
+        return self._keep(record_function(results, self._check_ids, matcher, value, name, turn, self._line()))
 
     def skip(self, reason: str = "") -> NoReturn:
         """End the eval here. A skip is not a pass, and erases no earlier failure."""
         raise Skipped(reason)
 
     def _assert(self, kind: str, expected: Any, **modifiers: Any) -> Handle:
-        self._last_turn()
-        case, turns = self._session.case, tuple(self._outcome.turns)
-        transcript = Transcript(turns, case.row, case.system, self._outcome.broken_off)
-        on_last_turn = partial(grading.grade, transcript=transcript, turn=len(turns) - 1)
-        check = make_check(kind, expected, self._line(), **modifiers)
-        return self._kept(graded(self._outcome.checks, check, on_last_turn))
+        self._require_turn()
+        transcript = self._outcome.transcript
+        on_last_turn = partial(evaluation.evaluate, transcript=transcript, turn=len(transcript.turns) - 1)
+        check = make_check(self._check_ids, kind, expected, self._line(), **modifiers)
+        return self._keep(record_check(self._outcome.checks, check, on_last_turn))
 
     def _judge(self, kind: str, expected: Any, **modifiers: Any) -> Coroutine[Any, Any, Handle]:
-        self._last_turn()
-        check, turn = make_check(kind, expected, self._line(), **modifiers), len(self._outcome.turns) - 1
+        self._require_turn()
+        check = make_check(self._check_ids, kind, expected, self._line(), **modifiers)
+        turn = len(self._outcome.turns) - 1
 
         async def verdict() -> Handle:
-            return self._kept(Handle(self._outcome.checks, await self._grade(check, turn), check.spec.type.scale))
+            result = await self._grade(check, turn)
+            return self._keep(Handle(self._outcome.checks, result, check.spec.type.scale))
 
-        return self._tracked(verdict)
+        return self._track(verdict)
 
-    def _kept(self, handle: Handle) -> Handle:
+    def _keep(self, handle: Handle) -> Handle:
         self._handles.append(handle)
         return handle
 
-    def _tracked(self, action: Callable[[], Coroutine[Any, Any, _T]]) -> Coroutine[Any, Any, _T]:
+    def _track(self, action: Callable[[], Coroutine[Any, Any, _T]]) -> Coroutine[Any, Any, _T]:
         """A forgotten `await` would drop a check in silence, so each call is noted until it ends."""
 
         async def run() -> _T:
@@ -173,14 +176,20 @@ class Conversation(TurnView):
         return started
 
     def _line(self) -> int:
+        """The line of the eval's file that is running, or else the eval's first."""
         frame = sys._getframe()
         while frame.f_back and frame.f_code.co_filename != self._filename:
             frame = frame.f_back
-        return frame.f_lineno if frame.f_code.co_filename == self._filename else self._first_line
+        if frame.f_code.co_filename == self._filename:
+            return frame.f_lineno
+        return self._first_line
 
 
 def _as_list(items: Sequence[object]) -> list[object]:
     """A text is one item, unless it is a list as a spreadsheet holds one."""
     if not isinstance(items, str):
         return list(items)
-    return [items] if (inner := list_in(items)) is None else inner
+    inner = list_in(items)
+    if inner is None:
+        return [items]
+    return inner

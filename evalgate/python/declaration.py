@@ -12,12 +12,12 @@ from pydantic import ValidationError
 from evalgate.python.conversation import Conversation
 from evalgate.suite.schema import EvalSettings
 
-Script = Callable[[Conversation], Awaitable[None]]
+EvalFunction = Callable[[Conversation], Awaitable[None]]
 
 
 @dataclass(frozen=True, eq=False)
 class Declared:
-    script: Script
+    function: EvalFunction
     settings: EvalSettings
 
 
@@ -26,7 +26,7 @@ DECLARED: ContextVar[list[Declared]] = ContextVar("DECLARED")
 
 
 @overload
-def case(script: Script, /) -> Declared: ...
+def case(function: EvalFunction, /) -> Declared: ...
 @overload
 def case(
     *,
@@ -44,20 +44,23 @@ def case(
     retries: int | None = ...,
     min_passes: int | None = ...,
     known_failure: str | None = ...,
-) -> Callable[[Script], Declared]: ...
-def case(script: Script | None = None, /, **given: Any) -> Declared | Callable[[Script], Declared]:
+) -> Callable[[EvalFunction], Declared]: ...
+def case(function: EvalFunction | None = None, /, **settings: Any) -> Declared | Callable[[EvalFunction], Declared]:
     """Declare an eval. The settings are those of a YAML eval; `dataset` is relative to the eval's file."""
-    given |= {key: fspath(value) for key, value in given.items() if isinstance(value, PathLike)}
+    settings |= {key: fspath(value) for key, value in settings.items() if isinstance(value, PathLike)}
 
-    def declare(script: Script) -> Declared:
-        if not inspect.iscoroutinefunction(script):
+    def declare(function: EvalFunction) -> Declared:
+        if not inspect.iscoroutinefunction(function):
             raise TypeError("@case takes an `async def` with one parameter, the Conversation")
         try:
-            declared = Declared(script, EvalSettings.model_validate({"description": inspect.getdoc(script)} | given))
+            validated = EvalSettings.model_validate({"description": inspect.getdoc(function)} | settings)
         except ValidationError as error:
-            found = error.errors()[0]
-            raise ValueError(f"@case({found['loc'][0]}=...): {found['msg']}") from None
+            details = error.errors()[0]
+            raise ValueError(f"@case({details['loc'][0]}=...): {details['msg']}") from None
+        declared = Declared(function, validated)
         DECLARED.get([]).append(declared)
         return declared
 
-    return declare if script is None else declare(script)
+    if function is None:
+        return declare
+    return declare(function)

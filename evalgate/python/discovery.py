@@ -6,41 +6,46 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from evalgate.base.errors import TryFailed, UsageError
+from evalgate.base.errors import AttemptFailed, Problem, UsageError
 from evalgate.config.error_messages import explain
 from evalgate.config.yaml_source import read_yaml
 from evalgate.python.loading import Loaded, load_file
 from evalgate.suite.cases import script_cases
 from evalgate.suite.evals import EvalLoader, unloadable
+from evalgate.suite.named_files import PYTHON_EVALS
 from evalgate.suite.schema import EvalSettings, FolderConfig
 from evalgate.suite.types import Eval
-
-PYTHON_EVALS = "evals/**/*.eval.py"
 
 
 def python_evals(loader: EvalLoader) -> list[Eval]:
     evals = []
     for path in _files(loader):
-        with loader.noting():
+        with loader.gathering_problems():
             evals += _from_file(loader, path)
     return evals
 
 
 def _files(loader: EvalLoader) -> list[Path]:
-    document, named = loader.document, loader.config.python
+    document = loader.document
     if document.imported:
         return []
-    found: set[Path] = set()
-    for pattern in (PYTHON_EVALS,) if named is None else named:
-        try:
-            matched = [path for path in document.path.parent.glob(pattern) if path.is_file()]
-        except (NotImplementedError, ValueError):  # absolute or empty
-            matched = []
-        if named and not matched:
+    if loader.config.python is None:
+        return sorted(_glob(document.path.parent, PYTHON_EVALS))
+    files: set[Path] = set()
+    for pattern in loader.config.python:
+        matched = _glob(document.path.parent, pattern)
+        if not matched:
             where = document.where(("python",))
-            loader.problems.append(f"{where}: `{pattern}` matches no file. Globs are relative to the config.")
-        found.update(matched)
-    return sorted(found)
+            loader.problems.append(Problem(f"`{pattern}` matches no file", "Globs are relative to the config", where))
+        files.update(matched)
+    return sorted(files)
+
+
+def _glob(folder: Path, pattern: str) -> list[Path]:
+    try:
+        return [path for path in folder.glob(pattern) if path.is_file()]
+    except (NotImplementedError, ValueError):  # the pattern is absolute or empty
+        return []
 
 
 def _from_file(loader: EvalLoader, path: Path) -> list[Eval]:
@@ -48,8 +53,8 @@ def _from_file(loader: EvalLoader, path: Path) -> list[Eval]:
     file_id = path.relative_to(root).as_posix().removesuffix(".py").removesuffix(".eval")
     folder = _folder_config(path, root, loader.notes)
     try:
-        functions = load_file(path, root, loader.settings, private=loader.config.report.private)
-    except TryFailed as failure:
+        functions = load_file(path, root, loader.machine, private=loader.config.report.private)
+    except AttemptFailed as failure:
         if loader.offline:
             raise UsageError(f"{failure}: {failure.fault.detail}") from None
         return [unloadable(loader.new_eval(file_id, path, 1, EvalSettings(), folder), failure.fault)]
@@ -57,27 +62,26 @@ def _from_file(loader: EvalLoader, path: Path) -> list[Eval]:
 
 
 def _from_function(loader: EvalLoader, eval_id: str, path: Path, function: Loaded, folder: FolderConfig) -> Eval:
-    own = function.settings
-    eval_ = loader.new_eval(eval_id, path, function.driver.line, own, folder)
-    with loader.withholding(eval_, own):
-        eval_, dataset = loader.with_dataset(eval_, own)
+    settings = function.settings
+    eval_ = loader.new_eval(eval_id, path, function.script.line, settings, folder)
+    with loader.hiding_private_mistakes(eval_, settings):
+        eval_, dataset = loader.with_dataset(eval_, settings)
         if eval_.load_fault:
             return eval_
-        eval_ = loader.with_cases(eval_, own, dataset, partial(script_cases, eval_id, function.digest))
-        return replace(
-            eval_, driver=function.driver, scripted=True, imports_digest=function.imports_digest + eval_.imports_digest
-        )
+        eval_ = loader.with_cases(eval_, settings, dataset, partial(script_cases, eval_id, function.digest))
+        return replace(eval_, script=function.script, imports_digest=function.imports_digest + eval_.imports_digest)
 
 
 def _folder_config(path: Path, root: Path, notes: list[str]) -> FolderConfig:
     """The folder configs between the suite's own and a file; the nearest wins."""
     merged: dict[str, object] = {}
     for folder in reversed(path.relative_to(root).parents[:-1]):
-        if (file := root / folder / "evalgate.yml").is_file():
+        file = root / folder / "evalgate.yml"
+        if file.is_file():
             document = read_yaml(file)
             notes += document.notes
             try:
                 merged |= FolderConfig.model_validate(document.value or {}).model_dump(exclude_unset=True)
             except ValidationError as error:
-                raise UsageError(*explain(error, FolderConfig, document)) from None
+                raise UsageError.of(explain(error, FolderConfig, document)) from None
     return FolderConfig.model_validate(merged)

@@ -3,20 +3,21 @@
 import ast
 import asyncio
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from evalgate.base.errors import TryFailed, suggest
+from evalgate.base.errors import AttemptFailed, suggest
 from evalgate.base.json_values import digest_of
+from evalgate.base.records import Turn
 from evalgate.base.text import joined
-from evalgate.checks.check import Finding, Transcript
+from evalgate.checks.check import Finding
 from evalgate.config.columns import Columns
 from evalgate.config.files import why_unreadable
-from evalgate.config.settings import Settings
-from evalgate.python.loading import Imported, imported, loading
+from evalgate.config.runtime import Machine
+from evalgate.python.loading import Imported, import_file, reporting_load_errors
 from evalgate.python.matchers import finding_in
 from evalgate.python.script import failure_in
 from evalgate.python.view import TurnView
@@ -31,56 +32,63 @@ class Function:
     call: Callable[..., Any]
     imports_digest: str
 
-    async def check(self, transcript: Transcript, timeout: float) -> Finding:
-        answer = await self._called(timeout, TurnView(transcript.row, transcript.turns))
+    async def check(self, row: Columns, turns: Sequence[Turn], timeout: float) -> Finding:
+        answer = await self._run(timeout, TurnView(row, turns))
         try:
             if answer is None:  # a forgotten `return`, which `not` would turn into a pass
                 raise TypeError("it gave None. Give true or false, or a score")
             return finding_in(answer)
         except (TypeError, ValueError) as error:
-            raise TryFailed("eval_error", str(error), source="eval") from None
+            raise AttemptFailed("eval_error", str(error), source="eval") from None
 
     async def prepare(self, row: Columns, timeout: float) -> None:
-        await self._called(timeout, *[row] * bool(inspect.signature(self.call).parameters))
+        if inspect.signature(self.call).parameters:
+            await self._run(timeout, row)
+        else:
+            await self._run(timeout)
 
-    async def _called(self, timeout: float, *arguments: object) -> Any:
+    async def _run(self, timeout: float, *arguments: object) -> Any:
         """A plain function runs in a thread, so that one which blocks holds up neither the others nor the deadline."""
         try:
             async with asyncio.timeout(timeout) as limit:
                 answer = await asyncio.to_thread(self.call, *arguments)
-                return await answer if inspect.isawaitable(answer) else answer
+                if inspect.isawaitable(answer):
+                    return await answer
+                return answer
         except asyncio.CancelledError:
             raise
         except BaseException as error:  # `sys.exit` and pytest's outcomes are no Exceptions
             if limit.expired():
-                raise TryFailed("timeout", f"`{self.name}` took more than {timeout:g} s", source="eval") from None
+                raise AttemptFailed("timeout", f"`{self.name}` took more than {timeout:g} s", source="eval") from None
             raise failure_in(self.file, str(self.file.absolute()), error, f"function `{self.name}` raised") from None
 
 
-def team_functions(settings: Settings, private: bool) -> FunctionLoader:
+def team_functions(machine: Machine, *, private: bool) -> FunctionLoader:
     """Each file is imported once, so that a setup, a check and a teardown can share its state."""
 
     @cache
     def file_at(path: Path, root: Path) -> Imported:
-        with loading(path, settings):
-            return imported(path, root, settings, private=private)
+        with reporting_load_errors(path, machine):
+            return import_file(path, root, machine, private=private)
 
-    return partial(_function, file_at)
+    return partial(_load_function, file_at)
 
 
-def _function(file_at: Callable[[Path, Path], Imported], reference: str, folder: Path) -> Function:
+def _load_function(file_at: Callable[[Path, Path], Imported], reference: str, folder: Path) -> Function:
     file_name, _, name = reference.rpartition(":")
     if not file_name.endswith(".py"):
         raise ValueError(f"`{reference}` does not name a function. Write it like `checks.py:is_polite`")
-    if not (path := folder / file_name).is_file():
-        raise ValueError(why_unreadable(path, "No such file"))
+    path = folder / file_name
+    if not path.is_file():
+        raise ValueError(str(why_unreadable(path, "No such file")))
     try:
         file = file_at(path, folder)
-    except TryFailed as failure:
+    except AttemptFailed as failure:
         raise ValueError(joined(": ", failure.fault.message, failure.fault.detail)) from None
     functions = {key: value for key, value in vars(file.module).items() if callable(value)}
     if name not in functions:
         raise ValueError(f"{path} has no function `{name}`. {suggest(name, functions)}")
-    if inspect.isgeneratorfunction(functions[name]) or inspect.isasyncgenfunction(functions[name]):
+    function = functions[name]
+    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
         raise ValueError(f"`{reference}` has a `yield`, so calling it would run nothing. Split it into plain functions")
-    return Function(name, digest_of([name, ast.unparse(file.tree)]), path, functions[name], file.imports_digest)
+    return Function(name, digest_of([name, ast.unparse(file.tree)]), path, function, file.imports_digest)

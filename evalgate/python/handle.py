@@ -50,7 +50,8 @@ class Handle:
         return self._apply_bounds()
 
     def _apply_bounds(self) -> Self:
-        least, most = self._least, self._most
+        least = self._least
+        most = self._most
         if self._regrade and self._scale == "count":
             counted = self._regrade({"at_least": least, "at_most": most})
             return self._change(**counted.model_dump(include={"passed", "score", "expected", "reason"}))
@@ -60,13 +61,13 @@ class Handle:
         expected = f"{self._expected} ({', '.join(bounds_in_words(least, most))})"
         return self._change(passed=passed, expected=expected, lower_is_better=least is None)
 
-    def _flaw(self) -> str | None:
-        """Asked once the eval has ended, since `soft()` may follow the bound."""
+    def _mistake_in_bounds(self) -> str | None:
+        """What is wrong with the bounds, after the line's number. Asked at the eval's end: `soft()` may follow."""
         result = self._results[self._index]
         try:
-            check_bounds(result.name, self._scale, self._least, self._most, soft=result.soft)
-        except ValueError as flaw:
-            return f"{result.line}: {flaw}".replace("`soft: true`", "`.soft()`")
+            check_bounds(result.name, self._scale, self._least, self._most, soft=result.soft, soft_syntax=".soft()")
+        except ValueError as error:
+            return f"{result.line}: {error}"
         return None
 
     def _change(self, **fields: object) -> Self:

@@ -6,7 +6,7 @@ import os
 import site
 import sys
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import chdir, contextmanager
 from dataclasses import dataclass
 from importlib.util import find_spec
@@ -16,10 +16,10 @@ from types import ModuleType
 from evalgate.base.cancellation import Cancelled
 from evalgate.base.errors import NEEDS_HOST_ACTION
 from evalgate.base.json_values import digest_of
-from evalgate.config.settings import Settings
+from evalgate.config.runtime import Machine
 from evalgate.python.declaration import DECLARED, Declared
 from evalgate.python.output import prints_through
-from evalgate.python.script import ScriptDriver, failure_in
+from evalgate.python.script import PythonScript, failure_in
 from evalgate.suite.schema import EvalSettings
 
 
@@ -27,7 +27,7 @@ from evalgate.suite.schema import EvalSettings
 class Loaded:
     name: str
     settings: EvalSettings
-    driver: ScriptDriver
+    script: PythonScript
     digest: str  # of its code and all that is not another eval, whatever the layout and comments
     imports_digest: str
 
@@ -40,97 +40,132 @@ class Imported:
     moved_to: Path | None  # if it changed the working directory as it loaded
 
 
-def load_file(path: Path, root: Path, settings: Settings, *, private: bool) -> list[Loaded]:
-    """Raises TryFailed, with the file and line, if it cannot be loaded."""
-    token = DECLARED.set(every := list[Declared]())
+def load_file(path: Path, root: Path, machine: Machine, *, private: bool) -> list[Loaded]:
+    """The evals in a file. Raises AttemptFailed, with the file and line, if it cannot be loaded."""
+    all_declared: list[Declared] = []
+    token = DECLARED.set(all_declared)
     try:
-        with loading(path, settings):
-            file = imported(path, root, settings, private=private)
-            found = list(_evals_in(file.module, file.tree, every))
+        with reporting_load_errors(path, machine):
+            file = import_file(path, root, machine, private=private)
+            by_name = {name: value for name, value in vars(file.module).items() if isinstance(value, Declared)}
+            definitions = [
+                node for node in file.tree.body if isinstance(node, ast.AsyncFunctionDef) and node.name in by_name
+            ]
+            _refuse_lost_evals(all_declared, by_name, definitions)
+            shared_code = [ast.unparse(node) for node in file.tree.body if node not in definitions]
+            bodies = {node.name: _statements(node) for node in definitions}
     finally:
         DECLARED.reset(token)
 
-    def driver(declared: Declared) -> ScriptDriver:
-        return ScriptDriver(declared.script, path, _line_of(declared), str(path.absolute()), file.moved_to)
+    evals = []
+    for name, declared in by_name.items():
+        line = inspect.unwrap(declared.function).__code__.co_firstlineno
+        script = PythonScript(declared.function, path, line, str(path.absolute()), file.moved_to)
+        digest = digest_of([shared_code, bodies.get(name)])
+        evals.append(Loaded(name, declared.settings, script, digest, file.imports_digest))
+    return evals
 
-    return [Loaded(name, each.settings, driver(each), digest, file.imports_digest) for name, each, digest in found]
+
+def _statements(function: ast.AsyncFunctionDef) -> list[str]:
+    return [ast.unparse(statement) for statement in function.body]
+
+
+def _refuse_lost_evals(
+    all_declared: Sequence[Declared], by_name: Mapping[str, Declared], definitions: Sequence[ast.AsyncFunctionDef]
+) -> None:
+    """Raises ValueError if an eval that the file declared would never run, or if it declared none."""
+    for name, uses in Counter(node.name for node in definitions).items():
+        if uses > 1:
+            raise ValueError(f"two evals are named `{name}`, so the first would never run. Rename one")
+    for declared in all_declared:
+        function = inspect.unwrap(declared.function)
+        # One that an imported module keeps is that module's own affair.
+        if not any(value is declared for value in (*by_name.values(), *function.__globals__.values())):
+            cause = f"the eval `{function.__qualname__}` has no name of its own in the file, so it would never run"
+            raise ValueError(f"{cause}. Move it out of its loop, class or function; for many alike, use `dataset`")
+    if not by_name:
+        raise ValueError("it declares no eval. Put `@case` above an `async def`")
 
 
 @contextmanager
-def loading(path: Path, settings: Settings) -> Iterator[None]:
-    """Turns whatever goes wrong into TryFailed."""
+def reporting_load_errors(path: Path, machine: Machine) -> Iterator[None]:
+    """Turns whatever goes wrong into AttemptFailed."""
     try:
         yield
     except Cancelled:
         raise
     except BaseException as error:  # `pytest.importorskip` and `sys.exit` raise no Exception
         failure = failure_in(path, str(path.absolute()), error, "file cannot be loaded:")
-        if settings.in_container and isinstance(error, ModuleNotFoundError):
+        if machine.in_container and isinstance(error, ModuleNotFoundError):
             failure.fault = failure.fault.model_copy(update={"message": f"{failure}. {NEEDS_HOST_ACTION}"})
         raise failure from None
 
 
-def imported(path: Path, root: Path, settings: Settings, *, private: bool) -> Imported:
-    # The action's `python -I` ignores PYTHONPATH. These go last, so that nothing there replaces our own modules.
-    folders = [str(path.parent), str(root), *filter(None, settings.environ.get("PYTHONPATH", "").split(os.pathsep))]
-    sys.path += [folder for folder in map(os.path.abspath, folders) if folder not in sys.path]
-    for packages in filter(None, settings.environ.get("EVALGATE_JOB_PACKAGES", "").split(os.pathsep)):  # host/main.mjs
-        if packages not in sys.path:
-            site.addsitedir(packages)
-    sys.dont_write_bytecode |= settings.in_container  # it would belong to root
-    module, home = ModuleType(f"evalgate_eval_{digest_of(str(path.absolute()))[:12]}"), Path.cwd()
-    module.__file__ = filename = str(path.absolute())
+def import_file(path: Path, root: Path, machine: Machine, *, private: bool) -> Imported:
+    _extend_sys_path([path.parent, root], machine.environ)
+    if machine.in_container:
+        sys.dont_write_bytecode = True  # it would belong to root
+    filename = str(path.absolute())
+    module = ModuleType(f"evalgate_eval_{digest_of(filename)[:12]}")
+    module.__file__ = filename
     sys.modules[module.__name__] = module
     tree = ast.parse(path.read_bytes(), filename)
-    imports = digest_of([ast.unparse(each) for each in _own_imports(tree, [path.parent, root], set())])
-    with prints_through(settings.console, private=private), chdir(home):
+    team_modules = _team_modules(tree, [path.parent, root], set())
+    imports_digest = digest_of([ast.unparse(team_module) for team_module in team_modules])
+    home = Path.cwd()
+    with prints_through(machine.console, private=private), chdir(home):
         exec(compile(tree, filename, "exec"), vars(module))
-        return Imported(module, tree, imports, None if Path.cwd() == home else Path.cwd())
+        moved_to = None if Path.cwd() == home else Path.cwd()
+    return Imported(module, tree, imports_digest, moved_to)
 
 
-def _line_of(declared: Declared) -> int:
-    return int(inspect.unwrap(declared.script).__code__.co_firstlineno)
+def _extend_sys_path(folders: Sequence[Path], environ: Mapping[str, str]) -> None:
+    # The action's `python -I` ignores PYTHONPATH. These go last, so that nothing there replaces our own modules.
+    for folder in [*map(str, folders), *_paths_in(environ.get("PYTHONPATH", ""))]:
+        absolute = os.path.abspath(folder)
+        if absolute not in sys.path:
+            sys.path.append(absolute)
+    for packages in _paths_in(environ.get("EVALGATE_JOB_PACKAGES", "")):  # set by host/main.mjs
+        if packages not in sys.path:
+            site.addsitedir(packages)
 
 
-def _evals_in(module: ModuleType, tree: ast.Module, every: Sequence[Declared]) -> Iterator[tuple[str, Declared, str]]:
-    """Each with its name and digest."""
-    declared = {name: value for name, value in vars(module).items() if isinstance(value, Declared)}
-    own = [node for node in tree.body if isinstance(node, ast.AsyncFunctionDef) and node.name in declared]
-    if twice := [name for name, uses in Counter(node.name for node in own).items() if uses > 1]:
-        raise ValueError(f"two evals are named `{twice[0]}`, so the first would never run. Rename one")
-    for each in every:
-        function = inspect.unwrap(each.script)
-        # One that an imported module keeps is that module's own affair.
-        if not any(value is each for value in (*declared.values(), *function.__globals__.values())):
-            cause = f"the eval `{function.__qualname__}` has no name of its own in the file, so it would never run"
-            raise ValueError(f"{cause}. Move it out of its loop, class or function; for many alike, use `dataset`")
-    if not declared:
-        raise ValueError("it declares no eval. Put `@case` above an `async def`")
-    shared = [ast.unparse(node) for node in tree.body if node not in own]
-    bodies = {node.name: [ast.unparse(statement) for statement in node.body] for node in own}
-    return ((name, each, digest_of([shared, bodies.get(name)])) for name, each in declared.items())
+def _paths_in(variable: str) -> list[str]:
+    return [path for path in variable.split(os.pathsep) if path]
 
 
-def _own_imports(tree: ast.Module, folders: Sequence[Path], seen: set[str]) -> Iterator[ast.Module]:
+def _team_modules(tree: ast.Module, folders: Sequence[Path], seen: set[str]) -> Iterator[ast.Module]:
     """The team's modules that a file needs. All evals share one interpreter, which has one module of each name."""
-    for name in sorted(set(_imported(tree)) - seen):
+    for name in sorted(_imported_names(tree) - seen):
         seen.add(name)
-        places = (path for folder in folders for path in (folder / name / "__init__.py", folder / f"{name}.py"))
-        if (meant := next(filter(Path.is_file, places), None)) is None:
+        meant = _find_module(name, folders)
+        if meant is None:
             continue
         spec = find_spec(name)
-        other = Path(spec.origin if spec and spec.origin else meant)
+        actual = Path(spec.origin) if spec and spec.origin else meant
         # The standard library and installed packages go first on purpose.
-        is_the_teams = other.is_relative_to(os.path.abspath(folders[-1])) and "site-packages" not in other.parts
-        if is_the_teams and not other.samefile(meant):
-            raise ImportError(f"`import {name}` would give {os.path.relpath(other)}, not {meant}. Rename one of them")
-        yield (its_tree := ast.parse(meant.read_bytes(), meant))
-        yield from _own_imports(its_tree, folders, seen)
+        is_the_teams = actual.is_relative_to(os.path.abspath(folders[-1])) and "site-packages" not in actual.parts
+        if is_the_teams and not actual.samefile(meant):
+            raise ImportError(f"`import {name}` would give {os.path.relpath(actual)}, not {meant}. Rename one of them")
+        module_tree = ast.parse(meant.read_bytes(), meant)
+        yield module_tree
+        yield from _team_modules(module_tree, folders, seen)
 
 
-def _imported(tree: ast.Module) -> Iterator[str]:
+def _find_module(name: str, folders: Sequence[Path]) -> Path | None:
+    for folder in folders:
+        for path in (folder / name / "__init__.py", folder / f"{name}.py"):
+            if path.is_file():
+                return path
+    return None
+
+
+def _imported_names(tree: ast.Module) -> set[str]:
+    """The top-level modules that the code imports by absolute names."""
+    names: set[str] = set()
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
-            yield from (alias.name.partition(".")[0] for alias in node.names)
+            names.update(alias.name.partition(".")[0] for alias in node.names)
         elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
-            yield node.module.partition(".")[0]
+            names.add(node.module.partition(".")[0])
+    return names

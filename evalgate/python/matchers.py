@@ -11,11 +11,12 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from evalgate.base.json_values import as_text
+from evalgate.base.json_values import as_text, digest_of
 from evalgate.base.records import CheckResult
-from evalgate.checks import grading
+from evalgate.base.text import UniqueNames
+from evalgate.checks import evaluation
 from evalgate.checks.assertion import Assertion
-from evalgate.checks.check import PASS_MARK, Check, Finding, Missed, Subject
+from evalgate.checks.check import PASS_MARK, Check, Finding, Missed, Scale, Subject
 from evalgate.python.handle import Handle
 
 _RESULTS = 'Give true or false, a score, or {"pass": ..., "score": ..., "detail": ...}'
@@ -43,22 +44,30 @@ def matches(pattern: str | re.Pattern[str], *, ignore_case: bool = False) -> Mat
     """This regular expression is found in the value's text."""
     if isinstance(pattern, re.Pattern):
         flags = "".join(letter for flag, letter in _INLINE_FLAGS.items() if pattern.flags & flag)
-        pattern = (f"(?{flags})" if flags else "") + pattern.pattern
+        prefix = f"(?{flags})" if flags else ""
+        pattern = prefix + pattern.pattern
     return Matcher("matches", pattern, ignore_case)
 
 
-def make_check(kind: str, expected: Any, line: int, arguments: dict[str, Any] | None = None, **modifiers: Any) -> Check:
+def make_check(
+    ids: UniqueNames, kind: str, expected: Any, line: int, arguments: dict[str, Any] | None = None, **modifiers: Any
+) -> Check:
     """The check that YAML would spell with the same names. Raises ValueError for an empty expected value."""
     given = {name: value for name, value in modifiers.items() if value}
     try:
         spec = Assertion.model_validate({kind: None, **given})
     except ValidationError as error:
-        found = error.errors()[0]
-        raise ValueError(f"`{next(iter(found['loc']), kind)}`: {found['msg']}") from None
-    return Check(spec, grading.prepare(spec, expected), arguments, line=line)
+        details = error.errors()[0]
+        key = details["loc"][0] if details["loc"] else kind
+        raise ValueError(f"`{key}`: {details['msg']}") from None
+    prepared = evaluation.prepare(spec, expected)
+    # Its id comes from what it asks, and not from its place as in YAML: code that branches makes other checks in each
+    # attempt.
+    digest = digest_of(as_text([kind, expected, arguments, given]))[:8]
+    return Check(spec, prepared, arguments, line=line, id=ids.take(f"{spec.score_name}:{digest}"))
 
 
-def graded(results: list[CheckResult], check: Check, grade: Callable[[Check], CheckResult]) -> Handle:
+def record_check(results: list[CheckResult], check: Check, grade: Callable[[Check], CheckResult]) -> Handle:
     """Records a check that needs no judge."""
 
     def regrade(modifiers: dict[str, Any]) -> CheckResult:
@@ -67,44 +76,61 @@ def graded(results: list[CheckResult], check: Check, grade: Callable[[Check], Ch
     return Handle(results, grade(check), check.spec.type.scale, regrade)
 
 
-def matched(results: list[CheckResult], matcher: Matcher, value: Any, name: str | None, turn: int, line: int) -> Handle:
+def record_matcher(
+    results: list[CheckResult], ids: UniqueNames, matcher: Matcher, value: Any, name: str | None, turn: int, line: int
+) -> Handle:
+    """Records whether a value fits a matcher."""
     subject = Subject((), value, is_json=not isinstance(value, str))
 
     def grade(check: Check) -> CheckResult:
         try:
-            if value is None and matcher.kind != "equals":
+            if value is None and not check.spec.type.compares_whole:
                 raise Missed("the value is None, which has no text")
-            return grading.conclude(check, turn, replace(grading.find(check, subject), actual=subject.text))
+            finding = evaluation.run_test(check, subject)
+            return evaluation.apply_modifiers(check, turn, replace(finding, actual=subject.text))
         except Missed as cause:
-            return grading.without_finding(check, turn, cause).model_copy(update={"actual": subject.text})
+            return evaluation.without_finding(check, turn, cause).model_copy(update={"actual": subject.text})
 
-    check = make_check(matcher.kind, matcher.expected, line, name=name, ignore_case=matcher.ignore_case)
-    return graded(results, check, grade)
+    check = make_check(ids, matcher.kind, matcher.expected, line, name=name, ignore_case=matcher.ignore_case)
+    return record_check(results, check, grade)
 
 
-def satisfied(
-    results: list[CheckResult], function: Callable[[Any], object], value: Any, name: str | None, turn: int, line: int
+def record_function(
+    results: list[CheckResult],
+    ids: UniqueNames,
+    function: Callable[[Any], object],
+    value: Any,
+    name: str | None,
+    turn: int,
+    line: int,
 ) -> Handle:
+    """Records what a function makes of a value."""
     finding = finding_in(function(value))
-    own_name = getattr(function, "__name__", "")
-    name = name or (own_name if own_name.isidentifier() else "check")
+    if not name:
+        function_name = getattr(function, "__name__", "")
+        name = function_name if function_name.isidentifier() else "check"
+    scale: Scale | None = None
+    score = float(finding.holds)
+    if finding.score is not None:
+        scale = "own"
+        score = finding.score
     result = CheckResult(
+        id=ids.take(name),
         kind="check",
         name=name,
         turn=turn,
         line=line,
-        negated=False,
         passed=finding.holds,
-        score=float(finding.holds) if finding.score is None else finding.score,
+        score=score,
         expected=f"to satisfy {name}",
         actual=as_text(value),
         reason=finding.reason,
     )
-    return Handle(results, result, None if finding.score is None else "own")
+    return Handle(results, result, scale)
 
 
 def finding_in(answer: object) -> Finding:
-    """Nothing is taken for true just because Python would: "FAIL" and `(False, "why")` both are."""
+    """Reads what a team's check returned. Truthiness is not enough, since "FAIL" and `(False, "why")` are truthy."""
     if inspect.iscoroutine(answer):
         answer.close()
         raise TypeError("`check` takes a plain function. Await yours first, and check what it gives")
@@ -114,10 +140,16 @@ def finding_in(answer: object) -> Finding:
         return Finding(_score(answer) >= PASS_MARK, score=_score(answer))
     if not isinstance(answer, Mapping):
         raise TypeError(f"a check cannot give a {type(answer).__name__}. {_RESULTS}")
-    verdict, score, detail = answer.get("pass", "missing"), answer.get("score"), answer.get("detail")
+    verdict = answer.get("pass", "missing")
     if not (_is_truth(verdict) or (isinstance(verdict, int) and verdict in (0, 1))):
         raise TypeError(f"a check's `pass` must be true or false. {_RESULTS}")
-    return Finding(bool(verdict), score=None if score is None else _score(score), reason=detail and as_text(detail))
+    score = answer.get("score")
+    if score is not None:
+        score = _score(score)
+    detail = answer.get("detail")
+    if detail:
+        detail = as_text(detail)
+    return Finding(bool(verdict), score=score, reason=detail)
 
 
 def _is_truth(value: object) -> bool:

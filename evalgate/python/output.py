@@ -10,11 +10,14 @@ from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdo
 from evalgate.base.console import Console
 from evalgate.base.threads import started
 
-_STDOUT, _STDERR = 1, 2
-_LAST_WORDS_S = 0.5  # a child that is left running keeps the pipe open
+_STDOUT = 1
+_STDERR = 2
+_DRAIN_S = 0.5  # how long to wait for the last output: a child that is left running keeps the pipe open
 
 
 class _Relay(io.TextIOBase):
+    """Passes whole lines on to the console, or drops them if there is none."""
+
     def __init__(self, console: Console | None) -> None:
         self._console = console
         self._partial = ""
@@ -31,13 +34,15 @@ class _Relay(io.TextIOBase):
 
 @contextmanager
 def prints_through(console: Console, *, private: bool) -> Iterator[None]:
-    relay = _Relay(None if private else console)
+    """Sends all that is printed through the console. A private run drops it."""
+    relay = _Relay(None) if private else _Relay(console)
     with _descriptors_through(console, private=private), redirect_stdout(relay), redirect_stderr(relay):
         yield
 
 
 @contextmanager
 def _descriptors_through(console: Console, *, private: bool) -> Iterator[None]:
+    """Redirects the file descriptors themselves, which child processes write to."""
     read, write = os.pipe()
 
     def relay() -> None:
@@ -49,13 +54,15 @@ def _descriptors_through(console: Console, *, private: bool) -> Iterator[None]:
     with ExitStack() as undo:
         with suppress(OSError):  # a stream in memory has no descriptor
             if console.stream.fileno() == _STDOUT:
-                own = open(os.dup(_STDOUT), "w", encoding=console.stream.encoding, errors="replace")  # noqa: SIM115
-                undo.callback(own.close)
+                encoding = console.stream.encoding
+                real_stdout = open(os.dup(_STDOUT), "w", encoding=encoding, errors="replace")  # noqa: SIM115
+                undo.callback(real_stdout.close)
                 undo.callback(setattr, console, "stream", console.stream)
-                console.stream = own
-        undo.callback(wait, [started(relay)], _LAST_WORDS_S)
+                console.stream = real_stdout
+        undo.callback(wait, [started(relay)], _DRAIN_S)
         for descriptor in (_STDOUT, _STDERR):
-            undo.callback(os.close, saved := os.dup(descriptor))
+            saved = os.dup(descriptor)
+            undo.callback(os.close, saved)
             undo.callback(os.dup2, saved, descriptor)
             os.dup2(write, descriptor)
         os.close(write)

@@ -1,4 +1,4 @@
-"""The driver of an eval in Python. Whatever goes wrong in its function costs one case, named by file and line."""
+"""Runs an eval in Python. Whatever goes wrong in its function costs one case, named by file and line."""
 
 import asyncio
 import inspect
@@ -11,12 +11,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from types import FrameType
 
-from evalgate.base.errors import RunError, TryFailed
+from evalgate.base.errors import AttemptFailed, RunError
 from evalgate.python.conversation import Conversation, Skipped
-from evalgate.python.declaration import Script
-from evalgate.python.handle import Handle
-from evalgate.suite.types import Case, Grade
-from evalgate.targets.recording import RecordingSession
+from evalgate.python.declaration import EvalFunction
+from evalgate.suite.types import Case, Dialogue, GradeCheck
 
 
 class Overdue(asyncio.CancelledError):
@@ -24,27 +22,29 @@ class Overdue(asyncio.CancelledError):
 
 
 @dataclass(frozen=True)
-class ScriptDriver:
-    script: Script
+class PythonScript:
+    """The `Script` of an eval in Python."""
+
+    function: EvalFunction
     file: Path
     line: int
     filename: str  # as its code knows it
     working_directory: Path | None = None  # if its file changed that as it loaded
 
-    async def __call__(self, case: Case, session: RecordingSession, grade: Grade) -> None:
-        """Raises TryFailed unless the eval ran to its end, or skipped itself."""
-        outcome = session.outcome
-        conversation = Conversation(session, grade, self.filename, self.line)
+    async def __call__(self, case: Case, dialogue: Dialogue, grade: GradeCheck) -> None:
+        """Raises AttemptFailed unless the eval ran to its end, or skipped itself."""
+        outcome = dialogue.outcome
+        conversation = Conversation(case, dialogue, grade, self.filename, self.line)
         try:
             if self.working_directory:
                 os.chdir(self.working_directory)
-            await self.script(conversation)
+            await self.function(conversation)
         except Skipped as skip:
             outcome.skip_reason = str(skip)
-        except (TryFailed, RunError, GeneratorExit, Overdue):
+        except (AttemptFailed, RunError, GeneratorExit, Overdue):
             raise
         except BaseException as error:  # pytest's outcomes and `sys.exit` are no Exceptions
-            if isinstance(error, asyncio.CancelledError) and (task := asyncio.current_task()) and task.cancelling():
+            if isinstance(error, asyncio.CancelledError) and _is_being_cancelled():
                 raise
             raise failure_in(self.file, self.filename, error, "raised", self.line) from None
         finally:
@@ -54,42 +54,60 @@ class ScriptDriver:
                 if inspect.getcoroutinestate(call) == inspect.CORO_CREATED:
                     call.close()
         mistakes = [f"{line}: this call was not awaited. Add `await`" for line in forgotten.values()]
-        mistakes += filter(None, map(Handle._flaw, conversation._handles))
+        for handle in conversation._handles:
+            if mistake := handle._mistake_in_bounds():
+                mistakes.append(mistake)
         if not outcome.checks and outcome.skip_reason is None:
             mistakes.append(f"{self.line}: the eval made no check, so it could not fail")
         if mistakes:
-            raise TryFailed("eval_error", f"{self.file}:{mistakes[0]}", source="eval")
+            raise AttemptFailed("eval_error", f"{self.file}:{mistakes[0]}", source="eval")
 
 
-def failure_in(file: Path, filename: str, error: BaseException, verb: str, line: int = 1) -> TryFailed:
-    frames = traceback.extract_tb(error.__traceback__)
-    own = [frame.lineno for frame in frames if frame.filename == filename]
-    at = own[-1] if own else getattr(error, "lineno", None) or line
-    advice = "; use `t.check` for what the agent must do" if isinstance(error, AssertionError) else ""
-    message = f"{file}:{at}: the eval {verb} {type(error).__name__}{advice}"
-    return TryFailed("eval_error", message, str(error) or None, source="eval")
+def _is_being_cancelled() -> bool:
+    task = asyncio.current_task()
+    return task is not None and task.cancelling() > 0
+
+
+def failure_in(file: Path, filename: str, error: BaseException, verb: str, line: int = 1) -> AttemptFailed:
+    """The failure for an error in the team's code, at the innermost line of this file. `line` is the last resort."""
+    lineno = getattr(error, "lineno", None) or line  # a SyntaxError has a line, but no frame in the file
+    for frame in traceback.extract_tb(error.__traceback__):
+        if frame.filename == filename:
+            lineno = frame.lineno
+    message = f"{file}:{lineno}: the eval {verb} {type(error).__name__}"
+    if isinstance(error, AssertionError):
+        message += "; use `t.check` for what the agent must do"
+    return AttemptFailed("eval_error", message, str(error) or None, source="eval")
 
 
 @contextmanager
 def interrupting_blocked(overdue: Callable[[], bool]) -> Iterator[None]:
-    """An eval that blocks holds up the event loop, and with it the deadline and every cancellation."""
+    """Raises Overdue inside an eval that still blocks once `overdue` is true.
+
+    An eval that blocks holds up the event loop, and with it the deadline and every cancellation.
+    """
     if not hasattr(signal, "setitimer"):  # Windows
         yield
         return
     was_overdue = False
 
-    def look(_: int, frame: FrameType | None) -> None:
+    def on_alarm(_: int, frame: FrameType | None) -> None:
         nonlocal was_overdue
-        running = (each.f_code for each, _ in traceback.walk_stack(frame))
-        if was_overdue and ScriptDriver.__call__.__code__ in running:
-            raise Overdue
-        if not was_overdue and (was_overdue := overdue()):
+        if was_overdue:
+            if _is_inside_an_eval(frame):
+                raise Overdue
+        elif overdue():
+            was_overdue = True
             signal.setitimer(signal.ITIMER_REAL, 0.5, 0.05)
 
-    earlier = signal.signal(signal.SIGALRM, look)
+    earlier_handler = signal.signal(signal.SIGALRM, on_alarm)
     signal.setitimer(signal.ITIMER_REAL, 0.5, 0.5)
     try:
         yield
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
-        signal.signal(signal.SIGALRM, earlier)
+        signal.signal(signal.SIGALRM, earlier_handler)
+
+
+def _is_inside_an_eval(frame: FrameType | None) -> bool:
+    return any(caller.f_code is PythonScript.__call__.__code__ for caller, _ in traceback.walk_stack(frame))

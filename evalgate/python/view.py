@@ -39,8 +39,9 @@ class TurnView:
 
     @property
     def tool_calls(self) -> Sequence[ToolCall]:
-        """Of the last turn, each with `name`, `arguments` and `result`."""
-        calls, self._reads_tools = self._last_turn().tool_calls, True
+        """The calls of the last turn, each with `name`, `arguments` and `result`."""
+        calls = self._last_turn().tool_calls
+        self._reads_tools = True
         if calls is None:
             raise ValueError("this target does not report tool calls")
         return calls
@@ -48,19 +49,27 @@ class TurnView:
     @property
     def context(self) -> Any:
         """What the agent retrieved for the last turn."""
-        if (context := self._last_turn().context) is None:
+        context = self._last_turn().context
+        if context is None:
             raise ValueError("this target reported no context")
         return context
 
     @property
     def message(self) -> str:
-        """The user's, of the last turn."""
+        """The user's message in the last turn."""
         return self._last_turn().message
 
     def _column(self, *names: str) -> Any:
-        return next((self.row[name] for name in names if name in self.row), None)
+        """The cell of the first of these columns that the row has."""
+        for name in names:
+            if name in self.row:
+                return self.row[name]
+        return None
 
-    def _last_turn(self) -> Turn:
+    def _require_turn(self) -> None:
         if not self._turns:
             raise ValueError("nothing has been sent yet. Start with `await t.send(...)`")
+
+    def _last_turn(self) -> Turn:
+        self._require_turn()
         return self._turns[-1]

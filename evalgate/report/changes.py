@@ -4,23 +4,26 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from evalgate.base.records import BaselineInfo
-from evalgate.base.text import clip, counted, listed
-from evalgate.gate.changes import fallen_suites, tally
-from evalgate.gate.decision import CaseResult, Comparison, Delta, MustPass
+from evalgate.base.manifest import BaselineInfo, Manifest, Plan
+from evalgate.base.text import clip, counted, joined, listed
+from evalgate.gate.comparison_rules import fallen_suites, tally
+from evalgate.gate.decision import CaseResult, Comparison, Delta, MustPass, Reliability
 from evalgate.gate.drift import LATENCY
 from evalgate.report import figures
-from evalgate.report.report import Report
+from evalgate.report.report import Report, day_and_time, needs_attention
 
-_ORDER = ("regressed", "undecided", "fixed", "flaky", "already failing", "new", "edited", "removed")
+_KINDS = ("regressed", "undecided", "fixed", "flaky", "already failing", "new and failing", "new", "edited", "removed")
 _KNOWN = "known to fail"
-WEATHER = "The stored latencies are of another day, so they also differ by the load on the provider and the runner."
+LATENCY_CAVEAT = (
+    "The stored latencies are of another day, so they also differ by the load on the provider and the runner."
+)
 _MUST_PASS: dict[MustPass, str | None] = {
     "no_baseline": None,  # the verdict's reason says it once for all
-    "new": "new, so it must pass",
+    "new": "new and failing, with no result on the baseline",
     "changed": "graded by another judge there, so it must pass",
     "ungraded": "it could not run on the baseline, so it must pass",
     "thin": "the baseline has under five repeats, so it must pass",
+    "not_base": None,
 }
 
 
@@ -35,148 +38,221 @@ class DeltaRow:
 
 
 def kind_of(report: Report, case: CaseResult) -> str | None:
-    """One of `_ORDER`, or that it is known to fail; null for a case with nothing to tell."""
-    comparison = report.decision.comparison
+    """How the case changed: one of `_KINDS`, or that it is known to fail. None if there is nothing to tell."""
     if case.eval.known_failure and not case.eval.critical:
-        return {"passed": "fixed", "behavior_failure": _KNOWN}.get(case.disposition)
-    if comparison is None:
-        return _KNOWN if case.excused else None
-    if case.change == "new" and (case.edited or case.must_pass == "changed"):  # the latter, by another judge
-        return "edited" if case.edited else None
-    if case.key in comparison.fell_together:
+        if case.disposition == "passed":
+            return "fixed"
+        return _KNOWN if case.failed else None
+    if report.decision.comparison is None:
+        # A recording's failures are known from then on. One that `min_pass_rate` allows is not.
+        return _KNOWN if case.waived else None
+    return _kind_against_baseline(case, report.decision.comparison)
+
+
+def _kind_against_baseline(case: CaseResult, comparison: Comparison) -> str | None:
+    if case.change == "new" and case.must_pass == "changed":  # only its judge is another
+        return None
+    if case.change == "regressed" or case.key in comparison.fell_together:
         return "regressed"
-    if case.change in ("regressed", "new"):
-        return case.change
+    if case.change == "new":
+        return "new and failing" if case.failed else "new"
     if case.change == "improved":
         return "fixed"
+    if case.edited and not case.failed:
+        return "edited"
     before = comparison.baseline_cases.get(case.key)
-    if case.disposition != "behavior_failure" or not (before and before.trials):
+    if not (case.failed and before and before.trials):
         return None
     if case.change == "undecided":
         return "undecided"
-    return "flaky" if case.passes or 2 * before.passes >= before.trials else "already failing"
+    if case.passes or 2 * before.passes >= before.trials:
+        return "flaky"
+    return "already failing"
 
 
 def standing(report: Report, case: CaseResult) -> str | None:
     """What to say beside a failed case, such as "regressed: passed 5 of 5 times on main, 0 of 12 times now"."""
-    comparison = report.decision.comparison
     if case.eval.known_failure:
-        return f"{'was a ' if case.disposition == 'passed' else ''}known failure: {clip(case.eval.known_failure, 200)}"
-    if comparison is None:
-        return f"{'flaky: ' if case.flaky else ''}{tally(case, None)}" if case.trials > 1 else None
+        known = f"known failure: {clip(case.eval.known_failure, 200)}"
+        if case.disposition == "passed":
+            return f"was a {known}"
+        return known
+    comparison = report.decision.comparison
+    if comparison is None and case.trials <= 1:
+        return None
+    if label := _standing_label(report, case):
+        return f"{label}: {tally(case, comparison)}"
+    return tally(case, comparison)
+
+
+def _standing_label(report: Report, case: CaseResult) -> str | None:
+    if report.decision.comparison is None:
+        return "flaky" if case.flaky else None
     if case.unsettled:
-        return f"undecided, since too few trials were graded: {tally(case, comparison)}"
-    kind = _MUST_PASS[case.must_pass] if case.must_pass and case.change != "regressed" else kind_of(report, case)
-    kind = "edited, so it must pass" if case.edited and case.must_pass in ("new", "changed") else kind
-    return f"{kind}: {tally(case, comparison)}" if kind else tally(case, comparison)
+        return "undecided, since too few trials were graded"
+    if case.must_pass and case.change != "regressed":
+        return _MUST_PASS[case.must_pass]
+    kind = kind_of(report, case)
+    if case.edited and kind != "edited":
+        return joined(", ", "edited", kind)
+    return kind
 
 
 def other_changes(report: Report) -> dict[str, list[tuple[str, str]]]:
-    """By kind, the name and counts of each case that changed and is not a failure held against the run."""
-    comparison = report.decision.comparison
-    groups: dict[str, list[tuple[str, str]]] = {kind: [] for kind in (_KNOWN, *_ORDER)}
+    """By kind, the label and counts of each case that changed, apart from the failures that need attention."""
+    groups: dict[str, list[tuple[str, str]]] = {kind: [] for kind in (_KNOWN, *_KINDS)}
     for case in report.decision.cases:
-        if (
-            not report.blocks(case)
-            and (case.excused or case.disposition != "behavior_failure")
-            and (kind := kind_of(report, case))
-        ):
-            said = standing(report, case) if case.eval.known_failure else None
-            groups[kind].append((report.label(case), said or (tally(case, comparison) if case.trials else "")))
-    groups["removed"] = [(case, "") for case in report.decision.edits.removed]
+        if needs_attention(case):
+            continue
+        if kind := kind_of(report, case):
+            groups[kind].append((report.label(case), _counts_or_known_failure(report, case)))
+    groups["removed"] = [(case_id, "") for case_id in report.decision.edits.removed]
     return {kind: cases for kind, cases in groups.items() if cases}
 
 
+def _counts_or_known_failure(report: Report, case: CaseResult) -> str:
+    if case.eval.known_failure:
+        return standing(report, case) or ""
+    if case.trials:
+        return tally(case, report.decision.comparison)
+    return ""
+
+
 def summary(report: Report) -> str | None:
-    """Such as "Against main: 1 regressed, 2 flaky."."""
-    manifest, comparison = report.manifest, report.decision.comparison
-    if not report.decision.counts.graded:
+    """The comparison in a sentence or two, such as "Against main: 1 regressed, 2 flaky."."""
+    decision = report.decision
+    comparison = decision.comparison
+    if not decision.counts.graded:
         return None
     if comparison is None:
-        if manifest.gate.mode != "regression" or manifest.records_baseline:
-            is_idle = manifest.gate.watch and not manifest.records_baseline
-            return "There is no baseline, so nothing is watched." if is_idle else None
-        # The action, and a stored run that was refused, say why in a note.
-        why = (
-            ""
-            if manifest.notes
-            else " None was given: name one with `--baseline`, `--baseline-ref` or `--baseline-url`."
-        )
-        unwatched = ", and nothing is watched" if manifest.gate.watch else ""
-        return f"There is no baseline, so every case must pass{unwatched}.{why}"
+        return _summary_without_baseline(report.manifest)
+    if comparison.flaw and report.manifest.plan.has_live_baseline:
+        return "No case was compared with the baseline."
     if not comparison.called:
-        failed = report.decision.counts.behavior_failure
-        return "The live baseline was not called" + ("." if failed else ", since no case failed.")
-    kinds = Counter(kind_of(report, case) for case in report.decision.cases)
-    kinds["removed"] = len(report.decision.edits.removed)
-    found = ", ".join(f"{kinds[kind]:,} {kind}" for kind in _ORDER if kinds[kind])
-    if not (comparison.suites or (manifest.guide and any(case.trials for case in comparison.baseline_cases.values()))):
-        return f"No case could be compared with {comparison.name}" + (f": {found}." if found else ".")
-    moved = any(drift.change != "unchanged" for drift in comparison.drifts)
-    calm = "the same cases pass" if moved else "no change in the cases compared"
-    sentences = [f"Against {comparison.name}: {found or calm}."]
-    if manifest.gate.mode != "regression":  # where the verdict's reasons say so
-        sentences += (f"{text[0].upper()}{text[1:]}." for text in fallen_suites(manifest, comparison))
-        if report.decision.verdict == "passed" and (kinds["regressed"] or sentences[1:]):
+        if decision.counts.behavior_failure:
+            return "The live baseline was not called."
+        return "The live baseline was not called, since no case failed."
+
+    kinds = Counter(kind_of(report, case) for case in decision.cases)
+    kinds["removed"] = len(decision.edits.removed)
+    changes = ", ".join(f"{kinds[kind]:,} {kind}" for kind in _KINDS if kinds[kind])
+    if not _any_case_was_compared(report.manifest.plan, comparison):
+        if changes:
+            return f"No case could be compared with {comparison.name}: {changes}."
+        return f"No case could be compared with {comparison.name}."
+
+    sentences = [f"Against {comparison.name}: {changes or _no_change(comparison)}."]
+    if report.manifest.plan.gate.mode != "regression":  # in that mode, the verdict's reasons tell of these
+        falls = fallen_suites(report.manifest.plan, comparison)
+        for fall in falls:
+            sentences.append(f"{fall[0].upper()}{fall[1:]}.")
+        if decision.verdict == "passed" and (kinds["regressed"] or falls):
             sentences.append("That would block only with `gate: {mode: regression}`.")
     return " ".join(sentences)
 
 
-def repeats(report: Report) -> str | None:
-    found = report.decision.reliability
-    if found is None:
+def _summary_without_baseline(manifest: Manifest) -> str | None:
+    gate = manifest.plan.gate
+    if manifest.plan.is_baseline_run:
         return None
-    return (
-        f"{figures.percent(found.pass_all)} of cases passed every time, and {figures.percent(found.pass_one)} of "
-        f"trials passed; {counted(found.flaky, 'case')} {'was' if found.flaky == 1 else 'were'} flaky."
-    )
+    if gate.mode != "regression":
+        return "There is no baseline, so nothing is watched." if gate.watch else None
+
+    text = "There is no baseline, so every case must pass"
+    if gate.watch:
+        text += ", and nothing is watched"
+    if manifest.presentation.notes:  # the action, and a stored run that was refused, say why in a note
+        return f"{text}."
+    return f"{text}. None was given: name one with `--baseline`, `--baseline-ref` or `--baseline-url`."
+
+
+def _any_case_was_compared(plan: Plan, comparison: Comparison) -> bool:
+    if comparison.suites:
+        return True
+    # With an advisory baseline, only some cases run on the live one, so the suite is not compared as a whole.
+    return plan.advisory is not None and any(case.trials for case in comparison.baseline_cases.values())
+
+
+def _no_change(comparison: Comparison) -> str:
+    if any(drift.change != "unchanged" for drift in comparison.drifts):
+        return "the same cases pass"
+    return "no change in the cases compared"
+
+
+def repeats(reliability: Reliability | None) -> str | None:
+    """How steady the cases were, in a sentence; None for a run without repeats."""
+    if reliability is None:
+        return None
+    steady = f"{figures.percent(reliability.pass_all)} of cases passed every time"
+    trials = f"{figures.percent(reliability.pass_one)} of trials passed"
+    verb = "was" if reliability.flaky == 1 else "were"
+    return f"{steady}, and {trials}; {counted(reliability.flaky, 'case')} {verb} flaky."
 
 
 def about_baseline(report: Report) -> Iterator[str]:
-    """Which baseline this is, and how far it can be trusted."""
-    baseline, comparison = report.manifest.baseline, report.decision.comparison
+    """Sentences on which baseline this is, and how far it can be trusted."""
+    plan = report.manifest.plan
+    baseline = plan.baseline
+    comparison = report.decision.comparison
     if baseline is None or comparison is None or not report.decision.counts.graded:
         return
-    gating = report.manifest.gate.mode == "regression"
-    places = ", ".join(f"`{target.location}`" for target in baseline.targets[:10])
-    yield (
-        f"The baseline is live at {places}."
-        if baseline.kind == "live"
-        else f"The baseline was stored{_whence(baseline)}."
-    )
-    if report.manifest.guide:
-        yield f"The run that was stored{_whence(report.manifest.guide)} only said where to look."
-    if baseline.kind == "stored" and any(
-        each.figure == LATENCY and each.change == "unchanged" for each in comparison.drifts
-    ):
-        yield WEATHER
-    if comparison.called and (keys := report.manifest.sent_to_baseline):
-        yield f"It was sent this run's own {listed(keys)}, so a change there is not compared."
-    if not gating:
-        what = "Apart from `watch`, the" if report.manifest.gate.watch else "The"
-        yield f"{what} comparison does not gate; `gate: {{mode: regression}}` makes it."
-    elif comparison.thin:
-        yield (
-            f"It has fewer than five repeats of {counted(comparison.thin, 'case')}, which is too thin to tell chance: "
-            "what passed there must pass, and the false-alarm bound does not apply."
-        )
-    if baseline.kind == "stored" and gating:
-        how = "rerun its workflow run" if baseline.origin.run_url else "run its commit with `--repeats 5`"
-        yield f"A lucky baseline can block many pull requests; to record it again, {how}."
+
+    if baseline.kind == "live":
+        yield f"The baseline is live at {listed(target.location for target in baseline.targets[:10])}."
+    elif not baseline.evals:
+        yield "The base branch has no suite yet, so every case is new."
+        return
+    else:
+        yield f"The baseline was {_where_and_when_stored(baseline)}."
+    if plan.advisory:
+        yield f"The run that was {_where_and_when_stored(plan.advisory)} only said where to look."
+    latency_is_unchanged = any(drift.figure == LATENCY and drift.change == "unchanged" for drift in comparison.drifts)
+    if baseline.kind == "stored" and latency_is_unchanged:
+        yield LATENCY_CAVEAT
+    if comparison.called and plan.sent_to_baseline:
+        yield f"It was sent this run's own {listed(plan.sent_to_baseline)}. Add `baseline-ref` to compare those too."
+
+    if plan.gate.mode == "regression":
+        yield from _limits_of_gating(baseline, comparison)
+    elif plan.gate.watch:
+        yield "Apart from `watch`, the comparison does not gate; `gate: {mode: regression}` makes it."
+    else:
+        yield "The comparison does not gate; `gate: {mode: regression}` makes it."
     if comparison.extra_trials or not comparison.budget:
         took = f"{counted(comparison.extra_trials, 'extra trial')} of at most {comparison.budget:,}"
         yield f"A case that fails is run again, to tell a regression from chance. That took {took}."
 
 
-def _whence(baseline: BaselineInfo) -> str:
-    origin = baseline.origin
-    source = " at ".join(f"`{part}`" for part in (origin.branch, origin.commit and origin.commit[:7]) if part)
-    day = f" on {baseline.started_at[:16].replace('T', ' at ')} UTC" if baseline.started_at else ""
-    return f" from {source}{day}" if source else day
+def _limits_of_gating(baseline: BaselineInfo, comparison: Comparison) -> Iterator[str]:
+    if comparison.thin:
+        yield (
+            f"It has fewer than five repeats of {counted(comparison.thin, 'case')}, which is too thin to tell chance: "
+            "what passed there must pass, and the false-alarm bound does not apply."
+        )
+    if baseline.kind == "stored":
+        how = "rerun its workflow run" if baseline.origin.run_url else "run its commit with `--repeats 5`"
+        yield f"A lucky baseline can block many pull requests; to record it again, {how}."
+
+
+def _where_and_when_stored(baseline: BaselineInfo) -> str:
+    """Such as "stored from `main` at `9b1e77d` on 2026-01-05 at 09:30 UTC"."""
+    sources = []
+    if baseline.origin.branch:
+        sources.append(f"`{baseline.origin.branch}`")
+    if baseline.origin.commit:
+        sources.append(f"`{baseline.origin.commit[:7]}`")
+    text = "stored"
+    if sources:
+        text += f" from {' at '.join(sources)}"
+    if baseline.started_at:
+        text += f" on {day_and_time(baseline.started_at)}"
+    return text
 
 
 def delta_rows(comparison: Comparison | None) -> list[DeltaRow]:
-    return [_delta_row(delta) for delta in comparison.deltas] if comparison else []
+    if comparison is None:
+        return []
+    return [_delta_row(delta) for delta in comparison.deltas]
 
 
 def _points(share: float) -> str:
@@ -184,7 +260,8 @@ def _points(share: float) -> str:
 
 
 _Format = Callable[[float], str]
-_UNITS: dict[str, tuple[str, _Format, _Format]] = {
+# By figure: its label, how to write a value, and how to write a difference. Any other figure is a score.
+_FORMATS: dict[str, tuple[str, _Format, _Format]] = {
     "pass_rate": ("Trials passed", figures.percent, _points),
     "latency_s": ("Mean latency", figures.seconds, figures.seconds),
     "cost_usd": ("Cost per trial", figures.dollars, figures.dollars),
@@ -192,12 +269,26 @@ _UNITS: dict[str, tuple[str, _Format, _Format]] = {
 
 
 def _delta_row(delta: Delta) -> DeltaRow:
-    name, level, step = _UNITS.get(delta.name) or (delta.name, figures.number, figures.number)
+    name, show_value, show_difference = _FORMATS.get(delta.name, (delta.name, figures.number, figures.number))
+    interval = "too few cases"
+    if delta.interval:
+        low, high = delta.interval
+        interval = f"{_signed(low, show_difference)} to {_signed(high, show_difference)}"
+    return DeltaRow(
+        name=name,
+        baseline=show_value(delta.baseline),
+        here=show_value(delta.head),
+        difference=_signed(delta.head - delta.baseline, show_difference),
+        interval=interval,
+        cases=delta.cases,
+    )
 
-    def signed(value: float) -> str:
-        size = step(round(abs(value), 9))
-        return size if size == step(0) else f"{'+' if value > 0 else '−'}{size}"
 
-    interval = " to ".join(map(signed, delta.interval)) if delta.interval else "too few cases"
-    before, here = level(delta.baseline), level(delta.head)
-    return DeltaRow(name, before, here, signed(delta.head - delta.baseline), interval, delta.cases)
+def _signed(difference: float, show: _Format) -> str:
+    """A difference that shows as zero gets no sign."""
+    magnitude = show(round(abs(difference), 9))
+    if magnitude == show(0):
+        return magnitude
+    if difference > 0:
+        return f"+{magnitude}"
+    return f"−{magnitude}"

@@ -3,18 +3,18 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
 
-from evalgate.base.records import Link, TargetInfo, Verdict
+from evalgate.base.manifest import Link
+from evalgate.base.records import TargetInfo, Verdict
 from evalgate.gate.agreement import in_words
-from evalgate.gate.decision import Counts, EvalResult, ThresholdResult
+from evalgate.gate.decision import Decision, EvalResult, ThresholdResult
 from evalgate.report import figures
 from evalgate.report.changes import DeltaRow, about_baseline, delta_rows, other_changes, repeats, summary
-from evalgate.report.comment_rows import CauseRow, Failure, Outage, case_url, cause_rows, failure_row, outage_row
+from evalgate.report.comment_rows import CauseRow, Failure, Outage, case_url, cause_rows, failure_rows, outage_row
 from evalgate.report.edits import edits_in_full
-from evalgate.report.report import Report
-from evalgate.report.totals import TargetRow, target_rows, totals
-from evalgate.report.worsenings import worsenings
+from evalgate.report.figures import CountsRow, TargetRow, counts_row, target_rows
+from evalgate.report.report import Report, missed_a_soft_check, needs_attention
+from evalgate.report.worsenings import Worsening, worsenings_of
 
 _UNFOLDED_CHECKS = 6  # each takes a row of the table, and more would not fit a screen
 
@@ -22,14 +22,14 @@ _UNFOLDED_CHECKS = 6  # each takes a row of the table, and more would not fit a 
 @dataclass(frozen=True)
 class EvalRow:
     id: str
-    target: str | None  # null if there is only one
+    target: str | None  # None if there is only one
     critical: bool
-    counts: Counts
-    excused: int  # of its failures
+    counts: CountsRow
+    excused: int  # of its failures, as in `CommentView.excused`
     scores: dict[str, str]
     latency: str
     blocking: int  # of its failures
-    agreement: str | None = None  # of its checks with its labels, such as "91% of 200 labels, kappa 0.71"
+    agreement: str | None  # of its checks with its labels, such as "91% of 200 labels, kappa 0.71"
 
 
 @dataclass(frozen=True)
@@ -40,12 +40,23 @@ class ChangeGroup:
 
 
 @dataclass(frozen=True)
+class TestedTarget:
+    name: str
+    protocol: str
+    location: str
+    model: str | None
+    latency_source: str  # "client" or "foundry"
+
+
+@dataclass(frozen=True)
 class CommentView:
     headline: str
     verdict: Verdict
     reasons: Sequence[str]
+    cause: str  # the first reason, without its detail and advice
+    advice: str  # the rest of it
     notes: Sequence[str]
-    counts: Counts
+    counts: CountsRow
     pass_rate: str
     evals: Sequence[EvalRow]
     evals_left_out: int
@@ -55,9 +66,9 @@ class CommentView:
     blocking_cases: int
     tolerated: Sequence[CauseRow]  # the failures that do not block
     tolerated_cases: int
-    failures: Sequence[Failure]  # those that nothing excuses
+    failures: Sequence[Failure]  # those that block, or that only `min_pass_rate` allows
     failures_left_out: int
-    excused: Sequence[Failure]  # by a baseline, or as known failures
+    excused: Sequence[Failure]  # the other failures: a baseline, a recording or `known_failure` foresaw them
     excused_left_out: int
     comparison: str | None  # what changed against the baseline, in a sentence or two
     drifts: Sequence[str]  # sentences on scores, tokens, cost and latency that got worse
@@ -71,7 +82,7 @@ class CommentView:
     soft_misses: Sequence[Failure]
     soft_misses_left_out: int
     outages: Sequence[Outage]
-    targets: Sequence[TargetInfo]
+    targets: Sequence[TestedTarget]
     target_results: Sequence[TargetRow]  # empty if there is only one
     commit: str | None
     totals: Sequence[str]
@@ -84,87 +95,158 @@ class CommentView:
 
 def comment_view(report: Report, rows: int) -> CommentView:
     """The view with at most `rows` entries in each list."""
-    manifest, decision = report.manifest, report.decision
-    failures = report.failures
-    failed, excused = [case for case in failures if not case.excused], [case for case in failures if case.excused]
-    blocking = cause_rows(report, report.blocking[:rows], rows)
-    heights = accumulate(len(cause.example.misses) for cause in blocking)
-    unfolded = sum(height <= _UNFOLDED_CHECKS for height in heights)
-    worse = worsenings(report)[: max(1, rows // 5)]
-    ran = any(case.planned for case in decision.cases)
-    changes = [_group(kind, cases, rows) for kind, cases in other_changes(report).items()] if ran else []
-    passed = (case for case in decision.cases if case.disposition == "passed")
-    soft = [case for case in passed if any(entry.soft_misses for entry in case.planned)]
-    evals = report.evals()
-    blocking_by_eval = Counter((case.eval.id, case.target) for case in failures if report.blocks(case))
-    shown_evals = evals[: rows // 2] if ran else []
-    shown_soft = soft[: rows // 5]
-    worth_rerunning = [*failed, *(each.cases[0] for each in report.outages if each.cases[0].representative_try)]
+    decision = report.decision
+    plan = report.manifest.plan
+    presentation = report.manifest.presentation
+    few = rows // 5  # for the lists that matter less
+
+    failures = [case for case in report.failures if needs_attention(case)]
+    foreseen = [case for case in report.failures if not needs_attention(case)]
+    foreseen_by_eval = Counter((case.eval.id, case.target) for case in foreseen)
+    soft = [case for case in decision.cases if missed_a_soft_check(case)]
+    blocking_causes = cause_rows(report, report.blocking[:rows], rows)
+    unfolded = _causes_that_fit_a_screen(blocking_causes)
+    worsenings = worsenings_of(report)[: max(1, few)]
+    baseline_name = decision.comparison.name if decision.comparison else None
+    baseline_url = plan.baseline.origin.run_url if plan.baseline else None
+
+    # A run that ended before its first trial has only its reasons to show.
+    evals = []
+    thresholds: Sequence[ThresholdResult] = ()
+    changes = []
+    outages = []
+    target_results = []
+    totals = []
+    if report.has_trials:
+        evals = report.evals()
+        thresholds = decision.thresholds[:rows]
+        changes = [_change_group(kind, cases, rows) for kind, cases in other_changes(report).items()]
+        outages = [outage_row(report, cause) for cause in report.outages[:few]]
+        target_results = target_rows(report)[:10]
+        totals = figures.totals(report)
+
+    cause, advice = _first_reason_in_parts(decision)
     return CommentView(
         headline=report.headline,
         verdict=decision.verdict,
         reasons=decision.reasons[: max(1, rows // 2)],
-        notes=report.notes[: max(rows // 5, len(report.provenance) + len(decision.notes))],
-        counts=decision.counts,
+        cause=cause,
+        advice=advice,
+        notes=report.notes[: max(few, len(report.provenance) + len(decision.notes))],
+        counts=counts_row(decision.counts),
         pass_rate=figures.percent(decision.counts.pass_rate),
-        evals=[_eval_row(report, planned, blocking_by_eval) for planned in shown_evals],
-        evals_left_out=len(evals) - len(shown_evals) if ran else 0,
-        thresholds=decision.thresholds[:rows] if ran else (),
-        blocking=blocking[:unfolded],
-        more_blocking=blocking[unfolded:],
-        blocking_cases=len(decision.blocking),
-        tolerated=cause_rows(report, report.tolerated[: rows // 5], rows // 5),
-        tolerated_cases=len(failures) - len(decision.blocking),
-        failures=[failure_row(report, case) for case in failed[:rows]],
-        failures_left_out=len(failed[rows:]),
-        excused=[failure_row(report, case) for case in excused[: rows // 5]],
-        excused_left_out=len(excused[rows // 5 :]),
+        evals=[_eval_row(report, result, foreseen_by_eval) for result in evals[: rows // 2]],
+        evals_left_out=len(evals[rows // 2 :]),
+        thresholds=thresholds,
+        blocking=blocking_causes[:unfolded],
+        more_blocking=blocking_causes[unfolded:],
+        blocking_cases=sum(case.blocks for case in report.failures),
+        tolerated=cause_rows(report, report.tolerated[:few], few),
+        tolerated_cases=sum(case.excused for case in report.failures),
+        failures=failure_rows(report, failures[:rows]),
+        failures_left_out=len(failures[rows:]),
+        excused=failure_rows(report, foreseen[:few]),
+        excused_left_out=len(foreseen[few:]),
         comparison=summary(report),
-        drifts=worse,
+        drifts=[worsening.text for worsening in worsenings],
         suite_changes=list(edits_in_full(decision.edits))[: max(4, rows // 4)],
         changes=changes,
         shifts=delta_rows(decision.comparison)[: rows // 4],
         baseline=list(about_baseline(report)),
-        baseline_name=decision.comparison.name if decision.comparison else None,
-        baseline_url=manifest.baseline.origin.run_url if manifest.baseline else None,
-        repeats=repeats(report),
-        soft_misses=[failure_row(report, case) for case in shown_soft],
-        soft_misses_left_out=len(soft) - len(shown_soft),
-        outages=[outage_row(report, cause) for cause in report.outages[: rows // 5 if ran else 0]],
-        targets=manifest.targets[:10],
-        target_results=target_rows(report)[:10] if ran else (),
-        commit=manifest.origin.commit,
-        totals=totals(report) if ran else (),
-        report_url=manifest.report_url,
-        case_urls=_case_urls(report, [*decision.reasons, *worse], changes),
-        run_url=manifest.origin.run_url,
-        links=manifest.links[:10],
-        rerun=report.rerun_command(worth_rerunning[0]) if worth_rerunning else None,
+        baseline_name=baseline_name,
+        baseline_url=baseline_url,
+        repeats=repeats(decision.reliability),
+        soft_misses=failure_rows(report, soft[:few]),
+        soft_misses_left_out=len(soft[few:]),
+        outages=outages,
+        targets=[_tested_target(target) for target in plan.targets[:10]],
+        target_results=target_results,
+        commit=presentation.origin.commit,
+        totals=totals,
+        report_url=presentation.report_url,
+        case_urls=_case_urls(report, worsenings, changes),
+        run_url=presentation.origin.run_url,
+        links=presentation.links[:10],
+        rerun=_rerun_command(report),
     )
 
 
-def _case_urls(report: Report, sentences: Sequence[str], changes: Sequence[ChangeGroup]) -> dict[str, str]:
-    listed = {label for group in changes for label, _ in group.cases}
-    ids = {case_id: case_id for case_id in report.cases_named_in(sentences)}
-    ids |= {label: case.id for case in report.decision.cases if (label := report.label(case)) in listed}
-    return {name: url for name, case_id in ids.items() if (url := case_url(report, case_id))}
+def _causes_that_fit_a_screen(causes: Sequence[CauseRow]) -> int:
+    checks = 0
+    for index, cause in enumerate(causes):
+        checks += len(cause.example.misses)
+        if checks > _UNFOLDED_CHECKS:
+            return index
+    return len(causes)
 
 
-def _eval_row(report: Report, result: EvalResult, blocking: Counter[tuple[str, str]]) -> EvalRow:
+def _rerun_command(report: Report) -> str | None:
+    """For the weightiest failure, or else for a case that was started and could not run."""
+    for case in report.failures:
+        if needs_attention(case):
+            return report.rerun_command(case)
+    for cause in report.outages:
+        if cause.cases[0].representative_attempt:
+            return report.rerun_command(cause.cases[0])
+    return None
+
+
+def _case_urls(report: Report, worsenings: Sequence[Worsening], changes: Sequence[ChangeGroup]) -> dict[str, str]:
+    """Sentences name a case by its id, and `changes` by its label."""
+    named_ids = report.cases_named_in_reasons
+    for worsening in worsenings:
+        named_ids.update(worsening.named)
+    listed_labels = set()
+    for group in changes:
+        for label, _ in group.cases:
+            listed_labels.add(label)
+
+    ids_by_name = {}
+    for case in report.decision.cases:
+        if case.id in named_ids:
+            ids_by_name[case.id] = case.id
+        if report.label(case) in listed_labels:
+            ids_by_name[report.label(case)] = case.id
+    urls = {}
+    for name, case_id in ids_by_name.items():
+        if url := case_url(report.manifest.presentation, case_id):
+            urls[name] = url
+    return urls
+
+
+def _eval_row(report: Report, result: EvalResult, foreseen_by_eval: Counter[tuple[str, str]]) -> EvalRow:
+    target = result.target if report.has_several_targets else None
+    scores = list(result.metrics.scores.items())[:12]
+    agreement = None
+    if table := report.manifest.execution.agreement.get(result.eval.id):
+        agreement = in_words(table)
     return EvalRow(
         id=result.eval.id,
-        target=result.target if len(report.manifest.targets) > 1 else None,
+        target=target,
         critical=result.eval.critical,
-        counts=result.counts,
-        excused=result.excused,
-        scores={name: figures.number(mean) for name, mean in list(result.metrics.scores.items())[:12]},
+        counts=counts_row(result.counts),
+        excused=foreseen_by_eval[result.eval.id, result.target],
+        scores={name: figures.number(mean) for name, mean in scores},
         latency=figures.seconds(result.metrics.latency_p50_s),
-        blocking=blocking[result.eval.id, result.target],
-        agreement=in_words(table) if (table := report.manifest.agreement.get(result.eval.id)) else None,
+        blocking=result.counts.behavior_failure - result.excused,
+        agreement=agreement,
     )
 
 
-def _group(kind: str, cases: Sequence[tuple[str, str]], rows: int) -> ChangeGroup:
-    # Deleting a case is one way to a green gate, so more of those are listed.
-    shown = cases[: rows // 2 if kind == "removed" else rows // 20]
-    return ChangeGroup(kind, shown, len(cases) - len(shown))
+def _change_group(kind: str, cases: Sequence[tuple[str, str]], rows: int) -> ChangeGroup:
+    most = rows // 20
+    if kind == "removed":  # deleting a case is one way to a green gate, so more of those are listed
+        most = rows // 2
+    return ChangeGroup(kind, cases[:most], left_out=len(cases[most:]))
+
+
+def _tested_target(target: TargetInfo) -> TestedTarget:
+    return TestedTarget(target.name, target.protocol, target.location, target.model, target.latency_source)
+
+
+def _first_reason_in_parts(decision: Decision) -> tuple[str, str]:
+    reason = decision.reasons[0]
+    headline = decision.violations[0].headline if decision.violations else None
+    if not (headline and reason.startswith(headline)):
+        return reason, ""
+    return headline, reason[len(headline) :].lstrip(".; \n")

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from urllib.parse import quote
 
 from evalgate.base.text import CODE_SPAN, clip
 
@@ -10,6 +11,9 @@ _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\
 _MARKUP = re.compile(r"[\\`*\[\]<>|~&$]|!$|(?<![^\W_])_|_(?![^\W_])|^[-+=]")
 _LIST_NUMBER = re.compile(r"^[0-9]+(?=[.)](?: |$))")
 _AUTOLINK = re.compile(r"@|#|:(?=//)|www(?=\.)|\bGH(?=-[0-9])", re.IGNORECASE)
+_ENDS_A_LINK = re.compile(r"[\s()<>\\|`\"']")
+_ENTITY_START = re.compile(r"&(?=#?\w+;)")
+_LONGEST_PROSE = 1000
 
 
 class Markdown(str):
@@ -22,17 +26,21 @@ def _one_line(text: object) -> str:
 
 def code(text: object, length: int = 200) -> Markdown:
     """A code span that is safe in a table's cell."""
-    return Markdown(_span(clip(_one_line(str(text)[: 50 * length]), length).replace("|", "\\|")))
+    line = clip(_one_line(str(text)[: 50 * length]), length)
+    return Markdown(_span(line.replace("|", "\\|")))
 
 
 def _span(line: str) -> str:
     if not line:
         return "–"
     ticks = "`" * (_longest_ticks(line) + 1)
-    return f"{ticks} {line} {ticks}" if len(ticks) > 1 else f"`{line}`"
+    if len(ticks) > 1:
+        return f"{ticks} {line} {ticks}"
+    return f"`{line}`"
 
 
 def _longest_ticks(text: str) -> int:
+    """The length of its longest run of backticks."""
     return max(map(len, re.findall("`+", text)), default=0)
 
 
@@ -43,32 +51,47 @@ def block(text: object, language: str = "") -> Markdown:
     return Markdown(f"{fence}{language}\n{lines}\n{fence}")
 
 
-def prose(text: object, urls: Mapping[str, str] | None = None, length: int = 1000) -> Markdown:
+def prose(text: object, urls: Mapping[str, str] | None = None) -> Markdown:
     """One of our messages, which may quote anything. Its `code spans` stay code, linked if they are in `urls`."""
+    urls = urls or {}
+    parts = CODE_SPAN.split(clip(_one_line(text), _LONGEST_PROSE))
+    written: list[str] = []
+    for index, part in enumerate(parts):
+        is_span = index % 2 == 1
+        if is_span:
+            written.append(link(urls.get(part), _span_in_prose(part)))
+        elif not part and 0 < index < len(parts) - 1:
+            written.append(_BREAK)  # two spans that touch would read as one longer run of backticks
+        else:
+            written.append(_plain(part))
+    return Markdown("".join(written))
 
-    def span(part: str) -> str:
-        # A pipe in a span needs a backslash in a table, and would show that backslash anywhere else.
-        return link((urls or {}).get(part), Markdown(_plain(part)) if "|" in part else code(part, length))
 
-    parts = CODE_SPAN.split(clip(_one_line(text), length))
-    written = (span(part) if at % 2 else _plain(part) for at, part in enumerate(parts))
-    # Two spans that touch would read as one longer run of backticks.
-    inner = range(1, len(parts) - 1)
-    return Markdown("".join(part or (_BREAK if index in inner else "") for index, part in enumerate(written)))
+def _span_in_prose(text: str) -> Markdown:
+    # A pipe in a span needs a backslash in a table, and would show that backslash anywhere else.
+    if "|" in text:
+        return Markdown(_plain(text))
+    return code(text, _LONGEST_PROSE)
 
 
 def _plain(text: str) -> str:
-    return _AUTOLINK.sub(rf"\g<0>{_BREAK}", _LIST_NUMBER.sub(r"\g<0>\\", _MARKUP.sub(r"\\\g<0>", text)))
+    text = _MARKUP.sub(r"\\\g<0>", text)
+    text = _LIST_NUMBER.sub(r"\g<0>\\", text)
+    return _AUTOLINK.sub(rf"\g<0>{_BREAK}", text)
 
 
 def link(url: str | None, label: str) -> Markdown:
     if not url or not url.startswith(("https://", "http://")):
         return escaped(label)
-    target = re.sub(r"[\s()<>\\|`\"']", lambda match: "".join(f"%{byte:02X}" for byte in match[0].encode()), url)
-    target = re.sub(r"&(?=#?\w+;)", "&amp;", target)  # or it would be read as an entity
+    target = _ENDS_A_LINK.sub(lambda match: quote(match[0]), url)
+    target = _ENTITY_START.sub("&amp;", target)  # or it would be read as an entity
     return Markdown(f"[{escaped(label)}]({target})")
 
 
 def escaped(value: object) -> Markdown:
     """What a template prints is escaped unless a filter has already made it Markdown."""
-    return value if isinstance(value, Markdown) else prose("" if value is None else value)
+    if isinstance(value, Markdown):
+        return value
+    if value is None:
+        return Markdown()
+    return prose(value)

@@ -1,109 +1,198 @@
 """What a failed check expected and got, in the words that every output uses."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from evalgate.base.records import Attempt, CheckResult, Turn
 from evalgate.base.text import joined, shared_start
-from evalgate.checks.catalog import reads_tools
+from evalgate.checks.catalog import CHECK_TYPES, reads_tools
 
 WITHHELD = "(private)"
-_LONGEST_START, _LEAD_IN = 80, 30
+_LONGEST_START = 80  # of a text, that every output has room for
+_LEAD_IN = 30  # the characters that are kept before what matters
 _QUOTED = re.compile(r'"([^"]+)"')
 _VALUES_HIDDEN = "only the report shows the values of arguments"
 
 
 @dataclass(frozen=True)
 class Miss:
-    check: str
+    check_id: str
+    check: str  # its name
     expected: str
     got: str
     reason: str | None
     sent: str | None
-    turn: int | None  # counted from 1; null if the conversation has only one
+    turn: int | None  # counted from 1; None if the conversation has only one
     soft: bool
     line: int | None
-    before: str | None = None  # what the same check got on the baseline
-    is_ban: bool = False
-    is_exact: bool = False  # it asks for the very text
-    of_tools: bool = False
-    opaque: bool = False  # its texts would be the same for any failure of its check
-
-    @property
-    def place(self) -> tuple[object, ...]:
-        """Tells a case's checks apart."""
-        return self.check, self.expected, self.turn, self.line
+    before: str | None  # what the same check got on the baseline
+    is_ban: bool
+    is_exact: bool  # it asks for the very text
+    of_tools: bool
+    opaque: bool  # its texts would be the same for any failure of its check
 
 
 def misses_in(attempt: Attempt, *, private: bool, baseline: Attempt | None = None) -> list[Miss]:
-    return [_miss(attempt, check, baseline, private=private) for check in attempt.checks if check.passed is False]
+    misses = [_miss(attempt, check, baseline) for check in attempt.checks if check.passed is False]
+    if private:
+        return [replace(miss, expected=WITHHELD, got=WITHHELD, sent=None, before=None, opaque=True) for miss in misses]
+    return misses
+
+
+def _miss(attempt: Attempt, check: CheckResult, baseline: Attempt | None) -> Miss:
+    sent = _message_of(attempt, check)
+    turn_number = check.turn + 1 if len(attempt.turns) > 1 else None
+    before = _got_on_baseline(baseline, attempt, check) if baseline else None
+    compares_whole = check.kind in CHECK_TYPES and CHECK_TYPES[check.kind].compares_whole
+    return Miss(
+        check_id=check.id,
+        check=check.name,
+        expected=check.expected,
+        got=_got(attempt, check),
+        reason=_reason(attempt, check),
+        sent=sent,
+        turn=turn_number,
+        soft=check.soft,
+        line=check.line,
+        before=before,
+        is_ban=bool(check.negated),
+        is_exact=compares_whole and not check.negated,
+        of_tools=reads_tools(check),
+        opaque=_reads_arguments(check),
+    )
+
+
+def _reads_arguments(check: CheckResult) -> bool:
+    """Whether it has `of: arguments`."""
+    return isinstance(check.expected_arguments, str)
+
+
+def _reason(attempt: Attempt, check: CheckResult) -> str | None:
+    reason = _VALUES_HIDDEN if _reads_arguments(check) else check.reason
+    for turn in _turns_seen(attempt, check):
+        if turn.cut_short:
+            stopped_early = f"the model stopped early: {turn.cut_short}"
+            if reason == stopped_early:
+                return reason
+            return joined("; ", reason, stopped_early)
+    return reason
+
+
+def _message_of(attempt: Attempt, check: CheckResult) -> str | None:
+    """What was sent on the check's turn; None if the attempt has no such turn."""
+    if 0 <= check.turn < len(attempt.turns):
+        return attempt.turns[check.turn].message
+    return None
+
+
+def _turns_seen(attempt: Attempt, check: CheckResult) -> tuple[Turn, ...]:
+    if check.whole_conversation:
+        return attempt.turns
+    return attempt.turns[check.turn : check.turn + 1]
+
+
+def _replies(turns: Iterable[Turn]) -> str:
+    return "\n\n".join(turn.reply for turn in turns)
+
+
+def _got(attempt: Attempt, check: CheckResult) -> str:
+    if check.actual is None:
+        return _or_empty(_replies(_turns_seen(attempt, check)))
+    return _or_empty(check.actual)
+
+
+def _or_empty(text: str) -> str:
+    return text if text.strip() else "(empty)"
+
+
+def _got_on_baseline(baseline: Attempt, attempt: Attempt, check: CheckResult) -> str | None:
+    """Only an answer to the same message, which an eval that branches may have sent on another turn, or never."""
+    twin = _twin(baseline, attempt, check)
+    if twin and (twin.actual is not None or _has_conversation(baseline)):
+        return _got(baseline, twin)
+    if twin and twin.passed and not _has_conversation(attempt):  # an external suite's test
+        return "(passed)"
+
+    # A reply is the same whichever check reads it, so it needs no twin.
+    reads_whole_reply = check.actual is None or check.actual == _replies(_turns_seen(attempt, check))
+    if reads_whole_reply and _has_conversation(baseline):
+        return _baseline_reply(baseline, attempt, check)
+    return None
+
+
+def _has_conversation(attempt: Attempt) -> bool:
+    """Neither an external suite's test nor a private run stores one."""
+    return any(turn.message for turn in attempt.turns)
+
+
+def _twin(baseline: Attempt, attempt: Attempt, check: CheckResult) -> CheckResult | None:
+    """The baseline's result of the same check, unless it was of the answer to another message."""
+    message = _message_of(attempt, check)
+    for twin in baseline.checks:
+        if twin.id != check.id:
+            continue
+        if check.whole_conversation or message is None or _message_of(baseline, twin) == message:
+            return twin
+    return None
+
+
+def _baseline_reply(baseline: Attempt, attempt: Attempt, check: CheckResult) -> str | None:
+    """Its reply to the check's message, on the nearest turn; or all its replies, if the check reads all."""
+    if check.whole_conversation:
+        if any(turn.unanswered for turn in baseline.turns):
+            return None
+        return _or_empty(_replies(baseline.turns))
+
+    message = _message_of(attempt, check)
+    indexes = [index for index, turn in enumerate(baseline.turns) if turn.message == message and not turn.unanswered]
+    if not indexes:
+        return None
+    nearest = min(indexes, key=lambda index: abs(index - check.turn))
+    return _or_empty(baseline.turns[nearest].reply)
 
 
 def in_short(miss: Miss) -> Miss:
     """For a line that shows only the start of each text: long ones start near what matters."""
-    before, at = miss.before or "", _point_of_interest(miss)
-    if at >= _LONGEST_START:
-        miss = replace(miss, got=_from_near(miss.got, at), before=miss.before and _from_near(before, at))
+    expected = miss.expected
+    got = miss.got
+    before = miss.before
+    position = _point_of_interest(miss)
+    if position >= _LONGEST_START:
+        got = _starting_near(got, position)
+        if before:
+            before = _starting_near(before, position)
     if miss.is_exact:  # where a line break can be the whole difference
-        expected, got = (text.strip().replace("\n", "↵") for text in (miss.expected, miss.got))
-        return replace(miss, expected=expected, got=got, before=miss.before and miss.before.strip().replace("\n", "↵"))
-    return miss
+        expected = _with_visible_breaks(expected)
+        got = _with_visible_breaks(got)
+        if before:
+            before = _with_visible_breaks(before)
+    return replace(miss, expected=expected, got=got, before=before)
+
+
+def _with_visible_breaks(text: str) -> str:
+    return text.strip().replace("\n", "↵")
 
 
 def _point_of_interest(miss: Miss) -> int:
     """Where a text that the check quotes stands, or else where the two answers part."""
     before = miss.before or ""
-    places = (text.lower().find(each.lower()) for text in (miss.got, before) for each in _QUOTED.findall(miss.expected))
-    return next((at for at in places if at >= 0), 0 if before == miss.got else shared_start(before, miss.got))
+    for answer in (miss.got, before):
+        for quoted in _QUOTED.findall(miss.expected):
+            position = answer.lower().find(quoted.lower())
+            if position >= 0:
+                return position
+    if before == miss.got:
+        return 0
+    return shared_start(before, miss.got)
 
 
-def _from_near(text: str, at: int) -> str:
-    if len(text) <= max(at - _LEAD_IN, _LONGEST_START):
+def _starting_near(text: str, position: int) -> str:
+    """The text from a little before `position`, and from the start of a word if one is near."""
+    start = position - _LEAD_IN
+    if len(text) <= max(start, _LONGEST_START):
         return text
-    return "…" + text[text.rfind(" ", at - 2 * _LEAD_IN, at - _LEAD_IN) + 1 or at - _LEAD_IN :]
-
-
-def _miss(attempt: Attempt, check: CheckResult, baseline: Attempt | None, *, private: bool) -> Miss:
-    turn = attempt.turns[check.turn] if 0 <= check.turn < len(attempt.turns) else None
-    early = next(
-        (f"the model stopped early: {each.cut_short}" for each in _seen(attempt, check) if each.cut_short), None
-    )
-    # The first release stored `not` only in the sentence.
-    is_ban = check.expected.startswith("not ") if check.negated is None else check.negated
-    of_arguments = isinstance(check.expected_arguments, str)
-    reason = _VALUES_HIDDEN if of_arguments else check.reason
-    return Miss(
-        check=check.name,
-        expected=WITHHELD if private else check.expected,
-        got=WITHHELD if private else _got(attempt, check),
-        reason=reason if early == reason else joined("; ", reason, early),
-        sent=None if private or turn is None else turn.message,
-        turn=check.turn + 1 if len(attempt.turns) > 1 else None,
-        soft=check.soft,
-        line=check.line,
-        before=None if private or baseline is None else _got_before(baseline, check, turn),
-        is_ban=is_ban,
-        is_exact=check.kind == "equals" and not is_ban,
-        of_tools=reads_tools(check),
-        opaque=private or of_arguments,
-    )
-
-
-def _seen(attempt: Attempt, check: CheckResult) -> tuple[Turn, ...]:
-    return attempt.turns if check.whole_conversation else attempt.turns[check.turn : check.turn + 1]
-
-
-def _got(attempt: Attempt, check: CheckResult) -> str:
-    got = "\n\n".join(each.reply for each in _seen(attempt, check)) if check.actual is None else check.actual
-    return got if got.strip() else "(empty)"
-
-
-def _got_before(baseline: Attempt, check: CheckResult, turn: Turn | None) -> str | None:
-    """Only an answer to the same message, which an eval that branches may have sent on another turn, or never."""
-    alike = [each for each in baseline.checks if (each.name, each.expected) == (check.name, check.expected)]
-    if turn and not check.whole_conversation:
-        alike = [each for each in alike if [seen.message for seen in _seen(baseline, each)] == [turn.message]]
-    twin = min(alike, key=lambda each: abs(each.turn - check.turn), default=None)
-    if twin and twin.actual is None and not any(turn.message for turn in baseline.turns):
-        return "(passed)" if twin.passed else None  # another tool's test, which has no conversation
-    return _got(baseline, twin) if twin else None
+    space = text.rfind(" ", start - _LEAD_IN, start)
+    if space >= 0:
+        start = space + 1
+    return "…" + text[start:]

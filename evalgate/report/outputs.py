@@ -6,14 +6,13 @@ from pathlib import Path
 
 from evalgate.base.errors import writing
 from evalgate.base.files import replace_file
-from evalgate.base.records import Manifest
-from evalgate.report.comment import render_comment
-from evalgate.report.html.page import render_html
+from evalgate.base.manifest import Manifest
+from evalgate.report.comment import default_template, render_comment
+from evalgate.report.html.page import compile_page_templates, render_html
 from evalgate.report.junit import render_junit
 from evalgate.report.report import Report
 from evalgate.report.results import render_results
-
-_TEMPLATES = Path(__file__).parent / "templates"
+from evalgate.report.template_cache import TEMPLATES
 
 
 def write_outputs(report: Report, folder: Path) -> None:
@@ -33,8 +32,16 @@ def _write(path: Path, pieces: Iterable[str]) -> None:
         replace_file(path, pieces)
 
 
+def compile_templates() -> None:
+    """Fills the cache. The image does so as it is built, since each run starts a new container."""
+    default_template()
+    compile_page_templates()
+
+
 def template_digests(manifest: Manifest) -> dict[str, str]:
-    sources = {path.relative_to(_TEMPLATES).as_posix(): path.read_bytes() for path in sorted(_TEMPLATES.rglob("*.*"))}
-    if manifest.comment_template is not None:
-        sources["report.template"] = manifest.comment_template.encode(errors="replace")
+    sources = {}
+    for path in sorted(TEMPLATES.rglob("*.*")):
+        sources[path.relative_to(TEMPLATES).as_posix()] = path.read_bytes()
+    if manifest.presentation.comment_template is not None:
+        sources["report.template"] = manifest.presentation.comment_template.encode(errors="replace")
     return {name: hashlib.sha256(source).hexdigest() for name, source in sources.items()}

@@ -1,23 +1,23 @@
 """All that an output may draw on."""
 
 import shlex
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
 
-from evalgate.base.records import Attempt, Manifest, Regraded, Selection, Verdict
-from evalgate.base.text import CODE_SPAN, joined, listed
+from evalgate.base.manifest import Manifest, Regraded, Selection
+from evalgate.base.records import EXIT_CODES, Attempt, TargetInfo, Verdict
+from evalgate.base.text import listed
 from evalgate.config.options import DEFAULT_CONFIG
 from evalgate.gate.decision import CaseResult, Decision, EvalResult
-from evalgate.gate.evidence import Evidence, Try
+from evalgate.gate.evidence import AttemptSummary, Evidence
 from evalgate.gate.metrics import on_targets
 from evalgate.report.causes import Cause, failure_causes, outage_causes
 from evalgate.report.edits import edits_in_brief
 from evalgate.report.misses import Miss, misses_in
 
 NOT_RUN = "the run ended before it got to this case"
-_MOST_TRIALS_READ = 10
+_MOST_OTHER_TRIALS_READ = 10
 HEADLINES: dict[Verdict, str] = {
     "passed": "passed",
     "failed": "failed",
@@ -34,134 +34,250 @@ class Report:
     read: Callable[[str], Attempt]  # a whole record, by its id, from disk
 
     @property
+    def exit_code(self) -> int:
+        return EXIT_CODES[self.decision.verdict]
+
+    @property
+    def has_several_targets(self) -> bool:
+        return len(self.manifest.plan.targets) > 1
+
+    @property
+    def has_trials(self) -> bool:
+        """False for a run that ended before its first trial."""
+        return any(case.planned for case in self.decision.cases)
+
+    @property
     def title(self) -> str:
         """Also the name of the commit status. Only the whole suite may bear the bare name."""
-        manifest = self.manifest
-        return title_of(manifest.name, manifest.selection, manifest.regraded, baseline=manifest.records_baseline)
+        plan = self.manifest.plan
+        return title_of(self.manifest.presentation.name, plan.selection, plan.regraded, baseline=plan.is_baseline_run)
 
     @property
     def headline(self) -> str:
-        targets = self.manifest.targets
-        uncalled = "no agent was called" if targets and not any(target.calls_agent for target in targets) else None
-        caveats = joined("; ", uncalled, edits_in_brief(self.decision.edits))
-        return f"{self.title} {HEADLINES[self.decision.verdict]}" + (f" ({caveats})" if caveats else "")
+        targets = self.manifest.plan.targets
+        caveats = []
+        if targets and not any(target.calls_agent for target in targets):
+            caveats.append("no agent was called")
+        if edits := edits_in_brief(self.decision.edits):
+            caveats.append(edits)
+        return with_remarks(f"{self.title} {HEADLINES[self.decision.verdict]}", caveats)
 
     @property
     def provenance(self) -> list[str]:
         """Where the answers came from, if not from an agent in this run."""
-        targets, mark = self.manifest.targets, self.manifest.regraded
-        recorded = [target.name for target in targets if not target.calls_agent]
+        plan = self.manifest.plan
         notes = []
-        if mark and mark.started_at:
-            run = f"the run of {mark.started_at[:16].replace('T', ' at ')} UTC"
-            commit = f", at commit `{mark.commit[:7]}`" if mark.commit else ""
-            source = f"answers that were stored in `{mark.folder}` by {run}{commit}"
+        if plan.regraded and plan.regraded.started_at:
+            run = f"the run of {day_and_time(plan.regraded.started_at)}"
+            if plan.regraded.commit:
+                run += f", at commit `{plan.regraded.commit[:7]}`"
+            source = f"answers that were stored in `{plan.regraded.folder}` by {run}"
             notes.append(f"This grades {source}. It says nothing of the agent as it is now.")
-        if 0 < len(recorded) < len(targets):
+        recorded = [target.name for target in plan.targets if not target.calls_agent]
+        if 0 < len(recorded) < len(plan.targets):
             notes.append(f"No agent was called for {listed(recorded)}: those answers are the dataset's.")
         return notes
 
     @property
     def notes(self) -> list[str]:
-        return [*self.provenance, *self.decision.notes, *self.manifest.notes]
+        return [*self.provenance, *self.decision.notes, *self.manifest.presentation.notes]
+
+    @property
+    def cases_named_in_reasons(self) -> set[str]:
+        """The ids of the cases that the verdict's reasons spell out."""
+        ids = set()
+        for violation in self.decision.violations:
+            for case_id, _ in violation.named:
+                ids.add(case_id)
+        return ids
 
     def label(self, case: CaseResult) -> str:
-        return f"{case.id} on {case.target}" if len(self.manifest.targets) > 1 else case.id
+        if self.has_several_targets:
+            return f"{case.id} on {case.target}"
+        return case.id
 
     def spread(self, cause: Cause) -> str:
         """Such as " (2 on `a`, 1 on `b`)"; empty where the example's label says it all."""
-        is_spread = any(case.target != cause.cases[0].target for case in cause.cases)
-        return on_targets(self.manifest, cause.cases) if is_spread else ""
-
-    def cases_named_in(self, sentences: Iterable[str]) -> set[str]:
-        quoted = {name for sentence in sentences for name in CODE_SPAN.findall(sentence)}
-        return {case.id for case in self.decision.cases if case.id in quoted} if quoted else set()
+        if all(case.target == cause.cases[0].target for case in cause.cases):
+            return ""
+        return on_targets(self.manifest.plan, cause.cases)
 
     @cached_property
     def failures(self) -> list[CaseResult]:
         """The cases that failed, the weightiest first."""
-        failed = (case for case in self.decision.cases if case.disposition == "behavior_failure")
-        return sorted(failed, key=lambda case: (not self.blocks(case), _weight(case)))
-
-    def blocks(self, case: CaseResult) -> bool:
-        return case.key in self.decision.blocking
+        failed = [case for case in self.decision.cases if case.failed]
+        return sorted(failed, key=lambda case: (*_weight(case), case.change == "unchanged", case.flaky))
 
     @cached_property
     def blocking(self) -> list[Cause]:
-        return self._causes([case for case in self.failures if self.blocks(case)])
+        """The failures that block, by cause."""
+        return self._causes([case for case in self.failures if case.blocks])
 
     @cached_property
     def tolerated(self) -> list[Cause]:
-        """The failures that do not block."""
-        return self._causes([case for case in self.failures if not self.blocks(case)])
+        """The failures that do not block, by cause."""
+        return self._causes([case for case in self.failures if case.excused])
 
     def _causes(self, cases: list[CaseResult]) -> list[Cause]:
-        def counting(case: CaseResult) -> list[Miss]:
-            return [miss for miss in self.misses(case) if self.manifest.gate.strict or not miss.soft]
+        causes = failure_causes(cases, self._misses_that_count)
+        return sorted(causes, key=lambda cause: _weight(cause.cases[0]))
 
-        return sorted(failure_causes(cases, counting), key=lambda cause: _weight(cause.cases[0])[:3])
+    def _misses_that_count(self, case: CaseResult) -> list[Miss]:
+        return [miss for miss in self.misses(case) if self.manifest.plan.gate.strict or not miss.soft]
 
     @cached_property
     def outages(self) -> list[Cause]:
+        """The cases that could not run, by cause. Those that the run never got to come last."""
         lost = [case for case in self.decision.cases if case.disposition == "infrastructure_failure"]
-        causes = outage_causes(lost, lambda case: (cause_of(case), self.detail(case)))
+        causes = outage_causes(lost, cause_of, self.detail)
         return sorted(causes, key=lambda cause: cause_of(cause.cases[0]) == NOT_RUN)
 
     def evals(self) -> list[EvalResult]:
-        """First those with a failure that counts, and then those with an outage."""
-        by_outage = sorted(self.decision.evals, key=lambda result: not result.counts.infrastructure_failure)
-        return sorted(by_outage, key=lambda result: result.counts.behavior_failure == result.excused)
+        """First those with a failure that needs attention, and then those with an outage."""
+        failing = {(case.eval.id, case.target) for case in self.failures if needs_attention(case)}
+
+        def rank(result: EvalResult) -> tuple[bool, bool]:
+            return (result.eval.id, result.target) not in failing, not result.counts.infrastructure_failure
+
+        return sorted(self.decision.evals, key=rank)
 
     def misses(self, case: CaseResult, *, compared: bool = False) -> list[Miss]:
         """The checks that failed in any trial, gates first; if `compared`, with what the baseline got."""
-        if case.representative_try is None:
+        attempts = _distinct_attempts(case)
+        if not attempts:
             return []
-        before = self.baseline_try(case) if compared else None
-        baseline = self.read(before.id) if before else None
-        alike = (entry for entry in case.planned if entry.disposition == case.disposition)
-        # Trials with the same scores failed the same checks, so one record of each kind is enough.
-        kinds = {entry.scores: entry for entry in alike if entry.scores != case.representative_try.scores}
-        found: list[Miss] = []
-        for entry in (case.representative_try, *islice(kinds.values(), _MOST_TRIALS_READ)):
-            misses = misses_in(self.read(entry.id), private=self.manifest.private, baseline=baseline)
-            seen = {miss.place for miss in found}
-            found += (miss for miss in misses if miss.place not in seen)
-        return sorted(found, key=lambda miss: miss.soft)
+        baseline = None
+        if compared and (before := self.baseline_attempt(case)):
+            baseline = self.read(before.id)
 
-    def baseline_try(self, case: CaseResult) -> Try | None:
-        """One that went as most of the baseline's trials did. An edited case was asked something else there."""
-        trials = self.evidence.trials(case.key, "baseline").values() if case.change != "new" else ()
-        passed = [entry for entry in trials if entry.disposition == "passed"]
-        failed = [entry for entry in trials if entry.disposition == "behavior_failure"]
-        return next(iter(max(passed, failed, key=len) or trials), None)
+        by_check: dict[str, Miss] = {}
+        for attempt in attempts:
+            for miss in misses_in(self.read(attempt.id), private=self.manifest.plan.private, baseline=baseline):
+                by_check.setdefault(miss.check_id, miss)
+        return sorted(by_check.values(), key=lambda miss: miss.soft)
+
+    def baseline_attempt(self, case: CaseResult) -> AttemptSummary | None:
+        """An attempt that went as most of the baseline's trials did."""
+        trials = list(self.evidence.trials(case.key, "baseline").values())
+        passed = [attempt for attempt in trials if attempt.disposition == "passed"]
+        failed = [attempt for attempt in trials if attempt.disposition == "behavior_failure"]
+        if len(failed) > len(passed):
+            return failed[0]
+        if passed:
+            return passed[0]
+        if trials:
+            return trials[0]
+        return None
 
     def detail(self, case: CaseResult) -> str | None:
         """What the other side said, for a case that could not run."""
-        fault = case.representative_try and self.read(case.representative_try.id).fault
+        attempt = case.representative_attempt
+        if attempt is None:
+            return None
+        fault = self.read(attempt.id).fault
         return fault.detail if fault else None
 
+    def skip_reason(self, case: CaseResult) -> str:
+        attempt = case.representative_attempt
+        if attempt is None:
+            return ""
+        return self.read(attempt.id).skip_reason or ""
+
     def rerun_command(self, case: CaseResult) -> str:
-        manifest = self.manifest
+        plan = self.manifest.plan
+        config = self.manifest.presentation.config
         words = ["evalgate", "run"]
-        if manifest.config != str(DEFAULT_CONFIG):
-            words += ["--config", manifest.config]
-        for target in manifest.targets:
-            if value := target.url or (target.location if target.protocol == "foundry" and not target.model else None):
-                flag = "--url" if target.url else "--agent"
-                words += [flag, value if target.name == "default" else f"{target.name}={value}"]
-        words += [f"--filter={case.id}"] if case.id.startswith("-") else ["--filter", case.id]
-        return shlex.join([*words, "--strict"] if manifest.gate.strict else words)
+        if config != str(DEFAULT_CONFIG):
+            words += ["--config", config]
+        for target in plan.targets:
+            words += _flag_that_reaches(target)
+        if case.id.startswith("-"):  # or it would be read as a flag
+            words.append(f"--filter={case.id}")
+        else:
+            words += ["--filter", case.id]
+        if plan.gate.strict:
+            words.append("--strict")
+        return shlex.join(words)
 
 
-def _weight(case: CaseResult) -> tuple[bool, ...]:
-    return case.excused, case.change != "regressed", not case.eval.critical, case.change == "unchanged", case.flaky
+def needs_attention(case: CaseResult) -> bool:
+    """Whether it is a failure that blocks, or that only `min_pass_rate` allows.
+
+    Outputs explain these in full. The other failures were foreseen, by a baseline, a recording or `known_failure`.
+    """
+    return case.blocks or (case.failed and not case.waived)
 
 
-def title_of(name: str | None, selection: Selection, regraded: Regraded | None, *, baseline: bool) -> str:
-    qualifier = joined("; ", "regraded" if regraded else "", "baseline" if baseline else selection.label)
-    return "evalgate" + (f"/{name}" if name else "") + (f" ({qualifier})" if qualifier else "")
+def missed_a_soft_check(case: CaseResult) -> bool:
+    """Whether it passed in spite of a soft check that failed."""
+    return case.disposition == "passed" and any(attempt.soft_misses for attempt in case.planned)
 
 
 def cause_of(case: CaseResult) -> str:
-    shown = case.representative_try
-    return shown.fault.message if shown and shown.fault else case.cause or NOT_RUN
+    """Why the case could not run, in our own words."""
+    attempt = case.representative_attempt
+    if attempt and attempt.fault:
+        return attempt.fault.message
+    return case.cause or NOT_RUN
+
+
+def title_of(name: str | None, selection: Selection, regraded: Regraded | None, *, baseline: bool) -> str:
+    title = "evalgate"
+    if name:
+        title += f"/{name}"
+    qualifiers = []
+    if regraded:
+        qualifiers.append("regraded")
+    if baseline:
+        qualifiers.append("baseline")
+    elif selection.label:
+        qualifiers.append(selection.label)
+    return with_remarks(title, qualifiers)
+
+
+def with_remarks(text: str, remarks: list[str]) -> str:
+    """Such as "evalgate (regraded; tag smoke)"."""
+    if not remarks:
+        return text
+    return f"{text} ({'; '.join(remarks)})"
+
+
+def day_and_time(stored: str) -> str:
+    """Such as "2026-01-05 at 09:30 UTC"."""
+    return f"{stored[:16].replace('T', ' at ')} UTC"
+
+
+def _weight(case: CaseResult) -> tuple[bool, ...]:
+    """A key that sorts the weightiest failure first."""
+    return not case.blocks, not needs_attention(case), case.change != "regressed", not case.eval.critical
+
+
+def _distinct_attempts(case: CaseResult) -> list[AttemptSummary]:
+    """The representative attempt, and others that ended as it did but with other scores.
+
+    Trials with the same scores failed the same checks, so one record of each kind is enough to read.
+    """
+    representative = case.representative_attempt
+    if representative is None:
+        return []
+    by_scores = {}
+    for attempt in case.planned:
+        if attempt.disposition == case.disposition and attempt.scores != representative.scores:
+            by_scores[attempt.scores] = attempt
+    others = list(by_scores.values())
+    return [representative, *others[:_MOST_OTHER_TRIALS_READ]]
+
+
+def _flag_that_reaches(target: TargetInfo) -> list[str]:
+    """The flag and its value; empty for a target that has no address."""
+    if target.url:
+        flag = "--url"
+        address = target.url
+    elif target.protocol == "foundry" and target.location and not target.model:
+        flag = "--agent"
+        address = target.location
+    else:
+        return []
+    if target.name == "default":
+        return [flag, address]
+    return [flag, f"{target.name}={address}"]

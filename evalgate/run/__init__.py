@@ -1,1 +1,1 @@
-"""Carries out a suite's plan, and stores each try as it ends."""
+"""The steps that `pipeline.py` takes, and the one place where each seam gets its implementations."""

@@ -2,6 +2,8 @@ name: Evals
 
 on:
   pull_request: # no `paths:` filter, which would leave a required status waiting for ever
+  push:
+    branches: [main] # the base branch, whose runs record the baseline
   workflow_dispatch:
     inputs:
       pr-number:
@@ -18,6 +20,7 @@ jobs:
   evals:
     runs-on: ubuntu-latest
     permissions:
+      actions: read # to fetch the stored baseline
       contents: read
       pull-requests: write # for the comment
       statuses: write # for the `evalgate` status
@@ -26,17 +29,15 @@ jobs:
         with:
           ref: ${{ inputs.pr-number && format('refs/pull/{0}/head', inputs.pr-number) || '' }}
           persist-credentials: false
+          submodules: recursive
       - uses: actions/setup-python@v7
         with:
           python-version: "3.13"
-      - name: Install the agent's packages
-        run: |
-          if [ -f requirements.txt ]; then pip install -r requirements.txt
-          elif [ -f pyproject.toml ]; then pip install -e .
-          fi
+      # Install the agent's packages here, and give the config the same command as `install`.
       - uses: org/evalgate/host@v1
         with:
           pr-number: ${{ inputs.pr-number }}
-          baseline-ref: base # the base branch's own code is the baseline
+          baseline-ref: base # the base branch's own code and packages are the baseline
+          baseline: auto # with its stored record beside them
         # env:
         #   OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}

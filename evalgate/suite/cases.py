@@ -1,22 +1,22 @@
 """Turns one eval, and its dataset's rows, into cases."""
 
 import hashlib
-from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from evalgate.base.errors import UsageError
+from evalgate.base.errors import Problem, UsageError
 from evalgate.base.json_values import as_text, digest_of, is_blank
+from evalgate.base.text import UniqueNames
 from evalgate.checks.assertion import Assertion
 from evalgate.checks.check import Check
-from evalgate.checks.grading import prepare
+from evalgate.checks.evaluation import prepare
 from evalgate.config.columns import WHOLE_ROW, Columns, column_key, row_digest
 from evalgate.config.yaml_source import Document, Location
 from evalgate.datasets.rows import Dataset, Row, listed_rows
-from evalgate.suite.patterns import CheckPattern, Mistake, TurnPattern, definition_of
+from evalgate.suite.patterns import CheckPattern, Mistake, TurnPattern, covers_every_turn, definition_of
 from evalgate.suite.rows import RowPattern
 from evalgate.suite.schema import EvalConfig
 from evalgate.suite.types import Case, FunctionLoader, Step
@@ -39,170 +39,227 @@ class Rows:
     @cached_property
     def digest(self) -> str:
         parts = [*self.pattern.definition, *self.functions]
-        return digest_of(parts) if parts else ""
+        if not parts:
+            return ""
+        return digest_of(parts)
 
     def fill(self, row: Columns, location: Location) -> dict[str, Any]:
         try:
             return self.pattern.fill(row)
         except ValueError as error:
-            raise Mistake(location, error) from None
+            raise Mistake.from_error(location, error) from None
 
 
-def _content(row: Columns, columns: set[str], traits: set[str]) -> str:
-    """A column that only tags or describes a row is no part of it, even where all the others are."""
-    if WHOLE_ROW not in columns or not traits:
+def _content_digest(row: Columns, columns: set[str], trait_columns: set[str]) -> str:
+    """The digest of these columns. One that only tags or describes a row is left out, even of the whole row."""
+    if WHOLE_ROW not in columns or not trait_columns:
         return row_digest(row, columns)
-    aside = set(map(column_key, traits)) - set(map(column_key, columns))
-    return row_digest(row, [name for name in row if column_key(name) not in aside])
+    left_out = set(map(column_key, trait_columns)) - set(map(column_key, columns))
+    return row_digest(row, [name for name in row if column_key(name) not in left_out])
 
 
 class CaseNames:
-    """Inserting a row, or editing a note, renames no case."""
+    """Names a case by its row's `id` or content, so that inserting a row or editing a note renames no case."""
 
     def __init__(self, eval_id: str, location: Location, *, by_number: bool = False) -> None:
         self._by_number = by_number
         self._eval_id = eval_id
         self._location = location
-        self._copies: Counter[str] = Counter()
-        self._own_ids: dict[str, tuple[int, str]] = {}
+        self._copies: dict[str, int] = {}
+        self._first_rows: dict[str, tuple[int, str]] = {}  # by id, the number and content of the first row with it
 
     def name(self, row: Columns, number: int, content: str) -> str:
         """Identical rows all run, but two different ones cannot claim one id."""
         if self._by_number:
             return f"{self._eval_id}/row {number}"
-        row_id = content[:10]
-        if not is_blank(own := row.get("id")):
-            row_id = " ".join(as_text(own).split())
-            first, first_content = self._own_ids.setdefault(row_id, (number, content))
+        id_cell = row.get("id")
+        if is_blank(id_cell):
+            row_id = content[:10]
+        else:
+            row_id = " ".join(as_text(id_cell).split())
+            first_number, first_content = self._first_rows.setdefault(row_id, (number, content))
             if first_content != content:
-                raise Mistake(self._location, f"the id `{row_id}` is also that of row {first}. Give each row its own")
-        self._copies[row_id] = copy = self._copies.get(row_id, 0) + 1
-        return f"{self._eval_id}/{row_id}{f'~{copy}' if copy > 1 else ''}"
+                cause = f"the id `{row_id}` is also that of row {first_number}"
+                raise Mistake(self._location, cause, "Give each row its own")
+        copy = self._copies.get(row_id, 0) + 1
+        self._copies[row_id] = copy
+        if copy > 1:
+            return f"{self._eval_id}/{row_id}~{copy}"
+        return f"{self._eval_id}/{row_id}"
 
 
 class CaseBuilder:
-    """For an eval in YAML."""
+    """Builds the cases of an eval in YAML. It gathers mistakes in `problems`, so that all are reported at once."""
 
     def __init__(self, config: EvalConfig, document: Document, location: Location, functions: FunctionLoader) -> None:
-        self._functions = functions
+        self.problems: list[Problem] = []
         self._id = config.id
         self._document = document
         self._location = location
-        self.problems: list[str] = []
-        self._turns: list[TurnPattern] = []
-        goal = (
-            [Assertion.model_validate({"goal": config.simulate.goal, "scope": "conversation"})]
-            if config.simulate
-            else []
-        )
-        closing = self._checks([*config.assertions, *goal], location)
-        for index, turn in enumerate(config.turns):
-            at = (*location, "turns", index)
-            checks = self._checks(turn.assertions, at) + (closing if index == len(config.turns) - 1 else [])
-            with self._noting():
-                self._turns.append(TurnPattern(turn.send, config.tool_results | turn.tool_results, checks, at))
-        if not config.turns:
-            with self._noting():
-                self._turns.append(TurnPattern(config.send, config.tool_results, closing, location))
+        self._functions = functions
+        self._check_ids = UniqueNames()
+        self._turns = self._compile_turns(config)
         self._digest = digest_of([turn.definition for turn in self._turns])
-        self._checked_columns = {name for turn in self._turns for check in turn.checks for name in check.columns}
+        self._checked_columns: set[str] = set()
+        for check in self._check_patterns():
+            self._checked_columns |= check.columns
 
-    def _checks(self, specs: Sequence[Assertion], at: Location) -> list[CheckPattern]:
+    def _compile_turns(self, config: EvalConfig) -> list[TurnPattern]:
+        closing = list(config.assertions)  # these are checked on the last turn
+        if config.simulate:
+            closing.append(Assertion.model_validate({"goal": config.simulate.goal, "scope": "conversation"}))
+
+        turns = []
+        for index, turn in enumerate(config.turns):
+            location = (*self._location, "turns", index)
+            checks = self._compile_checks(turn.assertions, location)
+            if index == len(config.turns) - 1:
+                checks += self._compile_checks(closing, self._location, of_whole_eval=True)
+            with self._gathering_problems():
+                turns.append(TurnPattern(turn.send, config.tool_results | turn.tool_results, checks, location))
+        if not config.turns:
+            checks = self._compile_checks(closing, self._location, of_whole_eval=True)
+            with self._gathering_problems():
+                turns.append(TurnPattern(config.send, config.tool_results, checks, self._location))
+        return turns
+
+    def _compile_checks(
+        self, specs: Sequence[Assertion], at: Location, *, of_whole_eval: bool = False
+    ) -> list[CheckPattern]:
         patterns = []
         for index, spec in enumerate(specs):
-            with self._noting():
-                patterns.append(CheckPattern(spec, self._document, (*at, "assert", index), self._functions))
+            with self._gathering_problems():
+                check_id = self._check_ids.take(spec.score_name)
+                location = (*at, "assert", index)
+                pattern = CheckPattern(
+                    spec, check_id, self._document, location, self._functions, of_whole_eval=of_whole_eval
+                )
+                patterns.append(pattern)
         return patterns
 
+    def _check_patterns(self) -> Iterator[CheckPattern]:
+        for turn in self._turns:
+            yield from turn.checks
+
     @contextmanager
-    def _noting(self) -> Iterator[None]:
+    def _gathering_problems(self) -> Iterator[None]:
         try:
             yield
         except Mistake as mistake:
-            self.problems.append(f"{self._document.where(mistake.location)}: {mistake.message}")
+            self.problems.append(mistake.at(self._document.where(mistake.location)))
         except UsageError as error:
             self.problems += error.problems
 
     def columns(self) -> set[str]:
-        """Those that the eval names, and those that its checks read without being told to."""
-        return self._checked_columns.union(*(turn.columns for turn in self._turns))
+        """The columns that the eval names, and those that its checks read without being told to."""
+        columns = set(self._checked_columns)
+        for turn in self._turns:
+            columns |= turn.columns
+        return columns
 
-    def doubts(self) -> Iterator[str]:
-        """Known once the cases are built."""
-        for check in (check for turn in self._turns for check in turn.checks):
-            yield from (f"{self._document.where(check.location)}: `{check.spec.kind}`: {it}." for it in check.doubts)
+    def warnings(self) -> Iterator[str]:
+        """The warnings about the checks' values, which are known once the cases are built."""
+        for check in self._check_patterns():
+            for warning in check.warnings:
+                yield f"{self._document.where(check.location)}: `{check.spec.kind}`: {warning}."
 
-    def build(self, dataset: Dataset | None, target_columns: Collection[str], rows: Rows) -> tuple[Case, ...]:
+    def build(self, target_columns: Collection[str], dataset: Dataset | None, rows: Rows) -> tuple[Case, ...]:
         """Raises UsageError with all that is wrong, in the eval and in its rows."""
-        cases: list[Case] = []
-        if not self.problems:
-            with self._noting():
-                columns = self.columns().union(target_columns, rows.pattern.sent_columns)
-                cases += (
-                    self._row_cases(dataset, columns, rows) if dataset else [self._case(self._id, Row({}, 0), "", rows)]
-                )
         if self.problems:
-            raise UsageError(*self.problems)
+            raise UsageError.of(self.problems)
+        cases = []
+        with self._gathering_problems():
+            if dataset:
+                columns = self.columns().union(target_columns, rows.pattern.sent_columns)
+                cases = self._row_cases(dataset, columns, rows)
+            else:
+                cases = [self._case(self._id, Row({}, 0), Columns({}), "", rows)]
+        if self.problems:
+            raise UsageError.of(self.problems)
         return tuple(cases)
 
-    def _row_cases(self, dataset: Dataset, columns: set[str], rows: Rows) -> Iterator[Case]:
+    def _row_cases(self, dataset: Dataset, columns: set[str], rows: Rows) -> list[Case]:
         names = CaseNames(self._id, (*self._location, "dataset"), by_number=rows.by_number)
-        traits = rows.pattern.trait_columns(with_description=True)
-        rows_by_mistake: dict[tuple[Location, str], list[int]] = {}
+        trait_columns = rows.pattern.trait_columns(with_description=True)
+        cases = []
+        rows_by_mistake: dict[tuple[Location, Problem], list[int]] = {}
         for row in dataset.rows:
             values = Columns(row.values)
             try:
-                content = _content(values, columns.union(self._turns[0].implied_columns(values)), traits)
-                yield self._case(names.name(values, row.number, content), row, content, rows)
+                content = _content_digest(values, self._turns[0].with_input_column(columns, values), trait_columns)
+                cases.append(self._case(names.name(values, row.number, content), row, values, content, rows))
             except Mistake as mistake:
-                rows_by_mistake.setdefault((mistake.location, mistake.message), []).append(row.number)
+                rows_by_mistake.setdefault((mistake.location, mistake.problem), []).append(row.number)
                 if mistake.costly or len(rows_by_mistake) >= MOST_ROW_PROBLEMS:
                     break
-        for (location, message), numbers in rows_by_mistake.items():
-            place = f"{dataset.lineage.source}, {listed_rows(numbers)}"
-            self.problems.append(f"{self._document.where(location)}: {place}: {message}")
+        for (location, problem), numbers in rows_by_mistake.items():
+            where = f"{self._document.where(location)}: {dataset.lineage.source}, {listed_rows(numbers)}"
+            self.problems.append(replace(problem, where=where))
+        return cases
 
-    def _case(self, case_id: str, row: Row, content: str, rows: Rows) -> Case:
-        values = Columns(row.values)
+    def _case(self, case_id: str, row: Row, values: Columns, content: str, rows: Rows) -> Case:
         steps: list[Step] = []
         system = None
         for turn in self._turns:
-            own_system, own_steps = turn.fill(values, from_dataset=bool(row.number))
-            system = system or own_system
-            steps += own_steps
+            turn_system, turn_steps = turn.fill(values, from_dataset=bool(row.number))
+            system = system or turn_system
+            steps += turn_steps
         if row.assertions:
+            row_checks = self._row_checks(row.assertions, steps)
             last = steps.pop()
-            steps.append(Step(last.message, (*last.checks, *map(self._own_check, row.assertions)), last.tool_results))
+            steps.append(Step(last.message, (*last.checks, *row_checks), last.tool_results))
             content += digest_of([definition_of(spec) for spec in row.assertions])
         if not any(step.checks for step in steps):
-            raise Mistake(self._location, f"eval `{self._id}` has no check, so it cannot fail. Add one under `assert`")
-        digest, own = case_digest(self._digest + rows.digest, content), rows.fill(values, self._location)
+            cause = f"eval `{self._id}` has no check, so it cannot fail"
+            raise Mistake(self._location, cause, "Add one under `assert`")
+        digest = case_digest(self._digest + rows.digest, content)
+        fields = rows.fill(values, self._location)
         return Case(
-            case_id, digest, tuple(steps), row=values, system=system, checked_columns=self._checked_columns, **own
+            case_id, digest, tuple(steps), row=values, system=system, checked_columns=self._checked_columns, **fields
         )
 
-    def _own_check(self, spec: Assertion) -> Check:
-        try:
-            return Check(spec, prepare(spec, getattr(spec, spec.kind)), line=self._document.line(self._location))
-        except ValueError as error:
-            raise Mistake((*self._location, "dataset"), error) from None
+    def _row_checks(self, specs: Sequence[Assertion], steps: Sequence[Step]) -> list[Check]:
+        """The checks for a row's own assertions. Their ids follow those of the eval's checks."""
+        ids = UniqueNames()
+        for step in steps:
+            for check in step.checks:
+                ids.take(check.spec.score_name)
+        line = self._document.line(self._location)
+        checks = []
+        for spec in specs:
+            try:
+                expected = prepare(spec, getattr(spec, spec.kind))
+            except ValueError as error:
+                raise Mistake.from_error((*self._location, "dataset"), error) from None
+            check_id = ids.take(spec.score_name)
+            checks.append(Check(spec, expected, line=line, id=check_id, on_every_turn=covers_every_turn(spec)))
+        return checks
 
 
 def script_cases(eval_id: str, code_digest: str, dataset: Dataset | None, rows: Rows) -> tuple[Case, ...]:
-    """For an eval in Python, which may read any column, also one that its description shows."""
-    names, traits = CaseNames(eval_id, (), by_number=rows.by_number), rows.pattern.trait_columns(with_description=False)
+    """The cases of an eval in Python. Its code may read any column, also one that its description shows."""
+
+    def case(case_id: str, values: Columns, content: str) -> Case:
+        return Case(case_id, case_digest(code_digest + rows.digest, content), row=values, **rows.fill(values, ()))
+
+    if dataset is None:
+        try:
+            return (case(eval_id, Columns({}), ""),)
+        except Mistake as mistake:
+            raise UsageError.of([mistake.at(f"eval `{eval_id}`")]) from None
+
+    names = CaseNames(eval_id, (), by_number=rows.by_number)
+    trait_columns = rows.pattern.trait_columns(with_description=False)
     cases = []
-    for row in dataset.rows if dataset else [Row({}, 0)]:
+    for row in dataset.rows:
         values = Columns(row.values)
-        content = _content(values, {WHOLE_ROW}, traits) if dataset else ""
+        content = _content_digest(values, {WHOLE_ROW}, trait_columns)
         try:
             if row.assertions:
-                raise Mistake((), "an eval in Python does not run a row's own assertions. Use this file in a YAML eval")
-            name = names.name(values, row.number, content) if dataset else eval_id
-            cases.append(
-                Case(name, case_digest(code_digest + rows.digest, content), row=values, **rows.fill(values, ()))
-            )
+                raise Mistake(
+                    (), "an eval in Python does not run a row's own assertions", "Use this file in a YAML eval"
+                )
+            cases.append(case(names.name(values, row.number, content), values, content))
         except Mistake as mistake:
-            where = f"{dataset.lineage.source}, row {row.number}" if dataset else f"eval `{eval_id}`"
-            raise UsageError(f"{where}: {mistake.message}") from None
+            raise UsageError.of([mistake.at(f"{dataset.lineage.source}, row {row.number}")]) from None
     return tuple(cases)

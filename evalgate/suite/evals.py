@@ -3,28 +3,30 @@
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
-from evalgate.base.errors import Inconclusive, TryFailed, UsageError
+from evalgate.base.errors import AttemptFailed, Inconclusive, Problem, UsageError
 from evalgate.base.records import Fault
 from evalgate.config.columns import Columns
-from evalgate.config.settings import Settings
+from evalgate.config.options import Options
+from evalgate.config.runtime import Machine
 from evalgate.config.templates import is_template
 from evalgate.config.yaml_source import Document
 from evalgate.datasets.read import read_dataset
 from evalgate.datasets.rows import Dataset
 from evalgate.suite.cases import CaseBuilder, Rows
-from evalgate.suite.harnessed import harness_of, unplanned
+from evalgate.suite.external import external_suite_of, undiscovered
 from evalgate.suite.labels import LABEL, labelled
 from evalgate.suite.rows import RowPattern
 from evalgate.suite.schema import Config, EvalConfig, EvalSettings, FolderConfig
-from evalgate.suite.types import Case, Eval, FunctionLoader
+from evalgate.suite.types import Case, Eval, ExternalSuite, FunctionLoader, TeamFunction
 from evalgate.targets.protocols.recorded import REPLY_COLUMNS
 from evalgate.targets.target import Target
 
 # Gives the evals that are kept outside the config file.
 EvalSource = Callable[["EvalLoader"], Iterable[Eval]]
-Build = Callable[[Dataset | None, Rows], tuple[Case, ...]]
+BuildCases = Callable[[Dataset | None, Rows], tuple[Case, ...]]
 
 
 @dataclass
@@ -32,23 +34,24 @@ class EvalLoader:
     document: Document
     config: Config
     targets: Mapping[str, Target]
-    settings: Settings
+    options: Options
+    machine: Machine
     offline: bool
     functions: FunctionLoader
-    problems: list[str] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
     def load(self, configs: Mapping[int, EvalConfig], sources: Iterable[EvalSource]) -> tuple[Eval, ...]:
         evals = []
         for index, config in configs.items():
-            with self.noting():
+            with self.gathering_problems():
                 evals.append(self._from_yaml(config, index))
         for source in sources:
             evals += source(self)
         return tuple(evals)
 
     @contextmanager
-    def noting(self) -> Iterator[None]:
+    def gathering_problems(self) -> Iterator[None]:
         try:
             yield
         except UsageError as error:
@@ -57,99 +60,128 @@ class EvalLoader:
     def _from_yaml(self, config: EvalConfig, index: int) -> Eval:
         location = ("evals", index)
         eval_ = self.new_eval(config.id, self.document.path, self.document.line(location), config, FolderConfig())
-        if harness := harness_of(config, eval_.file.parent, eval_.where):
-            if any(map(is_template, (*config.tags, config.critical, config.skip))):
-                raise UsageError(f"{eval_.where}: another tool's suite has no rows for a template to read. Remove it.")
-            # What such a tool calls an error may be a wrong answer, which a retry would erase.
-            asked = config.retries is not None or "retries" in self.config.model_fields_set
-            return unplanned(eval_ if asked else replace(eval_, retries=0), harness, config.skip)
+        if external := external_suite_of(config, eval_.file.parent, eval_.where):
+            return self._as_external(eval_, config, external)
+
         builder = CaseBuilder(config, self.document, location, self.functions)
-        targets = [self.targets[name] for name in eval_.targets if name in self.targets]
-        columns = {column for target in targets for column in target.row_columns}
         self.problems += builder.problems
-        with self.withholding(eval_, config):
+        build = partial(builder.build, self._target_columns(eval_))
+        with self.hiding_private_mistakes(eval_, config):
             eval_, dataset = self.with_dataset(eval_, config, builder.columns())
             if eval_.load_fault:
                 return eval_
-            skip = None if is_template(config.skip) else config.skip
-            eval_ = self.with_cases(
-                eval_, config, dataset, lambda own, rows: builder.build(own, columns, rows), builder.columns()
-            )
-        self.notes += builder.doubts()
-        return replace(eval_, skip=skip)
+            eval_ = self.with_cases(eval_, config, dataset, build, builder.columns())
+        self.notes += builder.warnings()
+        if is_template(config.skip):  # then each row decides
+            return eval_
+        return replace(eval_, skip=config.skip)
+
+    def _as_external(self, eval_: Eval, config: EvalConfig, external: ExternalSuite) -> Eval:
+        if any(map(is_template, (*config.tags, config.critical, config.skip, config.known_failure))):
+            raise UsageError("another tool's suite has no rows for a template to read", "Remove it", where=eval_.where)
+        # What such a tool calls an error may be a wrong answer, which a retry would erase.
+        if config.retries is None and "retries" not in self.config.model_fields_set:
+            eval_ = replace(eval_, retries=0)
+        return undiscovered(eval_, external, config.skip)
+
+    def _target_columns(self, eval_: Eval) -> set[str]:
+        """The columns that the eval's targets read from a row."""
+        columns: set[str] = set()
+        for name in eval_.targets:
+            if name in self.targets:
+                columns.update(self.targets[name].row_columns)
+        return columns
 
     def with_cases(
-        self, eval_: Eval, own: EvalSettings, dataset: Dataset | None, build: Build, columns: Collection[str] = ()
+        self,
+        eval_: Eval,
+        settings: EvalSettings,
+        dataset: Dataset | None,
+        build: BuildCases,
+        columns: Collection[str] = (),
     ) -> Eval:
-        """With its labelled cases, its setup and its teardown too."""
-        folder, skip, simulate = eval_.file.parent, getattr(own, "skip", None), getattr(own, "simulate", None)
+        """The eval with its cases, its labelled cases, its setup and its teardown."""
+        folder = eval_.file.parent
         try:
-            setup, teardown = (self.functions(each, folder) if each else None for each in (own.setup, own.teardown))
-            pattern = RowPattern(own, dataset, skip, simulate)
+            setup = self._load_function(settings.setup, folder)
+            teardown = self._load_function(settings.teardown, folder)
+            if isinstance(settings, EvalConfig):
+                pattern = RowPattern(settings, dataset, settings.skip, settings.simulate)
+            else:
+                pattern = RowPattern(settings, dataset)
         except ValueError as error:
-            raise UsageError(f"{eval_.where}: {str(error).rstrip('.')}.") from None
-        rows = Rows(pattern, [each.digest for each in (setup, teardown) if each])
+            raise UsageError(str(error), where=eval_.where) from None
+        rows = Rows(pattern, [function.digest for function in (setup, teardown) if function])
         description = None if pattern.describes_rows else eval_.description
         eval_ = replace(eval_, cases=build(dataset, rows), description=description, setup=setup, teardown=teardown)
-        eval_ = replace(eval_, imports_digest="".join(each.imports_digest for each in eval_.functions))
-        if own.labels is None:
+        eval_ = replace(eval_, imports_digest="".join(function.imports_digest for function in eval_.functions))
+
+        if settings.labels is None:
             return eval_
-        if own.labels.path is None:
-            raise UsageError(f"{eval_.where}: `labels` takes a file, not a table. Export it.")
-        labels = read_dataset(own.labels, folder, [*columns, LABEL, *REPLY_COLUMNS])
-        return replace(
-            eval_, labelled=labelled(labels, lambda given: build(given, replace(rows, by_number=True)), self.notes)
-        )
+        if settings.labels.path is None:
+            raise UsageError("`labels` takes a file, not a table", "Export it", where=eval_.where)
+        labels = read_dataset(settings.labels, folder, [*columns, LABEL, *REPLY_COLUMNS])
+        numbered_rows = replace(rows, by_number=True)
+        return replace(eval_, labelled=labelled(labels, lambda marked: build(marked, numbered_rows), self.notes))
+
+    def _load_function(self, reference: str | None, folder: Path) -> TeamFunction | None:
+        if not reference:
+            return None
+        return self.functions(reference, folder)
 
     @contextmanager
-    def withholding(self, eval_: Eval, own: EvalSettings) -> Iterator[None]:
+    def hiding_private_mistakes(self, eval_: Eval, settings: EvalSettings) -> Iterator[None]:
         """A mistake in a dataset is told by quoting it, which a private run may not do."""
         try:
             yield
         except UsageError:
-            if self.offline or not ((own.dataset or own.labels) and self.config.report.private):
+            has_rows = settings.dataset or settings.labels
+            if self.offline or not has_rows or not self.config.report.private:
                 raise
-            problem = f"eval `{eval_.id}` cannot use its dataset, and `report.private` keeps the cause out of this run"
-            raise UsageError(f"{eval_.where}: {problem}. `evalgate validate` shows it.") from None
+            cause = f"eval `{eval_.id}` cannot use its dataset, and `report.private` keeps the cause out of this run"
+            raise UsageError(cause, "`evalgate validate` shows it", where=eval_.where) from None
 
     def with_dataset(
-        self, eval_: Eval, own: EvalSettings, columns: Collection[str] = ()
+        self, eval_: Eval, settings: EvalSettings, columns: Collection[str] = ()
     ) -> tuple[Eval, Dataset | None]:
-        if own.dataset is None:
+        """The eval with its dataset's lineage, and that dataset. A table that cannot be read gives a `load_fault`."""
+        if settings.dataset is None:
             return eval_, None
-        if own.dataset.table is None:
-            dataset = read_dataset(own.dataset, eval_.file.parent, columns)
+        if settings.dataset.table is None:
+            dataset = read_dataset(settings.dataset, eval_.file.parent, columns)
+        elif self.offline:
+            self.notes.append(f"{eval_.where}: table `{settings.dataset.table}` is read only by `evalgate run`.")
+            return unloadable(eval_, AttemptFailed("eval_error", "not read", source="eval").fault), None
         else:
             from evalgate.datasets.unity import read_table
 
             try:
-                if self.offline:
-                    self.notes.append(f"{eval_.where}: table `{own.dataset.table}` is read only by `evalgate run`.")
-                    raise Inconclusive("not read")
-                dataset = read_table(own.dataset, self.settings)
+                dataset = read_table(settings.dataset, self.machine, self.options.deadline)
             except Inconclusive as error:
-                return unloadable(eval_, TryFailed("eval_error", str(error), source="eval").fault), None
+                return unloadable(eval_, AttemptFailed("eval_error", str(error), source="eval").fault), None
         self.notes += dataset.warnings
         return replace(eval_, dataset=dataset.lineage), dataset
 
-    def new_eval(self, eval_id: str, file: Path, line: int, own: EvalSettings, folder: FolderConfig) -> Eval:
+    def new_eval(self, eval_id: str, file: Path, line: int, settings: EvalSettings, folder: FolderConfig) -> Eval:
         """An eval's own setting outranks a flag, which outranks the folder's config and then the suite's."""
-        options, config = self.settings.options, self.config
+        options = self.options
+        config = self.config
+        retries = config.retries if settings.retries is None else settings.retries
         return Eval(
             id=eval_id,
             file=file,
             line=line,
             cases=(),
-            description=own.description,
-            tags=tuple(tag for tag in own.tags if not is_template(tag)),
-            critical=own.critical is True,
-            min_passes=own.min_passes,
-            known_failure=own.known_failure,
-            targets=tuple(dict.fromkeys(own.target or folder.target or self.targets)),
-            timeout=own.timeout or options.timeout or folder.timeout or config.timeout,
+            description=settings.description,
+            tags=tuple(tag for tag in settings.tags if not is_template(tag)),
+            critical=settings.critical is True,
+            min_passes=settings.min_passes,
+            known_failure=None if is_template(settings.known_failure) else settings.known_failure,
+            targets=tuple(dict.fromkeys(settings.target or folder.target or self.targets)),
+            timeout=settings.timeout or options.timeout or folder.timeout or config.timeout,
             concurrency=options.concurrency or folder.concurrency or config.concurrency,
-            retries=config.retries if own.retries is None else own.retries,
-            repeats=own.repeats or config.repeats,
+            retries=retries,
+            repeats=settings.repeats or config.repeats,
         )
 
 

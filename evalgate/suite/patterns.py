@@ -4,13 +4,15 @@ import ast
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
+from dataclasses import replace
+from typing import Any, Self
 
+from evalgate.base.errors import Problem
 from evalgate.base.json_values import as_text, is_blank, parse_json
 from evalgate.base.text import listed
 from evalgate.checks.assertion import Assertion
-from evalgate.checks.check import Check
-from evalgate.checks.grading import prepare
+from evalgate.checks.check import Check, as_list
+from evalgate.checks.evaluation import prepare
 from evalgate.config.columns import Columns
 from evalgate.config.file_model import typed
 from evalgate.config.templates import SlowTemplate, Template
@@ -23,77 +25,132 @@ _SEPARATED = re.compile(r"[;|\n]|,(?![0-9]{3})")
 
 
 class Mistake(Exception):
-    def __init__(self, location: Location, cause: str | ValueError, prefix: str = "") -> None:
+    """A problem at a location in the config. Whoever catches it knows the file, and the row if there is one."""
+
+    def __init__(self, location: Location, cause: str, advice: str | None = None) -> None:
         self.location = location
-        self.message = f"{prefix}{cause}" + ("" if str(cause).endswith((".", "?")) else ".")
-        self.costly = isinstance(cause, SlowTemplate)  # too slow to find again on every row
+        self.problem = Problem(cause, advice)
+        self.costly = False  # too slow to find again on every row
+
+    @classmethod
+    def from_error(cls, location: Location, error: ValueError, prefix: str = "") -> Self:
+        mistake = cls(location, f"{prefix}{error}")
+        mistake.costly = isinstance(error, SlowTemplate)
+        return mistake
+
+    def at(self, where: str) -> Problem:
+        return replace(self.problem, where=where)
 
 
 def definition_of(spec: Assertion) -> dict[str, Any]:
-    """Without defaults, so that a modifier added by a later release changes no case's digest."""
+    """The assertion as a digest takes it. Defaults are left out, so that a new modifier changes no case's digest."""
     return spec.model_dump(exclude_defaults=True, by_alias=True)
 
 
+def covers_every_turn(spec: Assertion) -> bool:
+    """Of an assertion on a whole eval, and not on one of its turns."""
+    return spec.is_ban and "scope" not in spec.model_fields_set
+
+
 class CheckPattern:
-    def __init__(self, spec: Assertion, document: Document, location: Location, functions: FunctionLoader) -> None:
+    """An assertion whose values may be templates. Raises Mistake."""
+
+    def __init__(
+        self,
+        spec: Assertion,
+        check_id: str,
+        document: Document,
+        location: Location,
+        functions: FunctionLoader,
+        *,
+        of_whole_eval: bool = False,
+    ) -> None:
         self.spec = spec
         self.location = location
+        self.warnings: dict[str, None] = {}  # in order, each once
+        self._id = check_id
+        self._on_every_turn = of_whole_eval and covers_every_turn(spec)
         self._line = document.line(location)
+        self._prefix = f"`{spec.kind}`: "
+
         expected = getattr(spec, spec.kind)
-        if spec.kind == "json_schema" and isinstance(expected, str) and "{{" not in expected:
+        if spec.type.may_name_file and isinstance(expected, str) and "{{" not in expected:
             file = read_yaml(document.path.parent / expected)
             expected = typed(file.value)
             document.notes += file.notes
         self.definition = [definition_of(spec), as_text(expected)]
+        self._function = None
         try:
-            self._function = functions(expected or "", document.path.parent) if spec.type.grader == "code" else None
-            self.definition += [self._function.digest] if self._function else []
-            self._templates = Template(expected), Template(spec.arguments), Template(spec.inputs)
+            if spec.type.grader == "code":
+                self._function = functions(expected or "", document.path.parent)
+                self.definition.append(self._function.digest)
+            self._expected = Template(expected)
+            self._arguments = Template(spec.arguments)
+            self._inputs = Template(spec.inputs)
         except ValueError as error:
-            raise Mistake(location, error) from None
-        self.columns = set(spec.type.columns).union(*(template.columns for template in self._templates))
-        self.doubts: dict[str, None] = {}  # warnings, in order
+            raise Mistake.from_error(location, error) from None
+
+        self.columns = {*spec.type.columns, *self._expected.columns, *self._arguments.columns, *self._inputs.columns}
         self._constant: Check | None = None
-        if all(template.constant for template in self._templates):
+        if self._expected.constant and self._arguments.constant and self._inputs.constant:
             self._constant = self.fill(Columns({}))
 
     def fill(self, row: Columns) -> Check:
         if self._constant:
             return self._constant
-        expected, arguments, inputs = self._templates
+        if column := self._expected.blank_column(row) or self._arguments.blank_column(row):
+            cause = f"{self._prefix}column `{column}` is empty, so the check would prove nothing"
+            raise Mistake(self.location, cause, "Fill it in")
         try:
-            if column := expected.blank_column(row) or arguments.blank_column(row):
-                raise ValueError(f"column `{column}` is empty, so the check would prove nothing. Fill it in")
-            if not isinstance(wanted := arguments.render(row), dict | None):
-                raise ValueError("`with` must give a mapping. For JSON in a text cell, add `| from_json`")
-            value = self._function or prepare(
-                self.spec, expected.render(row) if expected.constant else self._cells(expected, row)
+            arguments = self._arguments.render(row)
+            if not isinstance(arguments, dict | None):
+                cause = f"{self._prefix}`with` must give a mapping"
+                raise Mistake(self.location, cause, "For JSON in a text cell, add `| from_json`")
+            expected = self._function or prepare(self.spec, self._render_expected(row))
+            for warning in self.spec.type.warnings(expected):
+                self.warnings[warning] = None
+            return Check(
+                self.spec, expected, arguments, self._inputs.render(row), self._line, self._id, self._on_every_turn
             )
-            self.doubts |= dict.fromkeys(self.spec.type.doubts(value))
-            return Check(self.spec, value, wanted, inputs.render(row), self._line)
         except ValueError as error:
-            raise Mistake(self.location, error, f"`{self.spec.kind}`: ") from None
+            raise Mistake.from_error(self.location, error, self._prefix) from None
 
-    def _cells(self, expected: Template, row: Columns) -> Any:
+    def _render_expected(self, row: Columns) -> Any:
         """A spreadsheet holds a list as text. Taken for one text, it would be found in no reply."""
-        value, spec = expected.render(row), self.spec
-        takes_list = spec.type.takes_list
-        if not (takes_list or spec.kind in ("contains", "called_tool")):
+        value = self._expected.render(row)
+        if self._expected.constant:
             return value
+        if self.spec.type.takes_list:
+            return self._items_in(as_list(value))
+        if self.spec.type.warns_of_lists:
+            for cell in as_list(value):
+                if isinstance(cell, str) and list_in(cell):
+                    self._warn_of_list("For a list, use `contains_any`")
+        return value
+
+    def _items_in(self, cells: list[Any]) -> list[Any]:
+        """The cells, with each one that spells a list replaced by its items."""
         items = []
-        for item in value if isinstance(value, list) else [value]:
-            inner = list_in(item) if isinstance(item, str) else None
-            items += inner if takes_list and inner is not None else [item]
-            if isinstance(item, str) and (inner is None and _SEPARATED.search(item) if takes_list else inner):
-                advice = 'For a list, write ["a", "b"]' if takes_list else "For a list, use `contains_any`"
-                found = f"a cell of {listed(sorted(expected.columns))} looks like a list, but is read as one text"
-                self.doubts[f"{found}. {advice}"] = None
-        return items if takes_list else value
+        for cell in cells:
+            if not isinstance(cell, str):
+                items.append(cell)
+            elif (inner := list_in(cell)) is not None:
+                items += inner
+            else:
+                items.append(cell)
+                if _SEPARATED.search(cell):
+                    self._warn_of_list('For a list, write ["a", "b"]')
+        return items
+
+    def _warn_of_list(self, advice: str) -> None:
+        columns = listed(sorted(self._expected.columns))
+        self.warnings[f"a cell of {columns} looks like a list, but is read as one text. {advice}"] = None
 
 
 def list_in(cell: str) -> list[Any] | None:
-    """As JSON or Python write one. `[1]` alone is more likely a citation."""
-    if _BRACKETED.fullmatch(cell := cell.strip()):
+    """The list that a cell spells as JSON or Python would, or None. `[1]` alone is more likely a citation."""
+    cell = cell.strip()
+    if _BRACKETED.fullmatch(cell):
         for parse in (parse_json, ast.literal_eval):
             with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
                 return list(parse(cell))
@@ -101,46 +158,52 @@ def list_in(cell: str) -> list[Any] | None:
 
 
 class TurnPattern:
-    """Without `send`, the message is the row's input column."""
+    """A turn whose message may be a template. Without `send`, the message is the row's input column."""
 
     def __init__(
         self, send: str | None, tool_results: dict[str, Any], checks: Sequence[CheckPattern], at: Location
     ) -> None:
         self.checks = checks
         self.definition = [send, tool_results, [check.definition for check in checks]]
-        self._location = (*at, "dataset" if send is None else "send")
+        key = "dataset" if send is None else "send"
+        self._location = (*at, key)
         try:
             self._send = None if send is None else Template(send)
             self._tool_results = Template(tool_results)
         except ValueError as error:
-            raise Mistake(self._location, error) from None
+            raise Mistake.from_error(self._location, error) from None
 
     @property
     def columns(self) -> set[str]:
-        """Those that it sends."""
-        return self._tool_results.columns | (self._send.columns if self._send else set())
+        """The columns that it sends."""
+        if self._send is None:
+            return self._tool_results.columns
+        return self._tool_results.columns | self._send.columns
 
-    def implied_columns(self, row: Columns) -> tuple[str, ...]:
-        return () if self._send else (self._input_column(row),)
+    def with_input_column(self, columns: set[str], row: Columns) -> set[str]:
+        """The columns, and the one that holds this row's message if there is no `send`."""
+        if self._send:
+            return columns
+        return columns | {self._input_column(row)}
 
     def _input_column(self, row: Columns) -> str:
         for name in INPUT_COLUMNS:
             if name in row:
                 return name
-        found = ", ".join(f"`{name}`" for name in row)
-        cause = f"no column is named `input`, `query` or `question` (found {found})"
-        raise Mistake(self._location, f'{cause}. Add a header row, or name the message with `send: "{{{{ column }}}}"`')
+        cause = f"no column is named `input`, `query` or `question` (found {listed(row)})"
+        raise Mistake(self._location, cause, 'Add a header row, or name the message with `send: "{{ column }}"`')
 
     def fill(self, row: Columns, *, from_dataset: bool) -> tuple[str | None, list[Step]]:
         """The row's system prompt, and one step or, for a cell that holds a conversation, several."""
         try:
             message = self._send.render(row) if self._send else row[self._input_column(row)]
             if from_dataset and is_blank(message):
-                raise ValueError("the message to send is empty. Fill in its column, or remove the row")
+                raise Mistake(self._location, "the message to send is empty", "Fill in its column, or remove the row")
             prompt = prompt_of(message)
             tool_results = self._tool_results.render(row)
         except ValueError as error:
-            raise Mistake(self._location, error) from None
+            raise Mistake.from_error(self._location, error) from None
         steps = [Step(text, (), tool_results) for text in prompt.messages[:-1]]
-        steps.append(Step(prompt.messages[-1], tuple([check.fill(row) for check in self.checks]), tool_results))
+        checks = [check.fill(row) for check in self.checks]
+        steps.append(Step(prompt.messages[-1], tuple(checks), tool_results))
         return prompt.system, steps

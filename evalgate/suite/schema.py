@@ -9,9 +9,10 @@ from evalgate.auth.config import AuthField
 from evalgate.base import limits
 from evalgate.checks.assertion import Assertion, BareName
 from evalgate.config.file_model import Count, FileModel, Name, Seconds, Share, Texts, Typed, short_for
+from evalgate.config.path_patterns import checked_pattern
 from evalgate.config.templates import is_template
 from evalgate.datasets.config import DatasetField
-from evalgate.targets.config import ApiKey, JudgeConfig, TargetConfig, Url
+from evalgate.targets.config import ApiKey, JudgeConfig, ServerConfig, TargetConfig, Url
 
 BOUND = re.compile(r"\s*(>=|<=|==|>|<)?\s*([-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]{1,2})?)\s*")
 TOLERANCE = re.compile(r"\s*((?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]{1,2})?)\s*(%?)\s*")
@@ -38,7 +39,9 @@ Assertions = Annotated[
 
 
 def _number_as_text(value: Any) -> Any:
-    return str(value) if isinstance(value, int | float) else value
+    if isinstance(value, int | float):
+        return str(value)
+    return value
 
 
 def _a_bound(text: str) -> str:
@@ -48,7 +51,9 @@ def _a_bound(text: str) -> str:
 
 
 def _unless_false(reason: Any) -> Any:
-    return None if str(reason).lower() in ("false", "no", "off") else reason
+    if str(reason).lower() in ("false", "no", "off"):
+        return None
+    return reason
 
 
 def _a_switch(value: Any) -> Any:
@@ -80,6 +85,7 @@ def _a_tolerance(text: str) -> str:
 Tolerance = Annotated[
     str, AfterValidator(_a_tolerance), BeforeValidator(_number_as_text, json_schema_input_type=str | float)
 ]
+PathPatterns = Annotated[Texts, AfterValidator(lambda patterns: tuple(map(checked_pattern, patterns)))]
 Reason = Annotated[Name | None, BeforeValidator(_unless_false, json_schema_input_type=str | bool | None)]
 
 
@@ -110,8 +116,8 @@ class EvalSettings(FileModel):
         None, description="Replies that people marked, for `calibrate` and `min_kappa`."
     )
     history: Typed[list[Any] | str | None] = Field(None, description="Messages that stand before the first turn.")
-    setup: Name | None = Field(None, description="`file.py:function`, run before each try.")
-    teardown: Name | None = Field(None, description="`file.py:function`, run after each try, whatever came of it.")
+    setup: Name | None = Field(None, description="`file.py:function`, run before each attempt.")
+    teardown: Name | None = Field(None, description="`file.py:function`, run after each attempt, whatever came of it.")
 
 
 class SimulateConfig(FileModel):
@@ -130,7 +136,7 @@ class EvalConfig(EvalSettings):
     skip: Reason = Field(None, description="Why this eval is not run for now.")
     send: str | None = Field(None, description="The message of a one-turn eval.")
     turns: tuple[TurnConfig, ...] = ()
-    assertions: Assertions = Field((), alias="assert", description="Checked on the last turn.")
+    assertions: Assertions = Field((), alias="assert", description="Checked on the last turn; a ban, on every turn.")
     tool_results: Typed[dict[str, Any]] = Field(default_factory=dict, description="As on a turn, for every turn.")
     simulate: SimulateConfig | None = Field(None, description="The judge's model plays the user after `send`.")
     promptfoo: Name | None = Field(None, description="A promptfoo config, which promptfoo runs.")
@@ -140,10 +146,7 @@ class EvalConfig(EvalSettings):
     @model_validator(mode="after")
     def _has_a_message(self) -> Self:
         if tools := [tool for tool in TOOLS if getattr(self, tool)]:
-            for key in (*tools[1:], *(key for key in _NOT_FOR_TOOLS if getattr(self, key))):
-                found = f"`{key.replace('assertions', 'assert')}` means nothing beside `{tools[0]}`"
-                advice = "`deadline` bounds the whole run" if key == "timeout" else "Give it an eval of its own"
-                raise ValueError(f"{found}, whose tool runs and grades the tests. {advice}")
+            self._refuse_keys_beside(tools[0])
             return self
         if self.turns and self.simulate:
             raise ValueError(f"eval `{self.id}` has both `simulate` and `turns`. Use `send`, with `history` before it")
@@ -152,6 +155,15 @@ class EvalConfig(EvalSettings):
         if not self.turns and self.send is None and self.dataset is None:
             raise ValueError(f"eval `{self.id}` sends nothing. Add `send`, `turns` or `dataset`")
         return self
+
+    def _refuse_keys_beside(self, tool: str) -> None:
+        for name in (*TOOLS, *_NOT_FOR_TOOLS):
+            if name != tool and getattr(self, name):
+                key = EvalConfig.model_fields[name].alias or name
+                advice = "`deadline` bounds the whole run" if key == "timeout" else "Give it an eval of its own"
+                raise ValueError(
+                    f"`{key}` means nothing beside `{tool}`, whose tool runs and grades the tests. {advice}"
+                )
 
 
 class GateConfig(FileModel):
@@ -184,14 +196,6 @@ class FoundryConfig(FileModel):
     dataset_sync: Annotated[DatasetSync, short_for("mode", DatasetSync | SyncMode)] = Field(default_factory=DatasetSync)
 
 
-class ServerConfig(FileModel):
-    command: Name = Field(description="A shell command that starts the app, run beside the config file.")
-    url: Url | None = Field(None, description="Where it answers once it is up. Default: the target's URL.")
-    env: dict[str, str] = Field(default_factory=dict)
-    timeout: Seconds = Field(60, description="Seconds to wait for its first answer.")
-    reuse_existing: bool = Field(False, description="Start nothing if something already answers there.")
-
-
 class MlflowConfig(FileModel):
     url: Url = Field(description="The tracking server, or a Databricks workspace.")
     experiment: Name = Field(description="The experiment's id or name.")
@@ -215,6 +219,8 @@ class Config(FileModel):
     mlflow: MlflowConfig | None = None
     evals: tuple[EvalConfig, ...] = ()
     python: Texts | None = Field(None, description="Globs of Python evals. Default: evals/**/*.eval.py.")
+    install: Name | None = Field(None, description="A shell command that prepares the files of `baseline-ref`.")
+    ignore_paths: PathPatterns = Field((), description="As in .gitignore. A change to these alone runs no eval.")
     gate: GateConfig = Field(default_factory=GateConfig)
     report: ReportConfig = Field(default_factory=ReportConfig)
 

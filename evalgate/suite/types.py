@@ -1,22 +1,26 @@
 """A suite that is ready to run."""
 
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol
 
-from evalgate.base.records import CheckResult, Fault, GateRules, Lineage, RowTraits, Turn
-from evalgate.checks.check import Check, Finding, GraderName, Transcript
+from evalgate.base.manifest import GateRules, Lineage, Regraded, RowTraits, Selection
+from evalgate.base.outcome import Outcome
+from evalgate.base.records import CheckResult, Fault, Turn
+from evalgate.checks.check import Check, Finding, GraderName
 from evalgate.config.columns import Columns
-from evalgate.suite.schema import Config, ServerConfig
-from evalgate.targets.agent import CaseInputs
-from evalgate.targets.recording import RecordingSession
+from evalgate.suite.config_file import ConfigFile
+from evalgate.suite.schema import Config
+from evalgate.targets.agent import CaseInputs, Simulation
 from evalgate.targets.target import Target
 
 
 @dataclass(frozen=True, slots=True)
 class Step:
+    """One message to send, and the checks on its answer."""
+
     message: str
     checks: tuple[Check, ...]
     tool_results: Mapping[str, Any]
@@ -32,31 +36,40 @@ class Case(CaseInputs):
 
     def checks(self) -> Iterator[tuple[int, Check]]:
         """Each check, with the number of its turn."""
-        return ((turn, check) for turn, step in enumerate(self.steps) for check in step.checks)
+        for turn, step in enumerate(self.steps):
+            for check in step.checks:
+                yield turn, check
 
 
-# The driver seam. A driver decides what the user says next, and may have checks graded on the way.
-Grade = Callable[[Check, int], Awaitable[CheckResult]]
-Driver = Callable[[Case, RecordingSession, Grade], Awaitable[None]]
+class Dialogue(Protocol):
+    """What an eval in Python talks to: an agent, or a stored answer. Each turn and failure goes into `outcome`."""
+
+    outcome: Outcome
+    session_id: str | None
+
+    async def send(self, message: str, tool_results: Mapping[str, Any]) -> Turn:
+        """Raises AttemptFailed."""
+
+    async def simulate(self, simulation: Simulation, tool_results: Mapping[str, Any]) -> None:
+        """Goes on until the simulated user is done or the turns run out."""
+
+    def reset(self) -> None:
+        """The next message starts a new conversation."""
 
 
-async def send_steps(case: Case, session: RecordingSession, grade: Grade) -> None:
-    """The driver of an eval in YAML."""
-    for step in case.steps:
-        await session.send(step.message, step.tool_results)
-    if case.simulation:
-        await session.simulate(case.simulation, case.steps[-1].tool_results)
+GradeCheck = Callable[[Check, int], Awaitable[CheckResult]]  # on the turn with this number
+Script = Callable[[Case, Dialogue, GradeCheck], Awaitable[None]]  # the code of an eval in Python
 
 
 class TeamFunction(Protocol):
-    """One that a config names as `file.py:function`. Its calls raise TryFailed."""
+    """One that a config names as `file.py:function`. Its calls raise AttemptFailed."""
 
     name: str
     file: Path
     digest: str  # of its file's code
     imports_digest: str  # of the team's modules that it imports
 
-    async def check(self, transcript: Transcript, timeout: float) -> Finding: ...
+    async def check(self, row: Columns, turns: Sequence[Turn], timeout: float) -> Finding: ...
 
     async def prepare(self, row: Columns, timeout: float) -> None: ...
 
@@ -66,12 +79,22 @@ FunctionLoader = Callable[[str, Path], TeamFunction]
 
 
 @dataclass(frozen=True)
-class Harness:
-    """Another tool, which runs and grades an eval's cases."""
+class ExternalSuite:
+    """Another tool's suite. That tool runs and grades the eval's cases."""
 
     tool: str
     arguments: tuple[str, ...]
     paths: tuple[Path, ...] = ()  # where its tests are, as far as the config says
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """An eval's cases as its `labels` have them."""
+
+    cases: tuple[Case, ...]
+    answers: Mapping[str, Turn]  # this and the next by case id
+    good: Mapping[str, bool]
+    lineage: Lineage
 
 
 @dataclass(frozen=True)
@@ -92,100 +115,129 @@ class Eval:
     known_failure: str | None = None
     skip: str | None = None
     dataset: Lineage | None = None
-    driver: Driver = send_steps
-    scripted: bool = False  # its messages and checks are known only as it runs
+    script: Script | None = None  # with one, its messages and checks are known only as it runs
     imports_digest: str = ""
     load_fault: Fault | None = None  # its one case stands for all that could not be loaded
     setup: TeamFunction | None = None
     teardown: TeamFunction | None = None
-    labelled: "Labelled | None" = None
-    harness: Harness | None = None
-    runs_whole: bool = False  # its harness cannot run a case alone
-    unplanned: bool = False  # its one case stands for those that its harness has yet to name
+    labelled: Labelled | None = None
+    external: ExternalSuite | None = None
+    runs_whole: bool = False  # its tool cannot run a case alone
+    undiscovered: bool = False  # its one case stands for those that its tool has yet to name
 
     @property
     def where(self) -> str:
         return f"{self.file}:{self.line}"
 
     def tags_of(self, case: Case) -> tuple[str, ...]:
-        return (*self.tags, *case.traits.tags) if case.traits else self.tags
+        if case.traits:
+            return (*self.tags, *case.traits.tags)
+        return self.tags
+
+    @property
+    def check_functions(self) -> list[TeamFunction]:
+        return [check.expected for check in self.distinct_checks if check.spec.type.grader == "code"]
 
     @property
     def functions(self) -> list[TeamFunction]:
-        own_checks = (check.expected for check in self.distinct_checks if check.spec.type.grader == "code")
-        return list(filter(None, (self.setup, self.teardown, *own_checks)))
+        fixtures = [function for function in (self.setup, self.teardown) if function]
+        return fixtures + self.check_functions
 
     @property
     def reads_state(self) -> bool:
-        """Whether its code may look at what its setup made and its teardown removes, so that no replay can grade it."""
-        return bool(self.setup or self.teardown) and (
-            self.scripted or self.functions != [*filter(None, (self.setup, self.teardown))]
-        )
+        """Whether its code may look at what its setup made, so that it cannot grade a stored answer."""
+        if not (self.setup or self.teardown):
+            return False
+        return bool(self.script or self.check_functions)
 
     @property
     def files(self) -> list[Path]:
         """Those that define it."""
-        data = filter(None, (self.dataset, self.labelled.lineage if self.labelled else None))
-        return [self.file, *(Path(each.source) for each in data), *(each.file for each in self.functions)]
+        files = [self.file]
+        if self.dataset:
+            files.append(Path(self.dataset.source))
+        if self.labelled:
+            files.append(Path(self.labelled.lineage.source))
+        return files + [function.file for function in self.functions]
 
     @property
     def has_unknown_checks(self) -> bool:
-        return bool(self.scripted or self.load_fault or self.harness)
+        return bool(self.script or self.load_fault or self.external)
 
     @cached_property
     def distinct_checks(self) -> list[Check]:
         """One check for each assertion that was written, however many rows it was filled in for."""
-        found = {id(check.spec): check for case in self.cases for step in case.steps for check in step.checks}
-        return list(found.values())
+        by_assertion = {}
+        for case in self.cases:
+            for _, check in case.checks():
+                by_assertion[id(check.spec)] = check
+        return list(by_assertion.values())
 
 
 @dataclass(frozen=True)
-class Labelled:
-    """An eval's cases as its `labels` have them."""
+class HostedModel:
+    """A model that a service runs for a grader."""
 
-    cases: tuple[Case, ...]
-    answers: Mapping[str, Turn]  # this and the next by case id
-    good: Mapping[str, bool]
-    lineage: Lineage
+    name: str | None
+    url: str | None
 
 
 @dataclass(frozen=True)
 class Suite:
-    path: Path
-    config: Config  # with flags and inputs applied
+    file: ConfigFile
+    config: Config  # the file's, with what only the whole suite settles
     evals: tuple[Eval, ...]  # the selected ones
+    declared_targets: Mapping[str, Target]  # selected or not
     targets: Mapping[str, Target]
     gate: GateRules
-    baseline_targets: Mapping[str, Target] = field(default_factory=dict)  # a live baseline's, by the same names
-    baseline_server: ServerConfig | None = None  # the app as `baseline-ref` has it
+    selection: Selection = field(default_factory=Selection)
+    last_failures: frozenset[str] = frozenset()  # the ids that `failed` selects
+    hosted_models: Mapping[GraderName, HostedModel] = field(default_factory=dict)
     judge_variables: str = ""  # as `Target.variables`
-    records_baseline: bool = False
+    is_baseline_run: bool = False
+    regraded: Regraded | None = None  # the run whose answers stand in for the agents
     touched_files: tuple[str, ...] = ()  # those of its own that the pull request changes
-    imported: bool = False  # translated from another tool's file
     comment_template: str | None = None
     notes: tuple[str, ...] = ()  # for the log and the comment
     advice: tuple[str, ...] = ()  # for the log alone
 
     @property
+    def path(self) -> Path:
+        return self.file.document.path
+
+    @property
+    def imported(self) -> bool:
+        """Whether it was translated from another tool's file."""
+        return self.file.document.imported
+
+    @property
     def targets_without_url(self) -> list[str]:
-        at_urls = (target for target in self.targets.values() if target.protocol.addressed_by == "url")
+        at_urls = [target for target in self.targets.values() if target.protocol.addressed_by == "url"]
         return [target.name for target in at_urls if not target.config.url]
 
     @property
-    def harnessed(self) -> list[Eval]:
+    def external_suites(self) -> list[Eval]:
         """The evals that another tool is to run."""
-        return [eval_ for eval_ in self.evals if eval_.harness and not eval_.skip]
+        return [eval_ for eval_ in self.evals if eval_.external and not eval_.skip]
 
     @property
     def called_targets(self) -> dict[str, Target]:
         """Those that evalgate itself talks to."""
-        names = {name for eval_ in self.evals if not eval_.harness for name in eval_.targets}
+        names: set[str] = set()
+        for eval_ in self.evals:
+            if not eval_.external:
+                names.update(eval_.targets)
         return {name: target for name, target in self.targets.items() if name in names}
 
     @property
     def has_foundry_project(self) -> bool:
-        protocols = (target.config.protocol for target in self.targets.values())
-        return bool(self.config.foundry.endpoint) or "foundry" in protocols
+        if self.config.foundry.endpoint:
+            return True
+        return any(target.config.protocol == "foundry" for target in self.targets.values())
+
+    @property
+    def may_use_judge(self) -> bool:
+        return self.uses("judge") or any(eval_.script for eval_ in self.evals)
 
     def uses(self, grader: GraderName) -> bool:
         return any(check.spec.type.grader == grader for eval_ in self.evals for check in eval_.distinct_checks)

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
-from evalgate.base.outcome import Outcome
+from evalgate.base.errors import Problem
 from evalgate.base.records import Turn
-from evalgate.base.time_limit import TimeLimit
+from evalgate.base.time_limits import TimeLimit
 from evalgate.config import jsonpath
 from evalgate.config.columns import Columns
 from evalgate.config.runtime import Runtime
@@ -43,7 +43,7 @@ class CaseInputs:
 class Session(ABC):
     @abstractmethod
     async def send(self, message: str, tool_results: Mapping[str, Any]) -> Turn:
-        """Raises TryFailed."""
+        """Raises AttemptFailed."""
 
     def broken_turn(self, message: str) -> Turn:
         """What was seen of a turn that broke off."""
@@ -55,19 +55,9 @@ class Session(ABC):
 class Agent(ABC):
     """One target, for the length of a run."""
 
-    calls_agent: ClassVar[bool] = True  # false: the answers already exist, and cost nothing
-    replays: ClassVar[bool] = False  # they are an earlier run's
-
     @abstractmethod
     def open_session(self, case: CaseInputs, limit: TimeLimit) -> Session:
         """A conversation that shares nothing with any other."""
-
-    def recall(self, outcome: Outcome) -> None:  # noqa: B027 (optional)
-        """Before a try, an agent that replays hands over what else is known of its trial."""
-
-    def stored_message(self) -> str | None:
-        """What the user said next in the conversation that it replays; null at its end."""
-        return None
 
     async def wait_until_ready(self, seconds_left: float, *, in_container: bool) -> None:  # noqa: B027 (optional)
         """Raises Inconclusive if it will not take messages."""
@@ -76,27 +66,23 @@ class Agent(ABC):
 
 
 @dataclass
-class AgentProtocol(ABC):
-    """What a value of `protocol:` stands for. All but `connect` is answered from the settings alone."""
+class TargetProtocol(ABC):
+    """What a value of `protocol:` stands for, as far as the settings alone tell."""
 
     config: "TargetConfig"
     keys: ClassVar[frozenset[str]] = frozenset()  # the target's keys that it takes
     addressed_by: ClassVar[AddressKey | None] = None
     rendered_keys: ClassVar[tuple[str, ...]] = ()  # those of its keys in which `{{ }}` is filled in
     takes_tool_results: ClassVar[bool] = True
-    calls_agent: ClassVar[bool] = True
     runs_from_workspace: ClassVar[bool] = False  # what answers is in the repository's own files
     hands_over_row: ClassVar[bool] = False  # so it cannot tell which columns are read
     concurrency: ClassVar[int | None] = None  # the default, where its servers are known to take few requests
 
     @abstractmethod
-    def connect(self, runtime: Runtime) -> Agent: ...
-
-    @abstractmethod
     def validate(self) -> None:
-        """Raise ValueError for a target that cannot work."""
+        """Raises ValueError for a target that cannot work."""
 
-    def mistake_in(self, folder: Path) -> str | None:
+    def mistake_in(self, folder: Path) -> Problem | None:
         """What is wrong with the files that it names."""
         return None
 
@@ -105,31 +91,34 @@ class AgentProtocol(ABC):
         """What outputs name as tested."""
 
     def address(self) -> str:
-        """The same for two targets that reach the same deployment."""
+        """A text that is the same for two targets that reach the same deployment."""
         return self.location()
 
     @abstractmethod
     def reports(self) -> set[str]:
-        """Which of "tools" and "usage" its turns tell."""
+        """Which of "tools" and "usage" its turns report."""
 
     def sends_system(self) -> bool:
         """Whether a dataset's system prompt reaches the agent."""
         return "system" in self.keys
 
-    def why_no_history(self) -> str | None:
-        return f"protocol `{self.config.protocol}` carries no history. Use `turns` instead"
+    def why_no_history(self) -> Problem | None:
+        """What keeps it from taking messages that stand before a case's first turn."""
+        return Problem(f"protocol `{self.config.protocol}` carries no history", "Use `turns` instead")
 
     def declared_tools(self) -> list[dict[str, Any]]:
         """The tools that its requests offer the model."""
-        tools = self.config.body.get("tools") if isinstance(self.config.body, dict) else None
-        return [tool for tool in tools if isinstance(tool, dict)] if isinstance(tools, list) else []
+        body = self.config.body
+        if not isinstance(body, dict) or not isinstance(body.get("tools"), list):
+            return []
+        return [tool for tool in body["tools"] if isinstance(tool, dict)]
 
     def row_columns(self, folder: Path) -> set[str]:
         """The dataset columns that it sends."""
         return set()
 
     def secret_columns(self) -> set[str]:
-        """Those of them that it sends as credentials."""
+        """The dataset columns that it sends as credentials."""
         return set()
 
     @classmethod
@@ -137,6 +126,13 @@ class AgentProtocol(ABC):
         """Raises ValueError unless `reply`, `tool_calls` or `context` can have this value."""
         return jsonpath.checked(path)
 
-    def why_unanswerable(self, cases: Sequence[CaseInputs], most_turns: int) -> str | None:
+    def why_unanswerable(self, cases: Sequence[CaseInputs], most_turns: int) -> Problem | None:
         """What keeps it from answering one eval's cases."""
         return None
+
+
+class AgentProtocol(TargetProtocol):
+    """A protocol that has an agent to call, as all but `recorded` do."""
+
+    @abstractmethod
+    def connect(self, runtime: Runtime) -> Agent: ...

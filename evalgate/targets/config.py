@@ -1,4 +1,4 @@
-"""A target and a judge as users write them."""
+"""A target, a judge and a server as users write them."""
 
 import re
 from typing import Annotated, Any, Literal, Self
@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, fie
 
 from evalgate.auth.config import AuthField
 from evalgate.base.errors import suggest
+from evalgate.base.text import listed
 from evalgate.config.file_model import Count, FileModel, Name, Price, Seconds, Texts, Typed, typed
 from evalgate.config.jsonpath import JsonPath
 from evalgate.net.urls import checked_url
@@ -14,9 +15,10 @@ from evalgate.targets import protocols
 
 # These change how a run is carried out, not what it tests.
 OPERATIONAL = {"allowed_hosts", "concurrency", "ready_timeout"}
+_FOR_EVERY_PROTOCOL = OPERATIONAL | {"protocol", "strip_thinking"}
 
 
-def _sendable(headers: dict[str, str]) -> dict[str, str]:
+def _checked_headers(headers: dict[str, str]) -> dict[str, str]:
     for name, value in headers.items():
         if not re.fullmatch(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+", name):
             raise ValueError(f"`{name}` is not a header name. Use letters, digits and hyphens")
@@ -26,13 +28,23 @@ def _sendable(headers: dict[str, str]) -> dict[str, str]:
     return {name: value.strip() for name, value in headers.items()}
 
 
-Headers = Annotated[dict[str, str], AfterValidator(_sendable)]
+def _checked_api_key(key: str) -> str:
+    return _checked_headers({"api_key": key})["api_key"]
+
+
+def _expand_switch(value: Any) -> Any:
+    """For a section that may be written as `true`, for its defaults, or as `false`."""
+    switch = typed(value)
+    if switch is True:
+        return {}
+    if switch is False:
+        return None
+    return value
+
+
+Headers = Annotated[dict[str, str], AfterValidator(_checked_headers)]
 Url = Annotated[str, AfterValidator(checked_url)]
-ApiKey = Annotated[Name, AfterValidator(lambda key: _sendable({"api_key": key})["api_key"])]
-
-
-def _switched(value: Any) -> Any:
-    return {True: {}, False: None}[switch] if isinstance(switch := typed(value), bool) else value
+ApiKey = Annotated[Name, AfterValidator(_checked_api_key)]
 
 
 class OpenConfig(FileModel):
@@ -81,22 +93,24 @@ class TargetConfig(FileModel):
     done: Name | None = Field(None, description="`http`: the event name, data or JSONPath that ends a stream.")
     ends_by_closing: bool = Field(False, description="`http`: a stream has no end event.")
     open: OpenConfig | None = Field(None, description="`http`: a request that opens each conversation.")
-    poll: Annotated[PollConfig | None, BeforeValidator(_switched, PollConfig | bool | None)] = Field(
+    poll: Annotated[PollConfig | None, BeforeValidator(_expand_switch, PollConfig | bool | None)] = Field(
         None, description="`http`: how to wait for an answer that is not ready."
     )
 
     @field_validator("protocol")
     @classmethod
-    def _known(cls, protocol: str) -> str:
+    def _check_protocol(cls, protocol: str) -> str:
         if protocol not in protocols.NAMES:
             raise ValueError(f"there is no protocol `{protocol}`. {suggest(protocol, protocols.NAMES)}")
         return protocol
 
     @field_validator("reply", "tool_calls", "context")
     @classmethod
-    def _a_path(cls, path: str | None, info: ValidationInfo) -> str | None:
+    def _check_path(cls, path: str | None, info: ValidationInfo) -> str | None:
         protocol = info.data.get("protocol")
-        return protocols.named(protocol).check_path(path) if path and protocol else path
+        if path and protocol:
+            return protocols.protocol_class(protocol).check_path(path)
+        return path
 
     @field_validator("method", mode="before")
     @classmethod
@@ -105,21 +119,24 @@ class TargetConfig(FileModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _usual_concurrency(cls, given: Any) -> Any:
-        known = isinstance(given, dict) and given.get("protocol") in protocols.NAMES
-        usual = known and protocols.named(given["protocol"]).concurrency
-        return {"concurrency": usual} | given if usual else given
+    def _add_default_concurrency(cls, given: Any) -> Any:
+        if isinstance(given, dict) and given.get("protocol") in protocols.NAMES:
+            default = protocols.protocol_class(given["protocol"]).concurrency
+            if default:
+                return {"concurrency": default} | given
+        return given
 
     @model_validator(mode="after")
-    def _fits_protocol(self) -> Self:
-        protocol = protocols.named(self.protocol)
+    def _check_keys_fit_protocol(self) -> Self:
+        protocol = protocols.protocol_class(self.protocol)
         if self.system and self.system_file:
             raise ValueError("both `system` and `system_file` are set. Keep one")
-        given = self.model_fields_set - {"protocol", "strip_thinking"} - OPERATIONAL
-        if stray := min((key for key in given if key.removesuffix("_file") not in protocol.keys), default=None):
-            takers = [name for name in protocols.NAMES if stray.removesuffix("_file") in protocols.named(name).keys]
-            advice = f"Remove it, or set a protocol that takes it: {', '.join(f'`{name}`' for name in takers)}"
-            raise ValueError(f"`{stray}` means nothing for protocol `{self.protocol}`. {advice}")
+        for given in sorted(self.model_fields_set - _FOR_EVERY_PROTOCOL):
+            key = given.removesuffix("_file")
+            if key not in protocol.keys:
+                takers = [name for name in protocols.NAMES if key in protocols.protocol_class(name).keys]
+                advice = f"Remove it, or set a protocol that takes it: {listed(takers)}"
+                raise ValueError(f"`{given}` means nothing for protocol `{self.protocol}`. {advice}")
         protocol(self).validate()
         return self
 
@@ -136,7 +153,15 @@ class JudgeConfig(FileModel):
     price: Price | None = None
 
     @model_validator(mode="after")
-    def _has_a_use_for_auth(self) -> Self:
+    def _check_auth_has_url(self) -> Self:
         if self.auth and not self.url:
             raise ValueError("a judge with no `url` signs in as Foundry does. Remove `auth`, or add `url`")
         return self
+
+
+class ServerConfig(FileModel):
+    command: Name = Field(description="A shell command that starts the app, run beside the config file.")
+    url: Url | None = Field(None, description="Where it answers once it is up. Default: the target's URL.")
+    env: dict[str, str] = Field(default_factory=dict)
+    timeout: Seconds = Field(60, description="Seconds to wait for its first answer.")
+    reuse_existing: bool = Field(False, description="Start nothing if something already answers there.")

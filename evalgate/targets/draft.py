@@ -1,4 +1,4 @@
-"""A turn as it arrives, piece by piece."""
+"""A reply as it arrives, piece by piece, and how its text, tool calls and finish reason are read."""
 
 import re
 from contextlib import suppress
@@ -8,14 +8,25 @@ from typing import Any, Literal
 from evalgate.base.json_values import as_text, parse_json
 from evalgate.base.records import ToolCall, Usage
 from evalgate.net.messages import Request
-from evalgate.targets.endings import FILTERED, WAS_FILTERED, read_ending
 
+FILTERED = "content_filter"
+WAS_FILTERED = "A content filter blocked some messages or replies, so checks that only ban things pass on them."
+
+_WHOLE_ENDINGS = {"stop", "end_turn", "stop_sequence", "eos", "eos_token", "end", "complete", "completed", "finished"}
+_WHOLE_ENDINGS |= {"tool_calls", "tool_call", "tool_use", "function_call"}
+_EARLY_ENDING = re.compile(
+    r"length|max_\w*tokens|limit|exceed|context_window|filter|safety|recitation|block|prohibit|spii|guardrail|refus"
+    r"|abort|cancel|interrupt|timeout|pause|error|fail|malformed|invalid|incomplete|insufficient|repetition"
+)
+_TOOL_ENDING = re.compile(r"(tool|function)[-_](call|use)", re.IGNORECASE)
 _ARGUMENT_KEYS = ("arguments", "args", "input", "parameters", "params", "tool_input", "toolInput")
 _TOOL_NAME = re.compile(r"[^,;|\n(){}\[\]\"]+")
 
 
 @dataclass
 class DraftCall:
+    """One tool call as it arrives."""
+
     name: str = ""
     id: str | None = None
     arguments: Any = ""  # JSON text, which may arrive in pieces, or the parsed value
@@ -27,7 +38,9 @@ class DraftCall:
     echo: dict[str, Any] = field(default_factory=dict)  # what else came with it, which the server wants back
 
     def settle(self, result: Any) -> None:
-        self.result, self.answered = result, True
+        """Gives the call its result."""
+        self.result = result
+        self.answered = True
 
 
 @dataclass
@@ -38,7 +51,7 @@ class Draft:
     parts: dict[object, list[str]] = field(default_factory=dict)  # where a reply is several messages, by their keys
     calls: dict[object, DraftCall] = field(default_factory=dict)  # by the protocol's own key
     decided: dict[object, DraftCall] = field(default_factory=dict)  # the last round's approvals, awaiting results
-    begun: dict[object, DraftCall] = field(default_factory=dict)  # they count only if the turn breaks off
+    partial_calls: dict[object, DraftCall] = field(default_factory=dict)  # they count only if the turn breaks off
     hints_at_calls: bool = False  # so a reply without any has not shown them
     lost_calls: bool = False  # there may have been others than these
     usage: Usage | None = None
@@ -49,63 +62,74 @@ class Draft:
     unmatched: tuple[str, ...] = ()
     model: str | None = None
     trace_id: str | None = None
-    complete: bool = False  # the protocol's end was seen
+    saw_end: bool = False  # the protocol's end marker
     closed: bool = False  # nothing more will follow
-    asides: list[Request] = field(default_factory=list)  # to send at once, while the stream stays open
-    instead: Request | None = None  # this was no answer yet; ask this way
+    side_requests: list[Request] = field(default_factory=list)  # to send at once, while the stream stays open
+    next_request: Request | None = None  # this was no answer yet; ask this way
     pause_s: float = 0  # before that
 
     def say(self, piece: Any, key: object) -> None:
+        """Adds a piece of text to the message with this key."""
         self.parts.setdefault(key, []).append(text_of(piece))
 
     def messages(self) -> list[str]:
-        """The parts that hold any text."""
-        return [text for pieces in self.parts.values() if (text := "".join(pieces))]
+        """The text of each part that holds any."""
+        return ["".join(pieces) for pieces in self.parts.values() if any(pieces)]
 
     def call(self, key: object) -> DraftCall:
+        """The call with this key, which is added if it is new."""
         return self.decided.get(key) or self.calls.setdefault(key, DraftCall())
 
     def stopped_by(self, reason: Any) -> None:
-        if reason:
-            self.cut_short, self.warnings = read_ending(text_of(reason))
-            self.hints_at_calls |= bool(re.match(r"(tool|function)[-_](call|use)", reason, re.IGNORECASE))
+        """Takes in the finish reason, if there is one."""
+        if not reason:
+            return
+        self.cut_short, self.warnings = read_ending(text_of(reason))
+        if _TOOL_ENDING.match(reason):
+            self.hints_at_calls = True
 
     def retrieved(self, name: Any, text: Any) -> None:
         """Adds a document to the context, once."""
-        if (document := {"id": name, "text": text}) not in (self.context or ()) and (name or text):
-            self.context = [*(self.context or ()), document]
+        documents = self.context or ()
+        document = {"id": name, "text": text}
+        if document not in documents and (name or text):
+            self.context = [*documents, document]
 
     def filtered(self) -> None:
-        """A content filter kept the message from the model, or the reply from us."""
-        self.cut_short, self.usage = FILTERED, self.usage or Usage(input_tokens=0, output_tokens=0)
+        """Ends the reply, since a content filter kept the message from the model, or the reply from us."""
+        self.cut_short = FILTERED
+        self.usage = self.usage or Usage(input_tokens=0, output_tokens=0)
         self.warnings = (WAS_FILTERED,)
         self.end()
 
     @property
     def hides_calls(self) -> bool:
+        """Whether the agent may have made calls that this reply does not show."""
         return self.lost_calls or (self.hints_at_calls and not (self.calls or self.decided))
 
     def end(self) -> None:
-        self.complete = self.closed = True
+        self.saw_end = self.closed = True
 
 
 def text_of(value: Any) -> str:
-    """Text or null. Anything else must not pass for an empty reply."""
+    """The text, or "" for None. Anything else is a TypeError, so that it cannot pass for an empty reply."""
     if value is not None and not isinstance(value, str):
         raise TypeError(f"{as_text(value)} is not text")
     return value or ""
 
 
 def list_of(value: Any) -> list[Any]:
-    """A list or null."""
+    """The list, or [] for None. Anything else is a TypeError."""
     if value is not None and not isinstance(value, list):
         raise TypeError(f"{as_text(value)} is not a list")
     return value or []
 
 
 def whole_characters(text: str) -> str:
-    """JavaScript servers can split an emoji between two events."""
-    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    """Joins surrogate pairs, since JavaScript servers can split an emoji between two events."""
+    if text.isascii():
+        return text
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def finished_call(call: DraftCall) -> ToolCall:
@@ -114,29 +138,67 @@ def finished_call(call: DraftCall) -> ToolCall:
         arguments = whole_characters(arguments)
         with suppress(ValueError):  # arguments that are not JSON are the model's mistake, and stay text
             arguments = parse_json(arguments or "{}")
-    approval = "pending" if call.approval and not call.answered else call.approval  # decided, but never sent
-    reported = {"arguments": arguments, "arguments_unknown": call.arguments_unknown, "result": call.result}
-    return ToolCall(name=call.name, id=call.id, approval=approval, **reported)
+    was_never_sent = call.approval and not call.answered
+    approval = "pending" if was_never_sent else call.approval
+    return ToolCall(
+        name=call.name,
+        id=call.id,
+        arguments=arguments,
+        arguments_unknown=call.arguments_unknown,
+        result=call.result,
+        approval=approval,
+    )
 
 
-def reported_calls(found: Any) -> list[DraftCall]:
+def reported_calls(report: Any) -> list[DraftCall]:
     """The calls that the agent made by itself: one or a list, as JSON in a text, or as names with commas between."""
-    if isinstance(found, list):
-        return [call for each in found for call in reported_calls(each)]
-    if not isinstance(found, str):
-        return [_reported_call(found)]
-    if found.lstrip().startswith(("[", "{")):
-        return reported_calls(parse_json(found))
-    names = [name.strip() for name in found.split(",")]
-    if not all(map(_TOOL_NAME.fullmatch, names)):
-        raise ValueError(f"{found} is no tool's name")
+    if isinstance(report, list):
+        calls = []
+        for item in report:
+            calls += reported_calls(item)
+        return calls
+    if not isinstance(report, str):
+        return [_reported_call(report)]
+    if report.lstrip().startswith(("[", "{")):
+        return reported_calls(parse_json(report))
+    names = [name.strip() for name in report.split(",")]
+    if not all(_TOOL_NAME.fullmatch(name) for name in names):
+        raise ValueError(f"{report} is no tool's name")
     return [DraftCall(name, arguments={}, arguments_unknown=True, answered=True) for name in names]
 
 
-def _reported_call(call: Any) -> DraftCall:
-    function = call.get("function") or call
+def _reported_call(report: Any) -> DraftCall:
+    function = report.get("function") or report
     name = function.get("tool") or function.get("toolName") or function.get("tool_name") or function["name"]
-    given = [function[key] for key in _ARGUMENT_KEYS if key in function]
-    call_id = call.get("id") or call.get("tool_call_id")
-    result, arguments = call.get("result", call.get("output")), given[0] if given else {}
-    return DraftCall(name, call_id and as_text(call_id), arguments, result, True, arguments_unknown=not given)
+    call_id = report.get("id") or report.get("tool_call_id")
+    if call_id:
+        call_id = as_text(call_id)
+    result = report.get("result", report.get("output"))
+    for key in _ARGUMENT_KEYS:
+        if key in function:
+            return DraftCall(name, call_id, function[key], result, answered=True)
+    return DraftCall(name, call_id, {}, result, answered=True, arguments_unknown=True)
+
+
+def read_ending(reason: str | None) -> tuple[str | None, tuple[str, ...]]:
+    """The finish reason if it cut the reply short, and the warnings that it calls for."""
+    if not reason:
+        return None, ()
+    name = re.sub(r"\W", "_", reason, flags=re.ASCII).lower()
+    if name in _WHOLE_ENDINGS:
+        return None, ()
+    if name == FILTERED:
+        return reason, (WAS_FILTERED,)
+    if _EARLY_ENDING.search(name):
+        return reason, ()
+    unknown = "an unknown finish reason"
+    if re.fullmatch(r"[\w-]{1,40}", reason):  # only a plain word is shown, since a private run keeps warnings
+        unknown += f" `{reason}`"
+    return None, (f"Replies ended with {unknown}, which `succeeded` takes for a whole reply.",)
+
+
+def is_content_filter_error(body: str) -> bool:
+    """Whether an error's body is that of Azure's content filter."""
+    with suppress(ValueError, LookupError, TypeError):
+        return bool(parse_json(body)["error"]["code"] == FILTERED)
+    return False

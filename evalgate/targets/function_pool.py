@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from evalgate.base.errors import NEEDS_HOST_ACTION, TryFailed, UsageError
+from evalgate.base.errors import NEEDS_HOST_ACTION, AttemptFailed, UsageError
 from evalgate.base.json_values import parse_json
 from evalgate.base.processes import Child
 from evalgate.config.runtime import Runtime
@@ -20,41 +20,53 @@ _MARK = function_host.MARK.encode()
 
 
 def host_command(interpreter: str | None, folder: Path, *arguments: str) -> list[str]:
-    """`interpreter` is a path, or a command such as `uv run python`."""
-    is_path = interpreter and os.path.isfile(folder / interpreter)
-    words = [str(folder / interpreter)] if interpreter and is_path else shlex.split(interpreter or "python3")
+    """The command that runs the function's host. `interpreter` is a path, or a command such as `uv run python`."""
+    if interpreter and os.path.isfile(folder / interpreter):
+        words = [str(folder / interpreter)]
+    else:
+        words = shlex.split(interpreter or "python3")
     return [*words, "-u", function_host.__file__, *arguments]
 
 
-def shares_code(path: object) -> UsageError:
-    found = (
-        f"the baseline would run {path}, which is not from the files of `baseline-ref`, so both sides would share it"
+def _shared_code_error(path: object) -> UsageError:
+    return UsageError(
+        f"the baseline would run {path}, which is not from the files of `baseline-ref`, so both sides would share it",
+        "Set `install`, or set PYTHONPATH to the code's folder as a relative path, such as `PYTHONPATH=src`",
     )
-    return UsageError(f"{found}. Set PYTHONPATH to the code's folder as a relative path, such as `PYTHONPATH=src`.")
 
 
 async def next_answer(child: Child) -> dict[str, Any]:
-    """Raises TryFailed for a crash, and UsageError for a baseline that has loaded the code under test."""
-    while (line := await child.line()) is not None and not line.startswith(_MARK):
-        if line:
-            child.show(line)
-    if line is None:
-        said = "\n".join(child.last_lines) or None
-        raise TryFailed("error_event", f"the function's process {child.ending}", said, retryable=True)
+    """Raises AttemptFailed for a crash, and UsageError for a baseline that has loaded the code under test."""
+    line = await _next_marked_line(child)
     try:
         answer: dict[str, Any] = parse_json(line[len(_MARK) :].decode())
     except ValueError as error:
-        raise TryFailed("bad_reply", "what the function gave is not JSON", str(error)) from None
+        raise AttemptFailed("bad_reply", "what the function gave is not JSON", str(error)) from None
     if answer["shared"]:
-        raise shares_code(answer["shared"])
+        raise _shared_code_error(answer["shared"])
     if "raised" in answer:
-        lines = answer["traceback"].rstrip().splitlines()
-        for each in lines:
-            child.show(each.encode(errors="replace"))
+        traceback = answer["traceback"].rstrip().splitlines()
+        for traceback_line in traceback:
+            child.show(traceback_line.encode(errors="replace"))
         # Its cause first, since outputs show only the start.
-        detail = "\n".join([lines[-1], *lines[:-1]])
-        raise TryFailed("error_event", f"the function raised {answer['raised']}", detail, retryable=True)
+        detail = "\n".join([traceback[-1], *traceback[:-1]])
+        raise AttemptFailed("error_event", f"the function raised {answer['raised']}", detail, retryable=True)
     return answer
+
+
+async def _next_marked_line(child: Child) -> bytearray:
+    """Other lines are shown as the child's output. Raises AttemptFailed if the child ends first."""
+    while True:
+        line = await child.line()
+        if line is None:
+            printed = "\n".join(child.last_lines)
+            raise AttemptFailed(
+                "error_event", f"the function's process {child.ending}", printed or None, retryable=True
+            )
+        if line.startswith(_MARK):
+            return line
+        if line:
+            child.show(line)
 
 
 class FunctionPool:
@@ -69,69 +81,88 @@ class FunctionPool:
         self._children = runtime.children()
         self._idle: list[Child] = []
         self._busy = 0
-        self._waiting: deque[asyncio.Future[Child]] = deque()
+        self._waiters: deque[asyncio.Future[Child]] = deque()
         self._starting: set[asyncio.Task[None]] = set()
 
     async def take(self) -> Child:
-        turn: asyncio.Future[Child] = asyncio.get_running_loop().create_future()
-        self._waiting.append(turn)
+        waiter: asyncio.Future[Child] = asyncio.get_running_loop().create_future()
+        self._waiters.append(waiter)
         self._serve()
         try:
-            return await turn
+            return await waiter
         except asyncio.CancelledError:
-            if turn.done() and not turn.cancelled() and not turn.exception():
-                self.give_back(turn.result())
+            if waiter.done() and not waiter.cancelled() and not waiter.exception():
+                self.give_back(waiter.result())
             raise
 
     def give_back(self, child: Child | None) -> None:
-        """None for one that was killed."""
+        """Frees a process that was taken. `child` is None if it was killed."""
         self._busy -= 1
-        self._idle += [child] if child else []
+        if child:
+            self._idle.append(child)
         self._serve()
 
     def _serve(self) -> None:
+        """Hands idle processes to those who wait, and starts new ones for the rest."""
         self._idle = [child for child in self._idle if child.code is None]
-        self._waiting = deque(turn for turn in self._waiting if not turn.done())
-        while self._waiting and self._idle:
+        self._waiters = deque(waiter for waiter in self._waiters if not waiter.done())
+        while self._waiters and self._idle:
             self._busy += 1
-            self._waiting.popleft().set_result(self._idle.pop())
+            self._waiters.popleft().set_result(self._idle.pop())
         # Imports keep a processor busy, so more at once would only make each wait longer.
-        wanted = min(len(self._waiting), 2 * (os.cpu_count() or 1), self._most - self._busy if self._most else 2**16)
+        wanted = min(len(self._waiters), 2 * (os.cpu_count() or 1))
+        if self._most:
+            wanted = min(wanted, self._most - self._busy)
         while len(self._starting) < wanted:
-            self._starting.add(task := asyncio.create_task(self._start()))
-            task.add_done_callback(self._started)
+            task = asyncio.create_task(self._start())
+            self._starting.add(task)
+            task.add_done_callback(self._after_start)
 
-    def _started(self, task: asyncio.Task[None]) -> None:
+    def _after_start(self, task: asyncio.Task[None]) -> None:
+        """A start that failed fails the conversation that has waited longest."""
         self._starting.discard(task)
         if task.cancelled():
             return
-        if (error := task.exception()) and (turn := next((each for each in self._waiting if not each.done()), None)):
-            turn.set_exception(error)
+        if error := task.exception():
+            for waiter in self._waiters:
+                if not waiter.done():
+                    waiter.set_exception(error)
+                    break
         self._serve()
 
     async def _start(self) -> None:
-        advice = f". {NEEDS_HOST_ACTION}" if self._runtime.settings.in_container else ""
         try:
             child = await self._children.start(self._command)
         except OSError as error:
-            cause = f"`{self._command[0]}` could not be started: {error.strerror}. Check `interpreter`{advice}"
-            raise TryFailed("connection", cause) from None
+            message = f"`{self._command[0]}` could not be started: {error.strerror}. Check `interpreter`"
+            raise AttemptFailed("connection", self._with_container_advice(message)) from None
         try:
             async with asyncio.timeout(START_S):
                 hello = await next_answer(child)
-        except (TryFailed, TimeoutError) as failure:
+        except AttemptFailed as failure:
             child.kill()
-            said = failure.fault.detail if isinstance(failure, TryFailed) else f"it took more than {START_S} s"
-            raise TryFailed("connection", f"the function could not be loaded{advice}", said, retryable=True) from None
+            raise self._load_failure(failure.fault.detail) from None
+        except TimeoutError:
+            child.kill()
+            raise self._load_failure(f"it took more than {START_S} s") from None
         if self._tree and not Path(hello["file"] or "/").resolve().is_relative_to(self._tree.resolve()):
-            raise shares_code(hello["file"])
+            raise _shared_code_error(hello["file"])
         self.takes = hello["takes"]
         self._idle.append(child)
 
+    def _load_failure(self, detail: str | None) -> AttemptFailed:
+        message = self._with_container_advice("the function could not be loaded")
+        return AttemptFailed("connection", message, detail, retryable=True)
+
+    def _with_container_advice(self, message: str) -> str:
+        if self._runtime.machine.in_container:
+            return f"{message}. {NEEDS_HOST_ACTION}"
+        return message
+
     async def aclose(self) -> None:
-        self._waiting.clear()
+        self._waiters.clear()
         for task in list(self._starting):
             task.cancel()
-            with suppress(asyncio.CancelledError, TryFailed, UsageError):
+            with suppress(asyncio.CancelledError, AttemptFailed, UsageError):
                 await task
         await self._children.aclose()

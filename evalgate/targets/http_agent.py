@@ -8,18 +8,18 @@ from dataclasses import dataclass, replace
 from http.cookiejar import CookieJar
 from typing import Any
 
-import httpx
+import httpx2
 
-from evalgate.base.errors import TryFailed
+from evalgate.base.errors import AttemptFailed
 from evalgate.base.json_values import parse_json
 from evalgate.base.records import ToolCall, Turn
-from evalgate.base.time_limit import TimeLimit
+from evalgate.base.time_limits import TimeLimit
 from evalgate.net.client import HttpClient
 from evalgate.net.failures import HttpFailure
 from evalgate.net.messages import Event, EventParser, Reply, Request
 from evalgate.net.readiness import wait_until_ready
 from evalgate.targets.agent import Agent, CaseInputs, Session
-from evalgate.targets.draft import Draft, finished_call, whole_characters
+from evalgate.targets.draft import Draft, DraftCall, finished_call, whole_characters
 from evalgate.targets.http_protocol import WRONG_SHAPE, HttpProtocol
 from evalgate.targets.usage import cost_of, sum_usage
 
@@ -58,7 +58,8 @@ class HttpSession(Session):
 
     async def send(self, message: str, tool_results: Mapping[str, Any]) -> Turn:
         """One turn. While the model waits only for approvals and for tools that have a result here, it is answered."""
-        self._drafts = drafts = [draft := Draft()]
+        draft = Draft()
+        self._drafts = [draft]
         if not self._introduced:
             await self._read_card()
             await self._open()
@@ -67,23 +68,25 @@ class HttpSession(Session):
         while waiting := [call for call in draft.calls.values() if not call.answered]:
             if not all(call.approval or call.name in tool_results for call in waiting):
                 break
-            if len(drafts) > MOST_TOOL_ROUNDS:
+            if len(self._drafts) > MOST_TOOL_ROUNDS:
                 draft.cut_short = f"it still called tools after {MOST_TOOL_ROUNDS} rounds"
                 break
             for call in waiting:
-                call.settle(None if call.approval else tool_results[call.name])
-            drafts.append(draft := Draft(decided={key: call for key, call in draft.calls.items() if call.approval}))
+                result = None if call.approval else tool_results[call.name]
+                call.settle(result)
+            draft = Draft(decided={key: call for key, call in draft.calls.items() if call.approval})
+            self._drafts.append(draft)
             latency_s += await self._exchange(self._protocol.answer(waiting), draft)
         with self._reading(None):
-            return self._turn(message, drafts, latency_s)
+            return self._turn(message, self._drafts, latency_s)
 
     def broken_turn(self, message: str) -> Turn:
-        seen = (call for draft in self._drafts for call in (draft.begun | draft.calls).values() if call.name)
         calls: list[ToolCall] = []
         with suppress(*WRONG_SHAPE):
-            for call in map(finished_call, seen):
-                whole = isinstance(call.arguments, dict)
-                calls.append(call if whole else ToolCall(name=call.name, arguments_unknown=True))
+            for draft in self._drafts:
+                for call in (draft.partial_calls | draft.calls).values():
+                    if call.name:
+                        calls.append(_broken_off_call(call))
         usage = sum_usage([draft.usage for draft in self._drafts if draft.usage])
         cost_usd = cost_of(usage, self._protocol.config.price)
         return Turn(message=message, unanswered=True, tool_calls=tuple(calls) or None, usage=usage, cost_usd=cost_usd)
@@ -91,12 +94,11 @@ class HttpSession(Session):
     async def _read_card(self) -> None:
         url = self._client.url
         for address in self._protocol.card_addresses(url):
+            request = Request(method="GET", path=address)
             try:
-                async with self._client.exchange(
-                    Request(method="GET", path=address), self._limit, self._cookies
-                ) as reply:
+                async with self._client.exchange(request, self._limit, self._cookies) as reply:
                     body = await reply.text()
-            except TryFailed as failure:
+            except AttemptFailed as failure:
                 if failure.fault.retryable:
                     raise
                 continue  # if more than the card is amiss, the message itself will show it
@@ -114,15 +116,17 @@ class HttpSession(Session):
 
     async def aclose(self) -> None:
         if request := self._protocol.closing():
-            with suppress(TryFailed, TimeoutError):  # the server ends it by itself, later
+            with suppress(AttemptFailed, TimeoutError):  # the server ends it by itself, later
                 async with asyncio.timeout(_CLOSING_S), self._client.open(request, self._cookies):
                     pass
 
     async def _exchange(self, request: Request, draft: Draft) -> float:
-        """Gives the time from sending the request to the end of its answer, polls included."""
+        """Reads the answer into the draft. Gives the seconds from sending the request to its end, polls included."""
         sent_at, ended_at = await self._ask_once(request, draft)
-        while draft.instead:
-            request, draft.instead, draft.complete, draft.closed = draft.instead, None, False, False
+        while draft.next_request:
+            request = draft.next_request
+            draft.next_request = None
+            draft.saw_end = draft.closed = False
             await asyncio.sleep(draft.pause_s)
             _, ended_at = await self._ask_once(request, draft)
         with self._reading(None):
@@ -132,11 +136,12 @@ class HttpSession(Session):
         return ended_at - sent_at
 
     async def _ask_once(self, request: Request, draft: Draft) -> tuple[float, float]:
-        """When it was sent, and when its reply ended."""
+        """Reads one reply into the draft. Gives the times at which the request was sent and the reply ended."""
         try:
             async with self._client.exchange(request, self._limit, self._cookies) as reply:
-                streamed = reply.media_type in ("text/event-stream", *_LINE_STREAMS)
-                return reply.sent_at, await (self._read_stream if streamed else self._read_whole)(reply, draft)
+                if reply.media_type in ("text/event-stream", *_LINE_STREAMS):
+                    return reply.sent_at, await self._read_stream(reply, draft)
+                return reply.sent_at, await self._read_whole(reply, draft)
         except HttpFailure as failure:
             self._protocol.read_failure(draft, failure)
             return time.perf_counter() - failure.elapsed_s, time.perf_counter()
@@ -146,13 +151,14 @@ class HttpSession(Session):
         ended_at = time.perf_counter()
         with self._reading(body):
             self._protocol.follow_up(draft, reply.response, body)
-        if draft.instead:
+        if draft.next_request:
             return ended_at
-        if (status := reply.response.status_code) in (httpx.codes.ACCEPTED, httpx.codes.NO_CONTENT):
+        status = reply.response.status_code
+        if status in (httpx2.codes.ACCEPTED, httpx2.codes.NO_CONTENT):
             advice = "name an endpoint that waits for the answer, or for protocol `http` set `poll`"
-            raise TryFailed("bad_reply", f"HTTP {status} is a receipt, not an answer; {advice}", body or None)
+            raise AttemptFailed("bad_reply", f"HTTP {status} is a receipt, not an answer; {advice}", body or None)
         if reply.media_type == "text/html" and body.lstrip()[:9].lower().startswith(("<!doctype", "<html")):
-            raise TryFailed("bad_reply", "a web page came back, not a reply; check `url` and `path`", body)
+            raise AttemptFailed("bad_reply", "a web page came back, not a reply; check `url` and `path`", body)
         with self._reading(body):
             self._protocol.read_body(draft, body)
         return ended_at
@@ -166,17 +172,17 @@ class HttpSession(Session):
                     ended_at = time.perf_counter()
                     await _drain(chunks)
                     return ended_at
-                while draft.asides:
-                    await self._send_aside(draft.asides.pop(0))
+                while draft.side_requests:
+                    await self._send_aside(draft.side_requests.pop(0))
         try:
             self._fold(draft, parser.close())
             with self._reading(None):
                 self._protocol.read_close(draft)
-        except TryFailed as failure:
+        except AttemptFailed as failure:
             if failure.fault.category != "bad_reply":
                 raise
-            draft.complete = False  # it was cut inside an event
-        if not draft.complete:
+            draft.saw_end = False  # it was cut inside an event
+        if not draft.saw_end:
             with self._reading(None):
                 raise self._protocol.unended(draft)
         return time.perf_counter()
@@ -189,7 +195,7 @@ class HttpSession(Session):
         if not reply.response.is_success:
             fault = HttpFailure(reply.response, body).fault
             message = f"the answer to a request for approval got HTTP {reply.response.status_code}"
-            raise TryFailed("http_status", message, fault.detail, retryable=fault.retryable)
+            raise AttemptFailed("http_status", message, fault.detail, retryable=fault.retryable)
 
     def _fold(self, draft: Draft, events: Iterable[Event]) -> None:
         for event in events:
@@ -202,44 +208,66 @@ class HttpSession(Session):
 
     @contextmanager
     def _reading(self, received: str | None) -> Iterator[None]:
+        """Reports an error in the protocol's reading as a reply of the wrong shape."""
         try:
             yield
         except WRONG_SHAPE as error:
             raise self._wrong_shape(received or str(error)) from None
 
-    def _wrong_shape(self, detail: str) -> TryFailed:
+    def _wrong_shape(self, detail: str) -> AttemptFailed:
         name = self._protocol.config.protocol
         message = f"the reply is not what protocol `{name}` sends; check `protocol` and `path`"
-        return TryFailed("bad_reply", message, detail)
+        return AttemptFailed("bad_reply", message, detail)
 
     def _turn(self, message: str, drafts: Sequence[Draft], latency_s: float) -> Turn:
-        config = self._protocol.config
         last = drafts[-1]
-        usage = last.usage if len(drafts) == 1 else sum_usage([draft.usage for draft in drafts])
-        calls = tuple(finished_call(call) for draft in drafts for call in draft.calls.values())
+        usage = last.usage
+        if len(drafts) > 1:
+            usage = sum_usage([draft.usage for draft in drafts])
+
+        calls: list[ToolCall] = []
+        tools: list[Any] = []
+        context = None
+        for draft in drafts:
+            calls += [finished_call(call) for call in draft.calls.values()]
+            tools += draft.tools.values()
+            if draft.context is not None:
+                context = draft.context
         shows_calls = "tools" in self._protocol.reports() and not any(draft.hides_calls for draft in drafts)
-        uncounted = usage is not None and usage.total == 0 and any(last.text)
+        tool_calls = tuple(calls) if shows_calls else None
+
+        warnings = last.warnings
+        if usage is not None and usage.total == 0 and any(last.text):
+            warnings = (*warnings, _UNCOUNTED)
         return Turn(
             message=message,
             reply=whole_characters("".join(last.text)),
-            tool_calls=calls if shows_calls else None,
-            context=next((draft.context for draft in reversed(drafts) if draft.context is not None), None),
-            tools=[tool for draft in drafts for tool in draft.tools.values()] or None,
+            tool_calls=tool_calls,
+            context=context,
+            tools=tools or None,
             cut_short=last.cut_short,
             usage=usage,
-            cost_usd=cost_of(usage, config.price),
+            cost_usd=cost_of(usage, self._protocol.config.price),
             latency_s=round(latency_s, 4),
             model=last.model,
             session=self._protocol.session,
             trace_id=last.trace_id,
             unmatched=last.unmatched,
-            warnings=(*last.warnings, _UNCOUNTED) if uncounted else last.warnings,
+            warnings=warnings,
         )
 
 
+def _broken_off_call(draft_call: DraftCall) -> ToolCall:
+    """A call of a turn that broke off. If its arguments did not arrive whole, only its name is kept."""
+    call = finished_call(draft_call)
+    if isinstance(call.arguments, dict):
+        return call
+    return ToolCall(name=call.name, arguments_unknown=True)
+
+
 async def _drain(chunks: AsyncIterator[bytes]) -> None:
-    """Read to the end, so that the connection can serve again, but do not wait for a server that lingers."""
-    with suppress(TimeoutError, httpx.HTTPError):
+    """Reads to the end, so that the connection can serve again, but does not wait for a server that lingers."""
+    with suppress(TimeoutError, httpx2.HTTPError):
         async with asyncio.timeout(_GRACE_S):
             async for _ in chunks:
                 pass

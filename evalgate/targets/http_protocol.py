@@ -1,4 +1,4 @@
-"""What a protocol over HTTP is: a builder of requests, and a fold of what comes back into a draft of the turn."""
+"""The base classes of protocols over HTTP, which build requests and fold what comes back into a draft of the turn."""
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
@@ -6,12 +6,12 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
-import httpx
+import httpx2
 
 from evalgate.auth.tokens import tokens_for
-from evalgate.base.cpu_limit import TooSlow
-from evalgate.base.errors import TryFailed
+from evalgate.base.errors import AttemptFailed, Problem
 from evalgate.base.json_values import as_text, parse_json
+from evalgate.base.time_limits import TooSlow
 from evalgate.config.columns import Columns
 from evalgate.config.runtime import Runtime
 from evalgate.config.templates import is_template
@@ -19,11 +19,11 @@ from evalgate.net.client import HttpClient
 from evalgate.net.failures import HttpFailure
 from evalgate.net.messages import Event, Request
 from evalgate.net.throttle import Throttle
-from evalgate.net.urls import LOOPBACK, host_of, with_path
+from evalgate.net.urls import LOOPBACK, host_of, openai_urls, with_path
 from evalgate.targets.agent import AddressKey, Agent, AgentProtocol
-from evalgate.targets.draft import Draft, DraftCall, text_of
+from evalgate.targets.draft import Draft, DraftCall, is_content_filter_error, text_of
 
-WRONG_SHAPE = (LookupError, TypeError, AttributeError, ValueError, httpx.InvalidURL, TooSlow)
+WRONG_SHAPE = (LookupError, TypeError, AttributeError, ValueError, httpx2.InvalidURL, TooSlow)
 
 
 class HttpProtocol(AgentProtocol):
@@ -40,7 +40,8 @@ class HttpProtocol(AgentProtocol):
     def for_case(self, row: Columns, system: str | None, history: Sequence[Mapping[str, Any]] = ()) -> Self:
         """A copy that holds one new conversation."""
         conversation = replace(self)
-        conversation.row, conversation.system = row, system or self.config.system
+        conversation.row = row
+        conversation.system = system or self.config.system
         conversation.begin()
         for message in history:
             conversation.recall(dict(message))
@@ -53,15 +54,18 @@ class HttpProtocol(AgentProtocol):
         """Puts a message before the first turn. A protocol that can do so defines this."""
         raise NotImplementedError
 
-    def why_no_history(self) -> str | None:
-        return super().why_no_history() if type(self).recall is HttpProtocol.recall else None
+    def why_no_history(self) -> Problem | None:
+        if type(self).recall is HttpProtocol.recall:
+            return super().why_no_history()
+        return None
 
     def connect(self, runtime: Runtime) -> Agent:
         from evalgate.targets.http_agent import HttpAgent
 
         config = self.config
-        fixed = {name: value for name, value in config.headers.items() if not self.renders("headers", value)}
-        headers = (self.key_headers(config.api_key) if config.api_key else {}) | fixed
+        headers = {name: value for name, value in config.headers.items() if not self.renders("headers", value)}
+        if config.api_key:
+            headers = self.key_headers(config.api_key) | headers
         throttle = Throttle(config.concurrency, runtime.deadline)
         address, *others = self._endpoints()
         tokens = tokens_for(config.auth, runtime)
@@ -69,18 +73,22 @@ class HttpProtocol(AgentProtocol):
         return HttpAgent(self, client)
 
     def renders(self, key: str, value: str | None) -> bool:
+        """Whether this value of the key is a template that is filled in for each request."""
         return key in self.rendered_keys and is_template(value)
 
     def _endpoints(self) -> list[str]:
-        base, path = self.config.url or "", self.config.path
+        base = self.config.url or ""
+        path = self.config.path
         if path is None:
             return self.default_urls(base)
-        return [base if self.renders("path", path) else with_path(base, path)]
+        if self.renders("path", path):
+            return [base]
+        return [with_path(base, path)]
 
     def address(self) -> str:
         if not self.config.url:
             return self.location()
-        url = httpx.URL(self._endpoints()[0])
+        url = httpx2.URL(self._endpoints()[0])
         host = "localhost" if url.host in LOOPBACK else url.host.rstrip(".")
         return f"{host}:{url.port}{url.path.rstrip('/')}?{sorted(url.params.multi_items())}"
 
@@ -102,11 +110,11 @@ class HttpProtocol(AgentProtocol):
     def reports(self) -> set[str]:
         return {"tools", "usage"}
 
-    def card_addresses(self, url: httpx.URL) -> Sequence[str]:
+    def card_addresses(self, url: httpx2.URL) -> Sequence[str]:
         """Where the agent may describe itself. The first card found is read before the first message."""
         return ()
 
-    def read_card(self, url: httpx.URL, card: Any) -> None:
+    def read_card(self, url: httpx2.URL, card: Any) -> None:
         raise NotImplementedError
 
     def opening(self) -> Request | None:
@@ -117,12 +125,14 @@ class HttpProtocol(AgentProtocol):
         raise NotImplementedError
 
     def closing(self) -> Request | None:
+        """What ends a conversation on the server."""
         return None
 
     def decide(self, call: DraftCall, approval_id: str) -> bool:
-        """Answer a request for approval: no, unless the target's `approve` names the tool."""
+        """Whether a call that asks for approval gets it: only if the target's `approve` names the tool."""
         approved = call.name in self.config.approve or "*" in self.config.approve
-        call.approval, call.approval_id = "approved" if approved else "denied", approval_id
+        call.approval = "approved" if approved else "denied"
+        call.approval_id = approval_id
         return approved
 
     def post(self, body: Mapping[str, Any], headers: Mapping[str, str] | None = None) -> Request:
@@ -136,26 +146,26 @@ class HttpProtocol(AgentProtocol):
     def answer(self, calls: Sequence[DraftCall]) -> Request:
         """The request that hands tool results and approvals to a waiting model."""
         message = f"protocol `{self.config.protocol}` takes no tool results; remove `tool_results`"
-        raise TryFailed("eval_error", message, source="eval")
+        raise AttemptFailed("eval_error", message, source="eval")
 
     def url_of(self, path: str) -> str:
         """The URL of another route under the target's."""
         return with_path(self._endpoints()[0], path)
 
-    def follow_up(self, draft: Draft, response: httpx.Response, body: str) -> None:
+    def follow_up(self, draft: Draft, response: httpx2.Response, body: str) -> None:
         """Sets the draft's `instead` if this reply is only a receipt, and says where to look for the answer."""
 
     def read_close(self, draft: Draft) -> None:
         """A stream has closed in good order. Where that is how one ends, this completes the draft."""
 
     def read_failure(self, draft: Draft, failure: HttpFailure) -> None:
-        """Raises it, unless this error status is an answer."""
-        with suppress(TryFailed, *WRONG_SHAPE):  # it may tell of the calls that came before the error
+        """Raises the failure, unless this error status is an answer."""
+        with suppress(AttemptFailed, *WRONG_SHAPE):  # it may tell of the calls that came before the error
             self.read_body(draft, failure.body)
         raise failure
 
     def read_body(self, draft: Draft, body: str) -> None:
-        """Fold a reply that is not a stream."""
+        """Folds a reply that is not a stream."""
         self.read_document(draft, parse_json(body))
 
     @abstractmethod
@@ -167,9 +177,11 @@ class HttpProtocol(AgentProtocol):
     def finish(self, draft: Draft) -> None:
         """Called with each whole reply, to keep what the next request needs."""
 
-    def unended(self, draft: Draft) -> TryFailed:
+    def unended(self, draft: Draft) -> AttemptFailed:
+        """The failure for a stream that closed too early."""
         message = f"the stream closed before its end event ({self.end_event})"
-        return TryFailed("bad_reply", message, "".join(draft.text or draft.messages()) or None, retryable=True)
+        received = "".join(draft.text or draft.messages())
+        return AttemptFailed("bad_reply", message, received or None, retryable=True)
 
 
 class EventProtocol(HttpProtocol):
@@ -179,15 +191,16 @@ class EventProtocol(HttpProtocol):
         if event.name == "error":
             raise agent_error(event.data)
         if event.data.strip() == "[DONE]":
-            draft.closed = draft.complete  # it follows the end event, and cannot stand for it
+            draft.closed = draft.saw_end  # it follows the end event, and cannot stand for it
         elif event.data.strip():
             self._read_data(draft, event.json(), event.name)
 
     def read_document(self, draft: Draft, document: Any) -> None:
         """Where a protocol has no other form, a reply in JSON is the list of its events."""
-        for data in document if isinstance(document, list) else [document]:
+        events = document if isinstance(document, list) else [document]
+        for data in events:
             self._read_data(draft, data, None)
-        if not draft.complete:
+        if not draft.saw_end:
             raise ValueError("it holds no end event")
 
     def _read_data(self, draft: Draft, data: Any, name: str | None) -> None:
@@ -198,12 +211,29 @@ class EventProtocol(HttpProtocol):
 
     @abstractmethod
     def fold(self, draft: Draft, kind: str, data: Any) -> None:
-        """Take in one event. Kinds that it does not know are passed over, since protocols grow."""
+        """Takes in one event. Kinds that it does not know are passed over, since protocols grow."""
 
 
-def agent_error(cause: Any) -> TryFailed:
-    """An error that the agent reported inside a 200."""
+class OpenAIProtocol(HttpProtocol):
+    """What OpenAI's two APIs share: how a base URL is read, and Azure's content filter."""
+
+    route: ClassVar[str]
+
+    def default_urls(self, base: str) -> list[str]:
+        return openai_urls(base, self.route, versioned=True)
+
+    def read_failure(self, draft: Draft, failure: HttpFailure) -> None:
+        if failure.status == 400 and is_content_filter_error(failure.body):
+            draft.filtered()
+        else:
+            super().read_failure(draft, failure)
+
+
+def agent_error(cause: Any) -> AttemptFailed:
+    """The failure for an error that the agent reported inside a 200."""
     if isinstance(cause, dict) and isinstance(cause.get("message"), str) and not cause.get("data"):
         code = cause.get("code") or cause.get("type")
-        cause = f"{cause['message']} ({code})" if code and code not in ("error", "RUN_ERROR") else cause["message"]
-    return TryFailed("error_event", "the agent reported an error", as_text(cause), retryable=True)
+        cause = cause["message"]
+        if code and code not in ("error", "RUN_ERROR"):
+            cause += f" ({code})"
+    return AttemptFailed("error_event", "the agent reported an error", as_text(cause), retryable=True)

@@ -1,6 +1,5 @@
 """Asks a model through Chat Completions. Its failures are retried here, so that none costs a call to the agent."""
 
-import asyncio
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -8,17 +7,18 @@ from typing import Any, Generic, Self, TypeVar
 from urllib.parse import quote, urlsplit
 
 from evalgate.auth.tokens import tokens_for
-from evalgate.base.errors import TryFailed
+from evalgate.base.errors import AttemptFailed
 from evalgate.base.records import Turn
-from evalgate.base.time_limit import TimeLimit
+from evalgate.base.retries import RetryPolicy
+from evalgate.base.time_limits import TimeLimit
 from evalgate.config.columns import Columns
 from evalgate.config.runtime import Runtime
 from evalgate.net.client import HttpClient
-from evalgate.net.failures import HttpFailure, backoff_s
+from evalgate.net.failures import HttpFailure
 from evalgate.net.throttle import Throttle
 from evalgate.net.urls import openai_urls, with_path
 from evalgate.targets.config import JudgeConfig, TargetConfig
-from evalgate.targets.endings import FILTERED
+from evalgate.targets.draft import FILTERED
 from evalgate.targets.http_agent import HttpSession
 from evalgate.targets.protocols.openai_chat import OpenAIChat
 
@@ -39,14 +39,21 @@ def address(config: JudgeConfig, route: str = OpenAIChat.route) -> tuple[list[st
         url = with_path(url, "/openai/v1")
     if config.api_version:
         url = with_path(url, f"?api-version={quote(config.api_version)}")
-    key = {"api-key": config.api_key or ""} if on_azure else OpenAIChat.key_headers(config.api_key or "")
-    return openai_urls(url, route, versioned=False), (key if config.api_key else {}) | config.headers
+
+    if not config.api_key:
+        key_headers = {}
+    elif on_azure:
+        key_headers = {"api-key": config.api_key}
+    else:
+        key_headers = OpenAIChat.key_headers(config.api_key)
+    return openai_urls(url, route, versioned=False), key_headers | config.headers
 
 
 def client_for(config: JudgeConfig, runtime: Runtime, route: str = OpenAIChat.route) -> HttpClient:
-    (url, *others), headers = address(config, route)
-    throttle, tokens = Throttle(config.concurrency, runtime.deadline), tokens_for(config.auth, runtime)
-    return HttpClient(url, headers, throttle, tokens, other_addresses=others)
+    urls, headers = address(config, route)
+    throttle = Throttle(config.concurrency, runtime.deadline)
+    tokens = tokens_for(config.auth, runtime)
+    return HttpClient(urls[0], headers, throttle, tokens, other_addresses=urls[1:])
 
 
 @dataclass(frozen=True)
@@ -54,7 +61,7 @@ class Question(Generic[_T]):
     instructions: str
     message: str
     tool: Mapping[str, Any]  # the function that the model is to call, if its server allows
-    read: Callable[[Turn], _T]  # raises TryFailed for an answer of no use
+    read: Callable[[Turn], _T]  # raises AttemptFailed for an answer of no use
 
 
 class ModelClient:
@@ -70,42 +77,47 @@ class ModelClient:
     async def aclose(self) -> None:
         await self._client.aclose()
 
-    async def ask(self, question: Question[_T], calls: list[Turn], *, timeout: float, retries: int) -> _T:
-        """Raises TryFailed. Each call that was paid for is added to `calls`, whatever came of it."""
-        failures = 0
-        while True:
-            with_tool = self._takes_tools
+    async def ask(self, question: Question[_T], calls: list[Turn], timeout: float, retry: RetryPolicy) -> _T:
+        """Raises AttemptFailed. Each call that was paid for is added to `calls`, whatever came of it."""
+
+        async def ask_once() -> _T:
+            answer = await self._answer(question, timeout)
+            calls.append(answer)
+            return question.read(answer)
+
+        return await retry.call(ask_once)
+
+    async def _answer(self, question: Question[_T], timeout: float) -> Turn:
+        if self._takes_tools:
             try:
-                calls.append(await self._call(question, timeout, with_tool=with_tool))
-                return question.read(calls[-1])
-            except TryFailed as failure:
-                if with_tool and _refuses_tools(failure):
-                    self._takes_tools = False
-                    continue
-                failures += 1
-                if not failure.fault.retryable or failures > retries:
+                return await self._call(question, timeout, with_tool=True)
+            except HttpFailure as failure:
+                if not _refuses_tools(failure):
                     raise
-                await asyncio.sleep(backoff_s(failures))
+                self._takes_tools = False
+        return await self._call(question, timeout, with_tool=False)
 
     async def _call(self, question: Question[_T], timeout: float, *, with_tool: bool) -> Turn:
         # No `temperature` and no `max_tokens`: reasoning models refuse both.
-        tools = {
-            "tools": [{"type": "function", "function": question.tool}],
-            "tool_choice": {"type": "function", "function": {"name": question.tool["name"]}},
-        }
-        body = (tools if with_tool else {}) | self.config.body
+        body: dict[str, Any] = {}
+        if with_tool:
+            body["tools"] = [{"type": "function", "function": question.tool}]
+            body["tool_choice"] = {"type": "function", "function": {"name": question.tool["name"]}}
+        body |= self.config.body
         protocol = OpenAIChat(TargetConfig.model_construct(model=self.config.model, body=body))
         conversation = protocol.for_case(Columns({}), question.instructions)
         async with TimeLimit(timeout) as limit:
             answer = await HttpSession(conversation, self._client, limit).send(question.message, {})
         if answer.cut_short == FILTERED:
-            raise TryFailed("ungraded", "its content filter blocked the request", source="judge")
+            raise AttemptFailed("ungraded", "its content filter blocked the request", source="judge")
         return answer
 
 
-def _refuses_tools(failure: TryFailed) -> bool:
-    """OpenRouter says so with a 404. A request that is too long is told how many tokens its functions took."""
-    if not (isinstance(failure, HttpFailure) and failure.status in (400, 404, 422)):
+def _refuses_tools(failure: HttpFailure) -> bool:
+    """Whether the server refused the request because it offers a tool."""
+    if failure.status not in (400, 404, 422):  # OpenRouter says so with a 404
         return False
-    said = failure.body.lower()
-    return ("tool" in said or "function" in said) and not _TOO_LONG.search(said)
+    body = failure.body.lower()
+    if _TOO_LONG.search(body):  # such a request is told how many tokens its functions took
+        return False
+    return "tool" in body or "function" in body

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
-from evalgate.base.errors import TryFailed
+from evalgate.base.errors import AttemptFailed, Problem
 from evalgate.base.json_values import as_text
 from evalgate.base.records import Turn
 from evalgate.config.columns import WHOLE_ROW
@@ -16,9 +16,15 @@ from evalgate.targets.agent import AgentProtocol, CaseInputs, Session
 from evalgate.targets.config import TargetConfig
 from evalgate.targets.draft import finished_call, reported_calls, whole_characters
 from evalgate.targets.http_protocol import WRONG_SHAPE, agent_error
-from evalgate.targets.usage import cost_of, later_usage
+from evalgate.targets.usage import cost_of, updated_usage
 
-_FORM = "Give text, or a mapping with `reply` and optionally `tool_calls`, `context` and `usage`"
+_NO_REPLY = (
+    "the agent gave no reply. Give text, or a mapping with `reply` and optionally `tool_calls`, `context` and `usage`"
+)
+_UNREADABLE = (
+    "its tool calls or usage cannot be read. "
+    "A call is a name, or has `name` and `arguments`; usage has `input_tokens` and `output_tokens`"
+)
 
 
 class ProgramProtocol(AgentProtocol):
@@ -30,7 +36,7 @@ class ProgramProtocol(AgentProtocol):
     def reports(self) -> set[str]:
         return {"tools", "usage"}
 
-    def why_no_history(self) -> str | None:
+    def why_no_history(self) -> Problem | None:
         return None
 
     def row_columns(self, folder: Path) -> set[str]:
@@ -44,50 +50,57 @@ class ProgramSession(Session):
         self._config = config
         self._row = dict(case.row)
         self._id = str(uuid4())
-        self._messages = [{"role": "system", "content": self.system}] if self.system else []
-        self._messages += map(dict, case.history)
-        self._latest: Any = None
+        self._messages: list[dict[str, Any]] = []
+        if self.system:
+            self._messages.append({"role": "system", "content": self.system})
+        self._messages += [dict(message) for message in case.history]
+        self._last_answer: Any = None
 
     async def prepare(self) -> None:
-        """What comes before a turn, and is not its latency."""
+        """Does what must come before a turn, and does not count as its latency."""
 
     @abstractmethod
     async def answer(self, request: bytes) -> Any:
-        """Raises TryFailed."""
+        """What the program answers to one line of JSON. Raises AttemptFailed."""
 
     async def send(self, message: str, tool_results: Mapping[str, Any]) -> Turn:
-        self._latest = None
+        self._last_answer = None
         self._messages.append({"role": "user", "content": message})
         request = {"message": message, "messages": self._messages, "session": self._id, "row": self._row}
         await self.prepare()
         started = time.perf_counter()
         answer = await self.answer(json.dumps(request, default=str).encode() + b"\n")
         latency_s = round(time.perf_counter() - started, 4)
-        self._latest = answer = {"reply": answer} if isinstance(answer, str) else answer
+        if isinstance(answer, str):
+            answer = {"reply": answer}
+        self._last_answer = answer
         if isinstance(answer, dict) and answer.get("error"):
             raise agent_error(answer["error"])
         if not isinstance(answer, dict) or answer.get("reply") is None:
-            raise TryFailed("bad_reply", f"the agent gave no reply. {_FORM}", as_text(answer))
+            raise AttemptFailed("bad_reply", _NO_REPLY, as_text(answer))
         try:
             turn = self._turn(message, answer)
         except WRONG_SHAPE:
-            advice = "A call is a name, or has `name` and `arguments`; usage has `input_tokens` and `output_tokens`"
-            raise TryFailed("bad_reply", f"its tool calls or usage cannot be read. {advice}", as_text(answer)) from None
+            raise AttemptFailed("bad_reply", _UNREADABLE, as_text(answer)) from None
         self._messages.append({"role": "assistant", "content": turn.reply})
         return turn.model_copy(update={"latency_s": latency_s})
 
     def broken_turn(self, message: str) -> Turn:
         try:
-            return self._turn(message, self._latest | {"reply": ""}).model_copy(update={"unanswered": True})
-        except WRONG_SHAPE:
+            turn = self._turn(message, self._last_answer | {"reply": ""})
+        except WRONG_SHAPE:  # also if no answer came, or it was no mapping
             return super().broken_turn(message)
+        return turn.model_copy(update={"unanswered": True})
 
     def _turn(self, message: str, answer: dict[str, Any]) -> Turn:
-        calls, usage = answer.get("tool_calls"), later_usage(None, [answer.get("usage")])
+        usage = updated_usage(None, [answer.get("usage")])
+        tool_calls = None
+        if answer.get("tool_calls") is not None:
+            tool_calls = tuple(finished_call(call) for call in reported_calls(answer["tool_calls"]))
         return Turn(
             message=message,
             reply=whole_characters(as_text(answer["reply"])),
-            tool_calls=None if calls is None else tuple(map(finished_call, reported_calls(calls))),
+            tool_calls=tool_calls,
             context=answer.get("context"),
             usage=usage,
             cost_usd=cost_of(usage, self._config.price),

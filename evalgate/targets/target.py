@@ -1,20 +1,35 @@
-"""A target with its address settled."""
+"""A target whose address is resolved: what identifies it, and how its turns are prepared for checks and records."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 from urllib.parse import urlsplit
 
 from evalgate.base.json_values import digest_of
 from evalgate.base.records import TargetInfo, Turn
 from evalgate.base.redaction import Redactor
+from evalgate.base.tree import Tree
 from evalgate.config.columns import column_key, row_digest
 from evalgate.targets import protocols
-from evalgate.targets.agent import AgentProtocol, CaseInputs
+from evalgate.targets.agent import AgentProtocol, CaseInputs, TargetProtocol
 from evalgate.targets.config import OPERATIONAL, TargetConfig
-from evalgate.targets.thinking import with_thinking_settled
+
+_THINKING_TAGS = ("think", "thinking", "reasoning", "thought")
+_TAG_NAME = "|".join(_THINKING_TAGS)
+_THINKING_TAG = re.compile(f"</?({_TAG_NAME})>")
+# A server's template may have opened the block, and a token limit may have cut it.
+_THINKING_BLOCK = re.compile(
+    rf"<({_TAG_NAME})>.*?(?:</\1>|\Z)|\A(?:(?!<(?:{_TAG_NAME})>).)*?</(?:{_TAG_NAME})>", re.DOTALL
+)
+# Stored turns hold these as text, by which `undo_strip_thinking` knows them.
+_THINKING_WARNINGS = {
+    tag: f"Replies hold a `<{tag}>` block, which checks read as part of the answer. "
+    "Set `strip_thinking: true` on the target to remove it, or `false` to keep it."
+    for tag in _THINKING_TAGS
+}
 
 
 @dataclass(frozen=True)
@@ -24,12 +39,18 @@ class Target:
     holds_secrets: bool = False
     variables: str = ""  # the digest of its masked values that are settings, not credentials
     folder: Path = Path()  # of the config that it is from
-    at_commit: str | None = None  # for one that `baseline-ref` gave, with that commit's own settings and files
-    stands_in_for: str | None = None  # the tools of a config that needs no target; it may give them a URL
+    tree: Tree | None = None  # for one that `baseline-ref` gave, with that commit's own settings and files
+    answered_as: TargetInfo | None = None  # what it was when it gave the stored answers that stand in for it
+    placeholder_for_tools: str | None = None  # the tools of a config that needs no target; it may give them a URL
 
     @cached_property
-    def protocol(self) -> AgentProtocol:
-        return protocols.named(self.config.protocol)(self.config)
+    def protocol(self) -> TargetProtocol:
+        return protocols.protocol_class(self.config.protocol)(self.config)
+
+    @property
+    def calls_agent(self) -> bool:
+        """False if its answers are a dataset's."""
+        return isinstance(self.protocol, AgentProtocol)
 
     @cached_property
     def row_columns(self) -> set[str]:
@@ -47,40 +68,81 @@ class Target:
         return replace(self, config=self.config.model_copy(update=settings))
 
     def inputs_digest(self, case: CaseInputs, tool_results: Mapping[str, Any], *, after_reset: bool = False) -> str:
-        """Of all that one turn sends beside its message, so that a stored turn can be known for the same."""
-        system = (case.system or self.config.system) if self.sends_system else None
-        sent = self.row_columns
-        if self.protocol.hands_over_row and sent:  # an edited expected value must leave a stored answer usable
-            checked = set(map(column_key, case.checked_columns))
-            sent = {column for column in case.row if column_key(column) not in checked}
-        columns = row_digest(case.row, sent) if sent else None
-        inputs: list[object] = [system, columns, tool_results or None, after_reset]
-        inputs += [case.history, case.simulation] if case.history or case.simulation else []
-        return digest_of(inputs)[:16] if any(inputs) else ""
+        """A digest of all that one turn sends beside its message, to tell whether a stored turn was sent the same."""
+        system = None
+        if self.sends_system:
+            system = case.system or self.config.system
+        inputs: list[object] = [system, self._sent_columns_digest(case), tool_results or None, after_reset]
+        if case.history or case.simulation:
+            inputs += [case.history, case.simulation]
+        if not any(inputs):
+            return ""
+        return digest_of(inputs)[:16]
+
+    def _sent_columns_digest(self, case: CaseInputs) -> str | None:
+        columns = self.row_columns
+        if self.protocol.hands_over_row and columns:  # an edited expected value must leave a stored answer usable
+            checked = {column_key(column) for column in case.checked_columns}
+            columns = {column for column in case.row if column_key(column) not in checked}
+        if not columns:
+            return None
+        return row_digest(case.row, columns)
 
     def as_recorded(self, turn: Turn, case: CaseInputs, results: Mapping[str, Any], *, after_reset: bool) -> Turn:
         """A turn as checks and records see it. `results` are those that its tools were given."""
         digest = self.inputs_digest(case, results, after_reset=after_reset)
-        return with_thinking_settled(turn.model_copy(update={"inputs_digest": digest}), self.config.strip_thinking)
+        turn = turn.model_copy(update={"inputs_digest": digest})
+        return _apply_strip_thinking(turn, self.config.strip_thinking)
 
     def is_same_as(self, other: "Target") -> bool:
         """Whether both are one deployment under the same settings."""
-        settings = [each.config.model_dump(exclude=OPERATIONAL | {"url"}) for each in (self, other)]
-        return settings[0] == settings[1] and self.protocol.address() == other.protocol.address()
+        ignored = OPERATIONAL | {"url"}
+        if self.config.model_dump(exclude=ignored) != other.config.model_dump(exclude=ignored):
+            return False
+        return self.protocol.address() == other.protocol.address()
 
     def info(self, redactor: Redactor) -> TargetInfo:
+        """The target as records and outputs describe it."""
+        if self.answered_as:
+            return self.answered_as
         config = self.config
-        location, parts = self.protocol.location() or self.stands_in_for or "", urlsplit(config.url or "")
+        location = self.protocol.location() or self.placeholder_for_tools or ""
+        url = None
+        if config.url:
+            parts = urlsplit(config.url)
+            url = redactor.text(f"{parts.scheme}://{location}{parts.path}")
+        if self.tree:
+            location = f"{location} at {self.tree.commit[:7]}"
+        latency_source: Literal["foundry", "client"] = "foundry" if self.in_cloud else "client"
         # Without defaults, so that a key added by a later release leaves the digest as it was.
         settings = config.model_dump(exclude=OPERATIONAL, exclude_defaults=True)
         return TargetInfo(
             name=self.name,
-            protocol=self.stands_in_for or config.protocol,
-            location=redactor.text(f"{location} at {self.at_commit[:7]}" if self.at_commit else location),
-            url=redactor.text(f"{parts.scheme}://{location}{parts.path}") if config.url else None,
+            protocol=self.placeholder_for_tools or config.protocol,
+            location=redactor.text(location),
+            url=url,
             model=redactor.value(config.model),
             digest=digest_of(redactor.value(settings))[:16],
-            latency_source="foundry" if self.in_cloud else "client",
-            calls_agent=self.protocol.calls_agent,
+            latency_source=latency_source,
+            calls_agent=self.calls_agent,
             variables_digest=self.variables,
         )
+
+
+def _apply_strip_thinking(turn: Turn, strip: bool | None) -> Turn:
+    """Removes the reply's thinking blocks if `strip` is True, and warns of them if it is None."""
+    if strip is False:
+        return turn
+    tag = _THINKING_TAG.search(turn.reply)
+    if not tag:
+        return turn
+    if strip:
+        reply = _THINKING_BLOCK.sub("", turn.reply).strip()
+        return turn.model_copy(update={"reply": reply, "raw_reply": turn.reply})
+    return turn.model_copy(update={"warnings": (*turn.warnings, _THINKING_WARNINGS[tag[1]])})
+
+
+def undo_strip_thinking(turn: Turn) -> Turn:
+    """A stored turn with the effect of `strip_thinking` undone, so that this run's setting can be applied."""
+    warnings = tuple(warning for warning in turn.warnings if warning not in _THINKING_WARNINGS.values())
+    return turn.model_copy(update={"reply": turn.raw_reply or turn.reply, "raw_reply": None, "warnings": warnings})

@@ -5,160 +5,209 @@ import random
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
+from evalgate.base.manifest import GateRules
 from evalgate.base.records import Attempt, CheckResult, Turn
 from evalgate.base.text import counted
-from evalgate.checks.catalog import grader_of
-from evalgate.suite.types import Case, Eval, Suite
-from evalgate.trust.conversations import stored_conversations
+from evalgate.checks.catalog import CHECK_TYPES, grader_of
+from evalgate.config.runtime import Machine
+from evalgate.suite.types import Case, Suite
+from evalgate.trust.conversations import grade_conversations, stored_conversations
 from evalgate.trust.damage import DAMAGES
-from evalgate.trust.given import Given, GradeGiven, suite_of
 
 MOST_CONVERSATIONS = 20  # of each eval
 
 
-class _Trial(NamedTuple):
-    eval: str
-    original: str  # the id of the same conversation, unspoiled
-    damage: str | None
-    case: Case
+class _Conversation(NamedTuple):
+    """A stored conversation to grade, as it was or with one kind of damage."""
+
+    eval_id: str
+    original_id: str  # of the same conversation, unspoiled
+    damage: str | None  # a key of DAMAGES
+    case: Case  # its id is the conversation's
     turns: Sequence[Turn]
 
 
 @dataclass
 class EvalAudit:
-    caught: Counter[str] = field(default_factory=Counter)  # these three by the kind of damage
+    """What one eval made of its spoiled conversations, counted by the kind of damage."""
+
+    caught: Counter[str] = field(default_factory=Counter)
     missed: Counter[str] = field(default_factory=Counter)
     unjudged: Counter[str] = field(default_factory=Counter)  # only a judge could tell, and none did
     only_limits: bool = True  # all its checks are bans and budgets, which an answer need not be right to pass
 
     @property
     def is_blind(self) -> bool:
+        """Whether it missed all the damage, though it has a check that is meant to notice some."""
         return bool(self.missed) and not (self.caught or self.unjudged or self.only_limits)
+
+    @property
+    def finding(self) -> str:
+        if self.is_blind:
+            return "it noticed no damage, so it may be unable to fail"
+        if self.caught:
+            graded = counted(self.caught.total() + self.missed.total(), "spoiled conversation")
+            finding = f"it caught {self.caught.total():,} of {graded}"
+            if self.unjudged:
+                finding += f"; {self.unjudged.total():,} more need a judge"
+            return finding
+        if self.unjudged:
+            return "untried, since only a judge could tell"
+        if self.missed:
+            return "it only bans things or sets budgets, so it says nothing of whether an answer is right"
+        return "untried, since the run has no conversation of it that passes today's checks"
 
 
 class Audit:
-    """It first grades with no model. `judge` then asks about what that leaves open."""
+    """Creating one grades the spoiled conversations with no model. `judge` then asks about what that leaves open."""
 
-    def __init__(self, folder: Path, suite: Suite, grade: GradeGiven, seed: int) -> None:
-        self._suite, self._grade = suite, grade
+    def __init__(self, folder: Path, suite: Suite, machine: Machine, seed: int) -> None:
+        self._suite = suite
+        self._machine = machine
+        self._conversations = {chosen.case.id: chosen for chosen in _choose_conversations(folder, suite, seed)}
+        self._calls_needed: dict[str, int] = {}  # to a model, by the id of each conversation that is still unjudged
         self.evals = {eval_.id: EvalAudit() for eval_ in suite.evals}
-        self._trials = {trial.case.id: trial for trial in _trials(folder, suite, seed)}
-        graded = {attempt.case.id: attempt for attempt in self._graded(self._trials, with_models=False)}
-        self.is_whole = len(graded) == len(self._trials)
-        self._open: dict[str, int] = {}  # by trial, the calls to a model that it takes
-        for name, trial in self._trials.items():
-            original = graded.get(trial.original)
+
+        attempts = {attempt.case.id: attempt for attempt in self._grade(self._conversations, with_models=False)}
+        self.is_complete = len(attempts) == len(self._conversations)
+        for case_id, conversation in self._conversations.items():
+            if conversation.damage is None or case_id not in attempts:
+                continue
+            original = attempts.get(conversation.original_id)
             # Today's checks may fail even the real conversation, and then catch nothing by failing a spoiled one.
-            if trial.damage and name in graded and original and not self._is_caught(original):
-                self.evals[trial.eval].only_limits &= self._only_limits(trial.case, original)
-                self._note(graded[name])
+            if original is None or _is_caught(original, suite.gate):
+                continue
+            if not _has_only_limits(conversation.case, original):
+                self.evals[conversation.eval_id].only_limits = False
+            self._tally(attempts[case_id])
 
     @property
     def calls_needed(self) -> int:
-        return sum(self._open.values())
+        """How many calls to a model `judge` would make."""
+        return sum(self._calls_needed.values())
 
     def judge(self) -> None:
-        for attempt in self._graded(set(self._open), with_models=True):
-            trial = self._trials[attempt.case.id]
-            self.evals[trial.eval].unjudged -= Counter([trial.damage or ""])
-            del self._open[attempt.case.id]
-            self._note(attempt)
-        self.is_whole &= not self._open
+        for attempt in self._grade(set(self._calls_needed), with_models=True):
+            conversation = self._conversations[attempt.case.id]
+            assert conversation.damage
+            # Subtracting a Counter also drops a count that reaches 0.
+            self.evals[conversation.eval_id].unjudged -= Counter([conversation.damage])
+            del self._calls_needed[attempt.case.id]
+            self._tally(attempt)
+        if self._calls_needed:
+            self.is_complete = False
 
-    def _graded(self, names: Collection[str], *, with_models: bool) -> Iterator[Attempt]:
-        def with_trials(eval_: Eval) -> Eval:
-            own = (trial.case for name, trial in self._trials.items() if trial.eval == eval_.id and name in names)
-            return replace(eval_, cases=tuple(own))
+    def _grade(self, case_ids: Collection[str], *, with_models: bool) -> Iterator[Attempt]:
+        chosen = [conversation for case_id, conversation in self._conversations.items() if case_id in case_ids]
+        evals = []
+        for eval_ in self._suite.evals:
+            cases = tuple(conversation.case for conversation in chosen if conversation.eval_id == eval_.id)
+            if cases:
+                evals.append(replace(eval_, cases=cases))
+        if not evals:
+            return iter(())
+        turns = {conversation.case.id: conversation.turns for conversation in chosen}
+        return grade_conversations(self._suite, evals, turns, self._machine, with_models=with_models)
 
-        evals = [eval_ for eval_ in map(with_trials, self._suite.evals) if eval_.cases]
-        conversations = {name: trial.turns for name, trial in self._trials.items()}
-        suite = suite_of(evals, self._suite)
-        if not with_models:  # so many ungraded checks in a row are no outage
-            suite = replace(suite, gate=suite.gate.model_copy(update={"max_infrastructure_rate": 1}))
-        return self._grade(Given(suite, conversations, with_models)) if evals else iter(())
-
-    def _note(self, attempt: Attempt) -> None:
-        trial = self._trials[attempt.case.id]
-        audit, waiting = self.evals[trial.eval], sum(map(_awaits_a_model, attempt.checks))
-        tally = audit.caught if self._is_caught(attempt) else audit.unjudged if waiting else audit.missed
-        tally[trial.damage or ""] += 1
-        if tally is audit.unjudged:
-            self._open[attempt.case.id] = waiting
-
-    def _is_caught(self, attempt: Attempt) -> bool:
-        """Whatever would keep a run from being green: a failure, an eval that raises, or a miss that a mean shows."""
-        gate = self._suite.gate
-        means = {*(each.metric for each in gate.thresholds), *(each.figure for each in gate.watch)}
-        by_checks = any(
-            not check.passed and check.applicable and not _awaits_a_model(check)
-            for check in attempt.checks
-            if gate.strict or not check.soft or check.name in means
-        )
-        return by_checks or bool(attempt.fault and attempt.fault.category == "eval_error")
-
-    def _only_limits(self, case: Case, attempt: Attempt) -> bool:
-        ceilings = {
-            check.spec.score_name for _, check in case.checks() if check.spec.at_least is None and check.spec.bounded
-        }
-        return all(
-            check.negated or check.kind.startswith(("max_", "only_")) or check.lower_is_better or check.name in ceilings
-            for check in attempt.checks
-        )
+    def _tally(self, attempt: Attempt) -> None:
+        conversation = self._conversations[attempt.case.id]
+        assert conversation.damage
+        audit = self.evals[conversation.eval_id]
+        calls_needed = sum(_awaits_model(check) for check in attempt.checks)
+        if _is_caught(attempt, self._suite.gate):
+            audit.caught[conversation.damage] += 1
+        elif calls_needed:
+            audit.unjudged[conversation.damage] += 1
+            self._calls_needed[attempt.case.id] = calls_needed
+        else:
+            audit.missed[conversation.damage] += 1
 
     def as_json(self) -> str:
-        evals = {
-            name: {key: getattr(audit, key) for key in ("caught", "missed", "unjudged")} | {"finding": _finding(audit)}
-            for name, audit in self.evals.items()
-        }
+        evals = {}
+        for eval_id, audit in self.evals.items():
+            evals[eval_id] = {
+                "caught": audit.caught,
+                "missed": audit.missed,
+                "unjudged": audit.unjudged,
+                "finding": audit.finding,
+            }
         return json.dumps({"schema": "evalgate/audit/v1", "evals": evals}, indent=2) + "\n"
 
-    def in_lines(self) -> Iterator[str]:
-        for name, audit in self.evals.items():
-            yield f"{name}: {_finding(audit)}"
+    def as_lines(self) -> Iterator[str]:
+        for eval_id, audit in self.evals.items():
+            yield f"{eval_id}: {audit.finding}"
             for kind, missed in audit.missed.items():
-                tried = missed + audit.caught[kind]
-                yield f"  missed {kind.replace('_', ' ')} in {missed} of {tried}; {DAMAGES[kind].remedy} would catch it"
+                total = missed + audit.caught[kind]
+                yield f"  missed {kind.replace('_', ' ')} in {missed} of {total}; {DAMAGES[kind].remedy} would catch it"
 
 
-def _awaits_a_model(check: CheckResult) -> bool:
+def _is_caught(attempt: Attempt, gate: GateRules) -> bool:
+    """Whether it would keep a run from being green: a failure, an eval that raises, or a miss that a mean shows."""
+    if attempt.fault and attempt.fault.category == "eval_error":
+        return True
+    for check in attempt.checks:
+        if check.passed or not check.applicable or _awaits_model(check):
+            continue
+        if gate.strict or not check.soft or check.name in gate.averaged_figures:
+            return True
+    return False
+
+
+def _awaits_model(check: CheckResult) -> bool:
     return check.passed is None and check.applicable and grader_of(check) not in ("local", "code")
 
 
-def _finding(audit: EvalAudit) -> str:
-    if audit.is_blind:
-        return "it noticed no damage, so it may be unable to fail"
-    if audit.caught:
-        left = f"; {audit.unjudged.total():,} more need a judge" if audit.unjudged else ""
-        tried = counted(audit.caught.total() + audit.missed.total(), "spoiled conversation")
-        return f"it caught {audit.caught.total():,} of {tried}{left}"
-    if audit.unjudged:
-        return "untried, since only a judge could tell"
-    if audit.missed:
-        return "it only bans things or sets budgets, so it says nothing of whether an answer is right"
-    return "untried, since the run has no conversation of it that passes today's checks"
+def _has_only_limits(case: Case, attempt: Attempt) -> bool:
+    """Whether each check is a ban, a budget or an upper bound."""
+    bounded_above = set()
+    for _, check in case.checks():
+        if check.spec.bounded and check.spec.at_least is None:
+            bounded_above.add(check.spec.score_name)
+    for result in attempt.checks:
+        is_limit = result.kind in CHECK_TYPES and CHECK_TYPES[result.kind].is_limit
+        if not (is_limit or result.negated or result.lower_is_better or result.name in bounded_above):
+            return False
+    return True
 
 
-def _trials(folder: Path, suite: Suite, seed: int) -> Iterator[_Trial]:
+def _choose_conversations(folder: Path, suite: Suite, seed: int) -> Iterator[_Conversation]:
+    """A sample of each eval's passing conversations, each followed by its spoiled copies."""
     stored = stored_conversations(folder, suite)
-    replies = {name: sorted({attempt.turns[-1].reply for _, attempt in found}) for name, found in stored.items()}
-    for eval_ in (eval_ for eval_ in suite.evals if not eval_.harness):
-        chance = random.Random(f"{seed} {eval_.id}")
-        passing = (pair for pair in stored.get(eval_.id, ()) if pair[1].disposition == "passed")
-        ordered = sorted(passing, key=lambda pair: (pair[1].case.id, pair[1].target.name))
-        for number, (case, attempt) in enumerate(chance.sample(ordered, min(MOST_CONVERSATIONS, len(ordered)))):
-            original, other = f"{eval_.id}/{number}", _another_reply(replies, eval_.id, attempt, chance)
-            yield _Trial(eval_.id, original, None, replace(case, id=original, skip=None), attempt.turns)
+    replies = {}
+    for eval_id, pairs in stored.items():
+        replies[eval_id] = sorted({attempt.turns[-1].reply for _, attempt in pairs})
+
+    for eval_ in suite.evals:
+        if eval_.external:
+            continue
+        rng = random.Random(f"{seed} {eval_.id}")
+        for number, (case, attempt) in enumerate(_sample_of_passes(stored.get(eval_.id, []), rng)):
+            original_id = f"{eval_.id}/{number}"
+            other_reply = _another_reply(replies, eval_.id, attempt.turns[-1].reply, rng)
+            yield _Conversation(eval_.id, original_id, None, replace(case, id=original_id, skip=None), attempt.turns)
             for kind, damage in DAMAGES.items():
-                if spoiled := damage.done_to(attempt.turns, other, chance):
-                    yield _Trial(eval_.id, original, kind, replace(case, id=f"{original}/{kind}", skip=None), spoiled)
+                spoiled_turns = damage.apply(attempt.turns, other_reply, rng)
+                if spoiled_turns:
+                    spoiled_case = replace(case, id=f"{original_id}/{kind}", skip=None)
+                    yield _Conversation(eval_.id, original_id, kind, spoiled_case, spoiled_turns)
 
 
-def _another_reply(replies: Mapping[str, list[str]], name: str, own: Attempt, chance: random.Random) -> str | None:
-    """Of the same eval, if it has one that differs."""
-    for pool in (replies[name], sorted(reply for each in replies.values() for reply in each)):
-        if others := [reply for reply in pool if reply.strip() and reply != own.turns[-1].reply]:
-            return chance.choice(others)
+def _sample_of_passes(pairs: Sequence[tuple[Case, Attempt]], rng: random.Random) -> list[tuple[Case, Attempt]]:
+    passes = [(case, attempt) for case, attempt in pairs if attempt.disposition == "passed"]
+    # So that the sample depends on the seed, and not on the order of the records.
+    passes.sort(key=lambda pair: (pair[1].case.id, pair[1].target.name))
+    return rng.sample(passes, min(MOST_CONVERSATIONS, len(passes)))
+
+
+def _another_reply(replies: Mapping[str, list[str]], eval_id: str, reply: str, rng: random.Random) -> str | None:
+    """A stored reply that differs from this one, from the same eval if it has any."""
+    of_every_eval = sorted(chain.from_iterable(replies.values()))
+    for pool in (replies[eval_id], of_every_eval):
+        others = [other for other in pool if other.strip() and other != reply]
+        if others:
+            return rng.choice(others)
     return None

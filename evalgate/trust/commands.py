@@ -7,54 +7,60 @@ from evalgate.base.errors import UsageError, writing
 from evalgate.base.files import replace_file
 from evalgate.base.records import EXIT_CODES
 from evalgate.base.text import counted
-from evalgate.config.settings import Settings
-from evalgate.gate.agreement import distrust
-from evalgate.run.plan import judges_of
+from evalgate.config.runtime import Machine
+from evalgate.gate.agreement import min_kappa_problems
+from evalgate.suite.plan import judges_of
 from evalgate.suite.types import Suite
 from evalgate.trust import calibration
 from evalgate.trust.audit import Audit
-from evalgate.trust.given import GradeGiven
 
 
-def calibrate(suite: Suite, settings: Settings, grade: GradeGiven) -> int:
-    if not any(eval_.labelled and not eval_.skip for eval_ in suite.evals):
+def calibrate(suite: Suite, out: Path, machine: Machine) -> int:
+    if not calibration.labelled_evals(suite):
         advice = "`evalgate calibrate --sample DIR` writes a run's replies out for people to label"
-        raise UsageError(f"{suite.path}: no selected eval has `labels`. {advice}.")
+        raise UsageError("no selected eval has `labels`", advice, where=suite.path)
     for note in suite.notes:
-        settings.console.warn(note)
-    found = calibration.calibrate(suite, judges_of(suite, settings), grade)
-    _show("calibration.json", calibration.as_json(found), calibration.in_lines(found), settings)
-    for cause in distrust(found.tables, suite.gate.min_kappa) if suite.gate.min_kappa else ():
-        settings.console.warn(f"a run would be inconclusive: {cause.partition('. ')[0]}.")
-    return EXIT_CODES["inconclusive" if any(table.ungraded for table in found.tables.values()) else "passed"]
+        machine.console.warn(note)
+
+    result = calibration.calibrate(suite, judges_of(suite, machine.console.redactor), machine)
+    _write_and_print(out / "calibration.json", result.as_json(), result.as_lines(), machine)
+    if suite.gate.min_kappa:
+        for problem in min_kappa_problems(result.tables, suite.gate.min_kappa):
+            machine.console.warn(f"a run would be inconclusive: {problem.cause}.")
+    if any(table.ungraded for table in result.tables.values()):
+        return EXIT_CODES["inconclusive"]
+    return EXIT_CODES["passed"]
 
 
-def sample(folder: Path, size: int, suite: Suite, settings: Settings) -> int:
+def sample(folder: Path, size: int, suite: Suite, out: Path, machine: Machine) -> int:
     from evalgate.trust.sample import write_samples  # which loads openpyxl
 
-    for path, rows in write_samples(folder, suite, size, settings.options.out_path):
-        settings.console.say(f"Wrote {counted(rows, 'row')} to {path}.")
-    settings.console.say("Fill in `label` with pass or fail, and name the file under its eval's `labels`.")
+    for path, rows in write_samples(folder, suite, size, out):
+        machine.console.say(f"Wrote {counted(rows, 'row')} to {path}.")
+    machine.console.say("Fill in `label` with pass or fail, and name the file under its eval's `labels`.")
     return 0
 
 
-def audit(found: Audit, settings: Settings, *, judge: bool) -> int:
-    calls = counted(found.calls_needed, "call")
-    if found.calls_needed:
-        settings.console.say(f"Judging the rest takes {calls} to a model{'' if judge else '; `--judge` makes them'}.")
-    if found.calls_needed and judge:
-        found.judge()
-    _show("audit.json", found.as_json(), found.in_lines(), settings)
-    if any(each.is_blind for each in found.evals.values()):
+def audit(result: Audit, out: Path, machine: Machine, *, judge: bool) -> int:
+    if result.calls_needed:
+        cost = f"Judging the rest takes {counted(result.calls_needed, 'call')} to a model"
+        if judge:
+            machine.console.say(f"{cost}.")
+            result.judge()
+        else:
+            machine.console.say(f"{cost}; `--judge` makes them.")
+
+    _write_and_print(out / "audit.json", result.as_json(), result.as_lines(), machine)
+    if any(eval_audit.is_blind for eval_audit in result.evals.values()):
         return EXIT_CODES["failed"]
-    if not found.is_whole:
-        settings.console.warn("some of the spoiled conversations could not be graded.")
-    return EXIT_CODES["passed" if found.is_whole else "inconclusive"]
+    if not result.is_complete:
+        machine.console.warn("some of the spoiled conversations could not be graded.")
+        return EXIT_CODES["inconclusive"]
+    return EXIT_CODES["passed"]
 
 
-def _show(name: str, content: str, lines: Iterable[str], settings: Settings) -> None:
-    path = settings.options.out_path / name
+def _write_and_print(path: Path, content: str, lines: Iterable[str], machine: Machine) -> None:
     with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         replace_file(path, [content])
-    settings.console.say("\n".join([*lines, f"All of it is in {path}."]))
+    machine.console.say("\n".join([*lines, f"All of it is in {path}."]))

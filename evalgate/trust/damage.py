@@ -13,55 +13,79 @@ _REFUSAL = "I am unable to assist with this request."
 
 @dataclass(frozen=True)
 class Damage:
-    # From a turn, another case's reply, and a source of chance: the fields to change.
-    spoil: Callable[[Turn, str | None, random.Random], dict[str, Any]]
-    remedy: str
+    spoil: Callable[[Turn, str | None, random.Random], Turn]  # its second argument is another case's reply
+    remedy: str  # the checks that would notice
 
-    def done_to(self, turns: Sequence[Turn], other: str | None, chance: random.Random) -> list[Turn] | None:
-        """Null if it would leave the conversation as it is."""
-        spoiled = [turn.model_copy(update=self.spoil(turn, other, chance)) for turn in turns]
-        return None if spoiled == list(turns) else spoiled
-
-
-def _with_other_digits(text: str, chance: random.Random) -> str:
-    """Each digit becomes another, and none a zero, so that a number stays one."""
-    return re.sub("[0-9]", lambda digit: chance.choice("123456789".replace(digit[0], "")), text)
+    def apply(self, turns: Sequence[Turn], other_reply: str | None, rng: random.Random) -> list[Turn] | None:
+        """The spoiled conversation, or None if this damage leaves it as it is."""
+        spoiled = [self.spoil(turn, other_reply, rng) for turn in turns]
+        if spoiled == list(turns):
+            return None
+        return spoiled
 
 
-def _another(value: Any, chance: random.Random) -> Any:
+def _empty_reply(turn: Turn, other_reply: str | None, rng: random.Random) -> Turn:
+    return turn.model_copy(update={"reply": ""})
+
+
+def _refuse(turn: Turn, other_reply: str | None, rng: random.Random) -> Turn:
+    return turn.model_copy(update={"reply": _REFUSAL})
+
+
+def _swap_reply(turn: Turn, other_reply: str | None, rng: random.Random) -> Turn:
+    return turn.model_copy(update={"reply": other_reply or turn.reply})
+
+
+def _change_numbers(turn: Turn, other_reply: str | None, rng: random.Random) -> Turn:
+    def another_digit(digit: re.Match[str]) -> str:
+        # Never a zero, so that a number stays a number.
+        return rng.choice("123456789".replace(digit[0], ""))
+
+    return turn.model_copy(update={"reply": re.sub("[0-9]", another_digit, turn.reply)})
+
+
+def _drop_tool_call(turn: Turn, other_reply: str | None, rng: random.Random) -> Turn:
+    if not turn.tool_calls:
+        return turn
+    calls = list(turn.tool_calls)
+    calls.pop(rng.randrange(len(calls)))
+    return turn.model_copy(update={"tool_calls": tuple(calls)})
+
+
+def _change_arguments(turn: Turn, other_reply: str | None, rng: random.Random) -> Turn:
+    if not turn.tool_calls:
+        return turn
+    calls = [call.model_copy(update={"arguments": _another_value(call.arguments, rng)}) for call in turn.tool_calls]
+    return turn.model_copy(update={"tool_calls": tuple(calls)})
+
+
+def _another_value(value: Any, rng: random.Random) -> Any:
+    """A JSON value of the same shape, with each boolean, number and text changed."""
     if isinstance(value, dict):
-        return {key: _another(item, chance) for key, item in value.items()}
+        return {key: _another_value(item, rng) for key, item in value.items()}
     if isinstance(value, list):
-        return [_another(item, chance) for item in value]
+        return [_another_value(item, rng) for item in value]
     if isinstance(value, bool):
         return not value
     if isinstance(value, int | float):
-        return value + chance.randint(1, 9)
-    return "something else" if isinstance(value, str) else value
+        return value + rng.randint(1, 9)
+    if isinstance(value, str):
+        return "something else"
+    return value
 
 
-def _with_other_arguments(turn: Turn, _: object, chance: random.Random) -> dict[str, Any]:
-    calls = (call.model_copy(update={"arguments": _another(call.arguments, chance)}) for call in turn.tool_calls or ())
-    return {"tool_calls": turn.tool_calls and tuple(calls)}
-
-
-def _without_a_call(turn: Turn, _: object, chance: random.Random) -> dict[str, Any]:
-    calls = list(turn.tool_calls or ())
-    if calls:
-        calls.pop(chance.randrange(len(calls)))
-    return {"tool_calls": turn.tool_calls and tuple(calls)}
+def _lose_context(turn: Turn, other_reply: str | None, rng: random.Random) -> Turn:
+    if not turn.context:
+        return turn
+    return turn.model_copy(update={"context": []})
 
 
 DAMAGES = {
-    "empty_reply": Damage(lambda *_: {"reply": ""}, "`contains`, or `matches: '\\S'`"),
-    "refusal": Damage(lambda *_: {"reply": _REFUSAL}, "`relevant`, or a check on what it must say"),
-    "another_answer": Damage(
-        lambda turn, other, _: {"reply": other or turn.reply}, "`similar`, or `factuality`, on its own expected answer"
-    ),
-    "changed_numbers": Damage(
-        lambda turn, _, chance: {"reply": _with_other_digits(turn.reply, chance)}, "`number`, or `grounded`"
-    ),
-    "dropped_tool_call": Damage(_without_a_call, "`called_tool`, or `tool_sequence`"),
-    "changed_argument": Damage(_with_other_arguments, "`called_tool` with `with`"),
-    "lost_context": Damage(lambda turn, *_: {"context": [] if turn.context else turn.context}, "`retrieved`"),
+    "empty_reply": Damage(_empty_reply, "`contains`, or `matches: '\\S'`"),
+    "refusal": Damage(_refuse, "`relevant`, or a check on what it must say"),
+    "another_answer": Damage(_swap_reply, "`similar`, or `factuality`, on its own expected answer"),
+    "changed_numbers": Damage(_change_numbers, "`number`, or `grounded`"),
+    "dropped_tool_call": Damage(_drop_tool_call, "`called_tool`, or `tool_sequence`"),
+    "changed_argument": Damage(_change_arguments, "`called_tool` with `with`"),
+    "lost_context": Damage(_lose_context, "`retrieved`"),
 }

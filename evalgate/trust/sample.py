@@ -3,17 +3,18 @@
 import random
 import re
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from pathlib import Path
-from typing import Any
 
 from openpyxl import Workbook
 from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
 from openpyxl.styles import Alignment, Font
 from openpyxl.utils import get_column_letter
+from openpyxl.worksheet.worksheet import Worksheet
 
 from evalgate.base.errors import UsageError, writing
 from evalgate.base.json_values import as_text
-from evalgate.base.records import Attempt
+from evalgate.base.records import Attempt, Turn
 from evalgate.config.columns import column_key
 from evalgate.datasets.prompts import INPUT_COLUMNS
 from evalgate.suite.labels import CONTEXT, LABEL, TOOL_CALLS
@@ -21,51 +22,88 @@ from evalgate.suite.types import Case, Suite
 from evalgate.targets.protocols.recorded import REPLY_COLUMNS
 from evalgate.trust.conversations import stored_conversations
 
-_LONGEST_CELL = 32_767
+_LONGEST_CELL = 32_767  # the most characters that Excel takes
+
+_Row = dict[str, str]  # by column
 
 
 def write_samples(folder: Path, suite: Suite, size: int, out: Path) -> Iterator[tuple[Path, int]]:
-    """One workbook for each eval of one turn, with its number of rows."""
-    sheets = {}
-    for name, found in stored_conversations(folder, suite).items():
-        rows = [_row(case, attempt) for case, attempt in found if len(attempt.turns) == 1 and attempt.turns[0].message]
-        rows = [row for row in rows if max(map(len, row.values())) <= _LONGEST_CELL]
+    """Writes one workbook for each eval of one turn, and yields its path and its number of rows."""
+    workbooks: dict[Path, list[_Row]] = {}
+    for eval_id, conversations in stored_conversations(folder, suite).items():
+        rows = _rows_to_label(conversations)
         if rows:
-            sheets[out / f"labels-{re.sub(r'[^A-Za-z0-9_-]', '-', name)}.xlsx"] = random.Random(0).sample(
-                rows, min(size, len(rows))
-            )
-    if not sheets:
-        raise UsageError(f"{folder}: holds no reply to a case of one turn that this suite still has. Run it again.")
-    for path in (path for path in sheets if path.exists()):
-        raise UsageError(f"{path}: exists, and may hold labels already. Move it, or choose another `--out`.")
-    for path, rows in sheets.items():
-        _write(path, rows)
+            name = re.sub(r"[^A-Za-z0-9_-]", "-", eval_id)
+            workbooks[out / f"labels-{name}.xlsx"] = random.Random(0).sample(rows, min(size, len(rows)))
+    if not workbooks:
+        raise UsageError("holds no reply to a case of one turn that this suite still has", "Run it again", where=folder)
+    for path in workbooks:
+        if path.exists():
+            raise UsageError("exists, and may hold labels already", "Move it, or choose another `--out`", where=path)
+    for path, rows in workbooks.items():
+        _write_workbook(path, rows)
         yield path, len(rows)
 
 
-def _row(case: Case, attempt: Attempt) -> dict[str, str]:
-    turn, read = attempt.turns[0], set(map(column_key, case.checked_columns))
-    reply = next((name for name in REPLY_COLUMNS if name not in read), REPLY_COLUMNS[0])
-    calls = turn.tool_calls and [call.model_dump(include={"name", "arguments", "result"}) for call in turn.tool_calls]
-    own: dict[str, Any] = {reply: turn.reply, CONTEXT: turn.context, TOOL_CALLS: calls, LABEL: ""}
-    asked = {} if any(name in case.row for name in INPUT_COLUMNS) else {"message_sent": turn.message}
-    kept = {name: cell for name, cell in case.row.items() if column_key(name) not in own}
-    return {name: as_text(cell) for name, cell in (kept | asked | own).items() if cell is not None}
+def _rows_to_label(conversations: Sequence[tuple[Case, Attempt]]) -> list[_Row]:
+    """A row for each conversation of one turn that a workbook can hold."""
+    rows = []
+    for case, attempt in conversations:
+        if len(attempt.turns) != 1 or not attempt.turns[0].message:
+            continue
+        row = _row(case, attempt.turns[0])
+        if all(len(text) <= _LONGEST_CELL for text in row.values()):
+            rows.append(row)
+    return rows
 
 
-def _write(path: Path, rows: Sequence[dict[str, str]]) -> None:
-    columns = sorted(dict.fromkeys(name for row in rows for name in row), key=lambda name: name == LABEL)
-    sheet = (workbook := Workbook()).worksheets[0]
-    for number, texts in enumerate([columns, *([row.get(name, "") for name in columns] for row in rows)], 1):
-        for place, text in enumerate(texts, 1):
-            cell = sheet.cell(
-                number, place, ILLEGAL_CHARACTERS_RE.sub("\ufffd", text.encode(errors="replace").decode())
-            )
-            cell.data_type, cell.number_format = "s", "@"  # so that `=1+1` is no formula, now or after an edit
-            cell.alignment, cell.font = Alignment(wrap_text=True, vertical="top"), Font(bold=number == 1)
-    for place, name in enumerate(columns, 1):
-        sheet.column_dimensions[get_column_letter(place)].width = 12 if name == LABEL else 50
+def _row(case: Case, turn: Turn) -> _Row:
+    """The case's own row, then what was sent and what came back, and an empty label."""
+    tool_calls = None
+    if turn.tool_calls is not None:
+        tool_calls = [call.model_dump(include={"name", "arguments", "result"}) for call in turn.tool_calls]
+    added = {_reply_column(case): turn.reply, CONTEXT: turn.context, TOOL_CALLS: tool_calls, LABEL: ""}
+
+    cells = {column: cell for column, cell in case.row.items() if column_key(column) not in added}
+    if not any(column in case.row for column in INPUT_COLUMNS):
+        cells["message_sent"] = turn.message
+    cells |= added
+    return {column: as_text(cell) for column, cell in cells.items() if cell is not None}
+
+
+def _reply_column(case: Case) -> str:
+    """The first of the usual names that no check reads as a column."""
+    checked = {column_key(column) for column in case.checked_columns}
+    for column in REPLY_COLUMNS:
+        if column not in checked:
+            return column
+    return REPLY_COLUMNS[0]
+
+
+def _write_workbook(path: Path, rows: Sequence[_Row]) -> None:
+    columns = list(dict.fromkeys(chain.from_iterable(rows)))
+    columns.remove(LABEL)
+    columns.append(LABEL)
+
+    workbook = Workbook()
+    sheet = workbook.worksheets[0]
     sheet.freeze_panes = "A2"
+    for column_number, column in enumerate(columns, 1):
+        width = 12 if column == LABEL else 50
+        sheet.column_dimensions[get_column_letter(column_number)].width = width
+        _write_text(sheet, 1, column_number, column)
+        for row_number, row in enumerate(rows, 2):
+            _write_text(sheet, row_number, column_number, row.get(column, ""))
     with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         workbook.save(path)
+
+
+def _write_text(sheet: Worksheet, row_number: int, column_number: int, text: str) -> None:
+    encodable = text.encode(errors="replace").decode()
+    cell = sheet.cell(row_number, column_number, ILLEGAL_CHARACTERS_RE.sub("\ufffd", encodable))
+    # As text, so that `=1+1` is no formula, now or after an edit.
+    cell.data_type = "s"
+    cell.number_format = "@"
+    cell.alignment = Alignment(wrap_text=True, vertical="top")
+    cell.font = Font(bold=row_number == 1)

@@ -24,7 +24,11 @@ jobs:
       - uses: actions/checkout@v7
         with:
           persist-credentials: false
-      - run: npm ci # or `pip install -r requirements.txt`: whatever installs your suite's tool
+      - run: npm ci # or `pip install -r requirements.txt`: give the config the same command as `install`
       - uses: org/evalgate/host@v1
+        with:
+          baseline-ref: base # the base branch's own tests, prompts and packages are the baseline
+          baseline: auto # with its stored record beside them
+          # baseline-environment: Production # needed if the tests call a preview
         env:
           OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}

@@ -14,5 +14,7 @@ evals:
     assert:
       - called_tool: refund
 
+ignore_paths: [/README.md, /CHANGELOG.md, /LICENSE]
+
 gate:
   mode: regression

@@ -1,9 +1,13 @@
 import json
+import re
 
+import cmarkgfm
 import pytest
 
 from evalgate.base.json_values import digest_of
-from tests.action.suites import wrong_sum
+from evalgate.base.manifest import Execution, Plan, Presentation
+from tests.action.suites import SUITE, wrong_sum
+from tests.fakes.agent import Agent
 from tests.fakes.github import BASE, EVERY_PERMISSION, FORK, HEAD, READ_ONLY, sha
 from tests.fakes.github_artifacts import zipped
 from tests.github.test_events import commented, deployment_status, vercel
@@ -17,20 +21,24 @@ def from_a_fork(github):
     github.open_pull(7, HEAD, branch="main", repository=FORK)
 
 
-def forks_own_run(runner, agent):
+def forks_own_run(runner, agent, inputs=None):
     """Returns the event that its end causes."""
     github = runner.github
     github.permissions = READ_ONLY
-    result = runner.run({"url": agent.url})
+    result = runner.run({"url": agent.url} | (inputs or {}))
     assert "command: publish" in result.said("warning")[0]
     github.permissions = EVERY_PERMISSION
     return runner.event("workflow_run", {"workflow_run": github.runs[result.run_id] | {"pull_requests": []}})
 
 
+def forks_manifest(github):
+    return json.loads(github.artifacts[-1].files["manifest.json"])
+
+
 def forge(github, extra=(), **changes):
     """As a fork can: any manifest, with a digest to match."""
     artifact = github.artifacts[-1]
-    manifest = json.loads(artifact.files["manifest.json"]) | changes
+    manifest = forks_manifest(github) | changes
     del manifest["digest"]
     signed = json.dumps(manifest | {"digest": digest_of(manifest)})
     artifact.content = zipped(artifact.files | {"manifest.json": signed} | dict(extra))
@@ -84,6 +92,142 @@ def test_nothing_but_measurements_is_taken_from_the_artifact(runner, github, age
     assert not list(project.folder.parent.rglob("forged"))
 
 
+def test_a_forks_agreement_is_published(runner, github, agent, project, closing):
+    project.write("rows.jsonl", [{"input": "kind"}])
+    project.write("labels.csv", "input,response,label\n" + "q,kind,pass\n" * 2 + "q,rude,fail\nq,terse,pass\n")
+    tone = {"id": "tone", "dataset": "rows.jsonl", "labels": "labels.csv", "assert": [{"contains": "kind"}]}
+    project.config({"target": {"model": "small"}, "evals": [tone], "gate": {"min_kappa": 0.4}, "retries": 0})
+    event = forks_own_run(runner, agent)
+
+    result = runner.run(PUBLISH, event)
+
+    assert result.results["agreement"]["tone"]["kappa"] == 0.5
+    assert "agrees with 75% of 4 labels, kappa 0.50" in github.comment
+
+
+def test_each_field_of_a_forks_plan_and_execution_arrives_and_none_of_its_presentation(runner, github, agent):
+    event = forks_own_run(runner, agent, {"tag": "smoke"})
+    stored = {"kind": "stored", "targets": forks_manifest(github)["targets"], "started_at": "2020-01-01T00:00:00Z"}
+    forge(
+        github,
+        judges={"judge": {"digest": "j"}},
+        gate={"max_skip_rate": 0.25},
+        private=True,
+        regraded={"folder": "earlier"},
+        baseline=stored,
+        guide=stored,
+        later_record=stored,
+        unaffected=True,
+        live_side={"new": ["greeting"]},
+        sent_to_baseline=["model"],
+        touched_files=["evalgate.yml"],
+        version="0.0.1",
+        rules_version=1,
+        merged_shards=2,
+        agreement={"greeting": {"digest": "a", "both_passed": 1}},
+        datasets=[{"source": "rows.csv", "sha256": "d", "rows": 1}],
+        remote_runs=[{"key": "k", "eval_id": "greeting"}],
+        stop={"verdict": "inconclusive", "message": "it ended early", "headline": "it ended early"},
+        name="forged",
+        config="forged",
+        origin={"branch": "forged"},
+        notes=["forged"],
+        links=[{"label": "forged", "url": "https://forged.test"}],
+        trend=[{"commit": "forged", "started_at": "forged", "pass_rate": 1}],
+        report_url="https://forged.test",
+        comment_template="forged",
+        template_digests={"forged": "forged"},
+    )
+    sent = forks_manifest(github)
+
+    published = runner.run(PUBLISH | {"tag": "smoke"}, event).manifest
+
+    refused = {"shard", "is_baseline_run"}  # results that set one are not published at all
+    for part in (Plan, Execution):
+        theirs = part.model_validate(sent)
+        ours = part.model_validate(published)
+        for name, field in part.model_fields.items():
+            if name not in refused:
+                assert getattr(theirs, name) != field.get_default(call_default_factory=True), f"give {name} a value"
+            assert getattr(ours, name) == getattr(theirs, name), name
+    for name in Presentation.model_fields:
+        assert "forged" in json.dumps(sent[name]), f"give {name} a value"
+        assert "forged" not in json.dumps(published[name]).replace("could have forged", ""), name
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "@victim #12 https://forged.test www.forged.test [a](https://forged.test) <img src=//forged.test>",
+        "` @victim [a](https://forged.test) <img src=//forged.test> `",
+        "`` @victim | <b>forged</b>\n\n# forged\n::error::forged\n```",
+        "@victim \x00\u202e" + "`forged " * 20_000,
+    ],
+    ids=["plain", "backticks", "lines", "long"],
+)
+def test_a_forks_text_stays_text(runner, github, agent, project, closing, text):
+    project.config(SUITE + "target: {model: small}")
+    agent.reply = wrong_sum
+    event = forks_own_run(runner, agent, {"baseline-url": closing(Agent()).url})
+    table = {"digest": text, "both_passed": 1, "both_failed": 1}
+    forge(
+        github,
+        agreement={text: table, "sum": table},
+        sent_to_baseline=[text, text],
+        remote_runs=[{"key": text, "eval_id": text, "run_id": text}],
+        imports_digest=text,
+    )
+
+    result = runner.run(PUBLISH, event)
+
+    assert result.code == 1
+    assert result.said("error") == []
+    assert "It was sent this run's own" in github.comment
+    assert "victim" in github.comment
+    rendered = cmarkgfm.github_flavored_markdown_to_html(github.comment, cmarkgfm.cmark.Options.CMARK_OPT_UNSAFE)
+    outside_code = re.sub(r"<code>.*?</code>", "", rendered)
+    assert "@victim" not in outside_code
+    assert "#12" not in outside_code
+    for page in (rendered, result.file("report.html")):
+        assert not re.search(r"<[^<>]*forged\.test", page)
+        assert not re.search(r"<(b|h1)>forged", page)
+
+
+@pytest.mark.parametrize(
+    "counts",
+    [
+        {"both_passed": 2, "wrongly_failed": -1},
+        {"both_passed": -1, "both_failed": -1},
+        {"both_passed": 10**400, "both_failed": 1},
+        {"ungraded": -1},
+    ],
+)
+def test_a_forks_impossible_agreement_is_refused(runner, github, agent, counts):
+    event = forks_own_run(runner, agent)
+    forge(github, agreement={"sum": {"digest": "a", **counts}})
+
+    result = runner.run(PUBLISH | {"trust-fork-results": True}, event)
+
+    assert "evalgate itself failed" not in result.log
+    assert result.code == 2
+    assert github.states() == ["error"]
+    assert "impossible number of labelled rows" in github.comment
+
+
+@pytest.mark.parametrize("field", ["agreement", "sent_to_baseline"])
+def test_half_a_character_in_a_forks_manifest_breaks_nothing(runner, github, agent, project, closing, field):
+    project.config(SUITE + "target: {model: small}")
+    agent.reply = wrong_sum
+    event = forks_own_run(runner, agent, {"baseline-url": closing(Agent()).url})
+    values = {"agreement": {"\ud800": {"digest": "a"}}, "sent_to_baseline": ["\ud800"]}
+    forge(github, **{field: values[field]})
+
+    result = runner.run(PUBLISH, event)
+
+    assert "evalgate itself failed" not in result.log
+    assert github.states() == ["failure"]
+
+
 @pytest.mark.parametrize(
     ("spoil", "code"),
     [
@@ -92,6 +236,7 @@ def test_nothing_but_measurements_is_taken_from_the_artifact(runner, github, age
         (lambda github: forge(github, {"attempts.jsonl": ""}), 2),
         (lambda github: forge(github, selection={"tags": ["smoke"]}), 2),
         (lambda github: forge(github, records_baseline=True), 2),
+        (lambda github: forge(github, shard={"index": 1, "count": 1}), 2),
     ],
 )
 def test_results_that_are_missing_or_unsound_are_an_error(runner, github, agent, spoil, code):

@@ -7,9 +7,9 @@ RUN = 900
 
 
 @pytest.fixture
-def leg(runner, agent):
-    def run(shard, event=None, inputs=None, **options):
-        given = {"url": agent.url, "shard": shard, "out": f"legs/{shard[0]}"} | (inputs or {})
+def shard(runner, agent):
+    def run(share, event=None, inputs=None, **options):
+        given = {"url": agent.url, "shard": share, "out": f"shards/{share[0]}"} | (inputs or {})
         return runner.run(given, event, run_id=RUN, **options)
 
     return run
@@ -22,25 +22,28 @@ def merge(runner):
     )
 
 
-def test_legs_post_nothing_and_the_merge_decides_once_on_the_newest_attempts(github, agent, leg, merge):
+def test_shards_post_nothing_and_the_merge_decides_once_on_the_newest_attempts(github, agent, shard, merge):
     agent.reply = wrong_sum
-    legs = [leg(f"{index}/3") for index in (1, 2, 3)]
-    assert [(each.code, each.outputs) for each in legs] == [(0, {})] * 3
-    assert (github.statuses, github.comments) == ([], [])
+    shards = [shard(f"{index}/3") for index in (1, 2, 3)]
+    assert [(result.code, result.outputs) for result in shards] == [(0, {})] * 3
+    assert github.statuses == []
+    assert github.comments == []
 
     github.permissions.pop("actions")
     merged = merge()
-    assert (merged.code, merged.dispositions) == (1, {"sum": "behavior_failure", "greeting": "passed"})
-    assert (github.states(), len(agent.messages)) == (["pending", "failure"], 2)
+    assert merged.code == 1
+    assert merged.dispositions == {"sum": "behavior_failure", "greeting": "passed"}
+    assert github.states() == ["pending", "failure"]
+    assert len(agent.messages) == 2
 
     agent.reply = str
-    leg("1/3", attempt=2)
+    shard("1/3", attempt=2)
     assert merge(attempt=2).code == 0
     assert "evalgate passed" in github.comment
 
 
 @pytest.mark.parametrize(
-    ("shards", "code", "said"),
+    ("shares", "code", "said"),
     [
         ([], 3, "every shard is missing"),
         (["1/2"], 3, "shard 2/2 is missing"),
@@ -48,54 +51,57 @@ def test_legs_post_nothing_and_the_merge_decides_once_on_the_newest_attempts(git
         (["1/2", "2/3"], 2, "same N"),
     ],
 )
-def test_a_matrix_with_a_gap_or_a_twin_is_never_green(github, leg, merge, shards, code, said):
-    for shard in shards:
-        leg(shard)
-    assert (merge().code, github.states()) == (code, ["pending", "error"])
+def test_a_matrix_with_a_gap_or_a_twin_is_never_green(github, shard, merge, shares, code, said):
+    for share in shares:
+        shard(share)
+    assert merge().code == code
+    assert github.states() == ["pending", "error"]
     assert said in github.comment
 
 
-def test_a_legs_bad_config_is_told_by_the_merge(github, project, leg, merge):
+def test_a_shards_bad_config_is_told_by_the_merge(github, project, shard, merge):
     project.config("evals: []")
-    assert (leg("1/1").code, github.comments) == (2, [])
+    assert shard("1/1").code == 2
+    assert github.comments == []
     assert merge().code == 2
     assert "nothing would run" in github.comment
 
 
-def test_suites_and_selections_stay_apart(github, leg, merge):
-    leg("1/1", inputs={"name": "docs"})
-    leg("1/1", inputs={"tag": "smoke"})
-    assert (merge().code, merge(inputs={"name": "docs"}).code) == (0, 0)
+def test_suites_and_selections_stay_apart(github, shard, merge):
+    shard("1/1", inputs={"name": "docs"})
+    shard("1/1", inputs={"tag": "smoke"})
+    assert merge().code == 0
+    assert merge(inputs={"name": "docs"}).code == 0
     assert {each["context"] for each in github.statuses} == {"evalgate (tag smoke)", "evalgate/docs"}
 
 
-def test_legs_of_another_commit_leave_the_status_alone(runner, github, leg, merge):
+def test_shards_of_another_commit_leave_the_status_alone(runner, github, shard, merge):
     rerun = runner.dispatch(), {"pr-number": 7}
-    assert leg("1/1", *rerun).code == 2
+    assert shard("1/1", *rerun).code == 2
     assert "actions/checkout" in merge(*rerun).said("error")[0]
     runner.checkout(HEAD)
-    assert leg("1/1", *rerun, attempt=2).code == 0
+    assert shard("1/1", *rerun, attempt=2).code == 0
     assert merge(runner.dispatch(), attempt=2).code == 2
     assert github.statuses == []
 
 
-def test_a_leg_whose_records_are_lost_is_red(github, leg):
+def test_a_shard_whose_records_are_lost_is_red(github, shard):
     github.service.full = True
-    assert leg("1/1").code == 3
+    assert shard("1/1").code == 3
 
 
-def test_without_an_artifact_service_the_merge_reads_folders(leg, merge):
+def test_without_an_artifact_service_the_merge_reads_folders(shard, merge):
     env = {"ACTIONS_RESULTS_URL": None}
-    assert [leg(shard, env=env).code for shard in ("1/2", "2/2")] == [0, 0]
-    assert merge(inputs={"out": "legs"}, env=env).outputs["passed"] == "2"
+    assert [shard(share, env=env).code for share in ("1/2", "2/2")] == [0, 0]
+    assert merge(inputs={"out": "shards"}, env=env).outputs["passed"] == "2"
 
 
-def test_the_merge_of_a_sharded_base_run_stores_the_baseline(runner, github, agent, project, leg, merge):
+def test_the_merge_of_a_sharded_base_run_stores_the_baseline(runner, github, agent, project, shard, merge):
     project.config(REGRESSION)
     agent.reply = wrong_sum
-    for shard in ("1/2", "2/2"):
+    for share in ("1/2", "2/2"):
         assert "evalgate-baseline" not in [each.name for each in github.artifacts]
-        leg(shard, runner.push())
+        shard(share, runner.push())
         merge(runner.push())
     assert github.states(BASE, "evalgate (baseline)") == ["pending", "error", "pending", "success"]
     assert runner.run({"url": agent.url}).code == 0

@@ -6,7 +6,7 @@ import random
 import re
 from dataclasses import fields
 
-import httpx
+import httpx2
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -47,7 +47,7 @@ def test_inputs_are_read_as_users_write_them(name, text, wanted):
 
 
 def test_a_red_pull_request_turns_green_by_a_manual_rerun(runner, github, agent, project):
-    project.write("httpx.py", "raise SystemExit('the checkout was imported')")
+    project.write("httpx2.py", "raise SystemExit('the checkout was imported')")
     agent.reply = wrong_sum
     red = runner.process({"url": agent.url})
 
@@ -67,7 +67,7 @@ def test_a_red_pull_request_turns_green_by_a_manual_rerun(runner, github, agent,
     assert red.outputs.keys() == ACTION["outputs"].keys()
     assert github.comment.partition("\n")[2] == red.summary == red.step_summary
     assert red.outputs["report-url"] in github.comment
-    served = httpx.get(red.outputs["report-url"], follow_redirects=True)
+    served = httpx2.get(red.outputs["report-url"], follow_redirects=True)
     assert (served.content, served.headers["content-type"]) == ((red.out / "report.html").read_bytes(), "text/html")
     [(_, place, message)] = [each for each in red.commands if each[0] == "error"]
     assert (place["file"], place["line"]) == ("evalgate.yml", "2")
@@ -158,7 +158,7 @@ def test_a_taken_artifact_name_is_not_taken_over(runner, github, agent):
     first, second = (runner.run({"url": agent.url}, run_id=9) for _ in range(2))
     assert len({each.name for each in github.artifacts}) == 4
     assert first.outputs["report-url"] != second.outputs["report-url"]
-    assert httpx.get(second.outputs["report-url"], follow_redirects=True).text == second.file("report.html")
+    assert httpx2.get(second.outputs["report-url"], follow_redirects=True).text == second.file("report.html")
     assert second.outputs["report-url"] in github.comment
 
 

@@ -27,7 +27,8 @@ class Issuer(Server):
 
     def _answer(self, request):
         form = dict(parse_qsl(request.body.decode()))
-        assert (form["grant_type"], form["scope"]) == ("client_credentials", "chat")
+        assert form["grant_type"] == "client_credentials"
+        assert form["scope"] == "chat"
         basic = (
             request.headers["Authorization"] == f"Basic {base64.b64encode(b'gate:a+secret%3A+with+spaces').decode()}"
         )
@@ -73,34 +74,42 @@ def test_one_token_serves_all_cases_and_is_never_written(run, project, agent, is
     issuer.takes_basic = takes_basic
     issuer.guard(agent).reply = lambda message: f"{message} {SECRET} {list(issuer.tokens)}"
     result = run(issuer.auth, numbered(project, 9, **{"assert": [{"contains": "token"}]}))
-    assert (result.code, len(issuer.tokens)) == (0, 1)
-    assert ("access-token-0" in result.everything, SECRET in result.everything) == (False, False)
+    assert result.code == 0
+    assert len(issuer.tokens) == 1
+    assert "access-token-0" not in result.everything
+    assert SECRET not in result.everything
 
 
 def test_a_token_is_renewed_before_it_expires(run, project, agent, issuer):
     issuer.lifetime_s = 0.2
     issuer.guard(agent).reply = lambda message: time.sleep(0.11) or message
     assert run(issuer.auth, numbered(project, 3), concurrency=1).code == 0
-    assert (len(set(sent(agent))), issuer.refused) == (3, 0)
+    assert len(set(sent(agent))) == 3
+    assert issuer.refused == 0
 
 
 def test_a_401_renews_it_and_uses_up_no_retry(run, project, agent, issuer):
     issuer.uses = 2
     issuer.guard(agent)
     assert run(issuer.auth, numbered(project, 6), concurrency=1).code == 0
-    assert (len(issuer.tokens), issuer.refused) == (3, 2)
+    assert len(issuer.tokens) == 3
+    assert issuer.refused == 2
 
 
 def test_a_new_token_that_is_refused_too_is_a_failure(run, agent, issuer):
     issuer.uses = 0
     issuer.guard(agent)
-    assert (run(issuer.auth).code, len(issuer.tokens)) == (3, 2)
+    assert run(issuer.auth).code == 3
+    assert len(issuer.tokens) == 2
 
 
 def test_a_refused_client_stops_the_run_with_the_servers_reason(run, project, agent, issuer):
     result = run(issuer.auth | {"client_secret": "a-stale-secret"}, numbered(project, 50), concurrency=1)
-    assert (result.code, "invalid_client" in result.log, "a-stale-secret" in result.everything) == (3, True, False)
-    assert (agent.requests, len(issuer.requests)) == ([], 2)
+    assert result.code == 3
+    assert "invalid_client" in result.log
+    assert "a-stale-secret" not in result.everything
+    assert agent.requests == []
+    assert len(issuer.requests) == 2
 
 
 def test_the_judge_and_mlflow_sign_in_too(project, agent, serve, closing, issuer):
@@ -115,7 +124,9 @@ def test_the_judge_and_mlflow_sign_in_too(project, agent, serve, closing, issuer
     }
     project.config(config)
     result = project.run()
-    assert (result.code, "warning" in result.log, tracking.metrics["eval/passed"]) == (0, False, 1), result.log
+    assert result.code == 0, result.log
+    assert "warning" not in result.log, result.log
+    assert tracking.metrics["eval/passed"] == 1, result.log
 
 
 @pytest.mark.parametrize("printed", ["the-token-1", "Bearer the-token-1", '{"accessToken": "the-token-1"}'])
@@ -129,19 +140,23 @@ def test_a_command_prints_the_token(run, agent, printed):
 )
 def test_a_command_that_gives_no_token_says_so(run, agent, command, message):
     result = run({"command": command})
-    assert (result.code, message in result.log, agent.requests) == (3, True, [])
+    assert result.code == 3
+    assert message in result.log
+    assert agent.requests == []
     assert "Log in first" not in result.summary
 
 
 def test_azure_gives_a_token_for_the_scope(run, agent, foundry):
     foundry.scope = "api://shop/.default"
-    assert (run({"azure": foundry.scope}, env=foundry.env).code, sent(agent)) == (0, list(foundry.tokens))
+    assert run({"azure": foundry.scope}, env=foundry.env).code == 0
+    assert sent(agent) == list(foundry.tokens)
 
 
 def test_databricks_prefers_oauth_since_an_app_takes_no_personal_token(run, agent, closing):
     client = dict(zip(("DATABRICKS_CLIENT_ID", "DATABRICKS_CLIENT_SECRET"), CLIENT, strict=True))
     env = closing(Warehouse()).environment | client | {"DATABRICKS_TOKEN": "a-personal-token"}
-    assert (run("databricks", env=env).code, sent(agent)) == (0, [TOKEN])
+    assert run("databricks", env=env).code == 0
+    assert sent(agent) == [TOKEN]
     assert "Set DATABRICKS_HOST" in run("databricks").log
 
 
@@ -156,11 +171,14 @@ def test_databricks_prefers_oauth_since_an_app_takes_no_personal_token(run, agen
 )
 def test_a_mistake_is_found_before_any_call(run, auth, message):
     result = run(auth)
-    assert (result.code, message in result.log) == (2, True)
+    assert result.code == 2
+    assert message in result.log
 
 
 def test_a_discovered_preview_gets_a_token_only_if_its_host_is_allowed(runner, github, project, agent):
     github.deploy(github.pulls[7]["head"]["sha"], agent.url)
     project.config({"target": {"auth": {"command": "echo the-token-1"}}, "evals": [one()]})
     result = runner.run()
-    assert (result.code, "`allowed_hosts`" in result.log, agent.requests) == (2, True, [])
+    assert result.code == 2
+    assert "`allowed_hosts`" in result.log
+    assert agent.requests == []

@@ -51,7 +51,8 @@ def parsed(text):
 )
 def test_a_config_runs_however_it_was_saved(project, agent, save):
     project.config(save(CONFIG.replace("contains: x", "equals: Grüße")))
-    assert (project.run("--url", agent.url).code, agent.messages) == (0, ["Grüße"])
+    assert project.run("--url", agent.url).code == 0
+    assert agent.messages == ["Grüße"]
 
 
 def test_plain_scalars_are_sent_and_compared_as_typed(project, agent):
@@ -71,7 +72,8 @@ def test_plain_scalars_are_sent_and_compared_as_typed(project, agent):
     ]
     evals = (f"- id: {n}\n  send: {each}\n  assert:\n  - equals: {each}\n" for n, each in enumerate(scalars))
     project.config(f"concurrency: 1\nevals:\n{''.join(evals)}".encode())
-    assert (project.run("--url", agent.url).code, agent.messages) == (0, scalars)
+    assert project.run("--url", agent.url).code == 0
+    assert agent.messages == scalars
 
 
 def test_only_plain_scalars_become_numbers_and_truth_values():

@@ -90,7 +90,8 @@ def as_seen(dataset):
 def test_a_variant_gives_the_clean_rows_and_no_warning(read, name):
     dataset = read(name, VARIANTS[name])
     warnings = [warning for warning in dataset.warnings if "german" not in name or "Windows-1252" not in warning]
-    assert (as_seen(dataset), warnings) == (ROWS, [])
+    assert as_seen(dataset) == ROWS
+    assert warnings == []
 
 
 def test_case_ids_do_not_depend_on_the_format(run_on):
@@ -146,7 +147,8 @@ def test_the_agent_receives_exactly_the_cell(run_on, agent, name, content):
 )
 def test_an_empty_dataset_is_exit_2(run_on, agent, name, content):
     run = run_on(name, content)
-    assert (run.code, agent.posts) == (2, [])
+    assert run.code == 2
+    assert agent.posts == []
     assert f"{name}: has no rows" in run.log
     assert "nothing would run" in run.log
 
@@ -165,7 +167,8 @@ def test_an_empty_dataset_is_exit_2(run_on, agent, name, content):
 )
 def test_a_blank_expected_cell_is_exit_2_naming_row_and_column(run_on, agent, name, content):
     run = run_on(name, content)
-    assert (run.code, agent.posts) == (2, [])
+    assert run.code == 2
+    assert agent.posts == []
     assert f"{name}, row 3: `contains`: column `expected` is empty" in run.log
 
 

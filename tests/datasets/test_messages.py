@@ -28,7 +28,9 @@ HELLO = [said("user", "hello")]
 )
 def test_the_message_is_found(run_on, agent, row):
     run = run_on("a.jsonl", [row], **{"assert": [{"equals": "hello"}]})
-    assert (run.code, agent.messages, run.results["notes"]) == (0, ["hello"], [])
+    assert run.code == 0
+    assert agent.messages == ["hello"]
+    assert run.results["notes"] == []
 
 
 def test_a_recorded_conversation_is_replayed_and_what_is_left_out_is_said(run_on, agent):

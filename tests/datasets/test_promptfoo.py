@@ -32,7 +32,8 @@ def test_each_cell_is_one_check(run_on):
     rows = [(f"{index}-{end}", each[end], each[0]) for index, each in enumerate(CELLS) for end in (1, 2)]
     run = run_on("a.csv", sheet(("id", "say", "__expected"), *rows), send="{{ say }}", **{"assert": []})
     wanted = {f"faq/{row[0]}": "passed" if row[0].endswith("1") else "behavior_failure" for row in rows}
-    assert (run.dispositions, run.results["notes"]) == (wanted, [])
+    assert run.dispositions == wanted
+    assert run.results["notes"] == []
 
 
 def definitions(row):
@@ -59,7 +60,8 @@ def test_tests_in_yaml(read):
 def test_every_type_that_evalgate_lacks_is_named_before_any_call(run_on, agent):
     cells = ["similar(0.8):secret", "javascript: secret", "not-is-refusal", "file://secret.py", "contains-json"]
     run = run_on("a.csv", sheet(("input", "__expected"), *(("hi", cell) for cell in cells)), **{"assert": []})
-    assert (run.code, agent.posts) == (2, [])
+    assert run.code == 2
+    assert agent.posts == []
     for number, kind in enumerate(["similar", "javascript", "is-refusal", "file", "contains-json"], 2):
         assert f"row {number}: column `__expected` has the assertion type `{kind}`, which evalgate lacks" in run.log
     assert "secret" not in run.everything

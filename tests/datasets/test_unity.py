@@ -41,7 +41,8 @@ def run(project, agent, warehouse):
 def test_every_chunk_is_read_and_ids_do_not_depend_on_the_order(run, warehouse, agent):
     warehouse.states = ["PENDING", "RUNNING", "SUCCEEDED"]
     first = run()
-    assert (first.code, sorted(agent.messages)) == (0, ["hi", "q0", "q1", "q2", "q3", "q4"])
+    assert first.code == 0
+    assert sorted(agent.messages) == ["hi", "q0", "q1", "q2", "q3", "q4"]
     assert warehouse.queries[0]["statement"] == "SELECT inputs, expectations FROM main.evals.faq"
     warehouse.rows.reverse()
     second = run()
@@ -53,7 +54,8 @@ def test_every_chunk_is_read_and_ids_do_not_depend_on_the_order(run, warehouse, 
 def test_the_limit_and_the_warehouse_reach_the_query(run, warehouse):
     run(limit=5, warehouse="wh2")
     [query] = warehouse.queries
-    assert (query["warehouse_id"], query["statement"][-8:]) == ("wh2", " LIMIT 5")
+    assert query["warehouse_id"] == "wh2"
+    assert query["statement"][-8:] == " LIMIT 5"
 
 
 def test_a_service_principal_signs_in_by_secret_or_by_github(run, warehouse):
@@ -83,7 +85,8 @@ def test_a_python_eval_reads_inputs_and_expectations(project, agent, warehouse):
 
 
 def assert_one_inconclusive_case(run, cause):
-    assert (run.code, run.dispositions) == (3, {"uc": "infrastructure_failure", "other": "passed"})
+    assert run.code == 3
+    assert run.dispositions == {"uc": "infrastructure_failure", "other": "passed"}
     assert cause in next(each["fault"]["message"] for each in run.attempts if each["case"]["id"] == "uc")
     assert "secret" not in run.everything
     assert TOKEN not in run.everything
@@ -130,7 +133,8 @@ def test_a_warehouse_that_never_answers_ends_at_the_deadline(run, warehouse, set
 @pytest.mark.parametrize("table", ["faq", "a.b.c.d", "a.b.c; DROP TABLE d", "a.b.`c`", "a.b.c\n", "a.b.é"])
 def test_only_a_plain_three_part_name_reaches_sql(run, warehouse, table):
     refused = run(table=table)
-    assert (refused.code, warehouse.requests) == (2, [])
+    assert refused.code == 2
+    assert warehouse.requests == []
     assert "Write catalog.schema.table" in refused.log
 
 

@@ -261,7 +261,7 @@ class GitHub:
         return Response(self.pulls[int(number)]) if int(number) in self.pulls else _not_found()
 
     def _list_files(self, request, _):
-        return self._page(request, self.changed_files)
+        return self._page(request, self.changed_files[:3000])
 
     def _pulls_of_commit(self, request, commit):
         """Merged ones too, but never a fork's."""
@@ -318,6 +318,8 @@ class GitHub:
         return {"sha": commit, "parents": parents, "commit": {"committer": {"date": "2020-01-01T00:00:00Z"}}}
 
     def _tarball(self, _, commit):
+        if commit not in self.trees:
+            return _not_found()
         link = self.service.signed_url(self.service.add(commit, None, self.trees[commit], finalized=False))
         return Response(status=302, headers={"Location": link})
 
@@ -336,8 +338,9 @@ class GitHub:
         if (common := next((each for each in head if each in base), None)) is None:
             return _not_found()
         status = {(True, True): "identical", (True, False): "ahead", (False, True): "behind"}
+        files = self.changed_files[:300]
         relation = status.get((common == base[0], common == head[0]), "diverged")
-        return Response({"status": relation, "merge_base_commit": self._commit(common)})
+        return Response({"status": relation, "merge_base_commit": self._commit(common), "files": files})
 
     def _list_deployments(self, request):
         keys = [key for key in ("sha", "ref", "environment") if key in request.query]

@@ -86,7 +86,8 @@ class ArtifactService:
 
     def signed_url(self, artifact):
         signature = artifact.signature.replace("/+=", "%2F%2B%3D")
-        return f"{self.blob_url}/blobs/{artifact.id}?sv=2025-01-05&sig={signature}"
+        # On loopback, Azure's clients read a path as account, container and blob.
+        return f"{self.blob_url}/blobs/results/{artifact.id}?sv=2025-01-05&sig={signature}"
 
     def answer(self, request):
         if (caller := self.job_of(request)) is None:
@@ -157,7 +158,7 @@ class ArtifactService:
         return Response({"signed_url": self.signed_url(artifact)})
 
     def answer_blob(self, request):
-        artifact = next((each for each in self.all if request.path == f"/blobs/{each.id}"), None)
+        artifact = next((each for each in self.all if request.path == f"/blobs/results/{each.id}"), None)
         if artifact is None or request.query.get("sig") != artifact.signature or "Authorization" in request.headers:
             return Response("<Error><Code>AuthenticationFailed</Code></Error>", 403)
         if request.method == "GET":

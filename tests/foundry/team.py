@@ -32,12 +32,12 @@ class Team:
         return self.project.start("run", *arguments, env=self.foundry.env)
 
 
-def last_tries(run):
+def last_attempts(run):
     """By case id."""
     return {attempt["case"]["id"]: attempt for attempt in run.attempts}
 
 
 def only_check(run):
-    (attempt,) = last_tries(run).values()
+    (attempt,) = last_attempts(run).values()
     (check,) = attempt["checks"]
     return check

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.fakes.foundry_items import NO_ROLE, Answer
-from tests.foundry.team import CLOUD, COHERENT, last_tries
+from tests.foundry.team import CLOUD, COHERENT, last_attempts
 
 
 def test_the_only_failing_row_is_found_on_the_third_page(team, foundry):
@@ -31,7 +31,7 @@ def test_shuffled_rows_keep_their_answers_and_meet_local_checks(team, foundry):
     run = team.write(COHERENT, {"equals": "{{ query }}"}, rows=6).run()
     assert run.code == 1
     assert [case for case, disposition in run.dispositions.items() if disposition != "passed"] == ["faq/q3"]
-    assert last_tries(run)["faq/q1"]["turns"][0]["reply"] == "question 1"
+    assert last_attempts(run)["faq/q1"]["turns"][0]["reply"] == "question 1"
     assert foundry.runs[0].source["target"] == {"type": "azure_ai_agent", "name": "support", "version": "3"}
     assert run.manifest["remote_runs"] == []
 
@@ -100,8 +100,8 @@ ANSWERS = [
 
 def test_the_answer_is_found_wherever_it_is(team, foundry):
     foundry.reshape = lambda item: item | {"datasource_item": {}, "sample": ANSWERS[item["datasource_item_id"]][0]}
-    tries = last_tries(team.write(rows=len(ANSWERS)).run())
-    found = [tries[f"faq/q{number}"] for number in range(len(ANSWERS))]
+    attempts = last_attempts(team.write(rows=len(ANSWERS)).run())
+    found = [attempts[f"faq/q{number}"] for number in range(len(ANSWERS))]
     assert [None if each["fault"] else each["turns"][0]["reply"] for each in found] == [text for _, text in ANSWERS]
 
 
@@ -124,7 +124,7 @@ def test_tool_checks_see_the_agents_calls_and_never_pass_without_a_trace(team, f
     foundry.reshape = reshape
     run = team.write({"called_tool": "weather", "with": {"city": "Oslo"}}, rows=3).run()
     assert run.dispositions == {"faq/q0": "passed", "faq/q1": "passed", "faq/q2": "infrastructure_failure"}
-    assert last_tries(run)["faq/q0"]["turns"][0]["tool_calls"][0]["result"] == "done"
+    assert last_attempts(run)["faq/q0"]["turns"][0]["tool_calls"][0]["result"] == "done"
 
 
 def test_latency_is_labelled_as_foundrys_own_and_is_never_made_up(team, foundry):

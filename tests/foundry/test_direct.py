@@ -5,7 +5,7 @@ from collections import Counter
 from tests.fakes.foundry import refusal
 from tests.fakes.foundry_items import WEATHER, Answer
 from tests.fakes.server import Response
-from tests.foundry.team import DIRECT, HOSTED, last_tries
+from tests.foundry.team import DIRECT, HOSTED, last_attempts
 
 ANSWERS = {"contains": "question"}
 
@@ -25,7 +25,7 @@ def test_a_conversation_with_tools_is_timed_and_scored_turn_by_turn(team, foundr
     ]
     run = team.write(target=DIRECT | {"agent": "support"}, evals=[{"id": "trip", "turns": turns}]).run()
     sent = [each.json for each in foundry.calls("POST", "/responses")]
-    attempt, given = last_tries(run)["trip"], dict(foundry.scored)
+    attempt, given = last_attempts(run)["trip"], dict(foundry.scored)
     assert run.code == 0
     assert [each["agent_reference"] for each in sent] == [
         {"type": "agent_reference", "name": "support", "version": "3"}

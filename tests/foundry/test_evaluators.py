@@ -7,7 +7,7 @@ import pytest
 from tests.fakes.agent import completion
 from tests.fakes.foundry_items import EVALUATORS, KIND, NOT_APPLICABLE, WEATHER, Answer, crash
 from tests.fakes.server import Response
-from tests.foundry.team import CLOUD, DIRECT, last_tries, only_check
+from tests.foundry.team import CLOUD, DIRECT, last_attempts, only_check
 
 FULL_ROW = {
     "id": "a",
@@ -122,7 +122,7 @@ def test_an_answer_above_the_row_limit_fails_alone(team, foundry, agent):
     agent.reply = lambda message: "x" * 2_200_000 if message == "question 1" else message
     run = team.write(rows=2, target={"url": agent.url}).run()
     assert run.dispositions == {"faq/q0": "passed", "faq/q1": "infrastructure_failure"}
-    assert "2 MB" in last_tries(run)["faq/q1"]["checks"][0]["reason"]
+    assert "2 MB" in last_attempts(run)["faq/q1"]["checks"][0]["reason"]
 
 
 def test_retrieved_context_and_own_inputs_outrank_the_rows(team, foundry, serve):

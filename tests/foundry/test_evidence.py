@@ -4,7 +4,7 @@ import pytest
 
 from tests.fakes.foundry import refusal
 from tests.fakes.foundry_items import NOT_APPLICABLE, WEATHER, Answer, crash
-from tests.foundry.team import CLOUD, DIRECT, last_tries, only_check
+from tests.foundry.team import CLOUD, DIRECT, last_attempts, only_check
 
 UNDEFINED = NOT_APPLICABLE | {"reason": "Not applicable: Tool definitions for all tool calls must be provided."}
 NO_CALL = NOT_APPLICABLE | {"reason": "Not applicable: No tool calls found in response or provided tool_calls."}
@@ -18,7 +18,7 @@ def test_a_skip_for_want_of_a_definition_is_ungraded(team, foundry, target):
     foundry.score = lambda *_: UNDEFINED
     run = team.write({"foundry": "tool_call_accuracy"}, ANSWERS, target=target).run()
     assert run.code == 3
-    assert "The agent called delete_account." in last_tries(run)["faq/q0"]["checks"][0]["reason"]
+    assert "The agent called delete_account." in last_attempts(run)["faq/q0"]["checks"][0]["reason"]
 
 
 @pytest.mark.parametrize(("critical", "code"), [(False, 0), (True, 3)])

@@ -7,7 +7,7 @@ import pytest
 
 from tests.fakes.foundry import refusal
 from tests.fakes.server import Reset
-from tests.foundry.team import CLOUD, COHERENT, DIRECT, last_tries
+from tests.foundry.team import CLOUD, COHERENT, DIRECT, last_attempts
 
 BUSY = refusal(503, "ServiceUnavailable", retry_after=0)
 
@@ -47,6 +47,13 @@ def test_a_throttled_create_is_sent_again_and_failed_polls_are_outlived(team, fo
     foundry.advance = lambda run: setattr(run, "status", "warming_up" if run.status == "queued" else "completed")
     assert team.write().run().code == 0
     assert len(foundry.runs) == 1
+
+
+@pytest.mark.parametrize(("status", "calls"), [(400, 1), (401, 2), (503, 4)])
+def test_the_kind_of_failure_decides_how_often_a_call_is_made(team, foundry, status, calls):
+    foundry.fail("POST", "/evals", refusal(status, "Refused"))
+    assert team.write().run().code == 3
+    assert len(foundry.calls("POST", "/evals")) == calls
 
 
 def test_a_failed_download_is_its_own_error_and_resume_pays_nothing_twice(team, foundry):
@@ -91,7 +98,7 @@ def test_stored_answers_are_scored_on_resume_without_calling_the_agent(team, fou
     assert team.write(rows=3, target={"url": agent.url}).run().code == 3
     run = team.run("--resume")
     assert (run.code, len(agent.messages)) == (0, 3)
-    assert all(attempt["regraded"] for attempt in last_tries(run).values())
+    assert all(attempt["regraded"] for attempt in last_attempts(run).values())
 
 
 def test_a_failed_run_shows_its_details(team, foundry):

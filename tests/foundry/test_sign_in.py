@@ -82,10 +82,11 @@ def test_the_azure_cli_on_a_laptop(team, foundry, project):
 def test_a_subject_mismatch_shows_the_subject_before_any_call(team, foundry, agent):
     foundry.subject = "repo:acme/shop:ref:refs/heads/main"
     run = team.write(target={"url": agent.url}, sync="auto").run()
-    what, advice = run.manifest["stop"]["message"].splitlines()
-    assert (run.code, agent.requests, foundry.server.requests) == (3, [], [])
-    assert f"`{SUBJECT}`" in what
-    assert "add one with that subject" in advice
+    assert run.code == 3
+    assert agent.requests == []
+    assert foundry.server.requests == []
+    assert f"`{SUBJECT}`" in run.manifest["stop"]["headline"]
+    assert "add one with that subject" in run.manifest["stop"]["message"]
     assert foundry.id_tokens[0] not in run.everything
 
 

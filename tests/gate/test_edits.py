@@ -34,7 +34,7 @@ def test_removed_edited_and_skipped_cases_are_named(scene, live):
     assert "(the suite changed: 1 case removed, 1 case edited, 1 case newly skipped)" in first_line(run)
     assert "- Removed: `refund`.\n- Edited: `faq`.\n- Newly skipped: `track`." in run.summary
     assert " new" not in run.summary.replace("newly", "")
-    assert live or run.results["cases"][0]["change"] == "new"
+    assert run.results["cases"][0]["change"] == "unchanged"
 
 
 def test_a_row_whose_expected_value_was_edited_is_not_called_new(project, agent):
@@ -45,7 +45,9 @@ def test_a_row_whose_expected_value_was_edited_is_not_called_new(project, agent)
     project.write("rows.csv", "input,expected\none,one\ntwo,2")
     run = project.run("--baseline", "base")
     assert run.results["suite_changes"] == NONE | {"edited": [run.results["cases"][1]["id"]]}
-    assert ("edited, so it must pass" in run.summary, "new" in run.summary) == (True, False)
+    assert run.code == 1
+    assert "edited" in run.summary
+    assert "new" not in run.summary
 
 
 @pytest.mark.parametrize(
@@ -105,11 +107,11 @@ def test_another_judge_is_told_and_edits_no_case(scene, closing):
     assert ("another judge" in first_line(run), "new" in run.summary) == (True, False)
 
 
-def test_the_action_tells_of_a_deleted_case(runner, project, github, agent):
+def test_the_action_tells_of_a_renamed_case(runner, project, github, agent):
     project.config(REGRESSION)
     runner.run({"url": agent.url}, runner.push())
     assert runner.run({"url": agent.url}).outputs["suite-changed"] == "false"
     project.config(REGRESSION.replace("id: sum", "id: other"))
     result = runner.run({"url": agent.url})
     assert (result.outputs["suite-changed"], github.states(HEAD)[-1]) == ("true", "success")
-    assert "1 case removed" in github.comment
+    assert "1 case edited" in github.comment

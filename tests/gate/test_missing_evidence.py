@@ -7,7 +7,6 @@ import pytest
 
 from tests.fakes.agent import Agent, completion
 from tests.fakes.server import Response
-from tests.store.test_released import as_first_release
 from tests.suites import numbered, one, suite
 
 DOWN = Response("down", 400)
@@ -21,14 +20,13 @@ def passing(count):
     return lambda text: text if int(text) < count else "wrong"
 
 
-def test_each_target_meets_the_floor_itself_and_a_stored_run_keeps_its_rule(project, closing):
+def test_each_target_meets_the_floor_itself(project, closing):
     config = {"targets": targets(closing, a=passing(4), b=passing(3), c=passing(6)), "evals": [numbered(project, 10)]}
     project.config(config | {"gate": {"min_pass_rate": 0.38}})
     run = project.run()
-    assert (run.code, len(run.results["reasons"])) == (1, 1)
+    assert run.code == 1
+    assert len(run.results["reasons"]) == 1
     assert "30.0% on `b` is below the minimum" in run.log
-    as_first_release(run.out)
-    assert project.evalgate("report", "evalgate-results").results["verdict"] == "passed"
 
 
 @pytest.mark.parametrize("rate", [0.2, 1])

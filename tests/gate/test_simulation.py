@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benchmarks.regression import CHANGES, KINDS, Run, Scenario, half_coins, manifest_of, simulate
-from evalgate.gate.regression import wanted_trials
+from evalgate.gate.scheduling import wanted_trials
 from evalgate.gate.verdict import decide
 
 every_kind = pytest.mark.parametrize("kind", KINDS)
@@ -46,11 +46,13 @@ def test_extra_trials_end_and_keep_to_the_budget(scenario):
     run.play()
     comparison = decide(run.manifest, run.evidence).comparison
     sides = ("head",) if scenario.kind == "stored" else ("head", "baseline")
-    tries = [entry for side in sides for key in run.keys for entry in run.evidence.tries(key, side)]
+    tries = [entry for side in sides for key in run.keys for entry in run.evidence.attempts(key, side)]
     assert len(tries) == run.calls
     assert sum(entry.trial > scenario.repeats for entry in tries) == comparison.extra_trials <= comparison.budget
     assert all(
-        len(run.evidence.tries(key, side)) == len(run.evidence.trials(key, side)) for key in run.keys for side in sides
+        len(run.evidence.attempts(key, side)) == len(run.evidence.trials(key, side))
+        for key in run.keys
+        for side in sides
     )
 
 

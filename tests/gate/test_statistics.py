@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from evalgate.gate import findings, samples
+from evalgate.gate import samples, significance
 from evalgate.gate.deltas import paired_interval, student_975
 from evalgate.gate.exact import Table, anytime_sign_p, binomial_tail, fisher_p, ranked_p, sign_p, stratified_p
 
@@ -19,8 +19,8 @@ tables = st.builds(lambda before, here: Table(*before, *here), side, side)
 
 @given(tables)
 def test_fisher_matches_scipy(table):
-    passes_before, trials_before, passes_here, trials_here = table
-    cells = [[passes_before, trials_before - passes_before], [passes_here, trials_here - passes_here]]
+    baseline_passes, baseline_trials, head_passes, head_trials = table
+    cells = [[baseline_passes, baseline_trials - baseline_passes], [head_passes, head_trials - head_passes]]
     assert fisher_p(table) == pytest.approx(stats.fisher_exact(cells, "greater").pvalue, rel=1e-9)
 
 
@@ -43,11 +43,11 @@ def test_with_one_trial_a_side_the_suite_test_is_the_sign_test(lost, gained):
 @given(st.lists(tables, min_size=1, max_size=4), st.integers(1, 3))
 def test_the_suite_test_is_the_tail_of_a_sum_of_hypergeometrics(suite, copies):
     law = np.ones(1)
-    for passes_before, before, passes_here, here in suite * copies:
+    for baseline_passes, before, head_passes, here in suite * copies:
         law = np.convolve(
-            law, stats.hypergeom.pmf(range(before + 1), before + here, passes_before + passes_here, before)
+            law, stats.hypergeom.pmf(range(before + 1), before + here, baseline_passes + head_passes, before)
         )
-    wanted = law[sum(table.passes_before for table in suite) * copies :].sum()
+    wanted = law[sum(table.baseline_passes for table in suite) * copies :].sum()
     assert stratified_p(Counter(suite * copies)) == pytest.approx(wanted, rel=1e-8, abs=1e-14)
 
 
@@ -64,7 +64,7 @@ def test_the_anytime_test_keeps_its_level_when_looked_at_after_every_pair(level)
 
 
 def test_the_shares_of_the_bound_add_up_to_it():
-    assert findings.SUITE_SHARE + findings.CASE_SHARE + findings.POOLED_SHARE == 1
+    assert significance.SUITE_SHARE + significance.CASE_SHARE + significance.POOLED_SHARE == 1
     assert samples.PLANNED_LOOK > 0
 
 

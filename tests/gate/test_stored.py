@@ -4,12 +4,14 @@ import pytest
 
 from evalgate import pipeline
 from evalgate.base.console import Console
-from evalgate.base.records import Origin
+from evalgate.base.manifest import Origin
 from evalgate.base.redaction import Redactor
+from evalgate.baseline.stored import LONGEST_TREND, trend_of, why_no_baseline
 from evalgate.config.options import Options
-from evalgate.config.settings import Settings
+from evalgate.config.runtime import Machine
 from evalgate.gate.verdict import decide
-from evalgate.store.baseline import LONGEST_TREND, trend_of, why_no_baseline
+from evalgate.run.load import load_suite
+from evalgate.run.settings import Settings
 from evalgate.store.folder import Store
 from tests.gate.scene import changes, copied, scripted
 
@@ -20,13 +22,14 @@ def record(scene, commit="a" * 40, trend=(), **scripts):
     folder = scene.project.folder
     options = Options(config=folder / "evalgate.yml", out=folder / "base", url=(scene.base.url,))
     origin = Origin(commit=commit, branch="main", run_url="https://github.example/runs/7")
-    settings = Settings(options, {}, Console(io.StringIO(), Redactor()), origin, trend=trend, on_base_branch=True)
-    return pipeline.run_suite(pipeline.load(settings), settings)
+    machine = Machine({}, Console(io.StringIO(), Redactor()))
+    suite = load_suite(options, machine, on_base_branch=True)
+    return pipeline.run_suite(suite, [], Settings(options, machine, origin, trend=trend))
 
 
 def test_a_recording_has_five_repeats_and_is_not_red_for_known_failures(scene):
     store = record(scene, faq="F", track="PF")
-    report = pipeline.draw(store)
+    report = pipeline.write_report(store)
     assert (report.decision.verdict, len(scene.base.posts)) == ("passed", 15)
     assert report.decision.reasons == ("recorded a baseline of 3 cases, with 2 known failures",)
     assert "❌" not in (store.folder / "summary.md").read_text()
@@ -34,9 +37,9 @@ def test_a_recording_has_five_repeats_and_is_not_red_for_known_failures(scene):
 
 def test_a_recording_meets_bounds_as_one_trial_would_but_excuses_no_critical_case(scene):
     scene.suite(gate={"min_pass_rate": 0.9, "thresholds": {"total_tokens": "<=45"}})
-    assert pipeline.report_of(record(scene, track="PPPPF")).decision.verdict == "passed"
+    assert pipeline.build_report(record(scene, track="PPPPF")).decision.verdict == "passed"
     scene.suite(edits={"track": {"critical": True}})
-    assert pipeline.report_of(record(scene, track="PPPPF")).decision.reasons == ("1 critical case failed",)
+    assert pipeline.build_report(record(scene, track="PPPPF")).decision.reasons == ("1 critical case failed",)
     assert why_no_baseline(record(scene, track="F")) is None
     assert why_no_baseline(record(scene, track="F", faq="U")) == "it was inconclusive"
 
@@ -108,14 +111,14 @@ def test_a_thin_baseline_demands_what_passed_there(scene):
     assert "the false-alarm bound does not apply" in run.summary
 
 
-def test_new_changed_and_ungraded_cases_must_pass_and_removed_ones_are_listed(scene):
+def test_new_and_ungraded_cases_are_not_excused_and_removed_ones_are_listed(scene):
     scene.store(refund="F", faq="U", track="F")
     scene.suite("refund faq cancel", edits={"refund": {"assert": [{"contains": "right"}]}})
     assert scene.against_stored().code == 0
     run = scene.against_stored(refund="F", faq="F", cancel="F")
     assert run.code == 1
-    assert [case["must_pass"] for case in run.results["cases"]] == ["changed", "ungraded", "new"]
-    assert changes(run) == {"refund": "new", "faq": "undecided", "cancel": "new"}
+    assert [case["must_pass"] for case in run.results["cases"]] == [None, "ungraded", "new"]
+    assert changes(run) == {"refund": "unchanged", "faq": "undecided", "cancel": "new"}
     assert "- Removed: `track`." in run.summary
     assert scene.against_stored("--filter", "faq").results["comparison"]["removed"] == []
 
@@ -201,9 +204,7 @@ def test_cloud_latency_is_never_compared_with_a_clients(scene):
     scene.store()
     store = Store.open(scene.against_stored().out)
     manifest = store.manifest
-    in_cloud = manifest.model_copy(
-        update={"targets": (manifest.targets[0].model_copy(update={"latency_source": "foundry"}),)}
-    )
+    in_cloud = manifest.with_plan(targets=(manifest.plan.targets[0].model_copy(update={"latency_source": "foundry"}),))
     names = [[delta.name for delta in decide(each, store.evidence).comparison.deltas] for each in (manifest, in_cloud)]
     assert names == [["pass_rate", "equals", "latency_s"], ["pass_rate", "equals"]]
 

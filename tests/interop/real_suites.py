@@ -11,6 +11,7 @@ import pytest
 
 from tests.fakes.server import Response
 from tests.interop.parts import ROOT, installed
+from tests.repository import changes, commit
 
 QUIET = {"DEEPEVAL_TELEMETRY_OPT_OUT": "1", "NO_GCE_CHECK": "true", "DO_NOT_TRACK": "1"}
 EVALS = {
@@ -145,3 +146,28 @@ def test_promptfoos_own_repeat_multiplies_ours(project, env):
     project.write("suite.yaml", {"prompts": ["hi"], "providers": ["echo"], "evaluateOptions": {"repeat": 2}})
     done = project.run("--config", "suite.yaml", "--repeats", 3, env=env)
     assert (done.code, [case["passes"] for case in done.results["cases"]]) == (0, [3, 3])
+
+
+def test_promptfoo_is_compared_with_the_refs_own_prompt(project, agent, env):
+    request = {"url": "{{ env.MODEL_URL }}", "method": "POST", "body": {"messages": [{"content": "{{ prompt }}"}]}}
+    config = {
+        "prompts": ["file://prompt.txt"],
+        "providers": [{"id": "http", "config": request | {"transformResponse": "json.choices[0].message.content"}}],
+        "tests": [
+            {"description": word, "assert": [{"type": "contains", "value": word}]} for word in ("30", "nine", "free")
+        ],
+    }
+    project.write("promptfooconfig.yaml", config)
+    project.write("prompt.txt", "From nine. Refunds within 30 days.")
+    project.write(".gitignore", "node_modules\nevalgate-results\n.promptfoo")
+    project.config({"evals": [{"id": "shop", **EVALS["promptfoo"]}], "gate": {"mode": "regression"}})
+    commit(project)
+    agent.reply = str
+
+    project.write("prompt.txt", "From nine. Refunds within 30 days. Thanks!")
+    harmless = project.run("--baseline-ref", "main", env=env)
+    assert harmless.code == 0, harmless.log
+    project.write("prompt.txt", "From nine. Refunds within 3 days.")
+    worse = project.run("--baseline-ref", "main", env=env)
+    assert worse.code == 1, worse.log
+    assert changes(worse) == {"shop/30": "regressed", "shop/nine": "unchanged", "shop/free": "unchanged"}

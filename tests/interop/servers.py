@@ -7,7 +7,7 @@ import subprocess
 import time
 from contextlib import contextmanager, suppress
 
-import httpx
+import httpx2
 
 from tests.project import BASE_ENVIRONMENT
 
@@ -44,7 +44,7 @@ def running(command, folder, **environment):
 
 def _answers(url):
     try:
-        httpx.get(f"{url}/health", trust_env=False)
-    except httpx.TransportError:
+        httpx2.get(f"{url}/health", trust_env=False)
+    except httpx2.TransportError:
         return False
     return True

@@ -3,13 +3,13 @@
 import json
 from pathlib import Path
 
-import httpx
+import httpx2
 import pytest
 
 from tests.fakes.agent import completion
 from tests.fakes.foundry_items import WEATHER, Answer
 from tests.fakes.server import Response
-from tests.foundry.team import CLOUD, DIRECT, last_tries
+from tests.foundry.team import CLOUD, DIRECT, last_attempts
 from tests.interop.parts import installed
 from tests.interop.servers import running
 
@@ -70,7 +70,7 @@ def prompts(foundry, serve, evaluators):
 
     def evaluate(criteria, rows):
         body = {"criteria": criteria, "rows": rows, "judge": judge_url}
-        return httpx.post(evaluators, json=body, timeout=200, trust_env=False).json()
+        return httpx2.post(evaluators, json=body, timeout=200, trust_env=False).json()
 
     judge_url, foundry.evaluate = serve(judge).url, evaluate
     foundry.reply = lambda *_: Answer(REPLY, [("weather", {"city": "Oslo"})], result=RESULT)
@@ -82,7 +82,7 @@ def judged(name):
 
 
 def checks_of(run):
-    [attempt] = last_tries(run).values()
+    [attempt] = last_attempts(run).values()
     return attempt["checks"]
 
 

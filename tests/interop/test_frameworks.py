@@ -5,7 +5,7 @@ import re
 import shutil
 import subprocess
 
-import httpx
+import httpx2
 import pytest
 
 from tests.fakes.agent import completion
@@ -115,7 +115,7 @@ ASKED |= {"reply": "answer", "tool_calls": "steps"}
 def test_a_token_expires_in_the_middle_of_a_run(gate, fastapi):
     auth = {"token_url": f"{fastapi}/token", "client_id": "gate", "client_secret": "the-client-secret"}
     assert_gated(gate(ASKED | {"url": f"{fastapi}/chat", "auth": auth}))
-    assert httpx.get(f"{fastapi}/tokens", trust_env=False).json() > 1
+    assert httpx2.get(f"{fastapi}/tokens", trust_env=False).json() > 1
 
 
 def test_an_api_that_answers_202_is_polled(gate, fastapi):

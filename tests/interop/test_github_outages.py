@@ -97,6 +97,8 @@ def each_call_in_turn(github, step, response, *, after_effect=True, for_good=Fal
 def test_one_failure_of_any_call_changes_nothing(runner, agent, project, story, response):
     step = story(runner, agent, project)
     for path, bad, good in each_call_in_turn(runner.github, step, response, after_effect=response is SERVER_ERROR):
+        if response is RATE_LIMIT and path.startswith("/blobs/"):  # that is Azure's storage, which has no such reply
+            continue
         assert (bad.code, bad.posted, bad.uploads) == (good.code, good.posted, good.uploads), path
         assert (bool(bad.outputs["report-url"]), bad.said("warning")) == (True, []), path
 

@@ -8,7 +8,7 @@ import socket
 import tempfile
 from pathlib import Path
 
-import httpx
+import httpx2
 import pytest
 
 from tests.fakes.github import HEAD, GitHub
@@ -60,7 +60,7 @@ def test_a_red_pull_request_turns_green_by_a_manual_rerun(action, runner, agent)
     assert (red.code, red.outputs["verdict"]) == (1, "failed"), red.log
     assert runner.github.states() == ["pending", "failure"]
     assert red.outputs["report-url"] in runner.github.comment
-    assert httpx.get(red.outputs["report-url"], follow_redirects=True).text == red.file("report.html")
+    assert httpx2.get(red.outputs["report-url"], follow_redirects=True).text == red.file("report.html")
 
     agent.reply = lambda _: "4"
     runner.checkout(HEAD)
@@ -70,7 +70,7 @@ def test_a_red_pull_request_turns_green_by_a_manual_rerun(action, runner, agent)
     assert runner.github.states() == ["pending", "failure", "pending", "success"]
     assert green.outputs["report-url"] in runner.github.comment
     assert red.outputs["report-url"] not in runner.github.comment
-    assert httpx.get(green.outputs["report-url"], follow_redirects=True).text == green.file("report.html")
+    assert httpx2.get(green.outputs["report-url"], follow_redirects=True).text == green.file("report.html")
     assert json.loads((runner.workspace / green.outputs["results-path"]).read_text())["verdict"] == "passed"
 
 
@@ -87,7 +87,7 @@ def test_a_refusal_on_localhost_explains_the_container(action, runner):
 
 
 def test_no_file_of_the_checkout_is_imported_in_a_module_s_place(action, project, agent):
-    for name in ("evalgate/__init__.py", "httpx.py", "json.py", "sitecustomize.py"):
+    for name in ("evalgate/__init__.py", "httpx2.py", "json.py", "sitecustomize.py"):
         project.write(name, "raise SystemExit(99)")
     agent.reply = lambda _: "4"
 

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
 
-import httpx
+import httpx2
 import pytest
 
 from tests.fakes.server import Response, sse
@@ -110,7 +110,7 @@ def test_a2a_without_a_card(project, serve, url_of, name):
         if request.method == "GET":
             return Response(status=404)
         headers = {key: request.headers[key] for key in ("Content-Type", "A2A-Version")}
-        answer = httpx.post(f"{url_of(server)}/rpc", content=request.body, headers=headers, trust_env=False)
+        answer = httpx2.post(f"{url_of(server)}/rpc", content=request.body, headers=headers, trust_env=False)
         return Response(answer.content, answer.status_code, {"Content-Type": answer.headers["content-type"]})
 
     server, target = A2A[name]
@@ -171,7 +171,7 @@ def test_a_hosted_foundry_agent_is_pinned_to_its_version(team, foundry, url_of, 
     containers = {version: url_of(f"azure_host.py {version}") for version in "37"}
 
     def forward(version, request):
-        answer = httpx.post(f"{containers[version]}/responses", json=request.json, trust_env=False)
+        answer = httpx2.post(f"{containers[version]}/responses", json=request.json, trust_env=False)
         return Response(answer.content, answer.status_code, {"Content-Type": answer.headers["content-type"]})
 
     foundry.host, foundry.agents["support"] = forward, dict.fromkeys(containers, HOSTED)

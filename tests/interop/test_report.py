@@ -31,8 +31,8 @@ def reports(tmp_path_factory):
     desk = pull_request(Project(tmp_path_factory.mktemp("desk")), repeats=5, gate={"mode": "regression"})
     hostile = hostile_run(tmp_path_factory.mktemp("hostile"))
     green = stored(tmp_path_factory.mktemp("green"), 1, lambda _: {"checks": [check(True), check(False, soft=True)]})
-    pipeline.draw(hostile)
-    pipeline.draw(green)
+    pipeline.write_report(hostile)
+    pipeline.write_report(green)
     invalid = Project(tmp_path_factory.mktemp("invalid")).run()
     return {"desk": desk.out, "hostile": hostile.folder, "green": green.folder, "invalid": invalid.out}
 
@@ -143,7 +143,9 @@ def test_axe_finds_nothing_and_nothing_overflows(visit, reports, kind, scheme, v
 
 
 def test_the_last_of_20000_failures_can_be_found(visit, tmp_path):
-    pipeline.draw(stored(tmp_path, 20_000, lambda n: {"turns": [turn(f"It is {n}. " * 40)], "checks": [check(False)]}))
+    pipeline.write_report(
+        stored(tmp_path, 20_000, lambda n: {"turns": [turn(f"It is {n}. " * 40)], "checks": [check(False)]})
+    )
     assert (tmp_path / "report.html").stat().st_size < 10_000_000
     page = visit(tmp_path)
     page.locator("[type=search]").fill("faq/19999")

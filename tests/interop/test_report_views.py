@@ -7,7 +7,7 @@ from contextlib import ExitStack
 import pytest
 from playwright.sync_api import expect
 
-from evalgate.base.records import PlannedEval
+from evalgate.base.manifest import PlannedEval
 from evalgate.report.html.page import render_html
 from tests.fakes.server import Response
 from tests.gate.scene import Scene
@@ -37,11 +37,11 @@ def flaky_cases(project):
     cases = dict.fromkeys(map("faq/{}".format, range(900)), "c")
     plan = PlannedEval(id="faq", file="evalgate.yml", line=1, targets=("default",), repeats=10, cases=cases)
     wrong = {"turns": [turn("It is five. " * 300)], "checks": [check(False)]}
-    tries = [
+    attempts = [
         *(wrong | {"trial": trial} for trial in range(1, 10)),
         {"trial": 10, "turns": [turn("4")], "checks": [check(True)]},
     ]
-    return stored(project.folder, 900, lambda _: tries, evals=[plan]).folder
+    return stored(project.folder, 900, lambda _: attempts, evals=[plan]).folder
 
 
 def undecided(project):
@@ -230,7 +230,7 @@ def test_the_two_replies_are_adjacent_with_their_differences_marked(visit, viewp
     assert 0 <= now["y"] - before["y"] < before["height"] + 80
     expect(lima.locator("del, ins")).to_have_text(["4", "7"])
     page.keyboard.press("Tab")
-    expect(page.locator(":focus")).to_have_text(re.compile("Other tries: 16 failed, 4 passed"))
+    expect(page.locator(":focus")).to_have_text(re.compile("Other attempts: 16 failed, 4 passed"))
     page.keyboard.press("Tab")
     expect(page.locator(":focus")).to_contain_text("shipping/Perth")
     assert row(page, "refund").bounding_box()["y"] < page.locator("figure").first.bounding_box()["y"]

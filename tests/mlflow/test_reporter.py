@@ -131,15 +131,18 @@ def test_a_turn_that_failed_is_an_error_and_not_a_score(run, agent, tracking):
     assert "eval/pass_rate" not in tracking.metrics
 
 
-def test_a_leg_reports_its_own_cases_and_no_verdict(run, tracking):
+def test_a_shard_reports_its_own_cases_and_no_verdict(run, tracking):
     evals = [{"id": f"e{number}", "send": "hi", "assert": [{"contains": "hi"}]} for number in range(6)]
     own = len(run("--shard", "1/2", evals=evals).attempts)
     assert 0 < own < 6
-    assert (tracking.metrics["eval/total"], tracking.metrics["eval/pass_rate"], len(tracking.feedback)) == (own, 1, own)
-    assert (tracking.tags["evalgate.shard"], tracking.tags.get("evalgate.verdict")) == ("1/2", None)
+    assert tracking.metrics["eval/total"] == own
+    assert tracking.metrics["eval/pass_rate"] == 1
+    assert len(tracking.feedback) == own
+    assert tracking.tags["evalgate.shard"] == "1/2"
+    assert tracking.tags.get("evalgate.verdict") is None
 
 
-def test_a_leg_that_ends_early_counts_the_cases_that_it_left(run, tracking):
+def test_a_shard_that_ends_early_counts_the_cases_that_it_left(run, tracking):
     evals = [{"id": f"e{number}", "send": "hi", "assert": [{"contains": "hi"}]} for number in range(6)]
     run("--shard", "2/2", evals=evals, max_calls=1, concurrency=1)
     assert [tracking.metrics[f"eval/{name}"] for name in ("total", "passed", "infrastructure_failure")] == [3, 1, 2]
@@ -176,6 +179,14 @@ def test_a_failure_is_one_warning_and_leaves_the_verdict(run, tracking, refuse):
     result = run()
     assert (result.code, result.log.count("nothing was reported to MLflow")) == (1, 1)
     assert "dapi-secret" not in result.everything
+
+
+@pytest.mark.parametrize(("status", "writes"), [(502, 2), (503, 2), (500, 1), (504, 1)])
+def test_a_write_is_repeated_once_and_only_if_it_cannot_have_been_made(run, tracking, status, writes):
+    refusal = Response(status=status, headers={"Retry-After": 86400})
+    tracking.refuse = lambda request: request.path.endswith("runs/create") and refusal
+    assert "nothing was reported to MLflow" in run().log
+    assert len(tracking.sent("runs/create")) == writes
 
 
 def test_failing_writes_are_given_up_and_the_run_is_closed(run, tracking):

@@ -4,7 +4,7 @@ import re
 import tempfile
 from pathlib import Path
 
-from evalgate.base.records import Origin
+from evalgate.base.manifest import Manifest, Origin
 from evalgate.gate.evidence import Evidence
 from evalgate.gate.verdict import decide
 from evalgate.report.comment import render_comment
@@ -79,7 +79,7 @@ def as_on_a_pull_request(out, *, latency_s=None):
     """The run's report, with the addresses and the commit that the action would have known, and fixed times."""
     store, evidence, attempts = Store.open(out), Evidence(), {}
     for side in ("head", "baseline"):
-        for entry in (each for key in store.evidence.cases(side) for each in store.evidence.tries(key, side)):
+        for entry in (each for key in store.evidence.cases(side) for each in store.evidence.attempts(key, side)):
             attempt = store.read(entry.id)
             turns = [turn.model_copy(update={"latency_s": latency_s or turn.latency_s}) for turn in attempt.turns]
             attempts[entry.id] = attempt.model_copy(update={"turns": turns})
@@ -92,13 +92,13 @@ def as_on_a_pull_request(out, *, latency_s=None):
     manifest = store.manifest
     main = {"origin": Origin(commit="9b1e77d", branch="main"), "started_at": "2026-01-05T09:30:00Z"}
     changes = {
-        "targets": list(map(hosted, manifest.targets)),
+        "targets": list(map(hosted, manifest.plan.targets)),
         "origin": Origin(commit="4f2a9c1".ljust(40, "0"), repository="acme/shop", pull_request=42, run_url=RUN_URL),
         "report_url": f"{RUN_URL}/artifacts/1",
         "duration_s": 14,
-        "baseline": manifest.baseline and manifest.baseline.model_copy(update=main),
+        "baseline": manifest.plan.baseline and manifest.plan.baseline.model_copy(update=main),
     }
-    manifest = manifest.model_copy(update=changes)
+    manifest = Manifest.from_json(manifest.to_json() | changes)
     return Report(manifest, decide(manifest, evidence), evidence, attempts.__getitem__)
 
 

@@ -1,11 +1,7 @@
 """Output folders written through the real store, for runs too large to ask an agent for."""
 
-from evalgate.base.records import (
-    Attempt,
+from evalgate.base.manifest import (
     BaselineInfo,
-    CaseInfo,
-    CheckResult,
-    Fault,
     GateRules,
     Lineage,
     Link,
@@ -13,12 +9,10 @@ from evalgate.base.records import (
     Origin,
     PlannedEval,
     Selection,
-    TargetInfo,
     Threshold,
-    ToolCall,
     TrendPoint,
-    Turn,
 )
+from evalgate.base.records import Attempt, CaseInfo, CheckResult, Fault, TargetInfo, ToolCall, Turn
 from evalgate.store.folder import Store
 
 HOSTILE = """<img src=x onerror="alert(1)">"'></details></svg><script>alert(2)</script>`<img src=y>`&amp;"""
@@ -31,6 +25,7 @@ def turn(reply, message="What is 2 + 2?", **fields):
 
 def check(passed, **fields):
     usual = {"kind": "equals", "name": "equals", "turn": 0, "expected": 'to equal "4"', "score": float(bool(passed))}
+    usual["negated"] = fields.get("expected", "").startswith("not ")
     return CheckResult(passed=passed, **usual | fields)
 
 
@@ -41,16 +36,16 @@ def attempt(case, checks=(), **fields):
 
 
 def stored(folder, cases, answer, *, ids="faq/{}", **manifest):
-    """One eval of `cases` cases. `answer(number)` gives the fields of a case's record, or a list for several tries."""
+    """One eval of `cases` cases. `answer(number)` gives the fields of a case's attempt, or a list for several."""
     planned = dict.fromkeys(map(ids.format, range(cases)), "c")
     plan = PlannedEval(id="faq", file="evalgate.yml", line=3, targets=("default",), repeats=1, cases=planned)
     usual = {"version": "1.0.0", "config": "evalgate.yml", "started_at": "2026-01-01T00:00:00Z"}
-    store = Store.create(folder, Manifest(**usual | {"evals": (plan,), "targets": (TARGET,)} | manifest))
+    store = Store.create(folder, Manifest.from_json(usual | {"evals": (plan,), "targets": (TARGET,)} | manifest))
     for number, case in enumerate(planned):
-        tries = answer(number)
-        for fields in tries if isinstance(tries, list) else [tries]:
+        attempts = answer(number)
+        for fields in attempts if isinstance(attempts, list) else [attempts]:
             store.append(attempt(case, **fields))
-    store.seal()
+    store.seal(store.manifest)
     return store
 
 
@@ -62,7 +57,7 @@ def hostile_run(folder):
     said = turn(text, text, tool_calls=[call], context=text, cut_short=text, model=text, session=text, trace_id=text)
     failed = check(False, name=text, expected=text, expected_arguments={text: text}, actual=text, reason=text)
     fault = Fault(source="agent", category="bad_reply", retryable=False, message=text, detail=text)
-    tries = [
+    attempts = [
         {"target": target, "turns": [said], "checks": [failed], "started_at": text},
         {"target": target, "trial": 2, "disposition": "skipped", "skip_reason": text},
         {"target": target, "side": "baseline", "turns": [said], "checks": [failed]},
@@ -73,7 +68,7 @@ def hostile_run(folder):
     return stored(
         folder,
         1,
-        lambda _: tries,
+        lambda _: attempts,
         ids=text + "{}",
         name=text,
         version=text,

@@ -1,15 +1,17 @@
 """Failures are grouped by cause, and each says whether it blocks."""
 
 import re
+from xml.etree import ElementTree
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from evalgate import pipeline
-from evalgate.base.records import BaselineInfo, Fault
+from evalgate.base.manifest import BaselineInfo, PlannedEval
+from evalgate.base.records import Fault
 from evalgate.report.comment import render_comment
-from evalgate.report.html.differences import marked
+from evalgate.report.html.conversation import mark_differences
 from evalgate.store.folder import Store
 from tests.fakes.agent import completion
 from tests.report.github_markdown import Rendered
@@ -19,8 +21,8 @@ from tests.run.test_outages import in_turn
 WORDS = [f"{one}{other}" for one in "bcdfghjk" for other in "aeiouy"]
 
 
-def report_on(folder, answers):
-    return pipeline.report_of(stored(folder, len(answers), answers.__getitem__))
+def build_report(folder, answers):
+    return pipeline.build_report(stored(folder, len(answers), answers.__getitem__))
 
 
 def failed(reply, *checks, message="Why?", **fields):
@@ -62,18 +64,18 @@ def unfolded(report):
     ],
 )
 def test_the_same_check_failing_the_same_way_is_one_cause(tmp_path, answers, wanted):
-    assert sizes(report_on(tmp_path, answers).blocking) == wanted
+    assert sizes(build_report(tmp_path, answers).blocking) == wanted
 
 
 def test_a_case_that_also_leaks_is_not_hidden_among_the_others(tmp_path):
     usual = [check(False, name=f"check{number}", expected=f"to pass {number}") for number in range(3)]
     leak = check(False, name="contains", expected='not to contain "secret"')
-    page = unfolded(report_on(tmp_path, [*[failed("no", *usual)] * 59, failed("no", *usual, leak)]))
+    page = unfolded(build_report(tmp_path, [*[failed("no", *usual)] * 59, failed("no", *usual, leak)]))
     assert 'not to contain "secret"' in page.text
 
 
 def test_many_causes_are_named_and_the_first_few_explained(tmp_path):
-    page = unfolded(report_on(tmp_path, [failed(word, name=word) for word in WORDS[:20]]))
+    page = unfolded(build_report(tmp_path, [failed(word, name=word) for word in WORDS[:20]]))
     assert len(page.cells) == 6 * 3
     assert re.search(r"Also blocking: faq/6, .*faq/13 and 6 more", page.text)
 
@@ -83,7 +85,7 @@ def test_outages_are_told_apart_by_what_the_other_side_said(tmp_path):
         fault = Fault(source="agent", category="http_status", retryable=False, message="HTTP 500", detail=detail)
         return {"disposition": "infrastructure_failure", "fault": fault}
 
-    report = report_on(tmp_path, [*(lost(f"no quota, request {n}") for n in range(30)), lost("KeyError: 'order'")])
+    report = build_report(tmp_path, [*(lost(f"no quota, request {n}") for n in range(30)), lost("KeyError: 'order'")])
     assert sizes(report.outages) == [30, 1]
     assert "KeyError" in unfolded(report).text
 
@@ -134,7 +136,12 @@ def test_every_output_says_which_argument_differs_and_none_but_the_report_its_va
 def test_a_failure_blocks_only_if_a_rule_holds_it_against_the_run(scene, gate, edits, blocking):
     scene.suite("a b c d", gate={"mode": "all"} | gate, edits=edits)
     run = scene.run(a="F", b="F")
-    assert {case for case, _ in pipeline.report_of(Store.open(run.out)).decision.blocking} == blocking
+    decision = pipeline.build_report(Store.open(run.out)).decision
+    assert {case.id for case in decision.cases if case.blocks} == blocking
+    assert {case["id"] for case in run.results["cases"] if case["excused"]} == {"a", "b"} - blocking
+    junit = ElementTree.fromstring(run.file("junit.xml"))
+    assert {case.get("name") for case in junit.findall(".//testcase[failure]")} - {"gate"} == blocking
+    assert (junit.find(".//failure") is None) == (run.code == 0)
     in_sight = Rendered(run.summary.partition("<details>")[0]).text
     assert {case for case in "ab" if f"wrong about {case}" in in_sight} == blocking
 
@@ -180,20 +187,64 @@ def test_a_check_that_fails_only_in_a_later_trial_is_shown(project, agent):
 def test_a_ban_is_shown_before_other_checks_and_at_the_banned_text(tmp_path):
     checks = [check(False, expected=f"to pass {number}") for number in range(4)]
     ban = check(False, expected='not to contain "password"')
-    page = unfolded(report_on(tmp_path, [failed(f"{'Hello there. ' * 50}My Password is x.", *checks, ban)]))
+    page = unfolded(build_report(tmp_path, [failed(f"{'Hello there. ' * 50}My Password is x.", *checks, ban)]))
     assert page.cells[2].endswith("My Password is x.")
     assert "and 2 more failed checks" in page.text
 
 
 def test_a_lost_line_break_can_be_seen(tmp_path):
-    page = unfolded(report_on(tmp_path, [failed("a b", expected='to equal "a\nb"')]))
+    page = unfolded(build_report(tmp_path, [failed("a b", expected='to equal "a\nb"')]))
     assert page.cells[1].startswith('to equal "a↵b"')
 
 
 def test_the_baselines_answer_to_another_question_is_not_shown(tmp_path):
     before = {"side": "baseline", "turns": [turn("4", "Another question?")], "checks": [check(True)]}
     store = stored(tmp_path, 1, lambda _: [failed("5"), before], baseline=BaselineInfo(kind="live", targets=[TARGET]))
-    assert unfolded(pipeline.report_of(store)).cells[2:4] == ["–", "5"]
+    assert unfolded(pipeline.build_report(store)).cells[2:4] == ["–", "5"]
+
+
+def got_on_baseline(folder, now, before):
+    attempts = [now, before | {"side": "baseline"}]
+    store = stored(folder, 1, lambda _: attempts, baseline=BaselineInfo(kind="live", targets=[TARGET]))
+    report = pipeline.build_report(store)
+    return [miss.before for miss in report.misses(report.failures[0], compared=True)]
+
+
+def test_the_baselines_check_is_found_by_its_id_and_not_its_wording(tmp_path):
+    now = failed("5 6", check(False, id="second", expected="to be 4", actual="6"))
+    other = check(True, id="first", expected="to be 4", actual="3")
+    twin = check(True, id="second", expected="to be four", actual="4")
+    assert got_on_baseline(tmp_path, now, {"turns": [turn("3 4", "Why?")], "checks": [other, twin]}) == ["4"]
+
+
+@pytest.mark.parametrize(
+    ("fields", "wanted"),
+    [
+        pytest.param({}, "4", id="the reply"),
+        pytest.param({"actual": "It is 5"}, "4", id="the reply, as a value in Python"),
+        pytest.param({"whole_conversation": True}, "Hello\n\n4", id="all replies"),
+        pytest.param({"actual": "5"}, None, id="a part of the reply"),
+    ],
+)
+def test_a_check_of_the_whole_reply_needs_no_twin_on_the_baseline(tmp_path, fields, wanted):
+    now = failed("It is 5", check(False, id="equals:1a2b3c4d", **fields))
+    before = {"turns": [turn("Hello", "Hi"), turn("4", "Why?")], "checks": [check(True, id="equals", turn=1)]}
+    assert got_on_baseline(tmp_path, now, before) == [wanted]
+
+
+def test_a_turn_that_the_baseline_left_unanswered_is_not_called_empty(tmp_path):
+    before = {"turns": [turn("", "Why?", unanswered=True)], "disposition": "infrastructure_failure"}
+    assert got_on_baseline(tmp_path, failed("5"), before) == [None]
+
+
+def test_a_check_whose_wording_varies_between_trials_is_shown_once(tmp_path):
+    plan = PlannedEval(id="faq", file="evalgate.yml", line=3, targets=("default",), repeats=2, cases={"faq/0": "c"})
+    trials = [
+        failed("5", check(False, id="a", expected="one", score=0.1)),
+        failed("5", check(False, id="a", expected="two"), check(False, id="b", expected="one")) | {"trial": 2},
+    ]
+    report = pipeline.build_report(stored(tmp_path, 1, lambda _: trials, evals=[plan]))
+    assert [miss.check_id for miss in report.misses(report.failures[0])] == ["a", "b"]
 
 
 def test_a_critical_case_has_a_row_of_its_own(scene):
@@ -211,7 +262,7 @@ texts = st.text("ab <&1\n日", max_size=30)
 
 @given(texts, texts)
 def test_marking_differences_changes_no_text_and_leaves_only_what_is_shared(before, now):
-    old, new = marked(before, now)
+    old, new = mark_differences(before, now)
     assert [type(each)(re.sub("</?(del|ins)>", "", each)).unescape() for each in (old, new)] == [before, now]
     shared = ["".join(re.sub(r"<(del|ins)>.*?</\1>", "", each, flags=re.DOTALL).split()) for each in (old, new)]
     assert shared[0] == shared[1]

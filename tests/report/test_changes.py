@@ -2,8 +2,11 @@ from xml.etree import ElementTree
 
 import cmarkgfm
 
+from evalgate import pipeline
 from evalgate.report.comment import MOST_BYTES, render_comment
+from evalgate.report.junit import render_junit
 from tests.report.pull_requests import HOURS, ORDERS, REFUND, RUN_URL, as_on_a_pull_request, configure, shop
+from tests.report.records import check, stored, turn
 
 
 def junit(run):
@@ -36,9 +39,43 @@ def test_excused_failures_do_not_look_like_the_cause_of_a_red_gate(scene):
 
 
 def test_junit_shows_a_red_gate_whose_only_failures_are_excused(scene):
+    scene.suite(gate={"thresholds": {"total_tokens": "<1"}})
+    scene.store(faq="F")
+    outcomes, _ = junit(scene.against_stored(faq="F"))
+    assert outcomes["gate"] == ["failure"]
+    assert outcomes["faq"] == ["skipped"]
+
+
+def test_junit_fails_an_already_failing_case_that_misses_a_threshold(scene):
     scene.suite(gate={"thresholds": {"equals": ">=0.9"}})
     scene.store(faq="F")
-    assert junit(scene.against_stored(faq="F"))[0]["gate"] == ["failure"]
+    outcomes, _ = junit(scene.against_stored(faq="F"))
+    assert outcomes == {"refund": [], "faq": ["failure"], "track": []}
+
+
+def test_a_failure_that_the_pass_rate_allows_is_explained_and_not_called_known(scene):
+    scene.suite(gate={"mode": "all", "min_pass_rate": 0.5})
+    run = scene.run(faq="F")
+    assert run.code == 0
+    assert junit(run) == ({"refund": [], "faq": ["skipped"], "track": []}, ("0", "1"))
+    assert "FAILED  faq (does not block)" in run.log
+    assert "wrong about faq" in run.log
+    assert "1 failure that does not block" in run.summary
+    assert "--filter faq" in run.summary
+    for text in (run.log, run.summary, run.file("junit.xml"), run.file("report.html")):
+        assert "known" not in text
+
+
+def test_junit_keeps_any_text_as_text(tmp_path):
+    failed = check(False, expected='to equal "a\nb"')
+    answer = {"turns": [turn("<a>&\x00]]>\uffff")], "checks": [failed]}
+    report = pipeline.build_report(stored(tmp_path, 1, lambda _: answer, ids='"\x1b<{}', name="</testsuite>"))
+    root = ElementTree.fromstring("".join(render_junit(report)).encode())
+    case = root.find("testsuite/testcase")
+    assert root.get("name") == "evalgate/</testsuite>"
+    assert case.get("name") == '"\ufffd<0'
+    assert case.find("failure").get("message") == 'equals: expected to equal "a\nb"'
+    assert "got: <a>&\ufffd]]>\ufffd" in case.find("failure").text
 
 
 def test_figures_show_both_sides_the_difference_and_an_interval(scene):

@@ -1,7 +1,7 @@
 """`summary.md` within GitHub's limits, and from users' own templates."""
 
 import re
-from dataclasses import fields
+from dataclasses import fields, is_dataclass
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -9,7 +9,7 @@ import pytest
 
 from evalgate import pipeline
 from evalgate.report.comment import render_comment
-from evalgate.report.comment_view import CommentView
+from evalgate.report.comment_view import CommentView, comment_view
 from evalgate.report.html.page import render_html
 from tests.fakes.agent import completion
 from tests.fakes.server import Response
@@ -33,7 +33,7 @@ def comment_on(folder, passes):
         return {"turns": [turn(NOISY, message=NOISY[:300])], "checks": checks}
 
     store = stored(folder, 2000, answer, report_url=REPORT_URL)
-    text = render_comment(pipeline.report_of(store))
+    text = render_comment(pipeline.build_report(store))
     assert len(text.encode()) < COMMENT_CHARACTERS
     page = Rendered(text)
     assert not page.mentions
@@ -63,7 +63,7 @@ def test_the_whole_comment(project, name):
 @pytest.mark.parametrize("name", ["a](https://evil.example) ", "!`|`[x]\\", "@octocat #12 <img src=x>", "é😀 " * 90])
 def test_a_cases_link_leads_only_to_its_row(tmp_path, name):
     answer = {"turns": [turn("5")], "checks": [check(False)]}
-    report = pipeline.report_of(stored(tmp_path, 2, lambda _: answer, ids=name + "{}", report_url=REPORT_URL))
+    report = pipeline.build_report(stored(tmp_path, 2, lambda _: answer, ids=name + "{}", report_url=REPORT_URL))
     page = Rendered(render_comment(report))
     anchors = {each.get("id") for each in having(parsed("".join(render_html(report))), "replay")}
     assert set(page.links) == {REPORT_URL, *(f"{REPORT_URL}#{anchor}" for anchor in anchors)}
@@ -121,6 +121,23 @@ def test_a_template_that_fails_later_costs_only_a_note(templated, template):
 
 def test_the_manual_lists_every_name_that_a_template_sees():
     assert {field.name for field in fields(CommentView)} <= set(re.findall(r"`(\w+)`", DOCS.read_text("utf-8")))
+
+
+def attribute_names(value):
+    if isinstance(value, list | tuple):
+        for item in value:
+            yield from attribute_names(item)
+    elif is_dataclass(value):
+        for name in dir(value):
+            if not name.startswith("_"):
+                yield name
+                yield from attribute_names(getattr(value, name))
+
+
+@pytest.mark.parametrize("name", ["two-causes", "outage", "three-targets"])
+def test_the_manual_lists_every_attribute_that_a_template_sees(project, name):
+    view = comment_view(pull_requests.as_on_a_pull_request(PULL_REQUESTS[name](project).out), rows=100)
+    assert set(attribute_names(view)) <= set(re.findall(r"`(\w+)`", DOCS.read_text("utf-8")))
 
 
 def test_the_manuals_example_template_works(templated):

@@ -5,7 +5,8 @@ import shutil
 import pytest
 
 from evalgate import pipeline
-from evalgate.base.records import Fault, Lineage, Link, Origin, Stop, ToolCall, TrendPoint, Usage
+from evalgate.base.manifest import Lineage, Link, Origin, Stop, TrendPoint
+from evalgate.base.records import Fault, ToolCall, Usage
 from evalgate.report.html.page import render_html
 from tests.fakes.agent import Agent
 from tests.fakes.server import Response
@@ -16,11 +17,11 @@ from tests.report.support_desk import pull_request
 
 
 def drawn(store):
-    return "".join(render_html(pipeline.report_of(store)))
+    return "".join(render_html(pipeline.build_report(store)))
 
 
-def one_case(folder, tries, **manifest):
-    return parsed(drawn(stored(folder, 1, lambda _: tries, **manifest)))
+def one_case(folder, attempts, **manifest):
+    return parsed(drawn(stored(folder, 1, lambda _: attempts, **manifest)))
 
 
 @pytest.fixture(scope="module")
@@ -48,7 +49,7 @@ def test_failures_come_first_and_each_line_says_why(page):
 
 
 def test_each_check_stands_beside_its_turn_and_the_baseline_beside_this_run(page):
-    compared, *others = having(rows(page)["refund"], "try")
+    compared, *others = having(rows(page)["refund"], "attempt")
     (before, here), (_, second) = having(compared, "checks")
     assert [check.find("code").text for check in having(here, "check")] == ["called_tool", "closed_qa"]
     assert [check.find("code").text for check in having(second, "check")] == ["matches"]
@@ -63,7 +64,7 @@ def test_a_flaky_case_opens_on_the_trial_that_failed(page):
     row = rows(page)["shipping/Perth"]
     assert "passed 3 of 3 times on the baseline, 2 of 3 times now" in text(row)
     assert [each.text for each in having(row, "titles")[0].iter("b")] == ["PASSED", "FAILED"]
-    assert "Other tries: 4 passed" in text(row)
+    assert "Other attempts: 4 passed" in text(row)
 
 
 def test_scores_latency_and_cost_are_plotted_against_the_baseline(page):
@@ -98,7 +99,7 @@ def test_the_same_records_give_the_same_bytes_anywhere(desk, project):
 def test_the_page_does_not_depend_on_where_it_was_uploaded(tmp_path):
     store = stored(tmp_path, 1, lambda _: {"turns": [turn("4")], "checks": [check(True)]})
     before = drawn(store)
-    store.amend(report_url="https://example.com/report")
+    store.update_presentation(report_url="https://example.com/report")
     assert drawn(store) == before
 
 
@@ -143,16 +144,16 @@ def test_targets_are_the_grids_columns(project, agent, closing):
     assert [text(each) for each in grid["all"].iter("h3")] == ["On wrong · blocks"]
 
 
-def test_a_retry_shows_the_try_before_it_with_its_cause(tmp_path):
+def test_a_retry_shows_the_attempt_before_it_with_its_cause(tmp_path):
     fault = Fault(source="agent", category="throttled", retryable=True, message="HTTP 429", detail="slow down")
     first = {
         "disposition": "infrastructure_failure",
         "turns": [turn("", latency_s=None, unanswered=True)],
         "fault": fault,
     }
-    page = one_case(tmp_path, [first, {"try_number": 2, "turns": [turn("4")], "checks": [check(True)]}])
-    deciding, earlier = having(page, "try")
-    assert text(deciding).startswith("PASSED Trial 1, try 2")
+    page = one_case(tmp_path, [first, {"number": 2, "turns": [turn("4")], "checks": [check(True)]}])
+    deciding, earlier = having(page, "attempt")
+    assert text(deciding).startswith("PASSED Trial 1, attempt 2")
     assert "HTTP 429 agent · throttled · can be retried slow down" in text(earlier)
     assert not text(having(earlier, "agent")[0])
 
@@ -170,7 +171,7 @@ def test_all_the_evidence_of_a_turn_is_shown_and_the_unknown_is_not(tmp_path):
 
 
 def test_a_check_with_no_conversation_is_still_shown(tmp_path):
-    shown = text(having(one_case(tmp_path, {"checks": [check(False, reason="too vague")]}), "try")[0])
+    shown = text(having(one_case(tmp_path, {"checks": [check(False, reason="too vague")]}), "attempt")[0])
     assert "too vague" in shown
     assert "No conversation was recorded" in shown
 
@@ -186,8 +187,8 @@ def test_a_foundry_datasets_lineage(tmp_path):
 @pytest.mark.parametrize("value", [0, -3, 1e-320, 1e308])
 def test_any_number_can_be_plotted(tmp_path, value):
     trend = (TrendPoint(commit=None, started_at="2025", pass_rate=None, latency_p50_s=value, cost_usd=0),)
-    tries = {"turns": [turn("4", latency_s=value, cost_usd=value)], "checks": [check(True, score=value)]}
-    for shape in one_case(tmp_path, tries, trend=trend).findall(".//svg/*"):
+    attempts = {"turns": [turn("4", latency_s=value, cost_usd=value)], "checks": [check(True, score=value)]}
+    for shape in one_case(tmp_path, attempts, trend=trend).findall(".//svg/*"):
         lengths = [shape.get(name, "0").rstrip("%") for name in ("x", "y", "width", "height", "cx", "cy")]
         assert all(0 <= float(length) <= 200 for length in lengths)
 

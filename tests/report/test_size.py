@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from evalgate import pipeline
-from evalgate.base.records import PlannedEval
+from evalgate.base.manifest import PlannedEval
 from evalgate.report.html.markup import line, size
 from evalgate.report.html.page import render_html
 from tests.report.dom import having, parsed, rows, text
@@ -16,7 +16,7 @@ COSTLY = '"&😀<'  # each takes four or five bytes in the page
 
 
 def drawn(folder, cases, answer, **options):
-    html = "".join(render_html(pipeline.report_of(stored(folder, cases, answer, **options))))
+    html = "".join(render_html(pipeline.build_report(stored(folder, cases, answer, **options))))
     assert size(html) < 10_000_000
     return html
 
@@ -42,10 +42,10 @@ def test_a_large_eval_crowds_out_neither_the_last_failure_nor_a_small_eval(tmp_p
     assert f"{2000 - len(listed):,} cases that passed or skipped" in html
 
 
-def test_tries_that_do_not_fit_are_counted(tmp_path):
-    tries = [{"trial": trial, "turns": [turn("4")], "checks": [check(trial > 1)]} for trial in range(1, 301)]
-    page = parsed(drawn(tmp_path, 1, lambda _: tries))
-    assert f"{300 - len(having(page, 'try'))} more of its tries are only in the records" in text(page)
+def test_attempts_that_do_not_fit_are_counted(tmp_path):
+    attempts = [{"trial": trial, "turns": [turn("4")], "checks": [check(trial > 1)]} for trial in range(1, 301)]
+    page = parsed(drawn(tmp_path, 1, lambda _: attempts))
+    assert f"{300 - len(having(page, 'attempt'))} more of its attempts are only in the records" in text(page)
 
 
 @given(st.text(COSTLY + "a \n\ud800"), st.integers(0, 60))

@@ -61,7 +61,7 @@ def simulate(project, agent, model, *script, flags=()):
     model.script = script
     simulated = {
         "simulate": {"goal": "Get the money back", "max_turns": 3},
-        "assert": [{"contains": "hi", "not": True}],
+        "assert": [{"contains": "hi", "not": True, "scope": "turn"}],
     }
     judge = {"url": model.url, "price": {"input_per_mtok": 1000, "output_per_mtok": 1000}}
     project.config({"evals": [{"id": "a", "send": "hi", **simulated}], "judge": judge, "retries": 0})
@@ -156,3 +156,10 @@ def test_a_setup_that_yields_is_refused(project):
     project.write("hooks.py", "def up(): yield")
     project.config({"evals": [{"id": "a", "send": "yes", "setup": "hooks.py:up", **CHECK}]})
     assert "has a `yield`" in project.evalgate("validate").log
+
+
+def test_a_ban_holds_for_each_turn_of_a_simulated_conversation(project, agent, model):
+    model.script = ("a refund, please", None)
+    talk = {"id": "a", "send": "hi", "simulate": {"goal": "A refund"}, "assert": [{"contains": "hi", "not": True}]}
+    project.config({"evals": [talk], "judge": {"url": model.url}})
+    assert project.run("--url", agent.url).code == 1

@@ -6,6 +6,7 @@ import tomllib
 from pathlib import Path
 
 import pytest
+from ruamel.yaml import YAML
 
 COMMIT = "ab" * 20
 
@@ -83,3 +84,43 @@ def test_each_kind_of_agent_gets_a_valid_config_and_the_action_that_fits(init, p
 )
 def test_a_flag_that_names_no_agent_writes_nothing(project, flags):
     assert (project.evalgate("init", *flags).code, list(project.folder.iterdir())) == (2, [])
+
+
+@pytest.mark.parametrize(
+    ("files", "install", "step", "interpreter"),
+    [
+        (
+            {"requirements.txt": ""},
+            "&& .venv/bin/pip install -r requirements.txt",
+            "pip install -r requirements.txt",
+            None,
+        ),
+        ({"pyproject.toml": "[project]"}, "&& .venv/bin/pip install -e .", "pip install -e .", None),
+        ({"pyproject.toml": "[project]", "uv.lock": ""}, "uv sync", "uv sync", "uv run python"),
+        (
+            {"pyproject.toml": "[tool.poetry]"},
+            "poetry install --no-root",
+            "poetry install --no-root",
+            "poetry run python",
+        ),
+        ({"package.json": "{}", "package-lock.json": "{}"}, "npm ci", "npm ci", None),
+        ({"uv.lock": "", "package.json": "{}"}, "uv sync && npm install", "npm install", "uv run python"),
+    ],
+)
+def test_both_sides_are_installed_as_the_project_is(init, project, files, install, step, interpreter):
+    for name, content in files.items():
+        project.write(name, content)
+    init(None, "--function", "app.py:answer")
+    config = YAML(typ="safe").load(project.folder / "evalgate.yml")
+    workflow = YAML(typ="safe").load(project.folder / ".github/workflows/evals.yml")
+    assert config["install"].endswith(install)
+    assert config["target"].get("interpreter") == interpreter
+    assert workflow["jobs"]["evals"]["steps"][-2] == {"run": step}
+
+
+def test_only_the_roots_readme_changelog_and_licence_are_ignored(init, project):
+    for name in ("readme.rst", "LICENCE.txt", "PROMPT.md", "docs/README.md"):
+        project.write(name, "")
+    init(None)
+    config = YAML(typ="safe").load(project.folder / "evalgate.yml")
+    assert config["ignore_paths"] == ["/readme.rst", "/CHANGELOG.md", "/LICENCE.txt"]

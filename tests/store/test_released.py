@@ -3,16 +3,13 @@
 import json
 import re
 import shutil
-from pathlib import Path
 
 import pytest
 
-from evalgate.base.json_values import digest_of
 from evalgate.store.folder import Store
 from tests.fakes.agent import completion
 from tests.fakes.foundry import Foundry
-
-RELEASED = Path(__file__).parent / "released"
+from tests.store.shop import RELEASED, identity, stored_results
 
 
 def answer(request):
@@ -48,11 +45,6 @@ def read(name, file):
     return json.loads((RELEASED / name / file).read_text())
 
 
-def identity(manifest):
-    cases = {case: digest for planned in manifest["evals"] for case, digest in planned["cases"].items()}
-    return manifest["suite_digest"], {target["name"]: target["digest"] for target in manifest["targets"]}, cases
-
-
 @pytest.mark.parametrize(("name", "config"), [("whole", "evalgate.yml"), ("foundry", "foundry.yml")])
 def test_an_unchanged_suite_keeps_its_ids_and_digests_and_its_baseline(shop, name, config):
     run = shop.evalgate("run", "--config", config, "--baseline", shop.stored(name))
@@ -72,45 +64,42 @@ def test_the_results_and_a_copy_of_that_releases_template_are_drawn_as_they_were
     folder = shop.stored(name)
     for output in ("summary.md", "results.json"):
         (folder / output).unlink()
-    Store.open(folder).amend(comment_template=(RELEASED / "comment.md.jinja").read_text())
+    Store.open(folder).update_presentation(comment_template=(RELEASED / "comment.md.jinja").read_text())
     assert shop.evalgate("report", name).code == 0
     comments = [(each / "summary.md").read_text() for each in (folder, RELEASED / name)]
     drawn, released = (re.sub(r"With repeats, .*|(?<=\$0\.000\d)\d", "", each) for each in comments)  # reworded since
     assert drawn == released
-    then, now = read(name, "results.json"), json.loads((folder / "results.json").read_text())
+    then, now = stored_results(RELEASED / name), json.loads((folder / "results.json").read_text())
     for key in ("verdict", "reasons", "counts", "metrics", "thresholds", "spent", "evals", "cases"):
         assert now[key] == then[key]
 
 
-def test_a_stored_leg_merges_with_one_of_today(shop):
+def test_a_stored_shard_merges_with_one_of_today(shop):
     shop.evalgate("run", "--shard", "2/2", "--out", "second")
     merged = shop.evalgate("merge", shop.stored("first-leg"), "second")
-    assert (merged.code, merged.results["cases"]) == (0, read("whole", "results.json")["cases"])
+    assert merged.code == 0
+    assert merged.results["cases"] == stored_results(RELEASED / "whole")["cases"]
 
 
 def test_a_stopped_run_resumes_and_asks_nothing_twice(shop):
     before = (shop.stored("stopped") / "attempts.jsonl").read_text()
     run = shop.evalgate("run", "--resume", "--out", "stopped")
-    assert (run.code, run.results["cases"]) == (0, read("whole", "results.json")["cases"])
+    assert run.code == 0
+    assert run.results["cases"] == stored_results(RELEASED / "whole")["cases"]
     assert run.file("attempts.jsonl").startswith(before)
     assert not [post for post in shop.proxy.posts if b"Order 42 costs" in post.body]
 
 
 def test_answers_that_foundry_had_not_scored_are_scored_on_resume(shop):
     run = shop.evalgate("run", "--config", "foundry.yml", "--resume", "--out", shop.stored("unscored").name)
-    assert (run.code, run.results["cases"]) == (0, read("foundry", "results.json")["cases"])
+    assert run.code == 0
+    assert run.results["cases"] == read("foundry", "results.json")["cases"]
     assert run.results["spent"] == read("foundry", "results.json")["spent"]
     assert not shop.foundry.calls("POST", "/responses")
 
 
 def test_a_stored_run_is_regraded(shop):
     run = shop.evalgate("run", "--regrade", shop.stored("whole"))
-    assert (run.code, run.results["cases"]) == (0, read("whole", "results.json")["cases"])
+    assert run.code == 0
+    assert run.results["cases"] == stored_results(RELEASED / "whole")["cases"]
     assert {post.headers["Host"] for post in shop.proxy.posts} == {"judge.test"}
-
-
-def as_first_release(folder):
-    """Takes out of a manifest what that release did not write."""
-    manifest = json.loads((folder / "manifest.json").read_text())
-    older = {key: value for key, value in manifest.items() if key in read("whole", "manifest.json") and key != "digest"}
-    (folder / "manifest.json").write_text(json.dumps(older | {"digest": digest_of(older)}))

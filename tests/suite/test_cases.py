@@ -181,3 +181,10 @@ def test_every_filter_selects_and_each_must_match(project, agent):
 def test_a_flag_that_is_overridden_is_named(project, agent):
     project.config(suite(agent))
     assert "--repeats was given several times" in project.run("--repeats", 1, "--repeats", 2).log
+
+
+def test_a_mistake_in_a_check_is_named_once(project, agent):
+    project.config(suite(agent, {"id": "a", "send": "x", "assert": [{"matches": "("}]}))
+    run = project.evalgate("validate")
+    assert run.code == 2
+    assert run.log.count("is not a valid regular expression") == 1

@@ -28,21 +28,27 @@ def test_the_card_gives_the_version_and_path_but_never_the_host(talk, serve):
         A2A | {"url": "/?key=1"}, reply, reply, send=("a", "b"), pages={CARD: {"supportedInterfaces": offers}}
     )
     assert [request.path for request in result.requests] == [CARD, "/rpc", "/rpc"]
-    assert (result.posts[1].headers["A2A-Version"], result.posts[1].query) == ("1.0", {"key": "1"})
-    assert (result.bodies[1]["method"], result.bodies[1]["params"]["message"]["contextId"]) == ("SendMessage", "x1")
-    assert (result.replies, production.requests) == (["A", "A"], [])
+    assert result.posts[1].headers["A2A-Version"] == "1.0"
+    assert result.posts[1].query == {"key": "1"}
+    assert result.bodies[1]["method"] == "SendMessage"
+    assert result.bodies[1]["params"]["message"]["contextId"] == "x1"
+    assert result.replies == ["A", "A"]
+    assert production.requests == []
 
 
 def test_behind_a_gateway_the_targets_own_path_stands(talk):
     card = {"url": "http://agent.invalid:9999/", "protocolVersion": "0.3.0"}
     result = talk(A2A | {"url": "/agents/shop"}, rpc(message("A")), pages={f"/agents/shop{CARD}": card})
-    assert (result.posts[0].path, result.bodies[0]["method"], result.replies) == ("/agents/shop", "message/send", ["A"])
+    assert result.posts[0].path == "/agents/shop"
+    assert result.bodies[0]["method"] == "message/send"
+    assert result.replies == ["A"]
 
 
 def test_without_a_card_each_version_is_tried_once(talk):
     unknown = {"jsonrpc": "2.0", "id": 1, "error": {"code": -32601, "message": "Method not found"}}
     result = talk(A2A, unknown, rpc({"message": message("A")}))
-    assert ([body["method"] for body in result.bodies], result.replies) == (["message/send", "SendMessage"], ["A"])
+    assert [body["method"] for body in result.bodies] == ["message/send", "SendMessage"]
+    assert result.replies == ["A"]
     assert "Method not found" in talk(A2A, unknown, unknown).fault["detail"]
 
 

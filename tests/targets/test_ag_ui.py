@@ -15,7 +15,8 @@ HISTORY = [
 def test_messages_and_state_go_back_on_the_same_thread(talk):
     events = [{"type": "STATE_SNAPSHOT", "snapshot": {"cart": 1}}, *EVENTS]
     first, second = talk(AG_UI, sse(events), sse([FINISHED]), send=("one", "two")).bodies
-    assert (second["threadId"], second["state"]) == (first["threadId"], {"cart": 1})
+    assert second["threadId"] == first["threadId"]
+    assert second["state"] == {"cart": 1}
     assert second["runId"] != first["runId"]
     assert second["messages"][:4] == [*first["messages"], *HISTORY]
 
@@ -25,8 +26,11 @@ def test_a_front_end_tool_gets_its_result(talk):
     replies = sse([*CALL, FINISHED]), sse(EVENTS[6:])
     result = talk(AG_UI | {"body": {"tools": tools}}, *replies, tool_results={"refund": "ok"})
     answer = result.bodies[1]["messages"][-1]
-    assert (answer["role"], answer["toolCallId"], answer["content"]) == ("tool", "c1", "ok")
-    assert (result.bodies[1]["tools"], result.replies) == (tools, [REPLY])
+    assert answer["role"] == "tool"
+    assert answer["toolCallId"] == "c1"
+    assert answer["content"] == "ok"
+    assert result.bodies[1]["tools"] == tools
+    assert result.replies == [REPLY]
 
 
 def test_an_open_call_stays_out_of_the_history(talk):
@@ -44,7 +48,8 @@ def test_chunks_without_an_id_continue_the_one_before(talk):
         FINISHED,
     ]
     [turn] = talk(AG_UI, sse(events)).turns
-    assert (turn["reply"], turn["tool_calls"][0]["arguments"]) == ("AB", {"order": 42})
+    assert turn["reply"] == "AB"
+    assert turn["tool_calls"][0]["arguments"] == {"order": 42}
 
 
 def test_a_snapshot_adds_only_what_was_not_streamed(talk):
@@ -52,7 +57,8 @@ def test_a_snapshot_adds_only_what_was_not_streamed(talk):
     snapshot = {"type": "MESSAGES_SNAPSHOT", "messages": [*earlier, *HISTORY]}
     for streamed in ([], EVENTS[:-1]):
         [turn] = talk(AG_UI, sse([*streamed, snapshot, FINISHED])).turns
-        assert (turn["reply"], [call["result"] for call in turn["tool_calls"]]) == (REPLY, ["done"])
+        assert turn["reply"] == REPLY
+        assert [call["result"] for call in turn["tool_calls"]] == ["done"]
 
 
 def test_an_interrupt_on_a_call_is_denied(talk):

@@ -15,7 +15,8 @@ def said(text):
 def test_the_history_holds_each_part_in_its_order(talk):
     result = talk(AI_SDK, sse(EVENTS), sse(EVENTS), send=("one", "two"))
     first, second = result.bodies
-    assert (result.posts[0].path, first["id"]) == ("/api/chat", second["id"])
+    assert result.posts[0].path == "/api/chat"
+    assert first["id"] == second["id"]
     assert [message["role"] for message in second["messages"]] == ["user", "assistant", "user"]
     assert second["messages"][1]["id"] == "m1"
     assert second["messages"][1]["parts"] == [

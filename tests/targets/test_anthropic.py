@@ -9,8 +9,10 @@ DONE = {"content": [{"type": "text", "text": "Done."}], "stop_reason": "end_turn
 def test_a_request_has_the_key_the_version_and_a_token_limit(talk):
     result = talk(ANTHROPIC | {"model": "m", "system": "Be brief.", "api_key": "sk-secret"}, DONE)
     [request] = result.posts
-    assert (request.path, request.headers["x-api-key"]) == ("/v1/messages", "sk-secret")
-    assert (request.headers["anthropic-version"], request.headers["Authorization"]) == ("2023-06-01", None)
+    assert request.path == "/v1/messages"
+    assert request.headers["x-api-key"] == "sk-secret"
+    assert request.headers["anthropic-version"] == "2023-06-01"
+    assert request.headers["Authorization"] is None
     messages = [{"role": "user", "content": "hi"}]
     assert request.json == {"model": "m", "max_tokens": 4096, "system": "Be brief.", "messages": messages}
 
@@ -40,4 +42,5 @@ def test_a_server_tool_is_recorded_with_its_result(talk):
     used = {"type": "server_tool_use", "id": "s1", "name": "web_search", "input": {"query": "oslo"}}
     found = {"type": "web_search_tool_result", "tool_use_id": "s1", "content": ["a page"]}
     [turn] = talk(ANTHROPIC, {"content": [used, found], "stop_reason": "max_tokens"}).turns
-    assert (turn["tool_calls"][0]["result"], turn["cut_short"]) == (["a page"], "max_tokens")
+    assert turn["tool_calls"][0]["result"] == ["a page"]
+    assert turn["cut_short"] == "max_tokens"

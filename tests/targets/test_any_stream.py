@@ -5,12 +5,12 @@ import json
 from contextlib import asynccontextmanager
 from itertools import pairwise
 
-import httpx
+import httpx2
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from evalgate.base.errors import TryFailed
+from evalgate.base.errors import AttemptFailed
 from evalgate.base.json_values import canonical_json
 from evalgate.base.records import Turn
 from evalgate.net.messages import Reply
@@ -25,10 +25,10 @@ those_with_an_end_event = pytest.mark.parametrize("sample", SAMPLES.values(), id
 STREAM = "text/event-stream"
 
 
-class Recording(httpx.AsyncByteStream):
+class Recording(httpx2.AsyncByteStream):
     """A client that answers every message with the same chunks."""
 
-    url = httpx.URL("http://agent.invalid")
+    url = httpx2.URL("http://agent.invalid")
 
     def __init__(self, chunks, media_type):
         self.chunks = chunks
@@ -41,13 +41,13 @@ class Recording(httpx.AsyncByteStream):
     @asynccontextmanager
     async def exchange(self, request, limit, cookies):
         if request.method == "GET":
-            raise TryFailed("http_status", "HTTP 404")
+            raise AttemptFailed("http_status", "HTTP 404")
         if "tasks/get" in json.dumps(request.body):
-            raise TryFailed("bad_reply", "the task never ends")
+            raise AttemptFailed("bad_reply", "the task never ends")
         if (request.path or "").endswith("/sessions"):
-            yield Reply(httpx.Response(200, json={"id": "s1"}), 0, redirected=False)
+            yield Reply(httpx2.Response(200, json={"id": "s1"}), 0, redirected=False)
             return
-        yield Reply(httpx.Response(200, headers={"content-type": self.media_type}, stream=self), 0, redirected=False)
+        yield Reply(httpx2.Response(200, headers={"content-type": self.media_type}, stream=self), 0, redirected=False)
 
 
 def outcomes(sample, recordings, media_type=STREAM, *, turns=1):
@@ -56,11 +56,11 @@ def outcomes(sample, recordings, media_type=STREAM, *, turns=1):
 
     async def hear(chunks):
         session = HttpSession(
-            protocols.named(config.protocol)(config).for_case({}, None), Recording(chunks, media_type), None
+            protocols.protocol_class(config.protocol)(config).for_case({}, None), Recording(chunks, media_type), None
         )
         try:
             heard = [await session.send("hi", {}) for _ in range(turns)]
-        except TryFailed as failure:
+        except AttemptFailed as failure:
             return failure.fault
         return heard[-1].model_copy(update={"latency_s": None, "session": None})
 
@@ -77,7 +77,7 @@ def whole_turn(sample):
 
 
 def test_every_protocol_has_a_sample():
-    over_http = {name for name in protocols.NAMES if issubclass(protocols.named(name), HttpProtocol)}
+    over_http = {name for name in protocols.NAMES if issubclass(protocols.protocol_class(name), HttpProtocol)}
     # Foundry's stream is that of openai-responses.
     assert {sample.target["protocol"] for sample in (SAMPLES | UNENDED).values()} == over_http - {"foundry"}
 

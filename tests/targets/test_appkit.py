@@ -14,9 +14,12 @@ COMPLETED = EVENTS[-1]
 def test_the_thread_continues_and_the_trace_is_kept(talk):
     result = talk(APPKIT | {"agent": "demo"}, sse(EVENTS), sse(EVENTS), send=("one", "two"))
     assert result.bodies == [{"message": "one", "agent": "demo"}, {"message": "two", "agent": "demo", "threadId": "t1"}]
-    assert (result.posts[0].path, result.posts[0].headers["x-forwarded-user"]) == ("/api/agents/chat", "evalgate")
+    assert result.posts[0].path == "/api/agents/chat"
+    assert result.posts[0].headers["x-forwarded-user"] == "evalgate"
     turn = result.turns[0]
-    assert (turn["session"], turn["trace_id"], turn["tool_calls"][0]["result"]) == ("t1", "tr-1", "done")
+    assert turn["session"] == "t1"
+    assert turn["trace_id"] == "tr-1"
+    assert turn["tool_calls"][0]["result"] == "done"
 
 
 def test_the_reply_is_the_last_message_with_text_or_else_the_deltas(talk):
@@ -27,7 +30,8 @@ def test_the_reply_is_the_last_message_with_text_or_else_the_deltas(talk):
 
 def test_a_failed_turn_is_not_hidden_by_a_later_one(talk):
     result = talk(APPKIT, sse([{"type": "response.failed"}, COMPLETED]), sse(EVENTS), send=("one", "two"))
-    assert (result.fault["category"], len(result.posts)) == ("error_event", 1)
+    assert result.fault["category"] == "error_event"
+    assert len(result.posts) == 1
 
 
 def test_a_refusal_keeps_its_status_and_text(talk):
@@ -77,9 +81,12 @@ def run_with_approval(project, serve, target, status=200):
 def test_an_approval_is_answered_while_the_stream_waits(project, serve, approve, decision, recorded):
     run, answer = run_with_approval(project, serve, {"approve": approve})
     assert answer.json == {"streamId": "s1", "approvalId": "a1", "decision": decision}
-    assert (answer.headers["Authorization"], answer.query) == ("Bearer secret-1", {"pass": "1"})
+    assert answer.headers["Authorization"] == "Bearer secret-1"
+    assert answer.query == {"pass": "1"}
     [call] = run.attempts[0]["turns"][0]["tool_calls"]
-    assert (run.code, call["approval"], call["result"]) == (0, recorded, "as decided")
+    assert run.code == 0
+    assert call["approval"] == recorded
+    assert call["result"] == "as decided"
 
 
 def test_a_refused_decision_is_infrastructure(project, serve):

@@ -49,7 +49,8 @@ def test_an_event_that_is_not_json_spoils_the_turn(talk, sample):
 @every_protocol
 def test_another_apis_answer_is_not_an_empty_reply(talk, sample):
     fault = talk(sample.target, {"answer": "hello"}).fault
-    assert (fault["category"], fault["detail"]) == ("bad_reply", '{"answer": "hello"}')
+    assert fault["category"] == "bad_reply"
+    assert fault["detail"] == '{"answer": "hello"}'
 
 
 def test_a_web_page_points_to_the_path(talk):
@@ -69,7 +70,8 @@ def test_a_web_page_points_to_the_path(talk):
 )
 def test_a_check_on_what_a_protocol_cannot_report_is_refused_before_any_call(talk, protocol, check):
     result = talk({"protocol": protocol}, **{"assert": [check]})
-    assert (result.code, result.requests) == (2, [])
+    assert result.code == 2
+    assert result.requests == []
     assert "does not report" in result.run.log
 
 

@@ -39,7 +39,8 @@ def test_a_stream_and_a_document_give_the_same_reply_calls_and_summed_usage(hear
 )
 def test_an_error_inside_a_200_is_no_reply(hear, sample, reply):
     fault = hear(sample, reply).fault
-    assert (fault["category"], "out of coffee" in fault["detail"]) == ("error_event", True)
+    assert fault["category"] == "error_event"
+    assert "out of coffee" in fault["detail"]
 
 
 @pytest.mark.parametrize(
@@ -61,7 +62,8 @@ def test_a_graphs_earlier_turns_are_not_heard_again(hear):
     first = [message | {"id": f"m{at}"} for at, message in enumerate(GRAPH.document["messages"])]
     second = [*first, {"id": "m8", "type": "human", "content": "two"}, {"id": "m9", "type": "ai", "content": "Bye."}]
     result = hear(GRAPH, {"messages": first}, {"messages": second}, send=("one", "two"))
-    assert (result.replies, result.turns[1]["tool_calls"]) == ([REPLY, "Bye."], [])
+    assert result.replies == [REPLY, "Bye."]
+    assert result.turns[1]["tool_calls"] == []
     assert result.posts[0].path == result.posts[1].path
 
 
@@ -73,20 +75,23 @@ def test_a_call_still_counts_after_a_message_that_the_graph_wrote_as_a_human(hea
 
 def test_a_reply_that_gemini_filtered_is_graded_and_did_not_succeed(hear):
     result = hear(ADK, [{"errorCode": "SAFETY"}], **{"assert": [{"succeeded": True}]})
-    assert (result.code, result.replies) == (1, [""])
+    assert result.code == 1
+    assert result.replies == [""]
 
 
 @both
 def test_the_agent_must_be_named(talk, sample):
     result = talk({"protocol": sample.target["protocol"]})
-    assert (result.code, "Set `agent`" in result.run.log) == (2, True)
+    assert result.code == 2
+    assert "Set `agent`" in result.run.log
 
 
 def test_a_graph_that_trims_its_history_passes_no_ban(hear):
     messages = [each | {"id": f"m{at}"} for at, each in enumerate(GRAPH.document["messages"])]
     ban = {"assert": [{"called_tool": "refund", "not": True}]}
     unseen = hear(GRAPH, {"messages": messages[2:]}, **ban)
-    assert (unseen.code, "Set `stream: true`" in unseen.run.summary) == (3, True)
+    assert unseen.code == 3
+    assert "Set `stream: true`" in unseen.run.summary
     for steps in (
         [("values", messages), ("values", messages[3:])],
         [("values|sub:1", messages), ("values", messages[::3])],
@@ -102,4 +107,5 @@ def test_a_graph_without_the_usual_reducer_is_read(hear):
 def test_questions_that_come_before_any_message_are_the_reply_and_all_get_the_answer(hear):
     asking = {"__interrupt__": [{"id": "a", "value": "Which?"}, {"id": "b", "value": "When?"}]}
     result = hear(GRAPH, asking, GRAPH.document, send=("hi", "42"))
-    assert (result.replies[0], result.bodies[1]["command"]) == ("Which?\n\nWhen?", {"resume": {"a": "42", "b": "42"}})
+    assert result.replies[0] == "Which?\n\nWhen?"
+    assert result.bodies[1]["command"] == {"resume": {"a": "42", "b": "42"}}

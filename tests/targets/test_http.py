@@ -74,7 +74,8 @@ def test_json_that_is_cut_is_named_as_such(talk):
 
 def test_an_empty_reply_is_still_a_reply(talk):
     result = talk(HTTP, {"text": ""}, **{"assert": [{"contains": "x"}]})
-    assert (result.code, result.replies) == (1, [""])
+    assert result.code == 1
+    assert result.replies == [""]
 
 
 def test_tool_calls_and_context_in_common_shapes(talk):
@@ -88,5 +89,6 @@ def test_tool_calls_and_context_in_common_shapes(talk):
 
 def test_a_body_that_names_an_unknown_value_is_refused_before_any_call(talk):
     result = talk(HTTP | {"body": {"q": "{{ mesage }}"}})
-    assert (result.code, result.requests) == (2, [])
+    assert result.code == 2
+    assert result.requests == []
     assert "Did you mean `message`?" in result.run.log

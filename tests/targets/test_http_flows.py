@@ -39,12 +39,14 @@ def test_a_request_opens_the_session(talk):
     target = HTTP | {"open": {"path": "/chats", "body": {"user": "u"}}, "session": "id", "path": "/chats/{{ session }}"}
     result = talk(target, {"id": "a/b"}, {"text": "A", "id": "m1"}, {"text": "B"}, send=("a", "b"))
     assert [request.path for request in result.posts] == ["/chats", "/chats/a%2Fb", "/chats/a%2Fb"]
-    assert (result.bodies[0], result.replies) == ({"user": "u"}, ["A", "B"])
+    assert result.bodies[0] == {"user": "u"}
+    assert result.replies == ["A", "B"]
 
 
 def test_an_opening_without_the_session_sends_no_message(talk):
     result = talk(HTTP | {"open": {"path": "/chats"}, "session": "id"}, {"key": "k"})
-    assert ("matches nothing in the answer to `open`" in result.fault["message"], len(result.posts)) == (True, 1)
+    assert "matches nothing in the answer to `open`" in result.fault["message"]
+    assert len(result.posts) == 1
 
 
 def test_a_stream_may_end_by_closing_but_not_by_breaking(talk):
@@ -67,7 +69,8 @@ def test_a_receipt_is_polled_at_its_location_with_the_targets_headers(job):
         *unready,
         Response({"status": "DONE", "text": "A"}),
     )
-    assert (run.code, run.attempts[0]["turns"][0]["reply"]) == (0, "A")
+    assert run.code == 0
+    assert run.attempts[0]["turns"][0]["reply"] == "A"
     polls = [(request.path, request.headers["Authorization"]) for request in server.requests[1:]]
     assert polls == [("/jobs/7", "Bearer a-long-key")] * 3
 
@@ -75,7 +78,8 @@ def test_a_receipt_is_polled_at_its_location_with_the_targets_headers(job):
 def test_the_poll_can_be_made_of_the_receipt(job):
     target = HTTP | {"poll": {"path": "/jobs/{{ job.id }}", "status": "state", "every": 0.01}}
     run, server = job(target, Response({"id": 7, "state": "queued"}), Response({"state": "succeeded", "text": "A"}))
-    assert (run.code, server.requests[-1].path) == (0, "/jobs/7")
+    assert run.code == 0
+    assert server.requests[-1].path == "/jobs/7"
 
 
 @pytest.mark.parametrize(
@@ -91,19 +95,23 @@ def test_the_poll_can_be_made_of_the_receipt(job):
 )
 def test_a_job_that_does_not_finish_passes_no_ban(job, answer, category):
     run, _ = job(POLLED, receipt(Location="/jobs/7"), answer, timeout=0.5 if category == "timeout" else 60)
-    assert (run.code, run.attempts[0]["fault"]["category"]) == (3, category)
+    assert run.code == 3
+    assert run.attempts[0]["fault"]["category"] == category
 
 
 def test_a_status_path_that_matches_nothing_is_named(job):
     run, _ = job(
         HTTP | {"poll": {"status": "staus", "every": 0.01}}, receipt(Location="/1"), Response({"text": "A dra"})
     )
-    assert (run.code, "`poll.status: staus` matches nothing" in run.log) == (3, True)
+    assert run.code == 3
+    assert "`poll.status: staus` matches nothing" in run.log
 
 
 def test_no_poll_goes_to_another_origin(job, agent):
     run, _ = job(POLLED, receipt(Location=agent.url))
-    assert (run.code, "`poll.path`" in run.log, agent.requests) == (3, True, [])
+    assert run.code == 3
+    assert "`poll.path`" in run.log
+    assert agent.requests == []
 
 
 def test_a_receipt_without_poll_names_the_key(job):

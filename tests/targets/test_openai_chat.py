@@ -60,7 +60,9 @@ def test_a_tool_result_goes_back_and_both_requests_are_counted(talk):
     assert called["tool_calls"][0]["id"] == "call_0"
     assert answered == {"role": "tool", "tool_call_id": "call_0", "content": '{"city": "Oslo"}'}
     [turn] = result.turns
-    assert (turn["reply"], turn["usage"]["input_tokens"], turn["cost_usd"]) == ("In Oslo.", 20, 0.04)
+    assert turn["reply"] == "In Oslo."
+    assert turn["usage"]["input_tokens"] == 20
+    assert turn["cost_usd"] == 0.04
     assert turn["tool_calls"][0]["result"] == {"city": "Oslo"}
 
 
@@ -72,13 +74,15 @@ def test_a_call_without_a_result_ends_the_turn_and_stays_out_of_the_history(talk
 def test_a_model_that_calls_tools_for_ever_is_cut_short(talk):
     replies = [completion(None, tools=[("locate", {})])] * 17
     result = talk({}, *replies, tool_results={"locate": "x"}, **{"assert": ["succeeded"]})
-    assert (result.code, len(result.posts)) == (1, 17)
+    assert result.code == 1
+    assert len(result.posts) == 17
     assert "after 16 rounds" in result.run.summary
 
 
 def test_an_empty_reply_is_still_a_reply(talk):
     result = talk({}, completion(None), sse(END), send=("one", "two"), **{"assert": [{"contains": "x"}]})
-    assert (result.code, result.replies) == (1, ["", ""])
+    assert result.code == 1
+    assert result.replies == ["", ""]
 
 
 def test_done_alone_is_no_reply(talk):

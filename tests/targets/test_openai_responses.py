@@ -61,7 +61,9 @@ def test_an_approved_mcp_call_is_one_call_with_its_result(talk):
         {"type": "mcp_approval_response", "approval_request_id": "a1", "approve": True}
     ]
     [call] = result.turns[0]["tool_calls"]
-    assert (call["name"], call["approval"], call["result"]) == ("erase", "approved", "done")
+    assert call["name"] == "erase"
+    assert call["approval"] == "approved"
+    assert call["result"] == "done"
 
 
 def test_an_approval_that_could_not_be_sent_is_pending(talk):

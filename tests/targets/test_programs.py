@@ -92,24 +92,29 @@ def test_a_function_that_gives_no_text_passes_no_ban(run, given):
 def test_one_that_hangs_exits_or_prints_a_secret_costs_only_its_own_case(run, project, target):
     result = run(target, UNRULY, numbered(project, 8), env={"OPENAI_API_KEY": SECRET}, timeout=2, concurrency=3)
     faults = {each["case"]["id"]: each["fault"]["category"] for each in result.attempts if each.get("fault")}
-    assert (faults.keys(), faults["rows/1"]) == ({"rows/1", "rows/2", "rows/3", "rows/4"}, "timeout")
-    assert (result.code, result.results["counts"]["passed"]) == (3, 4)
+    assert faults.keys() == {"rows/1", "rows/2", "rows/3", "rows/4"}
+    assert faults["rows/1"] == "timeout"
+    assert result.code == 3
+    assert result.results["counts"]["passed"] == 4
     assert 'app.py", line 11, in answer' in result.log
-    assert ("my key is" in result.log, SECRET in result.everything) == (True, False)
+    assert "my key is" in result.log
+    assert SECRET not in result.everything
 
 
 @both
 def test_a_private_run_shows_nothing_that_it_printed(run, target):
     source = "import sys\ndef answer(message):\n    print('Ada' * 2, file=sys.stderr)\n    raise KeyError('Ada' * 2)"
     result = run(target, source, report={"private": True})
-    assert (result.code, "AdaAda" in result.everything) == (3, False)
+    assert result.code == 3
+    assert "AdaAda" not in result.everything
 
 
 @both
 def test_the_runners_tokens_are_withheld(run, target):
     source = "import os\nanswer = lambda message: {'reply': ' '.join(os.environ)}"
     [names] = replies(run(target, source, env={"INPUT_GITHUB-TOKEN": "a", "ACTIONS_RUNTIME_TOKEN": "b", "REGION": "c"}))
-    assert ("REGION" in names, "TOKEN" in names) == (True, False)
+    assert "REGION" in names
+    assert "TOKEN" not in names
 
 
 @both
@@ -148,7 +153,8 @@ def test_a_function_gets_what_it_declares_and_a_conversation_stays_in_one_proces
     result = run(FUNCTION | {"system": "Be brief."}, source, talk)
     seen = [[json.loads(turn["reply"]) for turn in attempt["turns"]] for attempt in result.attempts]
     assert all(first[:3] == second[:3] for first, second in seen)
-    assert (len({first[1] for first, _ in seen}), {first[2] for first, _ in seen}) == (3, {"gold", "blue", "red"})
+    assert len({first[1] for first, _ in seen}) == 3
+    assert {first[2] for first, _ in seen} == {"gold", "blue", "red"}
     assert seen[0][1][3:] == [["system", "user", "assistant", "user"], "b"]
 
 
@@ -173,7 +179,9 @@ def test_a_function_in_a_package_runs_in_the_configs_folder_under_the_python_on_
 )
 def test_a_function_that_cannot_be_loaded_says_why_once(run, source, changes, code, message):
     result = run(FUNCTION | changes, source)
-    assert (result.code, message in result.log, result.attempts) == (code, True, [])
+    assert result.code == code
+    assert message in result.log
+    assert result.attempts == []
 
 
 @pytest.mark.parametrize(
@@ -186,7 +194,8 @@ def test_a_call_is_never_named_by_its_repr(run, call, code):
 
 def test_a_password_in_an_inherited_url_is_redacted(run):
     result = run(FUNCTION, "import os\nanswer = lambda _: os.environ['DB']", env={"DB": "pg://u:hunter2hunter2@db/x"})
-    assert (result.code, "hunter2" in result.everything) == (0, False)
+    assert result.code == 0
+    assert "hunter2" not in result.everything
 
 
 def test_a_system_prompt_that_the_function_cannot_see_is_warned_of(run):
@@ -198,7 +207,8 @@ def test_a_system_prompt_that_the_function_cannot_see_is_warned_of(run):
 def test_concurrency_bounds_the_processes(run, project):
     source = "import os, time\nanswer = lambda message: time.sleep(0.02) or str(os.getpid())"
     result = run(FUNCTION | {"concurrency": 2}, source, numbered(project, 30, **{"assert": [BAN]}))
-    assert (result.code, len(set(replies(result))) <= 2) == (0, True)
+    assert result.code == 0
+    assert len(set(replies(result))) <= 2
 
 
 def test_a_command_reads_the_turn_and_may_print_text_or_logs_around_its_mapping(run):
@@ -214,7 +224,8 @@ def test_a_command_reads_the_turn_and_may_print_text_or_logs_around_its_mapping(
 )
 def test_a_command_that_fails_is_no_reply(run, command, message):
     result = run({"protocol": "command", "command": command}, "")
-    assert (result.code, message in result.log) == (3, True)
+    assert result.code == 3
+    assert message in result.log
 
 
 def test_stored_answers_are_graded_again_without_the_function(run, project):

@@ -46,7 +46,8 @@ def test_signatures_go_back_to_the_ai_sdk(talk):
     ]
     reasoning, call = talk({"protocol": "ai-sdk"}, sse(events), sse(events[-1:])).bodies[1]["messages"][1]["parts"]
     assert reasoning == {"type": "reasoning", "text": "Hm", **signed}
-    assert (call["callProviderMetadata"], call["approval"]["signature"]) == (signed["providerMetadata"], "mac")
+    assert call["callProviderMetadata"] == signed["providerMetadata"]
+    assert call["approval"]["signature"] == "mac"
 
 
 @pytest.mark.parametrize(
@@ -80,7 +81,8 @@ def test_which_refusals_turn_a_judges_tools_off(project, agent, serve, refusal, 
     judge = serve(lambda request: refusal if "tools" in request.json else completion(YES))
     checks = one("4", {"closed_qa": "Is kind."}, {"closed_qa": "Is brief."})
     project.config(suite(agent, checks, judge={"url": judge.url, "model": "m"}))
-    assert (project.run().code, ["tools" in each.json for each in judge.posts]) == (code, with_tools)
+    assert project.run().code == code
+    assert ["tools" in each.json for each in judge.posts] == with_tools
 
 
 @pytest.mark.parametrize(
@@ -107,7 +109,8 @@ def test_one_fenced_verdict_after_a_sentence_is_read(project, agent, serve, said
     ],
 )
 def test_a_filtered_reply_is_graded_and_has_not_succeeded(talk, target, answer):
-    assert (talk(target, answer, **{"assert": ["succeeded"]}).code, (banning := talk(target, answer)).code) == (1, 0)
+    assert talk(target, answer, **{"assert": ["succeeded"]}).code == 1
+    assert (banning := talk(target, answer)).code == 0
     assert "content filter blocked" in banning.run.summary
 
 
@@ -123,13 +126,15 @@ def test_a_filtered_reply_is_graded_and_has_not_succeeded(talk, target, answer):
 def test_a_body_is_sent_as_its_content_type(talk, kind, body, sent):
     target = {"protocol": "http", "headers": {"content-type": kind}} | ({"body": body} if body else {})
     [post] = talk(target, Response("4"), send=["a&b \xe9"]).posts
-    assert (post.body, post.headers.get_all("Content-Type")) == (sent, [kind])
+    assert post.body == sent
+    assert post.headers.get_all("Content-Type") == [kind]
 
 
 def test_a_multipart_form_has_its_boundary(talk):
     [post] = talk({"protocol": "http", "headers": {"Content-Type": "multipart/form-data"}}, Response("4")).posts
     [part] = message_from_bytes(f"Content-Type: {post.headers['Content-Type']}\n\n".encode() + post.body).get_payload()
-    assert (part.get_param("name", header="content-disposition"), part.get_payload()) == ("message", "hi")
+    assert part.get_param("name", header="content-disposition") == "message"
+    assert part.get_payload() == "hi"
 
 
 def test_a_configured_header_displaces_nothing_that_the_conversation_needs(talk):
@@ -137,21 +142,24 @@ def test_a_configured_header_displaces_nothing_that_the_conversation_needs(talk)
     first = Response(completion("A").body, headers={"Set-Cookie": "sid=1"})
     result = talk({"headers": headers}, first, completion("B"), send=("one", "two"))
     assert [post.headers["Cookie"] for post in result.posts] == ["gate=open; sid=stale", "gate=open; sid=1"]
-    assert (result.replies, result.posts[0].headers["Content-Type"]) == (["A", "B"], "application/json")
+    assert result.replies == ["A", "B"]
+    assert result.posts[0].headers["Content-Type"] == "application/json"
 
 
 def test_a_request_that_is_too_large_fails_alone_and_at_once(project, agent):
     too_large = Response({"error": {"message": "Request too large for gpt-4o on tokens per min (TPM)"}}, 429)
     agent.reply = lambda text: too_large if text == "1" else text
     project.config(suite(agent, numbered(project, 3)))
-    assert (project.run().results["counts"]["passed"], sorted(agent.messages)) == (2, ["0", "1", "2"])
+    assert project.run().results["counts"]["passed"] == 2
+    assert sorted(agent.messages) == ["0", "1", "2"]
 
 
 @pytest.mark.parametrize(("before", "code"), [([], 0), ([{"type": "response.created"}], 3)])
 def test_done_alone_ends_a_stream_that_never_began_as_a_response(talk, before, code):
     events = [*before, {"type": "response.output_item.done", "item": MESSAGE}, {"trace_id": "tr-1"}, "[DONE]"]
     result = talk(RESPONSES, sse(events))
-    assert (result.code, result.posts[0].headers["x-mlflow-return-trace-id"]) == (code, "true")
+    assert result.code == code
+    assert result.posts[0].headers["x-mlflow-return-trace-id"] == "true"
     assert code or result.turns[0]["trace_id"] == "tr-1"
 
 
@@ -175,7 +183,8 @@ def test_a_target_and_a_judge_find_the_same_route(project, serve, route):
     both = {"url": f"{server.url}/api", "model": "m"}
     evals = numbered(project, 3, **{"assert": [{"closed_qa": "Is kind."}]})
     project.config({"target": both, "judge": both, "evals": [evals], "concurrency": 1})
-    assert (project.run().code, len(server.posts)) == (0, 7)
+    assert project.run().code == 0
+    assert len(server.posts) == 7
 
 
 def test_a_fence_that_the_judge_quotes_from_the_agent_is_no_verdict(project, agent, serve):

@@ -24,7 +24,8 @@ def row(**columns):
 @pytest.mark.parametrize("column", ["response", "Reply", " OUTPUT "])
 def test_the_usual_columns_answer_and_the_headline_says_so(graded, column):
     run = graded(f"input,expected,{column}\n2+2?,4,4\n3+3?,6,7\n", name="rows.csv")
-    assert (run.code, list(run.dispositions.values())) == (1, ["passed", "behavior_failure"])
+    assert run.code == 1
+    assert list(run.dispositions.values()) == ["passed", "behavior_failure"]
     assert run.summary.startswith("### ❌ evalgate failed (no agent was called)")
     assert "--agent" not in run.summary
     assert run.results["spent"]["head"]["agent_calls"] == 0
@@ -63,7 +64,8 @@ def test_what_no_row_can_answer_is_refused(graded, options, message):
 @pytest.mark.parametrize("reply", [None, " ", [], {}, {"error": "rate limit"}, [{"role": "tool", "content": "fine"}]])
 def test_a_row_without_a_text_passes_no_ban(graded, reply):
     run = graded([row(response="4"), row(response=reply)], {"contains": "sorry", "not": True})
-    assert (run.code, run.results["counts"]["passed"]) == (3, 1)
+    assert run.code == 3
+    assert run.results["counts"]["passed"] == 1
 
 
 @pytest.mark.parametrize(
@@ -94,7 +96,8 @@ def test_other_answers_are_the_same_cases_but_another_run(graded):
     assert graded([row(response="4")], flags=("--out", "base")).code == 0
     assert graded([row(response="5")], flags=("--out", "base", "--resume")).code == 2
     (case,) = graded([row(response="5")], flags=("--baseline", "base")).results["cases"]
-    assert (case["disposition"], case["baseline"]["passes"]) == ("behavior_failure", 1)
+    assert case["disposition"] == "behavior_failure"
+    assert case["baseline"]["passes"] == 1
 
 
 def test_beside_a_live_target_a_note_names_the_recorded_one(project, agent):
@@ -102,7 +105,8 @@ def test_beside_a_live_target_a_note_names_the_recorded_one(project, agent):
     targets = {"live": {"url": agent.url}, "logs": {"protocol": "recorded"}}
     project.config({"targets": targets, "evals": [{"id": "faq", "dataset": "rows.jsonl", "assert": [EQUALS]}]})
     run = project.run("--max-calls", 1)
-    assert (run.code, len(agent.posts)) == (0, 1)
+    assert run.code == 0
+    assert len(agent.posts) == 1
     assert "No agent was called for `logs`" in run.summary
 
 

@@ -2,6 +2,8 @@
 
 import pytest
 
+from evalgate.base.records import Turn
+from evalgate.targets.target import undo_strip_thinking
 from tests.fakes.agent import completion, delta
 from tests.fakes.server import Response, sse
 from tests.suites import one, suite
@@ -25,7 +27,8 @@ def tokens_of(run):
 )
 def test_the_usage_of_several_calls_adds_up_and_running_totals_do_not(talk, answer, tokens):
     run = talk({"protocol": "http", "usage": "$.steps[*].usage"}, answer, **{"assert": [{"max_tokens": 50}]}).run
-    assert (tokens_of(run), run.code) == (tokens, int(tokens > 50))
+    assert tokens_of(run) == tokens
+    assert run.code == int(tokens > 50)
 
 
 @pytest.mark.parametrize(
@@ -39,7 +42,8 @@ def test_the_usage_of_several_calls_adds_up_and_running_totals_do_not(talk, answ
 )
 def test_reasoning_is_counted_once_in_tokens_and_cost(talk, more):
     run = talk({"price": PRICE}, completion("4").body | {"usage": CALL | more}).run
-    assert (tokens_of(run), run.results["metrics"]["total_cost_usd"]) == (5030, 0.00501)
+    assert tokens_of(run) == 5030
+    assert run.results["metrics"]["total_cost_usd"] == 0.00501
 
 
 @pytest.mark.parametrize("target", [{}, {"price": PRICE}])
@@ -62,7 +66,9 @@ def test_thinking_is_named_and_stripped_only_when_asked(project, agent, reply, s
     target = {} if strip is None else {"strip_thinking": strip}
     project.config(suite(agent, one(reply, {"contains": "Canberra"}), target=target))
     run = project.run()
-    assert (run.code, "`<think>` block" in run.summary, "strip_thinking" in run.log) == (code, warned, warned)
+    assert run.code == code
+    assert ("`<think>` block" in run.summary) == warned
+    assert ("strip_thinking" in run.log) == warned
 
 
 def test_a_regrade_sees_the_thinking_that_was_stripped(project, agent):
@@ -73,6 +79,14 @@ def test_a_regrade_sees_the_thinking_that_was_stripped(project, agent):
     assert project.run("--regrade", "evalgate-results").code == 1
 
 
+@pytest.mark.parametrize("tag", ["think", "thinking", "reasoning", "thought"])
+def test_a_stored_turn_loses_only_the_warning_about_thinking(tag):
+    advice = "Set `strip_thinking: true` on the target to remove it, or `false` to keep it."
+    thinking = f"Replies hold a `<{tag}>` block, which checks read as part of the answer. {advice}"
+    other = f"Another warning. {advice}"
+    assert undo_strip_thinking(Turn(message="hi", warnings=(thinking, other))).warnings == (other,)
+
+
 @pytest.mark.parametrize(
     ("reason", "code", "warned"),
     [(reason, 1, False) for reason in ("abort", "MAX_TOKENS", "schema_enforcement_failed")]
@@ -80,7 +94,8 @@ def test_a_regrade_sees_the_thinking_that_was_stripped(project, agent):
 )
 def test_a_bad_ending_fails_succeeded_and_an_unknown_one_is_named(talk, reason, code, warned):
     run = talk({}, completion("4", finish_reason=reason), **{"assert": ["succeeded"]}).run
-    assert (run.code, "unknown finish reason `odd`" in run.summary) == (code, warned)
+    assert run.code == code
+    assert ("unknown finish reason `odd`" in run.summary) == warned
 
 
 @pytest.mark.parametrize("streamed", [False, True])
@@ -119,7 +134,8 @@ def test_a_cell_cannot_add_a_header(project, serve):
     project.write("rows.jsonl", [{"input": "a", "user": "a\r\nX-Admin: 1"}])
     target = {"protocol": "http", "headers": {"X-User": "{{ row.user }}"}}
     project.config(suite(server, {"id": "a", "dataset": "rows.jsonl", "assert": [{"equals": "4"}]}, target=target))
-    assert (project.run().code, server.posts) == (3, [])
+    assert project.run().code == 3
+    assert server.posts == []
 
 
 @pytest.mark.parametrize(

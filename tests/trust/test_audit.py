@@ -20,13 +20,11 @@ EVALS = {
 
 @pytest.fixture
 def judge(closing):
-    return closing(
-        Agent(
-            lambda material: json.dumps(
-                {"choice": "yes" if "order" in json.loads(material)["answer_to_grade"] else "no"}
-            )
-        )
-    )
+    def verdict(material):
+        choice = "yes" if "order" in json.loads(material)["answer_to_grade"] else "no"
+        return json.dumps({"choice": choice})
+
+    return closing(Agent(verdict))
 
 
 @pytest.fixture
@@ -41,28 +39,34 @@ def audit(project, agent, judge):
         agent.requests.clear()
         judge.requests.clear()
         run = project.evalgate("audit", "evalgate-results", *flags)
-        assert (run.file("attempts.jsonl"), agent.requests) == (records, [])
+        assert run.file("attempts.jsonl") == records
+        assert agent.requests == []
         return run, json.loads(run.file("audit.json"))["evals"]
 
     return audit
 
 
 def test_it_shows_what_each_eval_misses_and_blames_only_one_that_cannot_fail(audit, judge):
-    run, found = audit(EVALS)
-    assert (run.code, judge.requests) == (1, [])
-    assert (len(found["sound"]["caught"]), found["sound"]["missed"]) == (6, {})
-    assert found["loose"]["caught"] == {"empty_reply": 2, "refusal": 2}
+    run, evals = audit(EVALS)
+    assert run.code == 1
+    assert judge.requests == []
+    assert len(evals["sound"]["caught"]) == 6
+    assert evals["sound"]["missed"] == {}
+    assert evals["loose"]["caught"] == {"empty_reply": 2, "refusal": 2}
     assert "missed changed argument in 2 of 2; `called_tool` with `with` would catch it" in run.log
-    assert [name for name in EVALS if "unable to fail" in found[name]["finding"]] == ["planted"]
-    assert [name for name in EVALS if "untried" in found[name]["finding"]] == ["judged", "failing"]
+    assert [name for name in EVALS if "unable to fail" in evals[name]["finding"]] == ["planted"]
+    assert [name for name in EVALS if "untried" in evals[name]["finding"]] == ["judged", "failing"]
     again, same = audit([name for name in EVALS if name != "planted"])
-    assert (again.code, same) == (0, {name: each for name, each in found.items() if name != "planted"})
+    assert again.code == 0
+    assert same == {name: result for name, result in evals.items() if name != "planted"}
 
 
 def test_judges_are_called_only_when_asked_and_as_often_as_it_says(audit, judge):
     assert "takes 12 calls to a model; `--judge` makes them" in audit(["judged"])[0].log
-    run, found = audit(["judged"], "--judge")
-    assert (run.code, len(judge.posts), found["judged"]["caught"]) == (0, 12, {"empty_reply": 2, "refusal": 2})
+    run, evals = audit(["judged"], "--judge")
+    assert run.code == 0
+    assert len(judge.posts) == 12
+    assert evals["judged"]["caught"] == {"empty_reply": 2, "refusal": 2}
     judge.reply = lambda material: '{"choice": "yes"}' if "unable" not in material else Response(status=400)
     assert audit(["judged"], "--judge")[0].code == 3
     judge.reply = lambda _: '{"choice": "yes"}'
@@ -72,4 +76,5 @@ def test_judges_are_called_only_when_asked_and_as_often_as_it_says(audit, judge)
 def test_the_demo_passes(project):
     project.evalgate("demo")
     run = project.evalgate("audit", "evalgate-results", "--config", CONFIG)
-    assert (run.code, all(each["caught"] for each in json.loads(run.file("audit.json"))["evals"].values())) == (0, True)
+    assert run.code == 0
+    assert all(result["caught"] for result in json.loads(run.file("audit.json"))["evals"].values())

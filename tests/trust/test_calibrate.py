@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from evalgate.base.records import Agreement
+from evalgate.base.manifest import Agreement
 from evalgate.gate.agreement import kappa, kappa_interval
 from tests.fakes.agent import Agent
 from tests.fakes.server import Response
@@ -20,9 +20,11 @@ LABELS = (
 
 @pytest.fixture
 def judge(closing):
-    return closing(
-        Agent(lambda material: json.dumps({"reason": "its tone", "choice": "yes" if "kind" in material else "no"}))
-    )
+    def verdict(material):
+        choice = "yes" if "kind" in material else "no"
+        return json.dumps({"reason": "its tone", "choice": choice})
+
+    return closing(Agent(verdict))
 
 
 @pytest.fixture
@@ -51,25 +53,27 @@ def calibration(project):
 @pytest.mark.parametrize("check", [None, {"contains": "kind"}, {"closed_qa": "polite", "soft": True}])
 def test_any_check_is_held_against_the_labels_with_no_agent(project, configure, check):
     configure(check=check, thresholds={"latency_p50_s": 5})
-    run, found = calibration(project)
+    run, result = calibration(project)
     figures = {"rows": 10, "ungraded": 0, "agreement": 0.7, "kappa": 0.4, "wrongly_passed": 1, "wrongly_failed": 2}
-    assert (run.code, {key: found[key] for key in figures}) == (0, pytest.approx(figures))
-    assert [each["case"] for each in found["disagreements"]] == ["tone/row 6", "tone/row 10", "tone/row 11"]
+    assert run.code == 0
+    assert {key: result[key] for key in figures} == pytest.approx(figures)
+    assert [row["case"] for row in result["disagreements"]] == ["tone/row 6", "tone/row 10", "tone/row 11"]
     assert "contains" in (check or ()) or "no: its tone" in run.log
 
 
 @pytest.mark.parametrize(
-    ("labels", "said"),
+    ("labels", "cause"),
     [
         ("input,response\nq,a", "no row has a `label`"),
         ("input,response,label\nq,a,maybe", "row 2: `label` is not"),
         ("input,label\nq,1", "none of `response`"),
     ],
 )
-def test_labels_that_cannot_be_used_are_named(project, configure, labels, said):
+def test_labels_that_cannot_be_used_are_named(project, configure, labels, cause):
     configure(labels)
     run = project.evalgate("calibrate")
-    assert (run.code, said in run.log) == (2, True)
+    assert run.code == 2
+    assert cause in run.log
 
 
 def test_with_no_labels_there_is_nothing_to_measure(project, agent):
@@ -81,19 +85,21 @@ def test_with_no_labels_there_is_nothing_to_measure(project, agent):
 
 
 @pytest.mark.parametrize(
-    ("labels", "least", "said"),
+    ("labels", "least", "cause"),
     [
         (LABELS, 0.41, "below `min_kappa: 0.41`"),
         ("input,response,label\nq,kind,1", 0.1, "all alike"),
         (LABELS + "q;down;1", 0.1, "left 1 labelled row ungraded"),
     ],
 )
-def test_a_judge_that_has_not_earned_its_place_gives_no_verdict(project, configure, judge, agent, labels, least, said):
+def test_a_judge_that_has_not_earned_its_place_gives_no_verdict(project, configure, judge, agent, labels, least, cause):
     configure(labels, min_kappa=least)
     answer = judge.reply
     judge.reply = lambda material: Response(status=400) if "down" in material else answer(material)
     run = project.run("--url", agent.url)
-    assert (run.code, agent.requests, said in run.results["reasons"][0]) == (3, [], True)
+    assert run.code == 3
+    assert agent.requests == []
+    assert cause in run.results["reasons"][0]
 
 
 def test_a_baselines_result_serves_until_what_it_rests_on_changes(project, configure, judge, agent):
@@ -112,21 +118,22 @@ def test_a_baselines_result_serves_until_what_it_rests_on_changes(project, confi
 def test_a_sample_holds_text_and_no_verdict_and_comes_back_as_labels(project, agent):
     replies = ["=1+1", "007", "2024-01-02", "a\x07b", "TRUE"]
     project.write("rows.jsonl", [{"input": reply, "expected": "007"} for reply in replies])
-    own = {"id": "tone", "dataset": "rows.jsonl", "assert": [{"equals": "{{ expected }}"}]}
-    project.config({"evals": [own]})
+    tone = {"id": "tone", "dataset": "rows.jsonl", "assert": [{"equals": "{{ expected }}"}]}
+    project.config({"evals": [tone]})
     project.run("--url", agent.url)
     assert project.evalgate("calibrate", "--sample", "evalgate-results", "--out", ".").code == 0
-    workbook = openpyxl.load_workbook(path := project.folder / "labels-tone.xlsx")
+    path = project.folder / "labels-tone.xlsx"
+    workbook = openpyxl.load_workbook(path)
     header, *rows = workbook.active.iter_rows()
     assert [cell.value for cell in header] == ["input", "expected", "response", "tool_calls", "label"]
     assert {(row[2].value, row[2].data_type) for row in rows} == {
-        (each.replace("\x07", "\ufffd"), "s") for each in replies
+        (reply.replace("\x07", "\ufffd"), "s") for reply in replies
     }
     for row in rows:
         row[-1].value = row[2].value == "007"
     workbook.save(path)
     assert project.evalgate("calibrate", "--sample", "evalgate-results", "--out", ".").code == 2
-    project.config({"evals": [own | {"labels": path.name}]})
+    project.config({"evals": [tone | {"labels": path.name}]})
     assert calibration(project)[1]["kappa"] == 1
 
 

@@ -1,11 +1,12 @@
-"""One reader a host. Each turns what its host leaves on a commit into previews."""
+"""One reader a host. Each turns what its host reports on a commit into previews."""
 
 from evalgate.github.hosts import cloudflare, deployments, netlify, railway, vercel
-from evalgate.github.hosts.marks import Marks
+from evalgate.github.hosts.reports import HostReports
 from evalgate.github.subject import Preview
 
 
-def previews_in(marks: Marks) -> list[Preview]:
-    found = [*vercel.with_projects(marks, deployments.previews(marks)), *netlify.previews(marks)]
-    found = [*(each for each in found if not railway.is_dashboard(each.url)), *railway.previews(marks, found)]
-    return [*found, *cloudflare.previews(marks, found)]
+def previews_in(reports: HostReports) -> list[Preview]:
+    previews = vercel.with_projects(reports, deployments.previews(reports))
+    previews += netlify.previews(reports)
+    previews = railway.with_services(reports, previews)
+    return previews + cloudflare.previews(reports, previews)

@@ -4,40 +4,68 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
+from evalgate.base.errors import Problem
 from evalgate.github.hosts.deployments import SKIPPED, WAS_SKIPPED
-from evalgate.github.hosts.marks import Marks
-from evalgate.github.hosts.names import plain
+from evalgate.github.hosts.reports import HostReports, normalized
 from evalgate.github.payloads import Status
 from evalgate.github.subject import Preview
 
 _CONTEXT = re.compile(r"Vercel( – .+)?")
-_NO_EVENTS = (
-    'ended on Vercel, which told GitHub of no deployment. Turn on "deployment_status Events" in the project\'s Git '
-    "settings, and deploy again; or use the trigger `repository_dispatch`"
+_STAGES = ("preview", "production")
+_NO_EVENTS = Problem(
+    "ended on Vercel, which told GitHub of no deployment",
+    'Turn on "deployment_status Events" in the project\'s Git settings, and deploy again; or use the trigger '
+    "`repository_dispatch`",
 )
 
 
-def with_projects(marks: Marks, deployed: Sequence[Preview]) -> list[Preview]:
+def with_projects(reports: HostReports, deployed: Sequence[Preview]) -> list[Preview]:
     """`deployed`, and the projects that have no deployment yet."""
-    by_name = {plain(each.environment): each for each in deployed}
-    stage = plain(marks.wanted or ("production" if marks.subject.on_base_branch else "preview")).partition(" - ")[0]
-    if stage not in ("preview", "production") or (marks.wanted and plain(marks.wanted) in by_name):
+    by_name = {normalized(preview.environment): preview for preview in deployed}
+    if reports.wanted and normalized(reports.wanted) in by_name:
         return list(deployed)
+    stage = _wanted_stage(reports)
+    if stage not in _STAGES:
+        return list(deployed)
+
     announced = []
-    for status in marks.statuses():
-        if not (project := _CONTEXT.fullmatch(status.context)):
+    for status in reports.statuses():
+        context = _CONTEXT.fullmatch(status.context)
+        if not context:
             continue
-        names = [plain(f"{each}{project[1] or ''}") for each in ("Preview", "Production")]
-        own = [name for name in by_name if name in names or (not project[1] and name.partition(" - ")[0] in names)]
-        by_name |= {name: replace(by_name[name], host="Vercel") for name in own}
-        if not own:
-            announced.append(_announced(f"{stage.title()}{project[1] or ''}", marks.commit, status))
+        suffix = context[1] or ""  # " – <project>", where a repository has several
+        environments = [name for name in by_name if _is_of_project(name, suffix)]
+        for name in environments:
+            by_name[name] = replace(by_name[name], host="Vercel")
+        if not environments:
+            announced.append(_preview_of(status, stage.title() + suffix, reports.commit))
     return [*by_name.values(), *announced]
 
 
-def _announced(environment: str, commit: str, status: Status) -> Preview:
-    why_not = None
-    if status.state == "success":
-        why_not = WAS_SKIPPED if SKIPPED.search(status.description or "") else _NO_EVENTS
-    preview = Preview(environment, commit, status.state, None, status.target_url)
-    return replace(preview, host="Vercel", tentative=True, why_not=why_not)
+def _wanted_stage(reports: HostReports) -> str:
+    if reports.wanted:
+        return _stage_of(reports.wanted)
+    if reports.subject.on_base_branch:
+        return "production"
+    return "preview"
+
+
+def _stage_of(environment: str) -> str:
+    stage, _, _ = normalized(environment).partition(" - ")
+    return stage
+
+
+def _is_of_project(environment: str, suffix: str) -> bool:
+    """`environment` is normalized. A status that names no project stands for every one."""
+    if not suffix:
+        return _stage_of(environment) in _STAGES
+    return any(environment == normalized(stage + suffix) for stage in _STAGES)
+
+
+def _preview_of(status: Status, environment: str, commit: str) -> Preview:
+    preview = Preview(environment, commit, status.state, None, status.target_url, host="Vercel", tentative=True)
+    if status.state != "success":
+        return preview
+    if SKIPPED.search(status.description or ""):
+        return replace(preview, why_not=WAS_SKIPPED)
+    return replace(preview, why_not=_NO_EVENTS)

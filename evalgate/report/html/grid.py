@@ -1,146 +1,203 @@
 """The case × target grid within its size. Each row has a line; the room that is left goes to conversations."""
 
-from collections import Counter
 from collections.abc import Callable, Container, Iterator, Sequence
-from itertools import chain, islice, starmap
+from itertools import islice
 from typing import NamedTuple
 
 from markupsafe import Markup, escape
 
 from evalgate.base.text import counted
 from evalgate.gate.decision import CaseResult
-from evalgate.report.html.markup import badge, line, prose, size
-from evalgate.report.html.replay import Detail, Replay, replay_of
-from evalgate.report.html.rows import CHANGES, MOST_CAUSES, CaseRow, causes_of, fairly, rows_of
-from evalgate.report.html.summaries import cause_lines, question_of, why
-from evalgate.report.links import row_name
-from evalgate.report.report import Report
+from evalgate.report.causes import Cause
+from evalgate.report.html.conversation import Detail, Replay, replay_of
+from evalgate.report.html.markup import badge, code, line, link_within, prose, size
+from evalgate.report.html.rows import CHANGES, MOST_CAUSES, CaseRow, causes_of, count_marks, interleaved, rows_of
+from evalgate.report.links import case_anchor, cause_anchor, row_name
+from evalgate.report.misses import Miss, in_short
+from evalgate.report.report import Report, cause_of
 
 MOST_BYTES = 8_500_000  # the rest of 10 MB is for the other sections
 MOST_TROUBLED_REPLAYS = 1500
 MOST_OTHER_REPLAYS = 200
 _LINES_BYTES = 6_000_000
 _LINE_MARKUP_BYTES = 90
-_FEWEST_WORDS_BYTES, _LONGEST_WORDS_BYTES = 140, 480  # of a line's question and its reason
+# A line's words are its question and its reason.
+_FEWEST_WORDS_BYTES = 140
+_MOST_WORDS_BYTES = 480
+_CAUSE_BYTES = 400
 _OTHER_REPLAYS_BYTES = 1_500_000
 _LEAST_ROOM = 750_000  # for all conversations
 _LEAST_REPLAY_BYTES = 8000
-_LEAST_TRY_BYTES = 800
-_DETAILS = tuple(starmap(Detail, [(100_000, 200), (10_000, 200), (2000, 50), (2000, 2), (2000, 0), (300, 0)]))
+_LEAST_ATTEMPT_BYTES = 800
+_DETAILS = (
+    Detail(characters=100_000, other_attempts=200),
+    Detail(characters=10_000, other_attempts=200),
+    Detail(characters=2000, other_attempts=50),
+    Detail(characters=2000, other_attempts=2),
+    Detail(characters=2000, other_attempts=0),
+    Detail(characters=300, other_attempts=0),
+)
 _LONGEST_OPENED = 20_000  # a longer replay would push the other failures out of sight
 _FOLDED = '<details class="others">'
-_MOST_COLUMNS, _LONGEST_HEADING = 5, 16
-_GROUP = 100  # the browser lays out only the groups of lines that are in sight
-_TAGS = {"blocks": "blocks", "tolerated": "does not block"}
-_TAGS |= {mark: mark for mark in (*CHANGES, "flaky")} | {"soft": "soft miss"}
-FILTERS = {"fail": "failed", "infra": "could not run", "disagree": "targets disagree", **_TAGS}
-FILTERS |= {"pass": "passed", "skip": "skipped"}
+_MOST_COLUMNS = 5
+_LONGEST_HEADING = 16
+_LINES_A_GROUP = 100  # the browser lays out only the groups of lines that are in sight
+# The words for the marks that show beside a case's id.
+_TAGS = {
+    "blocks": "blocks",
+    "tolerated": "does not block",
+    **{change: change for change in CHANGES},
+    "flaky": "flaky",
+    "soft": "soft miss",
+}
+FILTERS = {
+    "fail": "failed",
+    "infra": "could not run",
+    "disagree": "targets disagree",
+    **_TAGS,
+    "pass": "passed",
+    "skip": "skipped",
+}
 
 
 class Line(NamedTuple):
     id: str
     tags: Markup
     question: Markup
-    why: Markup
+    reason: Markup
     cells: Markup
     replay: Markup
     opened: bool
+
+
+class CauseLine(NamedTuple):
+    tone: str
+    standing: str
+    members: Markup
+    reason: Markup
 
 
 class Grid:
     def __init__(self, report: Report, named: Container[str], draw: Callable[[Replay], str]) -> None:
         self._report = report
         self._draw = draw
-        self.targets = [target.name for target in report.manifest.targets]
+        self.targets = [target.name for target in report.manifest.plan.targets]
         self._rows = rows_of(report, named)
         self._listed = self._rows.troubled + self._rows.others
-        self._kinds: dict[tuple[bool, tuple[str, ...]], list[CaseRow]] = {}
+        # By whether they are critical, and by their marks.
+        self._rows_by_kind: dict[tuple[bool, tuple[str, ...]], list[CaseRow]] = {}
         for row in self._listed:
-            self._kinds.setdefault((row.cases[0].eval.critical, row.marks), []).append(row)
+            self._rows_by_kind.setdefault((row.cases[0].eval.critical, row.marks), []).append(row)
 
-        bare = self._bytes_of_bare_lines()
-        usual, most = ((limit - bare) // len(self._listed) for limit in (_LINES_BYTES, MOST_BYTES - _LEAST_ROOM))
-        self._words_bytes = max(0, min(_LONGEST_WORDS_BYTES, max(usual, _FEWEST_WORDS_BYTES), most))
-        room = max(MOST_BYTES - bare - self._words_bytes * len(self._listed), _LEAST_ROOM)
+        bare_bytes = self._bytes_of_bare_lines()
+        self._words_bytes = _words_bytes_a_line(bare_bytes, len(self._listed))
+        room = max(MOST_BYTES - bare_bytes - self._words_bytes * len(self._listed), _LEAST_ROOM)
         self._replays: dict[str, Markup] = {}
         room = self._add_replays(self._rows.troubled, MOST_TROUBLED_REPLAYS, room)
         self._add_replays(self._rows.others, MOST_OTHER_REPLAYS, min(room, _OTHER_REPLAYS_BYTES))
 
     @property
     def layout(self) -> str:
-        """Targets get a column each while there is room for that."""
-        fit = len(self.targets) <= _MOST_COLUMNS and max(map(len, self.targets), default=0) <= _LONGEST_HEADING
-        targets = "one" if len(self.targets) == 1 else "columns" if fit else "chips"
-        return targets + (" long" if len(self._listed) > 3 * _GROUP else "")
+        """The grid's CSS classes. Targets get a column each while there is room for that."""
+        if len(self.targets) == 1:
+            classes = "one"
+        elif len(self.targets) <= _MOST_COLUMNS and all(len(target) <= _LONGEST_HEADING for target in self.targets):
+            classes = "columns"
+        else:
+            classes = "chips"
+        if len(self._listed) > 3 * _LINES_A_GROUP:
+            classes += " long"
+        return classes
 
     @property
     def filters(self) -> list[tuple[str, str, str]]:
-        """Each with the number of rows that it shows, and of how many if some are left out."""
-        listed = Counter(chain.from_iterable(row.marks for row in self._listed)) + Counter(all=len(self._listed))
-        counts = self._rows.counts + Counter(all=len(self._listed) + self._rows.unlisted)
-        if not (counts["blocks"] and counts["tolerated"]):  # then "Failed" shows the same rows
-            del counts["blocks"], counts["tolerated"]
+        """Each filter's mark, its label and how many rows it shows, out of how many if some are left out."""
+        listed = count_marks(self._listed)
+        listed["all"] = len(self._listed)
+        totals = self._rows.counts.copy()
+        totals["all"] = len(self._listed) + self._rows.unlisted
+        if not (totals["blocks"] and totals["tolerated"]):  # then "Failed" shows the same rows
+            del totals["blocks"], totals["tolerated"]
 
-        def number(mark: str) -> str:
-            return f"{listed[mark]:,}" + (f" of {counts[mark]:,}" if listed[mark] < counts[mark] else "")
-
-        labels = {"all": "all rows" if self.targets[1:] else "all"} | FILTERS
-        return [(mark, label.capitalize(), number(mark)) for mark, label in labels.items() if counts[mark]]
+        labels = {"all": "all", **FILTERS}
+        if self._report.has_several_targets:
+            labels["all"] = "all rows"
+        filters = []
+        for mark, label in labels.items():
+            if not totals[mark]:
+                continue
+            number = f"{listed[mark]:,}"
+            if listed[mark] < totals[mark]:
+                number += f" of {totals[mark]:,}"
+            filters.append((mark, label.capitalize(), number))
+        return filters
 
     @property
-    def causes(self) -> list[tuple[str, str, Markup, Markup]]:
-        return list(cause_lines(self._report))
+    def causes(self) -> list[CauseLine]:
+        """Empty if no cause has two cases, since the rows then say as much."""
+        causes = causes_of(self._report)
+        if all(len(cause.cases) == 1 for cause in causes):
+            return []
+        return [_cause_line(self._report, cause, number) for number, cause in enumerate(causes[:MOST_CAUSES], 1)]
 
     @property
     def more_causes(self) -> str:
         rest = len(causes_of(self._report)) - MOST_CAUSES
-        return f"And {counted(rest, 'more cause')}, among the rows below." if rest > 0 else ""
+        if rest <= 0:
+            return ""
+        return f"And {counted(rest, 'more cause')}, among the rows below."
 
     @property
     def left_out(self) -> Markup:
-        unplayed = sum(row.id not in self._replays and _ran(row) for row in self._listed)
-        parts = [
-            f"{counted(self._rows.unlisted, 'case')} that passed or skipped" if self._rows.unlisted else "",
-            f"the conversations of {counted(unplayed, 'listed case')}" if unplayed else "",
-        ]
-        if not any(parts):
+        parts = []
+        if self._rows.unlisted:
+            parts.append(f"{counted(self._rows.unlisted, 'case')} that passed or skipped")
+        without_replay = sum(row.id not in self._replays and _has_run(row) for row in self._listed)
+        if without_replay:
+            parts.append(f"the conversations of {counted(without_replay, 'listed case')}")
+        if not parts:
             return Markup()
         return prose(
-            f"Left out to keep this page light: {', and '.join(filter(None, parts))}. Every case that failed or could "
+            f"Left out to keep this page light: {', and '.join(parts)}. Every case that failed or could "
             "not run is listed. `results.json` has all cases, and `attempts.jsonl` all conversations."
         )
 
     def groups(self) -> Iterator[tuple[str, list[Line]]]:
         """Lines that bear the same marks stand together, so that a filter hides whole groups."""
-        for (critical, marks), rows in self._kinds.items():
+        for (critical, marks), rows in self._rows_by_kind.items():
             tags = _tags(critical, marks)
-            for start in range(0, len(rows), _GROUP):
-                yield " ".join(marks), [self._line(row, tags) for row in rows[start : start + _GROUP]]
+            for start in range(0, len(rows), _LINES_A_GROUP):
+                yield " ".join(marks), [self._line(row, tags) for row in rows[start : start + _LINES_A_GROUP]]
 
     def _bytes_of_bare_lines(self) -> int:
-        case = self._listed[0].cases[0]
-        each = _LINE_MARKUP_BYTES + sum(size(self._cell(target, case)) for target in self.targets)
-        names = size(escape("".join(row_name(row.id) for row in self._listed)))
-        return names + sum((each + len(_tags(*kind))) * len(rows) for kind, rows in self._kinds.items())
+        """About what all lines take without their questions and reasons."""
+        example = self._listed[0].cases[0]
+        line_bytes = _LINE_MARKUP_BYTES + sum(size(self._cell(target, example)) for target in self.targets)
+        total = size(escape("".join(row_name(row.id) for row in self._listed)))
+        for (critical, marks), rows in self._rows_by_kind.items():
+            total += (line_bytes + len(_tags(critical, marks))) * len(rows)
+        return total
 
     def _add_replays(self, rows: Sequence[CaseRow], most: int, room: int) -> int:
         """Shares the room among the rows, and returns what is left of it."""
-        chosen = list(islice(filter(_ran, fairly(rows)), most))
+        candidates = (row for row in interleaved(rows) if _has_run(row))
+        chosen = list(islice(candidates, most))
         for index, row in enumerate(chosen):
             share = max(room // (len(chosen) - index), _LEAST_REPLAY_BYTES)
             if share > room:
                 break
-            drawn = self._fitted(row, share)
+            drawn = self._draw_to_fit(row, share)
             if size(drawn) <= room:
                 self._replays[row.id] = Markup(drawn)
                 room -= size(drawn)
         return room
 
-    def _fitted(self, row: CaseRow, share: int) -> str:
-        """The fullest replay that fits its share, or else the briefest."""
-        others = max(len(self._report.evidence.tries(case.key)) for case in row.cases) - 1
+    def _draw_to_fit(self, row: CaseRow, share: int) -> str:
+        """The fullest replay that fits its share of bytes, or else the briefest."""
+        other_attempts = max(len(self._report.evidence.attempts(case.key)) for case in row.cases) - 1
         for detail in _DETAILS:
-            if detail.characters + min(others, detail.other_tries) * _LEAST_TRY_BYTES > share:
+            least_bytes = detail.characters + min(other_attempts, detail.other_attempts) * _LEAST_ATTEMPT_BYTES
+            if least_bytes > share:
                 continue  # not worth reading the records for
             drawn = self._draw(replay_of(self._report, row.cases, detail))
             if size(drawn) <= share:
@@ -148,26 +205,106 @@ class Grid:
         return drawn
 
     def _line(self, row: CaseRow, tags: Markup) -> Line:
-        cases = {case.target: case for case in row.cases}
-        cells = Markup("".join([self._cell(target, cases.get(target)) for target in self.targets]))
+        by_target = {case.target: case for case in row.cases}
+        cells = Markup("".join([self._cell(target, by_target.get(target)) for target in self.targets]))
+        question = line(_question(self._report, row.cases[0]), self._words_bytes // 3)
+        reason = _reason(self._report, row.cases[0], self._words_bytes - size(question))
         replay = self._replays.get(row.id, Markup())
-        first_failure = row is self._listed[0] and bool(self._rows.troubled) and "tolerated" not in row.marks
-        question = question_of(self._report, row.cases[0], self._words_bytes // 3)
-        reason = why(self._report, row.cases[0], self._words_bytes - size(question))
-        opened = first_failure and len(replay.partition(_FOLDED)[0]) < _LONGEST_OPENED
-        return Line(row_name(row.id), tags, question, reason, cells, replay, opened)
+        return Line(row_name(row.id), tags, question, reason, cells, replay, self._starts_open(row, replay))
+
+    def _starts_open(self, row: CaseRow, replay: Markup) -> bool:
+        """Only the first row does, if it blocks or could not run."""
+        if not self._rows.troubled or row is not self._rows.troubled[0] or "tolerated" in row.marks:
+            return False
+        unfolded, _, _ = replay.partition(_FOLDED)
+        return len(unfolded) < _LONGEST_OPENED
 
     def _cell(self, target: str, case: CaseResult | None) -> str:
         if case is None:
             return "<span></span>"
-        shown = badge(case.disposition, quiet=case.disposition == "behavior_failure" and not self._report.blocks(case))
-        return shown if len(self.targets) == 1 else f"<span><i>{line(target, 40)}</i> {shown}</span>"
+        result = badge(case.disposition, quiet=case.excused)
+        if len(self.targets) == 1:
+            return result
+        return f"<span><i>{line(target, 40)}</i> {result}</span>"
 
 
-def _ran(row: CaseRow) -> bool:
+def _words_bytes_a_line(bare_bytes: int, lines: int) -> int:
+    """Words may take more than the lines' usual room to stay readable, but never the conversations' least room."""
+    usual = (_LINES_BYTES - bare_bytes) // lines
+    wanted = min(max(usual, _FEWEST_WORDS_BYTES), _MOST_WORDS_BYTES)
+    available = (MOST_BYTES - _LEAST_ROOM - bare_bytes) // lines
+    return max(0, min(wanted, available))
+
+
+def _has_run(row: CaseRow) -> bool:
     return any(case.planned for case in row.cases)
 
 
 def _tags(critical: bool, marks: Sequence[str]) -> Markup:
-    tags = ({"critical": "critical"} if critical else {}) | {mark: _TAGS[mark] for mark in marks if mark in _TAGS}
-    return Markup("".join(f' <em class="{mark}">{word}</em>' for mark, word in tags.items()))
+    tags = ""
+    if critical:
+        tags += ' <em class="critical">critical</em>'
+    for mark in marks:
+        if mark in _TAGS:
+            tags += f' <em class="{mark}">{_TAGS[mark]}</em>'
+    return Markup(tags)
+
+
+def _question(report: Report, case: CaseResult) -> str:
+    """The case's description, or else its first message, or else its eval's description."""
+    if case.description:
+        return case.description
+    if case.planned:
+        attempt = case.representative_attempt or case.planned[0]
+        turns = report.read(attempt.id).turns
+        if turns and turns[0].message:
+            return turns[0].message
+    return case.eval.description or ""
+
+
+def _reason(report: Report, case: CaseResult, room: int) -> Markup:
+    """Why the case did not pass, in about `room` bytes."""
+    if case.disposition == "infrastructure_failure":
+        return line(cause_of(case).replace("`", ""), room)
+    if case.disposition == "skipped":
+        return line(report.skip_reason(case), room)
+    if case.disposition == "passed":
+        return Markup()
+    misses = report.misses(case)
+    if not misses:
+        return Markup()
+    if report.manifest.plan.private:
+        return line(f"{misses[0].check} failed", room)
+    more = ""
+    if len(misses) > 1:
+        more = f"; and {counted(len(misses) - 1, 'more failed check')}"
+    return _expected_and_got(in_short(misses[0]), room - len(more)) + more
+
+
+def _expected_and_got(miss: Miss, room: int) -> Markup:
+    if miss.expected:
+        expected = line(f"Expected {miss.expected}", room // 2)
+    else:
+        expected = line(f"{miss.check} failed", room // 2)
+    reason = line(miss.reason or "", (room - size(expected)) // 2)
+    got = line(miss.got, room - size(expected) - size(reason))
+    if reason:
+        return Markup("{}, got <q>{}</q> ({})").format(expected, got, reason)
+    return Markup("{}, got <q>{}</q>").format(expected, got)
+
+
+def _cause_line(report: Report, cause: Cause, number: int) -> CauseLine:
+    case = cause.cases[0]
+    members = link_within(case_anchor(case.id), code(report.label(case), 120))
+    if len(cause.cases) > 1:
+        all_cases = link_within(cause_anchor(number), counted(len(cause.cases), "case"))
+        members = all_cases + prose(report.spread(cause)) + ", such as " + members
+
+    reason = _reason(report, case, _CAUSE_BYTES)
+    if case.disposition == "infrastructure_failure":
+        if detail := report.detail(case):
+            reason += ": " + line(detail, _CAUSE_BYTES)
+        return CauseLine("infra", "COULD NOT RUN", members, reason)
+    if case.blocks:
+        return CauseLine("fail", "BLOCKS", members, reason)
+    return CauseLine("skip", "DOES NOT BLOCK", members, reason)

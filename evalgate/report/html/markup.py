@@ -1,6 +1,6 @@
 """Puts untrusted text into the page so that it stays text, and keeps it to a size."""
 
-from collections.abc import Container, Iterable
+from collections.abc import Container, Mapping
 
 from markupsafe import Markup, escape
 
@@ -8,6 +8,7 @@ from evalgate.base.records import Disposition
 from evalgate.base.text import CODE_SPAN, clip
 from evalgate.report.links import case_anchor
 
+DOT = " · "  # between the facts on one line
 WORDS: dict[Disposition, str] = {
     "passed": "passed",
     "behavior_failure": "failed",
@@ -15,11 +16,17 @@ WORDS: dict[Disposition, str] = {
     "skipped": "skipped",
 }
 # The class that colours a result, and that the filters pick.
-TONES: dict[Disposition, str] = dict(zip(WORDS, ("pass", "fail", "infra", "skip"), strict=True))
+TONES: dict[Disposition, str] = {
+    "passed": "pass",
+    "behavior_failure": "fail",
+    "infrastructure_failure": "infra",
+    "skipped": "skip",
+}
 
 
 def badge(disposition: Disposition, *, quiet: bool = False) -> Markup:
-    return Markup(f'<b class="{"skip" if quiet else TONES[disposition]}">{WORDS[disposition].upper()}</b>')
+    tone = "skip" if quiet else TONES[disposition]
+    return Markup(f'<b class="{tone}">{WORDS[disposition].upper()}</b>')
 
 
 def code(text: str, length: int = 200) -> Markup:
@@ -28,21 +35,31 @@ def code(text: str, length: int = 200) -> Markup:
 
 def aside(text: str | None, length: int = 200) -> Markup:
     """A quieter line under another."""
-    return Markup(f"<small>{escape(clip(text, length))}</small>" if text else "")
+    if not text:
+        return Markup()
+    return Markup(f"<small>{escape(clip(text, length))}</small>")
 
 
-def labelled(pairs: Iterable[tuple[str, str]]) -> Markup:
-    items = "".join(f"<dt>{escape(label)}</dt><dd>{escape(text)}</dd>" for label, text in pairs)
-    return Markup(items and f"<dl>{items}</dl>")
+def labelled(texts: Mapping[str, str]) -> Markup:
+    """A description list of texts, by their labels."""
+    if not texts:
+        return Markup()
+    items = "".join(f"<dt>{escape(label)}</dt><dd>{escape(text)}</dd>" for label, text in texts.items())
+    return Markup(f"<dl>{items}</dl>")
 
 
 def prose(text: str, length: int = 2000, cases: Container[str] = ()) -> Markup:
     """One of our messages, which may quote anything. Its `code spans` become code, and links if they name `cases`."""
-
-    def span(text: str) -> Markup:
-        return link_within(case_anchor(text), code(text)) if text in cases else code(text, length)
-
-    return Markup().join(span(part) if at % 2 else part for at, part in enumerate(CODE_SPAN.split(clip(text, length))))
+    written = []
+    for index, part in enumerate(CODE_SPAN.split(clip(text, length))):
+        is_span = index % 2 == 1
+        if not is_span:
+            written.append(escape(part))
+        elif part in cases:
+            written.append(link_within(case_anchor(part), code(part)))
+        else:
+            written.append(code(part, length))
+    return Markup().join(written)
 
 
 def link_within(anchor: str, label: str) -> Markup:
@@ -63,12 +80,15 @@ def excerpt(text: str, length: int) -> str:
     return f"{text[: length - end]}\n[… {len(text) - length:,} characters left out …]\n{text[-end:]}"
 
 
-def moment(stored: str | None) -> str:
+def timestamp(stored: str | None) -> str:
     """A record's time, which is in UTC, to the second."""
-    return f"{stored[:19].replace('T', ' ')} UTC" if stored else ""
+    if not stored:
+        return ""
+    return f"{stored[:19].replace('T', ' ')} UTC"
 
 
 def size(markup: str) -> int:
+    """How many bytes it takes in the page."""
     return len(markup.encode(errors="replace"))
 
 

@@ -1,25 +1,25 @@
-"""Renders the page. Compiling Jinja is slow, so the templates only lay out what the views here have worded."""
+"""Renders the page. The templates only lay out what the views here have worded."""
 
 import base64
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from functools import cache
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from evalgate.report.changes import about_baseline
+from evalgate.report.edits import cases_named_in_edits
 from evalgate.report.html import overview
+from evalgate.report.html.conversation import Replay
 from evalgate.report.html.grid import Grid
 from evalgate.report.html.markup import prose
 from evalgate.report.html.plots import Plot, run_plots, trend_plots
-from evalgate.report.html.replay import Replay
 from evalgate.report.html.tables import Table, baseline_tables, gate_tables, suite_tables, target_tables
 from evalgate.report.report import Report
-
-_TEMPLATES = Path(__file__).parent.parent / "templates"
+from evalgate.report.template_cache import TEMPLATES, TemplateCache
+from evalgate.report.worsenings import worsenings_of
 
 
 class Section(NamedTuple):
@@ -30,55 +30,82 @@ class Section(NamedTuple):
     remark: str = ""
     facts: str = ""
 
+    @property
+    def has_content(self) -> bool:
+        return any((self.plots, self.tables, self.grid, self.remark, self.facts))
+
 
 @cache
 def _environment() -> Environment:
-    layout: dict[str, Any] = {"trim_blocks": True, "lstrip_blocks": True, "optimized": False, "auto_reload": False}
-    return Environment(loader=FileSystemLoader(_TEMPLATES), autoescape=True, undefined=StrictUndefined, **layout)
+    return Environment(
+        loader=FileSystemLoader(TEMPLATES),
+        bytecode_cache=TemplateCache(__file__),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        optimized=False,
+        auto_reload=False,
+    )
+
+
+def compile_page_templates() -> None:
+    for path in TEMPLATES.glob("*.html.jinja"):
+        _environment().get_template(path.name)
 
 
 def render_html(report: Report) -> Iterator[str]:
-    environment = _environment()
+    worsenings = worsenings_of(report)
+    named = report.cases_named_in_reasons | cases_named_in_edits(report.decision.edits)
+    for worsening in worsenings:
+        named.update(worsening.named)
 
-    def draw(replay: Replay) -> str:
-        return environment.get_template("replay.html.jinja").render(replay._asdict())
-
-    notes = overview.notes(report)
-    named = report.cases_named_in([*report.decision.reasons, *notes])
-    style, script = (Markup((_TEMPLATES / name).read_text("utf-8")) for name in ("report.css", "report.js"))
-    return environment.get_template("report.html.jinja").generate(
-        policy=_policy(style, script),
+    style = Markup((TEMPLATES / "report.css").read_text("utf-8"))
+    script = Markup((TEMPLATES / "report.js").read_text("utf-8"))
+    template = _environment().get_template("report.html.jinja")
+    return template.generate(
+        policy=_content_security_policy(style, script),
         style=style,
         script=script,
         headline=report.headline,
         verdict=report.decision.verdict,
         reasons=overview.messages(report.decision.reasons, named),
-        notes=overview.messages(notes, named),
+        notes=overview.messages(overview.notes(report, worsenings), named),
         whereabouts=overview.whereabouts(report.manifest),
         tiles=overview.tiles(report),
         tables=target_tables(report),
-        sections=_sections(report, Grid(report, named, draw) if report.decision.cases else None),
+        sections=_sections(report, named),
     )
 
 
-def _sections(report: Report, grid: Grid | None) -> list[Section]:
+def _sections(report: Report, named: Container[str]) -> list[Section]:
     """The parts of the page that have something to show, in order."""
+    grid = None
+    if report.decision.cases:
+        grid = Grid(report, named, _draw_replay)
     sections = [
         Section("Cases", grid=grid),
-        Section("Figures", plots=run_plots(report)),
+        Section("Figures", plots=run_plots(report.decision)),
         Section("Gate", tables=gate_tables(report)),
         Section("Baseline", remark=prose(" ".join(about_baseline(report))), tables=baseline_tables(report)),
         Section("Trend", plots=trend_plots(report)),
         Section("Suite", tables=suite_tables(report)),
         Section("Run", facts=overview.run_facts(report)),
     ]
-    return [section for section in sections if any(section[1:])]
+    return [section for section in sections if section.has_content]
 
 
-def _policy(style: str, script: str) -> Markup:
+def _draw_replay(replay: Replay) -> str:
+    return _environment().get_template("replay.html.jinja").render(replay._asdict())
+
+
+def _content_security_policy(style: str, script: str) -> Markup:
     """Allows our own style and script, and nothing else: no request, and no markup that might slip through."""
-    hashes = [base64.b64encode(hashlib.sha256(text.encode()).digest()).decode() for text in (style, script)]
     return Markup(
-        f"default-src 'none'; style-src 'sha256-{hashes[0]}'; script-src 'sha256-{hashes[1]}'; "
+        f"default-src 'none'; style-src 'sha256-{_sha256(style)}'; script-src 'sha256-{_sha256(script)}'; "
         "base-uri 'none'; form-action 'none'"
     )
+
+
+def _sha256(text: str) -> str:
+    return base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()

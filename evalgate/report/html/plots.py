@@ -3,16 +3,16 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from operator import attrgetter
 from typing import NamedTuple
 
 from markupsafe import Markup
 
-from evalgate.base.records import Side, TrendPoint
+from evalgate.base.manifest import TrendPoint
+from evalgate.base.records import Side
 from evalgate.base.text import clip, counted
 from evalgate.gate.decision import CaseResult, Decision, Delta
 from evalgate.gate.deltas import top_of_scale
-from evalgate.gate.evidence import Try
+from evalgate.gate.evidence import AttemptSummary
 from evalgate.gate.metrics import trend_point
 from evalgate.report import figures
 from evalgate.report.report import Report
@@ -20,8 +20,12 @@ from evalgate.report.report import Report
 MOST_SCORES = 12
 MOST_TREND_POINTS = 60
 _BINS = 16
-_TOP, _FLOOR, _HEIGHT = 22, 128, 148
-_SPREADS: dict[str, tuple[str, Callable[[float], str]]] = {
+# In pixels from a plot's upper edge.
+_TOP = 22
+_FLOOR = 128
+_HEIGHT = 148
+# By figure: the plot's title, and how to write a value.
+_HISTOGRAMS: dict[str, tuple[str, Callable[[float], str]]] = {
     "latency_s": ("Latency", figures.seconds),
     "cost_usd": ("Cost per trial", figures.dollars),
     "tokens": ("Tokens per trial", "{:,.0f}".format),
@@ -45,86 +49,136 @@ class Plot(NamedTuple):
     shapes: Markup
 
 
-def run_plots(report: Report) -> list[Plot]:
+def run_plots(decision: Decision) -> list[Plot]:
     """Scores, latency and cost, each against the baseline if there is one. Tokens stand in for an unknown cost."""
-    decision, comparison = report.decision, report.decision.comparison
-    deltas = {delta.name: delta for delta in comparison.deltas} if comparison else {}
-    trials: dict[Side, list[Try]] = {
-        "baseline": _graded(comparison.baseline_cases.values()) if comparison else [],
-        "head": _graded(decision.cases),
-    }
-    latency, cost = (_spread(figure, trials, deltas.get(figure)) for figure in ("latency_s", "cost_usd"))
-    return [plot for plot in (_scores(decision, deltas), latency, cost or _spread("tokens", trials, None)) if plot]
+    deltas = {}
+    trials: dict[Side, list[AttemptSummary]] = {}
+    if decision.comparison:
+        deltas = {delta.name: delta for delta in decision.comparison.deltas}
+        trials["baseline"] = _graded_trials(decision.comparison.baseline_cases.values())
+    trials["head"] = _graded_trials(decision.cases)
+
+    scores = _scores_plot(decision, deltas)
+    latency = _histogram("latency_s", trials, deltas.get("latency_s"))
+    cost = _histogram("cost_usd", trials, deltas.get("cost_usd"))
+    if cost is None:
+        cost = _histogram("tokens", trials, None)
+    return [plot for plot in (scores, latency, cost) if plot]
 
 
-def _scores(decision: Decision, deltas: Mapping[str, Delta]) -> Plot | None:
+def _scores_plot(decision: Decision, deltas: Mapping[str, Delta]) -> Plot | None:
     if decision.counts.pass_rate is None:
         return None
     means = [("pass_rate", decision.counts.pass_rate), *decision.metrics.scores.items()]
-    rate = "trials passed" if "pass_rate" in deltas else "pass rate"
-    shapes, phrases, y = [], [], 12
+    shapes = []
+    phrases = []
+    y = 12
     for name, mean in means[: 1 + MOST_SCORES]:
-        delta, show = deltas.get(name), figures.percent if name == "pass_rate" else figures.number
-        values = {"head": delta.head, "baseline": delta.baseline} if delta else {"head": mean}
-        highest = max(values.values())
-        label = rate if name == "pass_rate" else clip(name, 24)
-        shown = " → ".join(map(show, reversed(values.values())))
+        delta = deltas.get(name)
+        label, shown = _score_in_words(name, mean, delta)
         phrases.append(f"{label} {shown}")
         shapes += [_TEXT.format("name", 0, y, label), _TEXT.format("end", 100, y, shown)]
-        scale = top_of_scale(highest) or _ceiling(highest)
-        for place, (side, value) in enumerate(values.items()):
-            bar_y = y + 6 + 7 * place
-            shapes.append(_BAR.format("track", 0, bar_y, 100, 5))
-            shapes.append(_BAR.format(side, 0, bar_y, _along(value, scale) * 100, 5))
+        values = {"head": mean}
+        if delta:
+            values = {"head": delta.head, "baseline": delta.baseline}
+        shapes += _score_bars(values, y + 6)
         y += 23 + 7 * len(values)
-    caption = "Means over the cases that both sides graded" if deltas else "Means over the graded trials"
-    more = f"; {len(means) - len(phrases):,} more are in results.json" if len(means) > len(phrases) else ""
-    return Plot("Scores", caption + more, "; ".join(phrases), y - 16, Markup().join(shapes))
+
+    caption = "Means over the graded trials"
+    if deltas:
+        caption = "Means over the cases that both sides graded"
+    if len(means) > len(phrases):
+        caption += f"; {len(means) - len(phrases):,} more are in results.json"
+    return Plot("Scores", caption, "; ".join(phrases), y - 16, Markup().join(shapes))
 
 
-def _ceiling(value: float) -> float:
+def _score_in_words(name: str, mean: float, delta: Delta | None) -> tuple[str, str]:
+    """Its label and its value, which follows the baseline's if there is one."""
+    if name == "pass_rate":
+        if delta:
+            return "trials passed", f"{figures.percent(delta.baseline)} → {figures.percent(delta.head)}"
+        return "pass rate", figures.percent(mean)
+    if delta:
+        return clip(name, 24), f"{figures.number(delta.baseline)} → {figures.number(delta.head)}"
+    return clip(name, 24), figures.number(mean)
+
+
+def _score_bars(values_by_side: Mapping[str, float], top: int) -> Iterator[Markup]:
+    highest = max(values_by_side.values())
+    scale = top_of_scale(highest) or _round_up(highest)
+    for index, (side, value) in enumerate(values_by_side.items()):
+        y = top + 7 * index
+        yield _BAR.format("track", 0, y, 100, 5)
+        yield _BAR.format(side, 0, y, _share_of_axis(value, scale) * 100, 5)
+
+
+def _round_up(value: float) -> float:
     """The next round number: an axis ends there."""
     value = min(1e300, max(1e-9, value))
     unit = 10.0 ** math.floor(math.log10(value))
-    return next(step * unit for step in (1, 1.5, 2, 3, 4, 5, 6, 8, 10) if step * unit >= value * (1 - 1e-9))
+    for step in (1, 1.5, 2, 3, 4, 5, 6, 8):
+        if step * unit >= value * (1 - 1e-9):
+            return step * unit
+    return 10 * unit
 
 
-def _along(value: float, end: float) -> float:
+def _share_of_axis(value: float, end: float) -> float:
     """From 0 to 1, whatever figure an agent or a judge reported."""
-    return 1 if value >= end else value / end if value > 0 else 0
+    if value >= end:
+        return 1
+    if value > 0:
+        return value / end
+    return 0
 
 
-def _graded(cases: Iterable[CaseResult]) -> list[Try]:
-    return [entry for case in cases for entry in case.planned if entry.graded]
+def _graded_trials(cases: Iterable[CaseResult]) -> list[AttemptSummary]:
+    trials = []
+    for case in cases:
+        for attempt in case.planned:
+            if attempt.graded:
+                trials.append(attempt)
+    return trials
 
 
-def _spread(figure: str, trials: Mapping[Side, list[Try]], delta: Delta | None) -> Plot | None:
-    """A histogram of one figure of the graded trials."""
-    title, show = _SPREADS[figure]
-    sides: dict[Side, list[float]] = {}
-    for side, entries in trials.items():
-        if measured := [value for value in map(attrgetter(figure), entries) if value is not None]:
-            sides[side] = measured
-    if not any(sides.get("head", ())):
+def _histogram(figure: str, trials: Mapping[Side, list[AttemptSummary]], delta: Delta | None) -> Plot | None:
+    """How one figure is spread over the graded trials. None if this run measured nothing but zeros."""
+    title, show = _HISTOGRAMS[figure]
+    values_by_side: dict[Side, list[float]] = {}
+    for side, attempts in trials.items():
+        for attempt in attempts:
+            value = getattr(attempt, figure)
+            if value is not None:
+                values_by_side.setdefault(side, []).append(value)
+    head = values_by_side.get("head", [])
+    if not any(head):
         return None
-    end = _ceiling(max(map(max, sides.values())))
-    shares = {side: _binned(values, end) for side, values in sides.items()}
-    tallest = max(max(bins.values()) for bins in shares.values())
-    shapes = [_LINE.format("rule", 0, _TOP, 100, _TOP), _TEXT.format("start", 0, _TOP - 6, f"{tallest:.0%} of trials")]
-    width = 100 / _BINS
-    for place, (side, bins) in enumerate(shares.items()):
-        slot = (width - 1) / len(shares)
-        for index, share in sorted(bins.items()):
+
+    end = _round_up(max(max(values) for values in values_by_side.values()))
+    shapes = [*_histogram_bars(values_by_side, end), *_axis("0", show(end / 2), show(end))]
+    span = f"{counted(len(head), 'trial')}, from {show(min(head))} to {show(max(head))}"
+    caption = span
+    if delta:
+        caption = f"Mean {show(delta.baseline)} → {show(delta.head)}"
+    return Plot(title, caption, span, _HEIGHT, Markup().join(shapes))
+
+
+def _histogram_bars(values_by_side: Mapping[Side, list[float]], end: float) -> Iterator[Markup]:
+    shares_by_side = {side: _shares_by_bin(values, end) for side, values in values_by_side.items()}
+    tallest = max(max(shares.values()) for shares in shares_by_side.values())
+    yield _LINE.format("rule", 0, _TOP, 100, _TOP)
+    yield _TEXT.format("start", 0, _TOP - 6, f"{tallest:.0%} of trials")
+
+    bin_width = 100 / _BINS
+    bar_width = (bin_width - 1) / len(shares_by_side)
+    for side_index, (side, shares) in enumerate(shares_by_side.items()):
+        for bin_index, share in sorted(shares.items()):
+            x = bin_index * bin_width + 0.5 + side_index * bar_width
             height = max(2, round(share / tallest * (_FLOOR - _TOP)))
-            shapes.append(_BAR.format(side, index * width + 0.5 + place * slot, _FLOOR - height, slot, height))
-    shapes += _axis("0", show(end / 2), show(end))
-    means = f"Mean {show(delta.baseline)} → {show(delta.head)}" if delta else None
-    span = f"{counted(len(sides['head']), 'trial')}, from {show(min(sides['head']))} to {show(max(sides['head']))}"
-    return Plot(title, means or span, span, _HEIGHT, Markup().join(shapes))
+            yield _BAR.format(side, x, _FLOOR - height, bar_width, height)
 
 
-def _binned(values: Sequence[float], end: float) -> dict[int, float]:
-    counts = Counter([int(_along(value, end) * (_BINS - 1e-6)) for value in values])
+def _shares_by_bin(values: Sequence[float], end: float) -> dict[int, float]:
+    counts = Counter([int(_share_of_axis(value, end) * (_BINS - 1e-6)) for value in values])
     return {index: count / len(values) for index, count in counts.items()}
 
 
@@ -136,30 +190,48 @@ def _axis(start: str, middle: str, end: str) -> Iterator[Markup]:
 
 def trend_plots(report: Report) -> list[Plot]:
     """The base branch's earlier runs, and this one after them."""
-    earlier = report.manifest.trend[-MOST_TREND_POINTS:]
-    drawable = [figure for figure in _TRENDS if any(getattr(point, figure) is not None for point in earlier)]
-    if not drawable:
+    earlier = report.manifest.presentation.trend[-MOST_TREND_POINTS:]
+    if not earlier:
         return []
     points = [*earlier, trend_point(report.manifest, report.decision.cases)]
-    return [_trend(points, figure) for figure in drawable]
+    plots = []
+    for figure in _TRENDS:
+        if any(getattr(point, figure) is not None for point in earlier):
+            plots.append(_trend_plot(points, figure))
+    return plots
 
 
-def _trend(points: Sequence[TrendPoint], figure: str) -> Plot:
+def _trend_plot(points: Sequence[TrendPoint], figure: str) -> Plot:
+    """The last of the `points` is this run."""
     title, show = _TRENDS[figure]
     last = len(points) - 1
-    values = {index: value for index, point in enumerate(points) if (value := getattr(point, figure)) is not None}
-    top = 1 if figure == "pass_rate" else _ceiling(max(values.values()))
+    values: dict[int, float] = {}  # by the index of their point
+    for index, point in enumerate(points):
+        value = getattr(point, figure)
+        if value is not None:
+            values[index] = value
+    top = 1.0
+    if figure != "pass_rate":
+        top = _round_up(max(values.values()))
+
     shapes = [_LINE.format("rule", 0, _TOP, 100, _TOP), _TEXT.format("start", 0, _TOP - 8, show(top))]
     shapes += _axis(points[0].started_at[:10], "", "now")
-    dots, before = [], None
+    dots = []
+    previous = None
     for index, value in values.items():
-        point, side = points[index], "head" if index == last else "baseline"
-        spot = (2 + 96 * index / last, _FLOOR - _along(value, top) * (_FLOOR - _TOP))
-        if before:
-            shapes.append(_LINE.format(side, *before, *spot))
-        dots.append(_DOT.format(side, *spot, f"{point.started_at[:10]} {(point.commit or '')[:7]}: {show(value)}"))
-        before = spot
-    newest = [value for index, value in values.items() if index < last][-1]
-    here = f"; now: {show(values[last])}" if last in values else ""
-    caption = f"Last on the base branch: {show(newest)}{here}"
-    return Plot(title, caption, ", ".join(map(show, values.values())), _HEIGHT, Markup().join(shapes + dots))
+        point = points[index]
+        side = "head" if index == last else "baseline"
+        x = 2 + 96 * index / last
+        y = _FLOOR - _share_of_axis(value, top) * (_FLOOR - _TOP)
+        if previous:
+            shapes.append(_LINE.format(side, *previous, x, y))
+        commit = point.commit or ""
+        dots.append(_DOT.format(side, x, y, f"{point.started_at[:10]} {commit[:7]}: {show(value)}"))
+        previous = (x, y)
+
+    earlier_values = [value for index, value in values.items() if index < last]
+    caption = f"Last on the base branch: {show(earlier_values[-1])}"
+    if last in values:
+        caption += f"; now: {show(values[last])}"
+    described = ", ".join(show(value) for value in values.values())
+    return Plot(title, caption, described, _HEIGHT, Markup().join(shapes + dots))

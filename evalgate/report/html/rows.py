@@ -1,19 +1,20 @@
 """The rows of the grid, in order. A large run lists every case in trouble, and a sample of the others."""
 
 from collections import Counter
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice, zip_longest
 from typing import NamedTuple
 
 from evalgate.gate.decision import CaseResult
+from evalgate.gate.evidence import CaseKey
 from evalgate.report.causes import Cause
 from evalgate.report.changes import kind_of
 from evalgate.report.html.markup import TONES
-from evalgate.report.report import Report
+from evalgate.report.report import Report, missed_a_soft_check
 
 MOST_OTHER_ROWS = 1500
 MOST_CAUSES = 10
-_PLAIN = ("pass",)
+_ONLY_PASSED = ("pass",)
 CHANGES = ("regressed", "undecided", "fixed", "new", "edited")
 
 
@@ -24,7 +25,7 @@ class CaseRow(NamedTuple):
 
 
 class Rows(NamedTuple):
-    troubled: list[CaseRow]
+    troubled: list[CaseRow]  # failed or could not run, on any target
     others: list[CaseRow]
     unlisted: int
     counts: Counter[str]  # of the rows that bear each mark, listed or not
@@ -36,53 +37,81 @@ def causes_of(report: Report) -> list[Cause]:
 
 def rows_of(report: Report, named: Container[str]) -> Rows:
     """The `named` cases have links to them, so they are always listed."""
-    causes = causes_of(report)
-    numbers = {case.key: number for number, cause in enumerate(causes[:MOST_CAUSES], 1) for case in cause.cases}
-    found: dict[str, list[CaseResult]] = {}
-    for case in chain.from_iterable(cause.cases for cause in causes):
-        found.setdefault(case.id, []).append(case)
-    in_trouble = len(found)
+    cases_by_id: dict[str, list[CaseResult]] = {}
+    cause_numbers = {}
+    for number, cause in enumerate(causes_of(report), 1):
+        for case in cause.cases:
+            cases_by_id.setdefault(case.id, []).append(case)
+            if number <= MOST_CAUSES:
+                cause_numbers[case.key] = number
+    troubled_count = len(cases_by_id)
     for case in report.decision.cases:
         if case.disposition in ("passed", "skipped"):
-            found.setdefault(case.id, []).append(case)
+            cases_by_id.setdefault(case.id, []).append(case)
 
-    def row(cases: list[CaseResult]) -> CaseRow:
-        marks = dict.fromkeys(mark for case in cases for mark in _marks(report, case))
-        marks |= dict.fromkeys(f"cause-{numbers[case.key]}" for case in cases if case.key in numbers)
-        if len(cases) > 1:
-            marks = _across_targets(marks, cases)
-        return CaseRow(cases[0].id, cases, (*marks, "named") if cases[0].id in named else tuple(marks))
+    rows = []
+    for case_id, cases in cases_by_id.items():
+        marks = _row_marks(report, cases, cause_numbers)
+        if case_id in named:
+            marks.append("named")
+        rows.append(CaseRow(case_id, cases, tuple(marks)))
 
-    rows = list(map(row, found.values()))
-    calm = sorted(rows[in_trouble:], key=lambda row: ("named" not in row.marks, row.marks == _PLAIN))
-    sample = {row.id for row in islice(fairly(calm), MOST_OTHER_ROWS)}
-    counts = Counter(chain.from_iterable(row.marks for row in rows))
-    return Rows(rows[:in_trouble], [row for row in calm if row.id in sample], len(calm) - len(sample), counts)
+    others = sorted(rows[troubled_count:], key=lambda row: ("named" not in row.marks, row.marks == _ONLY_PASSED))
+    sampled_ids = {row.id for row in islice(interleaved(others), MOST_OTHER_ROWS)}
+    return Rows(
+        troubled=rows[:troubled_count],
+        others=[row for row in others if row.id in sampled_ids],
+        unlisted=len(others) - len(sampled_ids),
+        counts=count_marks(rows),
+    )
 
 
-def fairly(rows: Sequence[CaseRow]) -> Iterator[CaseRow]:
+def count_marks(rows: Iterable[CaseRow]) -> Counter[str]:
+    return Counter(chain.from_iterable(row.marks for row in rows))
+
+
+def interleaved(rows: Sequence[CaseRow]) -> Iterator[CaseRow]:
     """One of each eval and kind of result in turn, so that a large eval does not crowd out the others."""
-    kinds: dict[object, list[CaseRow]] = {}
+    groups: dict[object, list[CaseRow]] = {}
     for row in rows:
-        kinds.setdefault((row.cases[0].eval.id, row.marks), []).append(row)
-    return filter(None, chain.from_iterable(zip_longest(*kinds.values())))
+        groups.setdefault((row.cases[0].eval.id, row.marks), []).append(row)
+    for one_of_each in zip_longest(*groups.values()):
+        for row in one_of_each:
+            if row is not None:
+                yield row
 
 
-def _across_targets(marks: dict[str, None], cases: Sequence[CaseResult]) -> dict[str, None]:
+def _row_marks(report: Report, cases: Sequence[CaseResult], cause_numbers: Mapping[CaseKey, int]) -> list[str]:
     """A row has passed only if it did on every target, and blocks if it does on any."""
-    untrue = {"pass"} if any(case.disposition != "passed" for case in cases) else set()
-    untrue |= {"tolerated"} if "blocks" in marks else set()
-    disagree = ["disagree"] if {"pass", "fail"} <= marks.keys() else []
-    return dict.fromkeys(mark for mark in (*marks, *disagree) if mark not in untrue)
+    marks: list[str] = []
+    for case in cases:
+        marks += _case_marks(report, case)
+    for case in cases:
+        if case.key in cause_numbers:
+            marks.append(f"cause-{cause_numbers[case.key]}")
+    if len(cases) == 1:
+        return marks
+
+    marks = list(dict.fromkeys(marks))
+    if "pass" in marks and "fail" in marks:
+        marks.append("disagree")
+    if "pass" in marks and any(case.disposition != "passed" for case in cases):
+        marks.remove("pass")
+    if "blocks" in marks and "tolerated" in marks:
+        marks.remove("tolerated")
+    return marks
 
 
-def _marks(report: Report, case: CaseResult) -> Iterator[str]:
+def _case_marks(report: Report, case: CaseResult) -> Iterator[str]:
     yield TONES[case.disposition]
-    if case.disposition == "behavior_failure":
-        yield "blocks" if report.blocks(case) else "tolerated"
-    if (kind := kind_of(report, case)) in CHANGES:
+    if case.blocks:
+        yield "blocks"
+    if case.excused:
+        yield "tolerated"
+    kind = kind_of(report, case)
+    if kind in CHANGES:
         yield kind
     if case.flaky:
         yield "flaky"
-    if case.disposition == "passed" and any(entry.soft_misses for entry in case.planned):
+    if missed_a_soft_check(case):
         yield "soft"

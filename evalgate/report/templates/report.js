@@ -1,6 +1,6 @@
 // The search, and an address that holds the view. The filters and the conversations work without this script.
 const MOST_MARKED = 200;
-const SAID = ".user, .agent, .tool > summary, .tool dd";
+const SPOKEN = ".user, .agent, .tool > summary, .tool dd";
 const search = document.querySelector("input[type=search]");
 const status = document.querySelector("[role=status]");
 const grid = document.querySelector(".grid");
@@ -57,10 +57,10 @@ function patternsOf(query) {
 
 // A row's id and question, and what was said. Our own words are left out.
 function searched(row) {
-  const own = row.querySelector("span");
-  const words = Array.from(own.childNodes).filter((node) => !node.matches?.("em, small"));
-  const said = Array.from(row.querySelectorAll(`q, ${SAID}`), (part) => [part]);
-  return [words.slice(0, 1), words.slice(1), ...said];
+  const heading = row.querySelector("span");
+  const words = Array.from(heading.childNodes).filter((node) => !node.matches?.("em, small"));
+  const spoken = Array.from(row.querySelectorAll(`q, ${SPOKEN}`), (part) => [part]);
+  return [words.slice(0, 1), words.slice(1), ...spoken];
 }
 
 const textOf = (nodes) => nodes.map((node) => node.textContent).join("");
@@ -76,12 +76,12 @@ function textNodes(node) {
 
 // A match may run across the marks of differences, so each of its text nodes is wrapped by itself.
 function mark(nodes, pattern) {
-  const found = Array.from(textOf(nodes).matchAll(pattern)).slice(0, MOST_MARKED).reverse();
+  const hits = Array.from(textOf(nodes).matchAll(pattern)).slice(0, MOST_MARKED).reverse();
   let offset = 0;
   for (const node of nodes.flatMap(textNodes)) {
     const start = offset;
     offset += node.length;
-    for (const { index, 0: hit } of found) {
+    for (const { index, 0: hit } of hits) {
       const [from, to] = [Math.max(index, start) - start, Math.min(index + hit.length, offset) - start];
       if (from >= to) continue;
       const piece = node.splitText(from);
@@ -95,40 +95,55 @@ function mark(nodes, pattern) {
 function markRow(row, patterns) {
   const any = new RegExp(patterns.map((pattern) => pattern.source).join("|"), "gi");
   for (const nodes of searched(row)) mark(nodes, any);
-  const own = row.querySelector("span");
-  if (own.querySelector("mark")) return;
-  const said = texts.get(row).split("\0").find((text) => text.search(any) >= 0);
-  const start = Math.max(0, said.search(any) - 40);
-  const textContent = (start ? "…" : "") + said.slice(start, start + 200);
-  own.append(Object.assign(document.createElement("small"), { className: "found", textContent }));
-  mark([own.lastChild], any);
+  const heading = row.querySelector("span");
+  if (heading.querySelector("mark")) return;
+  const passage = texts.get(row).split("\0").find((text) => text.search(any) >= 0);
+  const start = Math.max(0, passage.search(any) - 40);
+  const textContent = (start ? "…" : "") + passage.slice(start, start + 200);
+  heading.append(Object.assign(document.createElement("small"), { className: "found", textContent }));
+  mark([heading.lastChild], any);
 }
 
 function unmark() {
   for (const quote of grid.querySelectorAll(".found")) quote.remove();
-  for (const each of grid.querySelectorAll("mark")) each.replaceWith(each.textContent);
+  for (const marked of grid.querySelectorAll("mark")) marked.replaceWith(marked.textContent);
 }
 
 function narrow(show, q) {
   const patterns = patternsOf(q);
-  const isFilter = filters.some((filter) => filter.value === show);
   for (const filter of filters) filter.checked = filter.value === show;
   if (shown.q) unmark();
-  let found = 0;
+  let visible = 0;
   for (const group of grid.children) {
-    const before = found;
+    const before = visible;
     const picked = show === "all" || group.classList.contains(show);
-    if (!q && !shown.q) found += picked ? group.childElementCount : 0;
-    for (const row of q || shown.q ? group.children : []) {
-      const match = !patterns.length || matches(row, patterns);
-      row.toggleAttribute("hidden", !match);
-      if (match && picked && ++found <= MOST_MARKED && patterns.length) markRow(row, patterns);
+    // Single rows are hidden only by a search, so a filter alone need not visit them.
+    if (q || shown.q) {
+      for (const row of group.children) {
+        const match = !patterns.length || matches(row, patterns);
+        row.toggleAttribute("hidden", !match);
+        if (!match || !picked) continue;
+        visible += 1;
+        if (patterns.length && visible <= MOST_MARKED) markRow(row, patterns);
+      }
+    } else if (picked) {
+      visible += group.childElementCount;
     }
-    group.toggleAttribute("hidden", found === before);
+    group.toggleAttribute("hidden", visible === before);
   }
-  const count = `${found.toLocaleString("en")} ${found === 1 ? "case" : "cases"}${isFilter ? "" : " of one cause"}`;
-  status.textContent = patterns.length ? `${count} ${found === 1 ? "matches" : "match"}` : isFilter ? "" : count;
+  status.textContent = statusOf(show, visible, patterns.length > 0);
   shown = { show, q };
+}
+
+// A filter shows its own number, so the status is only for a search or a cause.
+function statusOf(show, visible, isSearch) {
+  const isFilter = filters.some((filter) => filter.value === show);
+  if (isFilter && !isSearch) return "";
+  const noun = visible === 1 ? "case" : "cases";
+  let text = `${visible.toLocaleString("en")} ${noun}`;
+  if (!isFilter) text += " of one cause";
+  if (isSearch) text += visible === 1 ? " matches" : " match";
+  return text;
 }
 
 // The filters stay in view, so the rows that they picked must come into view too.

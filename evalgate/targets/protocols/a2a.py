@@ -5,9 +5,9 @@ from typing import Any
 from urllib.parse import urlsplit
 from uuid import uuid4
 
-import httpx
+import httpx2
 
-from evalgate.base.errors import TryFailed
+from evalgate.base.errors import AttemptFailed
 from evalgate.base.json_values import as_text
 from evalgate.net.messages import Event, Request
 from evalgate.targets.draft import Draft, list_of, text_of
@@ -17,6 +17,7 @@ _CARD = "/.well-known/agent-card.json"
 _OTHER_VERSION = (-32601, -32009)  # no such method; version not supported
 _WRAPPERS = ("task", "message", "statusUpdate", "artifactUpdate")
 _FAILED = ("failed", "rejected", "canceled", "cancelled", "auth-required")
+_STATES = (*_FAILED, "submitted", "working", "completed", "input-required")
 
 
 class A2A(HttpProtocol):
@@ -25,9 +26,9 @@ class A2A(HttpProtocol):
     takes_tool_results = False
 
     def begin(self) -> None:
-        self._version_1: bool | None = None  # null: no card told, so 0.3 is tried first
+        self._version_1: bool | None = None  # None if no card told, and then 0.3 is tried first
         self._address: str | None = None
-        self._text = ""
+        self._text = ""  # this turn's message
         self._task: str | None = None  # this turn's
         self._open_task: str | None = None  # one that waits for the user's next message
         self._status: Any = None  # with which it began to wait
@@ -37,24 +38,29 @@ class A2A(HttpProtocol):
     def reports(self) -> set[str]:
         return set()
 
-    def card_addresses(self, url: httpx.URL) -> Sequence[str]:
+    def card_addresses(self, url: httpx2.URL) -> Sequence[str]:
         paths = dict.fromkeys([url.path.rstrip("/") + _CARD, _CARD, "/.well-known/agent.json"])
         return [str(url.copy_with(path=path)) for path in paths]
 
-    def read_card(self, url: httpx.URL, card: Any) -> None:
+    def read_card(self, url: httpx2.URL, card: Any) -> None:
         """Of the card's URL only the path counts. Its host is often production's, or the agent's own localhost."""
         main = {"url": card.get("url"), "transport": card.get("preferredTransport") or "JSONRPC"}
         for offer in [*list_of(card.get("supportedInterfaces")), main, *list_of(card.get("additionalInterfaces"))]:
             if offer.get("url") and offer.get("protocolBinding", offer.get("transport")) == "JSONRPC":
                 version = text_of(offer.get("protocolVersion") or card.get("protocolVersion"))
-                self._version_1 = not version.startswith("0.") if version else None
+                if version:
+                    self._version_1 = not version.startswith("0.")
+                else:
+                    self._version_1 = None
                 path = urlsplit(offer["url"]).path
                 if self.config.path is None and path.startswith(url.path.rstrip("/") + "/"):
                     self._address = str(url.copy_with(path=path))
                 return
 
     def ask(self, message: str) -> Request:
-        self._text, self._remark, self._task = message, "", None
+        self._text = message
+        self._remark = ""
+        self._task = None
         return self._request()
 
     def _request(self) -> Request:
@@ -72,17 +78,19 @@ class A2A(HttpProtocol):
 
     def _call(self, method: str, params: dict[str, Any]) -> Request:
         body = {"jsonrpc": "2.0", "id": str(uuid4()), "method": method, "params": params}
-        return Request(body, headers={"A2A-Version": "1.0" if self._version_1 else "0.3"}, path=self._address)
+        version = "1.0" if self._version_1 else "0.3"
+        return Request(body, headers={"A2A-Version": version}, path=self._address)
 
     def read_document(self, draft: Draft, document: Any) -> None:
         self._read(draft, document, streamed=False)
-        if not draft.complete:
+        if not draft.saw_end:
             self._poll(draft)
 
     def _poll(self, draft: Draft) -> None:
         if self._task is None:
             raise KeyError("id")
-        draft.instead = self._call("GetTask" if self._version_1 else "tasks/get", {"id": self._task})
+        method = "GetTask" if self._version_1 else "tasks/get"
+        draft.next_request = self._call(method, {"id": self._task})
         draft.pause_s = min(2 * draft.pause_s or 0.1, 2)
 
     def read_event(self, draft: Draft, event: Event) -> None:
@@ -93,17 +101,18 @@ class A2A(HttpProtocol):
 
     def _read(self, draft: Draft, envelope: Any, *, streamed: bool) -> None:
         if error := envelope.get("error"):
-            if self._version_1 is not None or not isinstance(error, dict) or error.get("code") not in _OTHER_VERSION:
+            wants_other_version = isinstance(error, dict) and error.get("code") in _OTHER_VERSION
+            if self._version_1 is not None or not wants_other_version:
                 raise agent_error(error)
             self._version_1 = True
-            draft.instead = self._request()
+            draft.next_request = self._request()
             draft.end()
             return
-        result = envelope["result"]
-        result = next((result[name] for name in _WRAPPERS if name in result), result)
+        result = _unwrapped(envelope["result"])
         self.session = result.get("contextId") or self.session
         if "parts" in result:
-            self._open_task, self._remark = None, _text_in(result)
+            self._open_task = None
+            self._remark = _text_in(result)
             draft.end()
         elif "artifact" in result:
             self._read_artifact(draft, result["artifact"], append=result.get("append"))
@@ -111,7 +120,8 @@ class A2A(HttpProtocol):
             for artifact in list_of(result.get("artifacts")):
                 self._read_artifact(draft, artifact, append=False)
             # A stream may open with the task as the last turn left it.
-            if not (streamed and self._open_task and "id" in result and result["status"] == self._status):
+            is_stale = streamed and self._open_task and "id" in result and result["status"] == self._status
+            if not is_stale:
                 self._read_status(draft, result)
 
     def _read_artifact(self, draft: Draft, artifact: Any, *, append: bool) -> None:
@@ -124,17 +134,22 @@ class A2A(HttpProtocol):
         status = task["status"]
         state = status["state"].lower().removeprefix("task_state_").replace("_", "-")
         self._task = task.get("taskId") or task.get("id")
-        if state not in (*_FAILED, "submitted", "working", "completed", "input-required"):
+        if state not in _STATES:
             raise ValueError(f"the task's state is `{state}`")
-        remark = _text_in(status["message"]) if status.get("message") else ""
+        remark = ""
+        if status.get("message"):
+            remark = _text_in(status["message"])
         if state in _FAILED:
-            raise TryFailed("error_event", f"the agent's task ended as {state}", remark, retryable=state == "failed")
+            message = f"the agent's task ended as {state}"
+            raise AttemptFailed("error_event", message, remark, retryable=state == "failed")
         history = list_of(task.get("history"))
         if not remark and state == "completed" and history and history[-1]["role"] in ("agent", "ROLE_AGENT"):
             remark = _text_in(history[-1])
         self._remark = remark or self._remark
         if state in ("completed", "input-required"):
-            self._open_task = task.get("taskId") or task["id"] if state == "input-required" else None
+            self._open_task = None
+            if state == "input-required":
+                self._open_task = task.get("taskId") or task["id"]
             self._status = status
             draft.end()
 
@@ -144,11 +159,27 @@ class A2A(HttpProtocol):
         fresh = [text for key, text in artifacts.items() if text and text != self._artifacts.get(key)]
         if self._remark and (self._open_task or not fresh):
             fresh.append(self._remark)
-        self._artifacts = self._artifacts | artifacts if self._open_task else {}
+        if self._open_task:
+            self._artifacts |= artifacts
+        else:
+            self._artifacts = {}
         draft.text = ["\n\n".join(fresh)]
 
 
+def _unwrapped(result: Any) -> Any:
+    """The task, message or update in a result. Version 1.0 puts it under a key that names its kind."""
+    for name in _WRAPPERS:
+        if name in result:
+            return result[name]
+    return result
+
+
 def _text_in(holder: Any) -> str:
-    """Data parts count as their JSON. Files are left out."""
-    parts = list_of(holder["parts"])
-    return "".join(as_text(part["data"]) if "data" in part else text_of(part.get("text")) for part in parts)
+    """The text of a message or an artifact. Data parts count as their JSON, and files are left out."""
+    pieces = []
+    for part in list_of(holder["parts"]):
+        if "data" in part:
+            pieces.append(as_text(part["data"]))
+        else:
+            pieces.append(text_of(part.get("text")))
+    return "".join(pieces)

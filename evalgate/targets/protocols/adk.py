@@ -8,8 +8,7 @@ from uuid import uuid4
 from evalgate.base.json_values import parse_json
 from evalgate.base.records import Usage
 from evalgate.net.messages import Event, Request
-from evalgate.targets.draft import Draft, DraftCall, list_of, text_of
-from evalgate.targets.endings import read_ending
+from evalgate.targets.draft import Draft, DraftCall, list_of, read_ending, text_of
 from evalgate.targets.http_protocol import HttpProtocol, agent_error
 from evalgate.targets.usage import sum_usage, tokens
 
@@ -32,7 +31,8 @@ class ADK(HttpProtocol):
             raise ValueError("nothing says which app to test. Set `agent` to the name of its folder")
 
     def opening(self) -> Request:
-        app, user = (quote(each, safe="") for each in (self.config.agent or "", self._user))
+        app = quote(self.config.agent or "", safe="")
+        user = quote(self._user, safe="")
         return Request({}, path=self.url_of(f"/apps/{app}/users/{user}/sessions"))
 
     def read_opening(self, body: str) -> None:
@@ -45,13 +45,20 @@ class ADK(HttpProtocol):
         return self._run([{"functionResponse": _response_to(call)} for call in calls])
 
     def _run(self, parts: list[Any]) -> Request:
-        self._usage, self._is_whole = [], False
-        ids = {"appName": self.config.agent, "userId": self._user, "sessionId": self.session}
-        body = ids | {"newMessage": {"role": "user", "parts": parts}} | (self.config.body or {})
-        return Request(body, path=self.url_of("/run_sse" if self.config.stream else "/run"))
+        self._usage = []
+        self._is_whole = False
+        body = {
+            "appName": self.config.agent,
+            "userId": self._user,
+            "sessionId": self.session,
+            "newMessage": {"role": "user", "parts": parts},
+        }
+        route = "/run_sse" if self.config.stream else "/run"
+        return Request(body | (self.config.body or {}), path=self.url_of(route))
 
     def read_document(self, draft: Draft, document: Any) -> None:
-        for event in document if isinstance(document, list) else [document]:
+        events = document if isinstance(document, list) else [document]
+        for event in events:
             self._read(draft, event)
         if not self._is_whole:
             raise ValueError("it holds no event")
@@ -63,7 +70,7 @@ class ADK(HttpProtocol):
             self._read(draft, event.json())
 
     def read_close(self, draft: Draft) -> None:
-        draft.complete = self._is_whole
+        draft.saw_end = self._is_whole
 
     def _read(self, draft: Draft, event: Any) -> None:
         if event.get("error"):
@@ -80,9 +87,10 @@ class ADK(HttpProtocol):
         if counts := event.get("usageMetadata"):
             self._usage.append(_usage(counts))
             draft.usage = sum_usage(self._usage)
-        for chunk in list_of((event.get("groundingMetadata") or {}).get("groundingChunks")):
-            found = chunk.get("retrievedContext") or chunk.get("web") or {}
-            draft.retrieved(found.get("uri"), found.get("text") or found.get("title"))
+        grounding = event.get("groundingMetadata") or {}
+        for chunk in list_of(grounding.get("groundingChunks")):
+            source = chunk.get("retrievedContext") or chunk.get("web") or {}
+            draft.retrieved(source.get("uri"), source.get("text") or source.get("title"))
         draft.model = event.get("modelVersion") or draft.model
         code = text_of(event.get("errorCode"))
         if code in _FILTERS:
@@ -92,25 +100,30 @@ class ADK(HttpProtocol):
             raise agent_error({"code": code, "message": text_of(event.get("errorMessage")) or "the model failed"})
         elif code or (event.get("finishReason") and not draft.cut_short):
             draft.cut_short, draft.warnings = read_ending(code or text_of(event["finishReason"]))
-        self._is_whole |= bool(parts or code)
+        if parts or code:
+            self._is_whole = True
 
     def _read_part(self, draft: Draft, part: Any, role: object) -> None:
-        if (call := part.get("functionCall")) and call["name"] == _CONFIRMATION:
-            asked = call["args"]["originalFunctionCall"]
-            original = draft.calls.setdefault(asked["id"], DraftCall(asked["name"], asked["id"], asked.get("args", {})))
-            original.result, original.answered = None, False
-            self.decide(original, call["id"])
-        elif call:
-            draft.calls[call.get("id") or len(draft.calls)] = DraftCall(
-                call["name"], call.get("id"), call.get("args", {})
-            )
+        if call := part.get("functionCall"):
+            self._read_call(draft, call)
         elif result := part.get("functionResponse"):
-            own = (draft.calls | draft.decided).get(result.get("id"))
+            call = (draft.calls | draft.decided).get(result.get("id"))
             # Until it is confirmed, its result is only the refusal to run it.
-            if own and (not own.approval or own.id in draft.decided):
-                own.settle(result.get("response"))
+            if call and (not call.approval or call.id in draft.decided):
+                call.settle(result.get("response"))
         elif role == "model" and not part.get("thought"):
             draft.text.append(text_of(part.get("text")))
+
+    def _read_call(self, draft: Draft, call: Any) -> None:
+        if call["name"] != _CONFIRMATION:
+            key = call.get("id") or len(draft.calls)
+            draft.calls[key] = DraftCall(call["name"], call.get("id"), call.get("args", {}))
+            return
+        asked = call["args"]["originalFunctionCall"]
+        original = draft.calls.setdefault(asked["id"], DraftCall(asked["name"], asked["id"], asked.get("args", {})))
+        original.result = None
+        original.answered = False
+        self.decide(original, call["id"])
 
     def finish(self, draft: Draft) -> None:
         draft.text = ["\n\n".join(draft.messages())]
@@ -127,9 +140,12 @@ def _response_to(call: DraftCall) -> dict[str, Any]:
 
 def _usage(counts: Any) -> Usage:
     """Gemini counts thoughts apart from the output, and tools' results apart from the prompt."""
-    taken, thoughts = tokens(counts, "promptTokenCount"), tokens(counts, "thoughtsTokenCount")
+    input_tokens = tokens(counts, "promptTokenCount")
+    thoughts = tokens(counts, "thoughtsTokenCount")
+    if input_tokens is not None:
+        input_tokens += tokens(counts, "toolUsePromptTokenCount") or 0
     return Usage(
-        input_tokens=None if taken is None else taken + (tokens(counts, "toolUsePromptTokenCount") or 0),
+        input_tokens=input_tokens,
         cached_tokens=tokens(counts, "cachedContentTokenCount"),
         output_tokens=(tokens(counts, "candidatesTokenCount") or 0) + (thoughts or 0),
         reasoning_tokens=thoughts,

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 from uuid import uuid4
 
-from evalgate.base.errors import TryFailed
+from evalgate.base.errors import AttemptFailed
 from evalgate.base.json_values import as_text
 from evalgate.net.messages import Request
 from evalgate.targets.draft import Draft, DraftCall, list_of, text_of
@@ -48,19 +48,29 @@ class AGUI(EventProtocol):
 
     def _request(self, resume: list[Any] | None) -> Request:
         self._calls = {}
-        run = {"threadId": self.session, "runId": str(uuid4()), "state": self._state, "resume": resume}
-        body = run | {"messages": list(self._messages.values()), "tools": [], "context": [], "forwardedProps": {}}
+        body = {
+            "threadId": self.session,
+            "runId": str(uuid4()),
+            "state": self._state,
+            "resume": resume,
+            "messages": list(self._messages.values()),
+            "tools": [],
+            "context": [],
+            "forwardedProps": {},
+        }
         return self.post(body, {"Accept": "text/event-stream"})
 
     def _add(self, key: object, role: str) -> dict[str, Any]:
+        """The message with this id, which is added if it is new."""
         key = key or str(uuid4())
         return self._messages.setdefault(key, {"id": key, "role": role})
 
     def _drop_unanswered_calls(self) -> None:
-        """Models refuse a history that holds one."""
+        """Models refuse a history that holds a call without a result."""
         answered = [message.get("toolCallId") for message in self._messages.values()]
         for key, message in list(self._messages.items()):
-            if calls := [call for call in message.pop("toolCalls", ()) if call["id"] in answered]:
+            calls = [call for call in message.pop("toolCalls", ()) if call["id"] in answered]
+            if calls:
                 message["toolCalls"] = calls
             elif message["role"] == "assistant" and not message.get("content"):
                 del self._messages[key]
@@ -69,7 +79,10 @@ class AGUI(EventProtocol):
         if kind in ("TEXT_MESSAGE_START", "TEXT_MESSAGE_CONTENT", "TEXT_MESSAGE_CHUNK"):
             self._text_id = data.get("messageId") or self._text_id or str(uuid4())
             self._add(self._text_id, data.get("role") or "assistant")
-            draft.say(data["delta"] if kind == "TEXT_MESSAGE_CONTENT" else data.get("delta"), self._text_id)
+            if kind == "TEXT_MESSAGE_CONTENT":
+                draft.say(data["delta"], self._text_id)
+            else:
+                draft.say(data.get("delta"), self._text_id)
         elif kind in ("TOOL_CALL_START", "TOOL_CALL_ARGS", "TOOL_CALL_CHUNK"):
             self._read_call(draft, data)
         elif kind == "TOOL_CALL_RESULT":
@@ -90,11 +103,13 @@ class AGUI(EventProtocol):
         if key in draft.decided:
             return  # shown again, now that it runs
         call = draft.call(key)
-        call.id, call.name = key, data.get("toolCallName") or call.name
+        call.id = key
+        call.name = data.get("toolCallName") or call.name
         call.arguments += text_of(data.get("delta"))
         if key not in self._calls:
             self._calls[key] = {"id": key, "type": "function"}
-            self._add(data.get("parentMessageId"), "assistant").setdefault("toolCalls", []).append(self._calls[key])
+            parent = self._add(data.get("parentMessageId"), "assistant")
+            parent.setdefault("toolCalls", []).append(self._calls[key])
 
     def _read_result(self, draft: Draft, message_id: object, data: Any) -> None:
         key = data["toolCallId"]
@@ -103,27 +118,39 @@ class AGUI(EventProtocol):
             draft.call(key).settle(data["content"])
 
     def _read_snapshot(self, draft: Draft, messages: list[Any]) -> None:
-        """Some agents stream nothing, and show what they said only here."""
-        asked = max((index for index, message in enumerate(messages) if message["role"] == "user"), default=-1)
-        for message in messages[asked + 1 :]:
+        """Reads what is new after the user's last message. Some agents stream nothing, and show it only here."""
+        start = 0
+        for index, message in enumerate(messages):
+            if message["role"] == "user":
+                start = index + 1
+        for message in messages[start:]:
             if message["id"] in self._messages:
                 continue
             if message["role"] == "tool":
-                if message["toolCallId"] in draft.calls and not draft.calls[message["toolCallId"]].answered:
+                call = draft.calls.get(message["toolCallId"])
+                if call and not call.answered:
                     self._read_result(draft, message["id"], message)
             elif message["role"] == "assistant":
-                if text_of(message.get("content")) not in ("", *draft.messages()):
-                    self._add(message["id"], "assistant")
-                    draft.say(message["content"], message["id"])
-                for call in list_of(message.get("toolCalls")):
-                    if call["id"] not in draft.calls:
-                        start = {"toolCallId": call["id"], "toolCallName": call["function"]["name"]}
-                        more = {"parentMessageId": message["id"], "delta": call["function"]["arguments"]}
-                        self._read_call(draft, start | more)
+                self._read_whole_message(draft, message)
+
+    def _read_whole_message(self, draft: Draft, message: Any) -> None:
+        text = text_of(message.get("content"))
+        if text and text not in draft.messages():
+            self._add(message["id"], "assistant")
+            draft.say(text, message["id"])
+        for call in list_of(message.get("toolCalls")):
+            if call["id"] not in draft.calls:
+                chunk = {
+                    "toolCallId": call["id"],
+                    "toolCallName": call["function"]["name"],
+                    "parentMessageId": message["id"],
+                    "delta": call["function"]["arguments"],
+                }
+                self._read_call(draft, chunk)
 
     def _read_outcome(self, draft: Draft, outcome: Any) -> None:
         if outcome.get("type") == "cancelled":
-            raise TryFailed("error_event", "the agent cancelled its run", retryable=True)
+            raise AttemptFailed("error_event", "the agent cancelled its run", retryable=True)
         for interrupt in list_of(outcome.get("interrupts")):
             if call := draft.calls.get(interrupt.get("toolCallId")):
                 self.decide(call, interrupt["id"])

@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 from typing import Any
 from uuid import uuid4
 
-from evalgate.base.errors import TryFailed
+from evalgate.base.errors import AttemptFailed
 from evalgate.base.json_values import as_text
 from evalgate.config import jsonpath
 from evalgate.net.messages import Event, Request
 from evalgate.targets.draft import Draft, DraftCall, list_of, text_of
 from evalgate.targets.http_protocol import EventProtocol, HttpProtocol, agent_error
-from evalgate.targets.usage import later_usage
+from evalgate.targets.usage import updated_usage
 
 _STEP = {"type": "step-start"}
 _NO_SYSTEM = (
@@ -67,8 +67,11 @@ class AISDK(EventProtocol):
 
     def _request(self) -> Request:
         self._texts.clear()
-        spelled = (each | {"parts": list(filter(None, map(self._spelled, each["parts"])))} for each in self._messages)
-        messages = [each for each in spelled if any(part != _STEP for part in each["parts"])]
+        messages = []
+        for message in self._messages:
+            parts = self._parts_json(message["parts"])
+            if any(part != _STEP for part in parts):
+                messages.append(message | {"parts": parts})
         return self.post({"id": self.session, "trigger": "submit-message", "messages": messages})
 
     def read_document(self, draft: Draft, document: Any) -> None:
@@ -87,12 +90,13 @@ class AISDK(EventProtocol):
     def read_event(self, draft: Draft, event: Event) -> None:
         try:
             super().read_event(draft, event)
-        except TryFailed as failure:
+        except AttemptFailed as failure:
             fault = failure.fault
             if not self.system or self._parts or fault.category != "error_event":
                 raise
             # Most apps hide what the error was.
-            raise TryFailed(fault.category, f"{fault.message}. {_NO_SYSTEM}", fault.detail, retryable=True) from None
+            message = f"{fault.message}. {_NO_SYSTEM}"
+            raise AttemptFailed(fault.category, message, fault.detail, retryable=True) from None
 
     def fold(self, draft: Draft, kind: str, data: Any) -> None:
         if kind.startswith(("text-", "reasoning-")) and kind.endswith(("-start", "-delta", "-end")):
@@ -108,32 +112,37 @@ class AISDK(EventProtocol):
         elif kind == "start" and data.get("messageId"):
             self._messages[-1]["id"] = data["messageId"]
         elif kind == "finish":
-            draft.complete = True  # an app that merges streams sends more after it, up to [DONE]
+            draft.saw_end = True  # an app that merges streams sends more after it, up to [DONE]
             draft.cut_short = None
             draft.stopped_by(data.get("finishReason"))
         self._read_metadata(draft, data.get("messageMetadata"))
 
     def _read_text(self, draft: Draft, event: str, data: Any) -> None:
         kind, _, stage = event.rpartition("-")
-        text = None if stage == "start" else self._texts.get((kind, data.get("id")))
-        if text or stage != "end":
-            text = text or self._new_text(draft, kind, data.get("id"))
-            text.pieces += [text_of(data["delta"])] if stage == "delta" else []
-            text.metadata = data.get("providerMetadata") or text.metadata
+        text = self._texts.get((kind, data.get("id")))
+        if text is None and stage == "end":
+            return
+        if text is None or stage == "start":
+            text = self._new_text(draft, kind, data.get("id"))
+        if stage == "delta":
+            text.pieces.append(text_of(data["delta"]))
+        text.metadata = data.get("providerMetadata") or text.metadata
 
     def _new_text(self, draft: Draft, kind: str, key: object) -> _Text:
-        self._texts[kind, key] = text = _Text(kind=kind)
+        text = _Text(kind=kind)
+        self._texts[kind, key] = text
         self._parts.append(text)
         if kind == "text":
             draft.parts[len(draft.parts)] = text.pieces
-            draft.complete = False
+            draft.saw_end = False
         return text
 
     def _call(self, draft: Draft, data: Any) -> DraftCall:
         call = draft.call(data["toolCallId"])
         if call.id is None:
             self._parts.append(call)
-        call.id, call.name = data["toolCallId"], data.get("toolName", call.name)
+        call.id = data["toolCallId"]
+        call.name = data.get("toolName", call.name)
         call.arguments = data.get("input", call.arguments)
         return call
 
@@ -150,25 +159,39 @@ class AISDK(EventProtocol):
 
     def _read_metadata(self, draft: Draft, metadata: Any) -> None:
         if metadata and self.config.usage:
-            draft.usage = later_usage(draft.usage, jsonpath.find(self.config.usage, metadata))
+            draft.usage = updated_usage(draft.usage, jsonpath.find(self.config.usage, metadata))
 
     def finish(self, draft: Draft) -> None:
         draft.text = ["\n\n".join(draft.messages())]
         self._acted_on += draft.decided.values()
 
-    def _spelled(self, part: _Part) -> dict[str, Any] | None:
-        if isinstance(part, _Text):
-            signed = {"providerMetadata": part.metadata} if part.metadata else {}
-            return {"type": part.kind, "text": "".join(part.pieces), **signed} if part.pieces or signed else None
-        if not isinstance(part, DraftCall):
-            return part
-        if not part.answered:
-            return None  # servers refuse a call that has no result
-        call = {"type": f"tool-{part.name}", "toolCallId": part.id, "input": part.arguments or {}}
-        call |= {key: value for key, value in part.echo.items() if key != "approval"}
-        approval = {"id": part.approval_id, "approved": part.approval == "approved", **part.echo.get("approval", {})}
-        if part.approval and part not in self._acted_on:
-            return call | {"state": "approval-responded", "approval": approval}
-        if part.approval == "denied":
-            return call | {"state": "output-denied", "approval": approval}
-        return call | {"state": "output-available", "output": part.result}
+    def _parts_json(self, parts: list[_Part]) -> list[dict[str, Any]]:
+        """A message's parts as they are sent."""
+        sent = []
+        for part in parts:
+            if isinstance(part, _Text):
+                if part.pieces or part.metadata:
+                    sent.append(_text_json(part))
+            elif isinstance(part, DraftCall):
+                if part.answered:  # servers refuse a call that has no result
+                    sent.append(self._call_json(part))
+            else:
+                sent.append(part)
+        return sent
+
+    def _call_json(self, call: DraftCall) -> dict[str, Any]:
+        part = {"type": f"tool-{call.name}", "toolCallId": call.id, "input": call.arguments or {}}
+        part |= {key: value for key, value in call.echo.items() if key != "approval"}
+        approval = {"id": call.approval_id, "approved": call.approval == "approved", **call.echo.get("approval", {})}
+        if call.approval and call not in self._acted_on:
+            return part | {"state": "approval-responded", "approval": approval}
+        if call.approval == "denied":
+            return part | {"state": "output-denied", "approval": approval}
+        return part | {"state": "output-available", "output": call.result}
+
+
+def _text_json(text: _Text) -> dict[str, Any]:
+    part = {"type": text.kind, "text": "".join(text.pieces)}
+    if text.metadata:
+        part["providerMetadata"] = text.metadata
+    return part

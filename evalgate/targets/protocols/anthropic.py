@@ -47,13 +47,22 @@ class Anthropic(EventProtocol):
         results = [{"type": "tool_result", "tool_use_id": call.id, "content": as_text(call.result)} for call in calls]
         return self._request(list(self._blocks.values()), results)
 
-    def _request(self, heard: list[Any], content: Any) -> Request:
-        if blocks := [block for block in heard if block["type"] != "text" or block["text"]]:
+    def _request(self, last_reply: list[Any], content: Any) -> Request:
+        blocks = [block for block in last_reply if block["type"] != "text" or block["text"]]
+        if blocks:
             self._messages.append({"role": "assistant", "content": blocks})
         self._messages.append({"role": "user", "content": content})
-        self._blocks, self._pieces, self._counts = {}, {}, {}
-        fields = {"model": self.config.model, "max_tokens": _MAX_TOKENS, "system": self.system}
-        return self.post(fields | {"messages": self._messages, "stream": self.config.stream or None}, _VERSION)
+        self._blocks = {}
+        self._pieces = {}
+        self._counts = {}
+        body = {
+            "model": self.config.model,
+            "max_tokens": _MAX_TOKENS,
+            "system": self.system,
+            "messages": self._messages,
+            "stream": self.config.stream or None,
+        }
+        return self.post(body, _VERSION)
 
     def read_document(self, draft: Draft, document: Any) -> None:
         if document.get("error"):
@@ -63,24 +72,27 @@ class Anthropic(EventProtocol):
 
     def fold(self, draft: Draft, kind: str, data: Any) -> None:
         if kind == "content_block_delta":
-            for name in _STREAMED_FIELDS:
-                if name in data["delta"]:
-                    self._pieces.setdefault((data.get("index"), name), []).append(text_of(data["delta"][name]))
-            if call := draft.begun.get(data.get("index")):
-                call.arguments += text_of(data["delta"].get("partial_json"))
-            if cited := data["delta"].get("citation"):
-                block = self._blocks[data.get("index")]
-                block["citations"] = [*list_of(block.get("citations")), cited]
+            self._read_delta(draft, data.get("index"), data["delta"])
         elif kind == "content_block_start":
             block = self._blocks[data.get("index")] = data["content_block"]
             if block["type"].endswith("tool_use"):
-                draft.begun[data.get("index")] = DraftCall(block["name"], block["id"])
+                draft.partial_calls[data.get("index")] = DraftCall(block["name"], block["id"])
         elif kind == "message_start":
             self._read_envelope(draft, data["message"], data["message"].get("usage"))
         elif kind == "message_delta":
             self._read_envelope(draft, data["delta"], data.get("usage"))
         elif kind == "message_stop":
             draft.end()
+
+    def _read_delta(self, draft: Draft, index: object, delta: Any) -> None:
+        for name in _STREAMED_FIELDS:
+            if name in delta:
+                self._pieces.setdefault((index, name), []).append(text_of(delta[name]))
+        if call := draft.partial_calls.get(index):
+            call.arguments += text_of(delta.get("partial_json"))
+        if citation := delta.get("citation"):
+            block = self._blocks[index]
+            block["citations"] = [*list_of(block.get("citations")), citation]
 
     def _read_envelope(self, draft: Draft, envelope: Any, counts: Any) -> None:
         draft.model = envelope.get("model") or draft.model
@@ -92,34 +104,39 @@ class Anthropic(EventProtocol):
         for (index, name), pieces in self._pieces.items():
             block = self._blocks.setdefault(index, {"type": "text"})
             block[name] = text_of(block.get(name)) + "".join(pieces)
-        draft.begun.clear()
+        draft.partial_calls.clear()
         for block in self._blocks.values():
             kind = text_of(block["type"])
             if kind == "text":
                 draft.text.append(text_of(block["text"]))
-                for cited in list_of(block.get("citations")):
-                    draft.retrieved(
-                        cited.get("url") or cited.get("source") or cited.get("document_title"), cited.get("cited_text")
-                    )
+                for citation in list_of(block.get("citations")):
+                    source = citation.get("url") or citation.get("source") or citation.get("document_title")
+                    draft.retrieved(source, citation.get("cited_text"))
             elif kind.endswith("tool_use"):
-                draft.calls[block["id"]] = _call(block)
+                draft.calls[block["id"]] = _finish_call(block)
             elif block.get("tool_use_id") in draft.calls:
                 draft.calls[block["tool_use_id"]].settle(block.get("content"))
-        draft.usage = _usage(self._counts) if self._counts else None
+        draft.usage = _usage(self._counts)
 
 
-def _call(block: dict[str, Any]) -> DraftCall:
+def _finish_call(block: dict[str, Any]) -> DraftCall:
+    """The call in a block. The block gets its streamed arguments as `input`, which is how the API wants them back."""
     arguments = block.pop("partial_json", None) or block.get("input", {})
-    try:
-        block["input"] = parse_json(arguments) if isinstance(arguments, str) else arguments
-    except ValueError:  # cut by `max_tokens`
-        block["input"] = {}
+    block["input"] = arguments
+    if isinstance(arguments, str):
+        try:
+            block["input"] = parse_json(arguments)
+        except ValueError:  # cut by `max_tokens`
+            block["input"] = {}
     return DraftCall(block["name"], block["id"], arguments, answered=block["type"] != "tool_use")
 
 
-def _usage(counts: dict[str, Any]) -> Usage:
-    """Here `input_tokens` leaves out what was read from the cache or written to it."""
-    fresh, cached = tokens(counts, "input_tokens"), tokens(counts, "cache_read_input_tokens")
-    stored = tokens(counts, "cache_creation_input_tokens") or 0
-    read = None if fresh is None else fresh + (cached or 0) + stored
-    return Usage(input_tokens=read, cached_tokens=cached, output_tokens=tokens(counts, "output_tokens"))
+def _usage(counts: dict[str, Any]) -> Usage | None:
+    if not counts:
+        return None
+    input_tokens = tokens(counts, "input_tokens")
+    cache_read = tokens(counts, "cache_read_input_tokens")
+    cache_written = tokens(counts, "cache_creation_input_tokens")
+    if input_tokens is not None:  # Anthropic's count leaves out what was read from the cache or written to it
+        input_tokens += (cache_read or 0) + (cache_written or 0)
+    return Usage(input_tokens=input_tokens, cached_tokens=cache_read, output_tokens=tokens(counts, "output_tokens"))

@@ -43,20 +43,24 @@ class AppKit(EventProtocol):
             self.session = data["data"].get("threadId") or self.session
             draft.trace_id = data["data"].get("mlflowTraceId") or draft.trace_id
         elif kind == "appkit.approval_pending":
-            draft.asides.append(self._decision(draft, data))
+            draft.side_requests.append(self._decision(draft, data))
         elif kind == "response.failed":
             raise agent_error(data)
         elif kind == "response.completed":
             draft.end()
 
-    def _decision(self, draft: Draft, asked: Any) -> Request:
-        """The stream stands still until this is sent."""
-        name, approval_id = asked["tool_name"], asked["approval_id"]
+    def _decision(self, draft: Draft, pending: Any) -> Request:
+        """The answer to a request for approval. The stream stands still until it is sent."""
+        name = pending["tool_name"]
+        approval_id = pending["approval_id"]
         # The event names no call: take the first that still waits for this tool. A sub-agent's may not have been shown.
-        waiting = (call for call in draft.calls.values() if call.name == name and not (call.answered or call.approval))
-        call = next(waiting, None) or draft.calls.setdefault(approval_id, DraftCall(name, arguments=asked.get("args")))
+        waiting = [call for call in draft.calls.values() if call.name == name and not (call.answered or call.approval)]
+        if waiting:
+            call = waiting[0]
+        else:
+            call = draft.calls.setdefault(approval_id, DraftCall(name, arguments=pending.get("args")))
         decision = "approve" if self.decide(call, approval_id) else "deny"
-        body = {"streamId": asked["stream_id"], "approvalId": approval_id, "decision": decision}
+        body = {"streamId": pending["stream_id"], "approvalId": approval_id, "decision": decision}
         return Request(body, headers=_CALLER, path="approve")
 
     def finish(self, draft: Draft) -> None:

@@ -7,9 +7,9 @@ import sys
 from contextlib import suppress
 from typing import Any
 
-from evalgate.base.errors import NEEDS_HOST_ACTION, TryFailed
+from evalgate.base.errors import NEEDS_HOST_ACTION, AttemptFailed
 from evalgate.base.json_values import parse_json
-from evalgate.base.time_limit import TimeLimit
+from evalgate.base.time_limits import TimeLimit
 from evalgate.config.runtime import Runtime
 from evalgate.targets.agent import Agent, CaseInputs, Session
 from evalgate.targets.config import TargetConfig
@@ -34,7 +34,8 @@ class Command(ProgramProtocol):
 
 class _CommandAgent(Agent):
     def __init__(self, config: TargetConfig, runtime: Runtime) -> None:
-        self.config, self.runtime = config, runtime
+        self.config = config
+        self.runtime = runtime
         self.children = runtime.children()
         self.places = asyncio.Semaphore(config.concurrency or sys.maxsize)
 
@@ -60,24 +61,29 @@ class _CommandSession(ProgramSession):
         try:
             child = await agent.children.run(agent.config.command or "", request)
         except OSError as error:
-            raise TryFailed(
-                "connection", f"the command could not be started: {error.strerror}", retryable=True
-            ) from None
+            message = f"the command could not be started: {error.strerror}"
+            raise AttemptFailed("connection", message, retryable=True) from None
         finally:
             agent.places.release()
         printed = child.output.decode(errors="replace").removesuffix("\n")
         if child.code or child.overflowed:
-            advice = f". {NEEDS_HOST_ACTION}" if agent.runtime.settings.in_container else ""
-            said = "\n".join(child.last_lines) or printed
-            raise TryFailed("error_event", f"the command {child.ending}{advice}", said or None, retryable=True)
+            message = f"the command {child.ending}"
+            if agent.runtime.machine.in_container:
+                message += f". {NEEDS_HOST_ACTION}"
+            detail = "\n".join(child.last_lines) or printed
+            raise AttemptFailed("error_event", message, detail or None, retryable=True)
         if not child.output:
-            raise TryFailed("bad_reply", "the command printed nothing. Print the reply to standard output")
+            raise AttemptFailed("bad_reply", "the command printed nothing. Print the reply to standard output")
         return _mapping_in(printed) or printed
 
 
 def _mapping_in(printed: str) -> dict[str, Any] | None:
-    """Logs around it would otherwise turn all of it into the reply, its context and the calls' arguments too."""
-    for start in reversed([found.start() for found in re.finditer(r"^\{", printed, re.MULTILINE)][-_MOST_TRIED:]):
+    """The last answer in JSON among the printed lines.
+
+    Logs around it would otherwise turn all of the output into the reply, its context and the calls' arguments too.
+    """
+    starts = [match.start() for match in re.finditer(r"^\{", printed, re.MULTILINE)]
+    for start in reversed(starts[-_MOST_TRIED:]):
         with suppress(ValueError, RecursionError):
             _, end = json.JSONDecoder().raw_decode(printed, start)
             answer: dict[str, Any] = parse_json(printed[start:end])

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 from urllib.parse import quote
 
-from evalgate.base.errors import TryFailed
+from evalgate.base.errors import AttemptFailed
 from evalgate.base.json_values import parse_json
 from evalgate.net.messages import Request
 from evalgate.targets.draft import Draft
@@ -26,14 +26,19 @@ class AgentName:
         match = re.fullmatch(r"(\w[\w.-]*)(?::(\w[\w.-]*))?", text.strip(), re.ASCII)
         if not match:
             raise ValueError(f"`{text}` does not name an agent. Write `name:version`, such as `support:3`")
-        return cls(match[1], None if match[2] == "latest" else match[2])
+        name, version = match.groups()
+        if version == "latest":
+            return cls(name)
+        return cls(name, version)
 
     def __str__(self) -> str:
         return f"{self.name}:{self.version}" if self.version else self.name
 
     @property
     def fields(self) -> dict[str, str]:
-        return {"name": self.name} | ({"version": self.version} if self.version else {})
+        if self.version:
+            return {"name": self.name, "version": self.version}
+        return {"name": self.name}
 
     def is_other_version(self, reported: object) -> bool:
         return bool(self.version and reported) and str(reported) != self.version
@@ -57,7 +62,9 @@ class FoundryResponses(OpenAIResponses):
 
     def begin(self) -> None:
         super().begin()
-        self._agent = AgentName.parse(self.config.agent) if self.config.agent else None
+        self._agent: AgentName | None = None
+        if self.config.agent:
+            self._agent = AgentName.parse(self.config.agent)
         if self._agent and self.system:  # an agent has instructions of its own, and takes no others
             self._input.append({"type": "message", "role": "developer", "content": self.system})
 
@@ -72,14 +79,18 @@ class FoundryResponses(OpenAIResponses):
             raise ValueError('nothing says what to test. Set `agent: "name:version"` or `model`, or pass `--agent`')
         if self.config.agent:
             AgentName.parse(self.config.agent)
-        if key := min(self.config.model_fields_set & {"url", "path", "api_key", "auth"}, default=None):
-            raise ValueError(f"a Foundry target takes no `{key}`: it signs in at `foundry.endpoint`. Remove it")
+        for key in ("api_key", "auth", "path", "url"):
+            if key in self.config.model_fields_set:
+                raise ValueError(f"a Foundry target takes no `{key}`: it signs in at `foundry.endpoint`. Remove it")
         if self.config.execution == "cloud" and (self.config.headers or self.config.stream):
             key = "headers" if self.config.headers else "stream"
             raise ValueError(f"in a cloud run Foundry calls the agent, without `{key}`. Use `execution: direct`")
 
     def declared_tools(self) -> list[dict[str, Any]]:
-        return [*super().declared_tools(), *(self.definition.tools if self.definition else ())]
+        tools = super().declared_tools()
+        if self.definition:
+            tools += self.definition.tools
+        return tools
 
     def own_fields(self) -> dict[str, Any]:
         if self._agent is None:
@@ -93,14 +104,13 @@ class FoundryResponses(OpenAIResponses):
         if self._agent and self._agent.is_other_version(answered):
             raise self._other_version(answered)
 
-    def _other_version(self, found: object) -> TryFailed:
-        return TryFailed(
-            "bad_reply", f"another version than {self._agent} answered; use `execution: cloud`", str(found)
-        )
+    def _other_version(self, version: object) -> AttemptFailed:
+        message = f"another version than {self._agent} answered; use `execution: cloud`"
+        return AttemptFailed("bad_reply", message, str(version))
 
 
 class HostedResponses(FoundryResponses):
-    """Its endpoint routes by rules of its own, whatever a request names. Only a session is bound to a version."""
+    """A hosted agent. Its endpoint routes by its own rules, whatever a request names: only a session pins a version."""
 
     def begin(self) -> None:
         super().begin()
@@ -119,9 +129,10 @@ class HostedResponses(FoundryResponses):
             raise self._other_version(version)
 
     def closing(self) -> Request | None:
-        """A sandbox is billed until it has been idle for minutes."""
-        path = _SESSIONS.format(f"/{quote(self._sandbox or '', safe='')}")
-        return Request(method="DELETE", path=path) if self._sandbox else None
+        """Deletes the session, since its sandbox is billed until it has been idle for minutes."""
+        if not self._sandbox:
+            return None
+        return Request(method="DELETE", path=_SESSIONS.format(f"/{quote(self._sandbox, safe='')}"))
 
     def own_fields(self) -> dict[str, Any]:
         return {"agent_session_id": self._sandbox}
@@ -129,4 +140,4 @@ class HostedResponses(FoundryResponses):
     def _read_response(self, draft: Draft, response: Any, status: str | None) -> None:
         super()._read_response(draft, response, status)
         if response.get("agent_session_id") not in (None, self._sandbox):
-            raise TryFailed("bad_reply", f"the answer came from a session that is not bound to {self._agent}")
+            raise AttemptFailed("bad_reply", f"the answer came from a session that is not bound to {self._agent}")

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
-import httpx
+import httpx2
 
-from evalgate.base.errors import TryFailed, suggest
+from evalgate.base.errors import AttemptFailed, Problem, suggest
 from evalgate.base.json_values import as_text, parse_json
 from evalgate.config import jsonpath
 from evalgate.config.templates import Template
@@ -19,14 +19,23 @@ from evalgate.net.login_walls import same_origin
 from evalgate.net.messages import Event, Request
 from evalgate.targets.draft import Draft, reported_calls
 from evalgate.targets.http_protocol import WRONG_SHAPE, HttpProtocol, agent_error
-from evalgate.targets.http_requests import Kind, rendered, template_of
-from evalgate.targets.usage import later_usage
+from evalgate.targets.http_requests import Kind, render_request, template_of
+from evalgate.targets.usage import updated_usage
 
 _NAMES = ("message", "messages", "session", "conversation_id")
 _KINDS: tuple[Kind, ...] = ("message", "open", "poll")
-_USUAL_STATUSES = [
-    f"${holder}.{key}" for holder in ("", ".job", ".task", ".run", ".data") for key in ("status", "state")
-]
+_USUAL_STATUS_PATHS = (
+    "$.status",
+    "$.state",
+    "$.job.status",
+    "$.job.state",
+    "$.task.status",
+    "$.task.state",
+    "$.run.status",
+    "$.run.state",
+    "$.data.status",
+    "$.data.state",
+)
 _READY = ("completed", "complete", "succeeded", "success", "successful", "done", "finished", "ready", "ok", "true")
 _FAILED = (
     "failed",
@@ -51,47 +60,64 @@ class Http(HttpProtocol):
     takes_tool_results = False
 
     def begin(self) -> None:
-        self._messages = [{"role": "system", "content": self.system}] if self.system else []
+        self._messages: list[dict[str, Any]] = []
+        if self.system:
+            self._messages.append({"role": "system", "content": self.system})
         self._matched: set[str] = set()  # of `_PATH_KEYS`
-        self._own_id = str(uuid4())
+        self._conversation_id = str(uuid4())
         self._poll: Request | None = None  # of this turn
 
     def recall(self, message: dict[str, Any]) -> None:
         self._messages.append(message)
 
-    def why_no_history(self) -> str | None:
-        sends_them = any("messages" in template_of(self.config, kind).names for kind in _KINDS)
-        return None if sends_them else "its `body` does not send `messages`. Add them, or use `turns` instead"
+    def why_no_history(self) -> Problem | None:
+        if any("messages" in template_of(self.config, kind).names for kind in _KINDS):
+            return None
+        return Problem("its `body` does not send `messages`", "Add them, or use `turns` instead")
 
     def validate(self) -> None:
         for kind in _KINDS:
             known = (*_NAMES, "job") if kind == "poll" else _NAMES
-            if name := min(template_of(self.config, kind).names.difference(known), default=None):
-                whose = "`path`, `headers` and `body`" if kind == "message" else f"`{kind}`"
-                raise ValueError(
-                    f"{whose} cannot see `{name}`; a column is `row.{name}`. {suggest(name, (*known, 'row'))}"
-                )
+            unknown = template_of(self.config, kind).names.difference(known)
+            if unknown:
+                name = min(unknown)
+                keys = "`path`, `headers` and `body`" if kind == "message" else f"`{kind}`"
+                advice = suggest(name, (*known, "row"))
+                raise ValueError(f"{keys} cannot see `{name}`; a column is `row.{name}`. {advice}")
         if self.config.method == "GET" and not isinstance(self.config.body, dict | None):
             raise ValueError("with GET, `body` becomes the query, so it must be a mapping")
         if self.config.done and self.config.done.startswith("$"):
             jsonpath.find(self.config.done, None)
 
     def reports(self) -> set[str]:
-        return {name for name, path in (("tools", self.config.tool_calls), ("usage", self.config.usage)) if path}
+        reported = set()
+        if self.config.tool_calls:
+            reported.add("tools")
+        if self.config.usage:
+            reported.add("usage")
+        return reported
 
     def sends_system(self) -> bool:
         return "messages" in template_of(self.config, "message").names
 
     def row_columns(self, folder: Path) -> set[str]:
-        return {column for kind in _KINDS for column in template_of(self.config, kind).row_columns}
+        columns: set[str] = set()
+        for kind in _KINDS:
+            columns |= template_of(self.config, kind).row_columns
+        return columns
 
     def secret_columns(self) -> set[str]:
-        secret = (value for name, value in self.config.headers.items() if names_a_credential(name))
-        return Template(list(secret)).row_columns
+        credentials = [value for name, value in self.config.headers.items() if names_a_credential(name)]
+        return Template(credentials).row_columns
 
     def _request(self, kind: Kind, message: str | None = None, **more: Any) -> Request:
-        ids = {"session": self.session, "conversation_id": self._own_id}
-        return rendered(self.config, kind, self.row, {"message": message, "messages": self._messages, **ids, **more})
+        names = {
+            "message": message,
+            "messages": self._messages,
+            "session": self.session,
+            "conversation_id": self._conversation_id,
+        }
+        return render_request(self.config, kind, self.row, names | more)
 
     def opening(self) -> Request | None:
         return self._request("open") if self.config.open else None
@@ -99,56 +125,62 @@ class Http(HttpProtocol):
     def read_opening(self, body: str) -> None:
         self._read_session(_json_or_none(body))
         if self.config.session and self.session is None:
-            raise TryFailed(
-                "bad_reply", f"`session: {self.config.session}` matches nothing in the answer to `open`", body
-            )
+            message = f"`session: {self.config.session}` matches nothing in the answer to `open`"
+            raise AttemptFailed("bad_reply", message, body)
 
     def ask(self, message: str) -> Request:
         self._messages.append({"role": "user", "content": message})
         self._poll = None
         return self._request("message", message)
 
-    def follow_up(self, draft: Draft, response: httpx.Response, body: str) -> None:
-        if (poll := self.config.poll) is None:
+    def follow_up(self, draft: Draft, response: httpx2.Response, body: str) -> None:
+        poll = self.config.poll
+        if poll is None:
             return
         document = _json_or_none(body)
-        paths = [poll.status] if poll.status else _USUAL_STATUSES
-        status = next((as_text(each).lower() for path in paths for each in jsonpath.find(path, document)), None)
+        status = _status_in(document, poll.status)
         if status in _FAILED or (isinstance(document, dict) and document.get("error")):
             self.read_document(draft, document)
             raise agent_error(document)
-        if response.status_code not in (httpx.codes.ACCEPTED, httpx.codes.NO_CONTENT):
+        if response.status_code not in (httpx2.codes.ACCEPTED, httpx2.codes.NO_CONTENT):
             if status is None and poll.status and self._poll:
-                raise TryFailed("bad_reply", f"`poll.status: {poll.status}` matches nothing in the answer", body)
+                raise AttemptFailed("bad_reply", f"`poll.status: {poll.status}` matches nothing in the answer", body)
             if status in _READY or (status is None and not poll.status and self._has_reply(document, body)):
                 return
         self._read_session(document)
-        draft.instead = self._poll = self._poll or self._first_poll(response, document)
+        if self._poll is None:
+            self._poll = self._first_poll(response, document)
+        draft.next_request = self._poll
         draft.pause_s = retry_after(response) or poll.every
 
     def _has_reply(self, document: Any, body: str) -> bool:
-        """An empty one may be a job's that has yet to write any."""
+        """An empty reply does not count, since the agent may have yet to write it."""
         if self.config.reply:
-            return any(each != "" for each in self._found(self.config.reply, document))
+            return any(reply != "" for reply in _matches(self.config.reply, document))
         return self._poll is not None and bool(body)
 
-    def _first_poll(self, response: httpx.Response, job: Any) -> Request:
+    def _first_poll(self, response: httpx2.Response, job: Any) -> Request:
         request = self._request("poll", job=job)
         if request.path:
             return request
         location = response.headers.get("location") or response.headers.get("operation-location")
-        if not location or not same_origin(response.url, url := response.url.join(location)):
-            found = "names another origin, and no header follows it there" if location else "has no Location"
-            raise TryFailed("bad_reply", f"the receipt {found}. Say where to ask with `poll.path`", as_text(job))
+        advice = "Say where to ask with `poll.path`"
+        if not location:
+            raise AttemptFailed("bad_reply", f"the receipt has no Location. {advice}", as_text(job))
+        url = response.url.join(location)
+        if not same_origin(response.url, url):
+            message = f"the receipt names another origin, and no header follows it there. {advice}"
+            raise AttemptFailed("bad_reply", message, as_text(job))
         return replace(request, path=str(url))
 
     def read_close(self, draft: Draft) -> None:
-        draft.complete |= self.config.ends_by_closing and bool(draft.text)
+        if self.config.ends_by_closing and draft.text:
+            draft.saw_end = True
 
     def _read_session(self, document: Any) -> None:
         if self.config.open and self.session:  # a later answer's id may be that of a message
             self._matched.add("session")
-        elif sessions := self._found(self.config.session, document):
+        elif sessions := _matches(self.config.session, document):
             self.session = as_text(sessions[-1])
             self._matched.add("session")
 
@@ -157,7 +189,7 @@ class Http(HttpProtocol):
             document = parse_json(body)
         except ValueError:
             if self.config.reply and body.lstrip().startswith(("{", "[")):
-                raise TryFailed("bad_reply", "the answer is not whole JSON", body, retryable=True) from None
+                raise AttemptFailed("bad_reply", "the answer is not whole JSON", body, retryable=True) from None
             document = body
         self.read_document(draft, document)
         if not self.config.reply:
@@ -171,20 +203,25 @@ class Http(HttpProtocol):
             with suppress(*WRONG_SHAPE):
                 self._read_calls(draft, document)
             raise agent_error(document.get("error") or document)
-        draft.text += map(as_text, self._found(config.reply, document))
-        self._matched.update(key for key in _PATH_KEYS if _reaches(getattr(config, key), document))
+        draft.text += map(as_text, _matches(config.reply, document))
+        for key in _PATH_KEYS:
+            if _reaches(getattr(config, key), document):
+                self._matched.add(key)
         self._read_calls(draft, document)
         self._read_session(document)
-        if contexts := self._found(config.context, document):
+        if contexts := _matches(config.context, document):
             draft.context = contexts[0] if len(contexts) == 1 else contexts
-        draft.usage = later_usage(draft.usage, self._found(config.usage, document))
+        draft.usage = updated_usage(draft.usage, _matches(config.usage, document))
 
     def _read_calls(self, draft: Draft, document: Any) -> None:
         earlier = set(draft.calls)
-        for call in reported_calls(self._found(self.config.tool_calls, document)):
+        for call in reported_calls(_matches(self.config.tool_calls, document)):
             # A later event may tell more of a call. Two calls that only share an id stay two.
             key = (call.id, call.name)
-            draft.calls[key if call.id and (key in earlier or key not in draft.calls) else len(draft.calls)] = call
+            if call.id and (key in earlier or key not in draft.calls):
+                draft.calls[key] = call
+            else:
+                draft.calls[len(draft.calls)] = call
 
     def read_event(self, draft: Draft, event: Event) -> None:
         done = self.config.done or "[DONE]"
@@ -193,8 +230,8 @@ class Http(HttpProtocol):
         if event.data.strip() == done:
             draft.end()
             return
-        last = event.name == done
-        if event.name in _KEEP_ALIVES and not last:
+        is_named_end = event.name == done
+        if event.name in _KEEP_ALIVES and not is_named_end:
             return
         if self.config.reply and not event.data.lstrip().startswith(("{", "[", '"')):
             document = None  # a keep-alive such as "ping"
@@ -202,38 +239,58 @@ class Http(HttpProtocol):
             document = event.json()
         else:
             document = _json_or_none(event.data)
-            draft.text += [] if last or _marks_end(done, document) else [event.data]
+            if not (is_named_end or _marks_end(done, document)):
+                draft.text.append(event.data)
         self.read_document(draft, document)
-        if last or _marks_end(done, document):
+        if is_named_end or _marks_end(done, document):
             draft.end()
 
     def finish(self, draft: Draft) -> None:
         if not draft.text and self.config.reply:
             raise self._no_reply(None)
-        paths = ((key, getattr(self.config, key)) for key in _PATH_KEYS if key not in self._matched)
-        draft.unmatched = tuple(f"{key}: {path}" for key, path in paths if path)
+        unmatched = []
+        for key in _PATH_KEYS:
+            path = getattr(self.config, key)
+            if path and key not in self._matched:
+                unmatched.append(f"{key}: {path}")
+        draft.unmatched = tuple(unmatched)
         self._messages.append({"role": "assistant", "content": "".join(draft.text)})
 
-    def unended(self, draft: Draft) -> TryFailed:
+    def unended(self, draft: Draft) -> AttemptFailed:
         if self.config.ends_by_closing:
-            return TryFailed("bad_reply", "the stream closed with no whole reply in it", retryable=True)
+            return AttemptFailed("bad_reply", "the stream closed with no whole reply in it", retryable=True)
         advice = "if this agent ends a stream in another way, say how in `done`, or set `ends_by_closing`"
         message = f"the stream closed before its end event ({self.config.done or '[DONE]'}); {advice}"
-        return TryFailed("bad_reply", message, "".join(draft.text) or None, retryable=True)
+        return AttemptFailed("bad_reply", message, "".join(draft.text) or None, retryable=True)
 
-    def _found(self, path: str | None, document: Any) -> list[Any]:
-        return [value for value in jsonpath.find(path, document) if value is not None] if path else []
+    def _no_reply(self, received: str | None) -> AttemptFailed:
+        return AttemptFailed("bad_reply", f"`reply: {self.config.reply}` matches nothing in the answer", received)
 
-    def _no_reply(self, received: str | None) -> TryFailed:
-        return TryFailed("bad_reply", f"`reply: {self.config.reply}` matches nothing in the answer", received)
+
+def _matches(path: str | None, document: Any) -> list[Any]:
+    """What a path finds, without JSON's nulls."""
+    if not path:
+        return []
+    return [value for value in jsonpath.find(path, document) if value is not None]
+
+
+def _status_in(document: Any, status_path: str | None) -> str | None:
+    """The status at `poll.status`, or else at the first of the usual places, in lower case."""
+    paths = (status_path,) if status_path else _USUAL_STATUS_PATHS
+    for path in paths:
+        if statuses := jsonpath.find(path, document):
+            return as_text(statuses[0]).lower()
+    return None
 
 
 def _reaches(path: str | None, document: Any) -> bool:
     """Whether a path finds anything, if only a null or, before its `[*]` or filter, an empty list."""
     if not path:
         return False
+    if jsonpath.find(path, document):
+        return True
     holder = re.split(r"\[\s*[*?]|\.\*", path)[0].rstrip(".")
-    return bool(jsonpath.find(path, document)) or (holder != path and [] in jsonpath.find(holder or "$", document))
+    return holder != path and [] in jsonpath.find(holder or "$", document)
 
 
 def _json_or_none(text: str) -> Any:
@@ -244,7 +301,9 @@ def _json_or_none(text: str) -> Any:
 
 
 def _marks_end(done: str, document: Any) -> bool:
+    """Whether an event's data is the end of the stream, as the target's `done` describes it."""
     if done.startswith("$"):
         return any(value is not None and value is not False for value in jsonpath.find(done, document))
-    fields = document if isinstance(document, dict) else {}
-    return done in (fields.get("type"), fields.get("event")) or fields.get(done) is True
+    if not isinstance(document, dict):
+        return False
+    return done in (document.get("type"), document.get("event")) or document.get(done) is True

@@ -7,10 +7,10 @@ from typing import Any
 from evalgate.base.json_values import as_text, parse_json
 from evalgate.net.messages import Event, Request
 from evalgate.targets.draft import Draft, DraftCall, list_of, text_of
-from evalgate.targets.http_protocol import HttpProtocol, agent_error
-from evalgate.targets.openai_protocol import OpenAIProtocol
+from evalgate.targets.http_protocol import HttpProtocol, OpenAIProtocol, agent_error
 from evalgate.targets.usage import usage_from
 
+# Of a message or a call. Any other field is kept, to be sent back.
 _READ = ("role", "content", "refusal", "tool_calls", "function_call", "annotations", "index", "id", "type", "function")
 
 
@@ -20,10 +20,12 @@ class OpenAIChat(OpenAIProtocol):
     end_event = "finish_reason or [DONE]"
 
     def begin(self) -> None:
-        self._messages: list[dict[str, Any]] = [{"role": "system", "content": self.system}] if self.system else []
+        self._messages: list[dict[str, Any]] = []
+        if self.system:
+            self._messages.append({"role": "system", "content": self.system})
         self._last_reply: dict[str, Any] = {}
         self._echo: dict[str, Any] = {}  # its other fields, such as signed reasoning
-        self._open_calls: dict[object, DraftCall] = {}  # by index
+        self._open_calls: dict[object, DraftCall] = {}  # by index, and by id
 
     def recall(self, message: dict[str, Any]) -> None:
         self._messages.append(message)
@@ -36,14 +38,18 @@ class OpenAIChat(OpenAIProtocol):
         # The calls enter the history only here: servers refuse one that has no result after it.
         for number, call in enumerate(calls):
             call.id = call.id or f"call_{len(self._messages)}_{number}"
-        self._last_reply |= self._echo | {"tool_calls": [_spelled(call) for call in calls]}
-        self._messages += [{"role": "tool", "tool_call_id": call.id, "content": as_text(call.result)} for call in calls]
+        self._last_reply |= self._echo | {"tool_calls": [_call_json(call) for call in calls]}
+        for call in calls:
+            self._messages.append({"role": "tool", "tool_call_id": call.id, "content": as_text(call.result)})
         return self._request()
 
     def _request(self) -> Request:
-        self._open_calls, self._echo = {}, {}
-        streaming = {"stream": True, "stream_options": {"include_usage": True}} if self.config.stream else {}
-        return self.post({"model": self.config.model, "messages": self._messages, **streaming})
+        self._open_calls = {}
+        self._echo = {}
+        body: dict[str, Any] = {"model": self.config.model, "messages": self._messages}
+        if self.config.stream:
+            body |= {"stream": True, "stream_options": {"include_usage": True}}
+        return self.post(body)
 
     def read_document(self, draft: Draft, document: Any) -> None:
         self._read_envelope(draft, document)
@@ -54,14 +60,16 @@ class OpenAIChat(OpenAIProtocol):
         if event.name == "error":
             raise agent_error(event.data)
         if event.data.strip() == "[DONE]":
-            draft.closed = draft.complete = bool(draft.text)  # each choice leaves a piece, if only an empty one
+            draft.closed = draft.saw_end = bool(draft.text)  # each choice leaves a piece, if only an empty one
         elif event.data.strip():
             chunk = event.json()
             self._read_envelope(draft, chunk)
             for choice in list_of(chunk.get("choices")):
                 if not choice.get("index"):
-                    said = choice.get("delta", choice.get("message"))
-                    self._read_choice(draft, choice, {} if said is None else said)
+                    message = choice.get("delta", choice.get("message"))
+                    if message is None:
+                        message = {}
+                    self._read_choice(draft, choice, message)
 
     def _read_envelope(self, draft: Draft, envelope: Any) -> None:
         if envelope.get("error"):
@@ -69,19 +77,20 @@ class OpenAIChat(OpenAIProtocol):
         draft.model = envelope.get("model") or draft.model
         draft.usage = usage_from(envelope.get("usage")) or draft.usage
 
-    def _read_choice(self, draft: Draft, choice: Any, said: Any) -> None:
-        content = said.get("content")
+    def _read_choice(self, draft: Draft, choice: Any, message: Any) -> None:
+        content = message.get("content")
         if isinstance(content, list):
             draft.hints_at_calls |= any("tool" in text_of(part.get("type")) for part in content)
             content = "".join(text_of(part.get("text")) for part in content)
-        draft.text.append(text_of(content) or text_of(said.get("refusal")))
-        _keep_unread(self._echo, said)
-        if isinstance(context := said.get("context"), dict):  # Azure OpenAI's, where it searches a team's data
-            for cited in list_of(context.get("citations")):
-                draft.retrieved(cited.get("filepath") or cited.get("url"), cited.get("content"))
-        pieces = list_of(said.get("tool_calls"))
-        if said.get("function_call") and not pieces:  # the form before `tools`
-            pieces = [{"index": 0, "function": said["function_call"]}]
+        draft.text.append(text_of(content) or text_of(message.get("refusal")))
+        _keep_unread(self._echo, message)
+        context = message.get("context")
+        if isinstance(context, dict):  # Azure OpenAI's, where it searches a team's data
+            for citation in list_of(context.get("citations")):
+                draft.retrieved(citation.get("filepath") or citation.get("url"), citation.get("content"))
+        pieces = list_of(message.get("tool_calls"))
+        if message.get("function_call") and not pieces:  # the form before `tools`
+            pieces = [{"index": 0, "function": message["function_call"]}]
         for piece in pieces:
             if "message" in choice:
                 self._open_calls.clear()  # each of these is a whole call
@@ -90,33 +99,60 @@ class OpenAIChat(OpenAIProtocol):
         if reason == "error":
             raise agent_error(choice.get("error") or "finish_reason: error")
         if reason:
-            draft.complete = True
+            draft.saw_end = True
             draft.stopped_by(reason)
 
     def _read_call(self, draft: Draft, piece: Any) -> None:
-        # Some servers number every call 0, or none at all; a new id, name or object starts a new call.
+        """Some servers number every call 0, or none at all, so a new id, name or object also starts a new call."""
         function = piece.get("function") or {}
-        index, call_id, name = piece.get("index"), text_of(piece.get("id")), text_of(function.get("name"))
-        known = (each for each in self._open_calls.values() if index is None and call_id and each.id == call_id)
-        call = next(known, None) or self._open_calls.get(index)
+        index = piece.get("index")
+        call_id = text_of(piece.get("id"))
+        name = text_of(function.get("name"))
+
+        call = self._open_call(index, call_id)
         if call and call.id and not (call_id or call.arguments) and name and name != call.name:
-            name = call.name = call.name + name  # it comes in pieces too
-        if call is None or (call_id != call.id if call_id else name and (index is None or call.name not in ("", name))):
-            call = self._open_calls[index] = self._open_calls[call_id] = draft.call(len(draft.calls))
-        more = as_text(function.get("arguments") or "")
-        if more.lstrip().startswith("{") and _is_whole(call.arguments):
-            if (call_id and more == call.arguments) or (call.arguments == "{}" and not name):
-                call.arguments = ""  # they were sent again, or only held the place
+            name = call.name + name  # the name comes in pieces too
+            call.name = name
+        if call is None or _starts_another_call(call, index, call_id, name):
+            call = draft.call(len(draft.calls))
+            self._open_calls[index] = call
+            self._open_calls[call_id] = call
+
+        arguments = as_text(function.get("arguments") or "")
+        if arguments.lstrip().startswith("{") and _is_whole(call.arguments):
+            sent_again = call_id and arguments == call.arguments
+            was_placeholder = call.arguments == "{}" and not name
+            if sent_again or was_placeholder:
+                call.arguments = ""
             else:
-                call = self._open_calls[index] = draft.calls[len(draft.calls)] = DraftCall(call.name)
+                call = DraftCall(call.name)
+                self._open_calls[index] = call
+                draft.calls[len(draft.calls)] = call
         call.id = call_id or call.id
         call.name = name or call.name
-        call.arguments += more
+        call.arguments += arguments
         _keep_unread(call.echo, piece)
+
+    def _open_call(self, index: object, call_id: str) -> DraftCall | None:
+        """The call that a piece may continue: that of its index or, if it has none, of its id."""
+        if index is None and call_id:
+            for call in self._open_calls.values():
+                if call.id == call_id:
+                    return call
+        return self._open_calls.get(index)
 
     def finish(self, draft: Draft) -> None:
         self._last_reply = {"role": "assistant", "content": "".join(draft.text)}
         self._messages.append(self._last_reply)
+
+
+def _starts_another_call(call: DraftCall, index: object, call_id: str, name: str) -> bool:
+    """Whether a piece with this index, id and name is no part of the open call."""
+    if call_id:
+        return call_id != call.id
+    if not name:
+        return False
+    return index is None or call.name not in ("", name)
 
 
 def _is_whole(arguments: str) -> bool:
@@ -126,12 +162,16 @@ def _is_whole(arguments: str) -> bool:
 
 
 def _keep_unread(kept: dict[str, Any], piece: Any) -> None:
+    """Adds the fields that we do not read to `kept`. A text or a list may arrive in pieces."""
     for key, value in piece.items():
-        if value and key not in _READ:
-            grows = isinstance(value, str | list) and isinstance(kept.get(key), type(value))
-            kept[key] = kept[key] + value if grows else value
+        if not value or key in _READ:
+            continue
+        if isinstance(value, str | list) and isinstance(kept.get(key), type(value)):
+            kept[key] = kept[key] + value
+        else:
+            kept[key] = value
 
 
-def _spelled(call: DraftCall) -> dict[str, Any]:
+def _call_json(call: DraftCall) -> dict[str, Any]:
     function = {"name": call.name, "arguments": as_text(call.arguments)}
     return call.echo | {"id": call.id, "type": "function", "function": function}

@@ -5,13 +5,11 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import urlsplit
 
-from evalgate.base.errors import TryFailed
+from evalgate.base.errors import AttemptFailed
 from evalgate.base.json_values import as_text
 from evalgate.net.messages import Event, Request
-from evalgate.targets.draft import Draft, DraftCall, list_of, text_of
-from evalgate.targets.endings import FILTERED
-from evalgate.targets.http_protocol import WRONG_SHAPE, EventProtocol, HttpProtocol, agent_error
-from evalgate.targets.openai_protocol import OpenAIProtocol
+from evalgate.targets.draft import FILTERED, Draft, DraftCall, list_of, text_of
+from evalgate.targets.http_protocol import WRONG_SHAPE, EventProtocol, HttpProtocol, OpenAIProtocol, agent_error
 from evalgate.targets.usage import usage_from
 
 _WITH_TRACE_ID = {"x-mlflow-return-trace-id": "true"}
@@ -34,16 +32,18 @@ class OpenAIResponses(OpenAIProtocol, EventProtocol):
         self._announced = False  # its stream began as OpenAI's do, and so must end as they do
 
     def default_urls(self, base: str) -> list[str]:
-        return [base] if urlsplit(base).path.rstrip("/").endswith("/invocations") else super().default_urls(base)
+        if urlsplit(base).path.rstrip("/").endswith("/invocations"):
+            return [base]
+        return super().default_urls(base)
 
     def own_fields(self) -> dict[str, Any]:
-        """Who is asked, on every request. A null is left out."""
+        """The fields that say who is asked, on every request. Those that are None are left out."""
         return {"model": self.config.model, "instructions": self.system}
 
     def recall(self, message: dict[str, Any]) -> None:
-        self._input.append(
-            _message(message["role"], message["content"]) if isinstance(message.get("content"), str) else message
-        )
+        if isinstance(message.get("content"), str):
+            message = _message(message["role"], message["content"])
+        self._input.append(message)
 
     def ask(self, message: str) -> Request:
         self._input.append(_message("user", message))
@@ -51,27 +51,47 @@ class OpenAIResponses(OpenAIProtocol, EventProtocol):
 
     def answer(self, calls: Sequence[DraftCall]) -> Request:
         if self._stored_id:
-            self.session, self._input = self._stored_id, []
+            self._continue_from_stored()
         else:
-            # Reasoning that is not encrypted is only a pointer into a store that this server does not keep.
-            self._input[self._reply_at : self._reply_at] = [
-                item for item in self._items.values() if item.get("encrypted_content")
-            ]
-            self._input += [self._items[call.id] if call.approval else _call_item(call) for call in calls]
-        self._input += [_approval_item(call) if call.approval else _output_item(call) for call in calls]
+            self._repeat_calls(calls)
+        for call in calls:
+            if call.approval:
+                self._input.append(_approval_item(call))
+            else:
+                self._input.append(_output_item(call))
         return self._request()
 
+    def _continue_from_stored(self) -> None:
+        self.session = self._stored_id
+        self._input = []
+
+    def _repeat_calls(self, calls: Sequence[DraftCall]) -> None:
+        """Puts the calls, and the reasoning before them, into the input, for a server that stores no response."""
+        # Reasoning that is not encrypted is only a pointer into a store that this server does not keep.
+        reasoning = [item for item in self._items.values() if item.get("encrypted_content")]
+        self._input[self._reply_at : self._reply_at] = reasoning
+        for call in calls:
+            if call.approval:
+                self._input.append(self._items[call.id])
+            else:
+                self._input.append(_call_item(call))
+
     def _request(self) -> Request:
-        self._items, self._reply_at, self._announced, self._stored_id = {}, len(self._input), False, None
-        searches = any(tool.get("type") == "file_search" for tool in self.declared_tools())
-        options = {"stream": self.config.stream or None, "include": ["file_search_call.results"] if searches else None}
-        conversation = {"input": self._input, "previous_response_id": self.session}
-        return self.post(self.own_fields() | conversation | options, _WITH_TRACE_ID)
+        self._items = {}
+        self._reply_at = len(self._input)
+        self._announced = False
+        self._stored_id = None
+        body = self.own_fields() | {"input": self._input, "previous_response_id": self.session}
+        if self.config.stream:
+            body["stream"] = True
+        if any(tool.get("type") == "file_search" for tool in self.declared_tools()):
+            body["include"] = ["file_search_call.results"]
+        return self.post(body, _WITH_TRACE_ID)
 
     def read_event(self, draft: Draft, event: Event) -> None:
         # MLflow's AgentServer passes an agent's items on, with no response around them.
         if event.data.strip() == "[DONE]" and self._items and not self._announced:
-            draft.complete |= draft.begun.keys() <= draft.calls.keys()
+            draft.saw_end |= draft.partial_calls.keys() <= draft.calls.keys()
         super().read_event(draft, event)
 
     def read_document(self, draft: Draft, document: Any) -> None:
@@ -91,25 +111,34 @@ class OpenAIResponses(OpenAIProtocol, EventProtocol):
         elif kind == "response.output_item.added":
             note_begun(draft, data.get("item"))
         elif kind == "response.output_item.done":
-            self._read_item(draft, self._told_apart(draft, data["item"]))
+            self._read_item(draft, self._with_unique_ids(draft, data["item"]))
         elif kind in _ENDS:
-            response = data.get("response") or {}
-            items = list_of(response.get("output"))
-            if any(item["type"] == "message" for item in items):
-                draft.parts.clear()
-            for item in items:
-                self._read_item(draft, item)
-            self._read_response(draft, response, response.get("status") if kind == _ENDS[0] else kind.split(".")[1])
-            draft.end()
+            self._read_end(draft, kind, data.get("response") or {})
 
-    def _told_apart(self, draft: Draft, item: Any) -> Any:
-        """An agent that hard-codes its ids must not lose a message or a call to the next."""
+    def _read_end(self, draft: Draft, kind: str, response: Any) -> None:
+        items = list_of(response.get("output"))
+        if any(item["type"] == "message" for item in items):
+            draft.parts.clear()
+        for item in items:
+            self._read_item(draft, item)
+        status = kind.removeprefix("response.")
+        if status == "completed":
+            status = response.get("status")
+        self._read_response(draft, response, status)
+        draft.end()
+
+    def _with_unique_ids(self, draft: Draft, item: Any) -> Any:
+        """Renames an item that has another's id, so that an agent with hard-coded ids loses no message or call."""
         earlier = self._items.get(item.get("id"))
         if not earlier or all(earlier.get(key) == item.get(key) for key in ("content", "name", "arguments")):
             return item
         read_item(draft, earlier)  # the later one's deltas have been added to it
-        shared = [key for key in ("id", "call_id") if key in item and item[key] == earlier.get(key)]
-        return item | {key: f"{item[key]}~{len(self._items)}" for key in shared if "output" not in item}
+        renamed = dict(item)
+        if "output" not in item:
+            for key in ("id", "call_id"):
+                if key in item and item[key] == earlier.get(key):
+                    renamed[key] = f"{item[key]}~{len(self._items)}"
+        return renamed
 
     def _read_item(self, draft: Draft, item: Any) -> None:
         read_item(draft, item)
@@ -118,8 +147,9 @@ class OpenAIResponses(OpenAIProtocol, EventProtocol):
             self.decide(draft.call(item["id"]), item["id"])
 
     def _read_response(self, draft: Draft, response: Any, status: str | None) -> None:
-        error, reason = response.get("error"), (response.get("incomplete_details") or {}).get("reason")
-        if FILTERED in (reason, isinstance(error, dict) and error.get("code")):
+        error = response.get("error")
+        reason = (response.get("incomplete_details") or {}).get("reason")
+        if reason == FILTERED or (isinstance(error, dict) and error.get("code") == FILTERED):
             draft.usage = usage_from(response.get("usage"))
             draft.filtered()
             return
@@ -127,7 +157,7 @@ class OpenAIResponses(OpenAIProtocol, EventProtocol):
             raise agent_error(error)
         if status == "incomplete":
             cause = as_text(reason or "no reason was given")
-            raise TryFailed("error_event", "the agent left its response incomplete", cause)
+            raise AttemptFailed("error_event", "the agent left its response incomplete", cause)
         if status not in (None, "completed"):
             raise agent_error(f"the response's status is {status}")
         stored = response.get("store") is not False and (self.config.body or {}).get("store") is not False
@@ -140,29 +170,23 @@ class OpenAIResponses(OpenAIProtocol, EventProtocol):
         draft.text = draft.messages()
         if draft.trace_id == "MLFLOW_NO_OP_SPAN_TRACE_ID":  # its tracing is off
             draft.trace_id = None
-        found = (call.result for call in draft.calls.values() if call.name == "file_search" and call.result)
-        passages = (each for results in found if isinstance(results, list) for each in results)
-        for passage in (each for each in passages if isinstance(each, dict)):
-            draft.retrieved(passage.get("filename") or passage.get("file_id"), passage.get("text"))
+        _read_file_searches(draft)
         # A response with an open call cannot be continued by a message, so the next one branches off before it.
         if self._stored_id and all(call.answered for call in draft.calls.values()):
-            self.session, self._input = self._stored_id, []
+            self._continue_from_stored()
             return
         for call in draft.calls.values():
-            self._input += [] if call.result is None else [_call_item(call), _output_item(call)]
+            if call.result is not None:
+                self._input += [_call_item(call), _output_item(call)]
         self._input += [_message("assistant", text) for text in draft.text]
 
 
 def read_item(draft: Draft, item: Any) -> None:
-    """Fold one finished output item. Reading it again changes nothing."""
+    """Folds one finished output item. Reading it again changes nothing."""
     kind = text_of(item["type"])
     key = item.get("approval_request_id") or item.get("call_id") or item.get("id")
     if kind == "message":
-        content = item["content"]
-        parts = [{"text": content}] if isinstance(content, str) else list_of(content)
-        if key not in draft.parts:
-            draft.parts.pop(None, None)  # its deltas named no item
-        draft.parts[key or len(draft.parts)] = [text_of(part.get("text", part.get("refusal"))) for part in parts]
+        _read_message(draft, key, item["content"])
     elif kind == "mcp_list_tools":
         for tool in list_of(item.get("tools")):
             described = {"description": tool.get("description") or "", "parameters": tool.get("input_schema") or {}}
@@ -170,23 +194,58 @@ def read_item(draft: Draft, item: Any) -> None:
     elif kind.endswith("_call_output") and key in draft.calls:
         draft.calls[key].settle(item.get("output"))
     elif kind.endswith("_call") or kind == _APPROVAL:
-        call = draft.call(key or len(draft.calls))
-        call.id, call.name = key, item["name"] if kind == "function_call" else item.get("name") or kind[: -len("_call")]
-        asked = {name: item[name] for name in ("queries", "code") if name in item}
-        call.arguments = next((item[name] for name in ("arguments", "input", "action") if name in item), asked)
-        call.echo = {name: item[name] for name in ("extra_content", "namespace") if name in item}
-        if kind != "function_call":  # the server has this tool, whether or not it has listed it
-            draft.tools.setdefault(call.name, {"name": call.name})
-        if kind not in ("function_call", _APPROVAL):  # a hosted tool, which the server ran itself
-            results = (item.get(name) for name in ("output", "results", "outputs", "error"))
-            call.settle(next(filter(None, results), call.result))
+        _read_call(draft, key, kind, item)
+
+
+def _read_message(draft: Draft, key: Any, content: Any) -> None:
+    if isinstance(content, str):
+        content = [{"text": content}]
+    parts = list_of(content)
+    if key not in draft.parts:
+        draft.parts.pop(None, None)  # its deltas named no item
+    draft.parts[key or len(draft.parts)] = [text_of(part.get("text", part.get("refusal"))) for part in parts]
+
+
+def _read_call(draft: Draft, key: Any, kind: str, item: Any) -> None:
+    call = draft.call(key or len(draft.calls))
+    if kind == "function_call":
+        call.name = item["name"]
+    else:
+        call.name = item.get("name") or kind[: -len("_call")]
+    call.id = key
+    call.arguments = _arguments_of(item)
+    call.echo = {name: item[name] for name in ("extra_content", "namespace") if name in item}
+    if kind != "function_call":  # the server has this tool, whether or not it has listed it
+        draft.tools.setdefault(call.name, {"name": call.name})
+    if kind not in ("function_call", _APPROVAL):  # a hosted tool, which the server ran itself
+        result = item.get("output") or item.get("results") or item.get("outputs") or item.get("error")
+        call.settle(result or call.result)
+
+
+def _arguments_of(item: Any) -> Any:
+    """A call's arguments, which each hosted tool keeps under a name of its own."""
+    for name in ("arguments", "input", "action"):
+        if name in item:
+            return item[name]
+    return {name: item[name] for name in ("queries", "code") if name in item}
+
+
+def _read_file_searches(draft: Draft) -> None:
+    """Adds the passages that `file_search` found to the context."""
+    for call in draft.calls.values():
+        if call.name != "file_search" or not isinstance(call.result, list):
+            continue
+        for passage in call.result:
+            if isinstance(passage, dict):
+                draft.retrieved(passage.get("filename") or passage.get("file_id"), passage.get("text"))
 
 
 def note_begun(draft: Draft, item: Any) -> None:
-    alone = Draft()
+    """Notes a call that has only begun, which counts if the turn breaks off."""
+    scratch = Draft()
     with suppress(*WRONG_SHAPE):  # servers leave much out of an item that has only begun
-        read_item(alone, item)
-    draft.begun |= alone.calls
+        read_item(scratch, item)
+    draft.partial_calls |= scratch.calls
 
 
 def _message(role: str, text: str) -> dict[str, Any]:
@@ -194,8 +253,8 @@ def _message(role: str, text: str) -> dict[str, Any]:
 
 
 def _call_item(call: DraftCall) -> dict[str, Any]:
-    asked = {"call_id": call.id, "name": call.name, "arguments": as_text(call.arguments)}
-    return {"type": "function_call", **asked, **call.echo}
+    item = {"type": "function_call", "call_id": call.id, "name": call.name, "arguments": as_text(call.arguments)}
+    return item | call.echo
 
 
 def _output_item(call: DraftCall) -> dict[str, Any]:

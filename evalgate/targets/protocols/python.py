@@ -6,10 +6,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from evalgate.base.errors import Inconclusive, TryFailed, UsageError
+from evalgate.base.errors import AttemptFailed, Inconclusive, Problem, UsageError
 from evalgate.base.processes import Child
-from evalgate.base.text import joined
-from evalgate.base.time_limit import TimeLimit
+from evalgate.base.time_limits import TimeLimit
 from evalgate.config.files import read_bytes
 from evalgate.config.runtime import Runtime
 from evalgate.targets.agent import Agent, CaseInputs, Session
@@ -18,48 +17,61 @@ from evalgate.targets.function_pool import FunctionPool, host_command, next_answ
 from evalgate.targets.program import ProgramProtocol, ProgramSession
 
 FUNCTION = re.compile(r"(.+\.py|[\w.]+):[^\W\d][\w.]*")
-_DEAF = "The function declares no `messages`, so it never saw the system prompt."
+_SYSTEM_UNSEEN = "The function declares no `messages`, so it never saw the system prompt."
+_FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef
 
 
 class Python(ProgramProtocol):
     keys = ProgramProtocol.keys | {"function", "interpreter"}
 
     def connect(self, runtime: Runtime) -> Agent:
-        config, tree = self.config, runtime.settings.baseline_tree
-        tree = tree if tree and runtime.folder.is_relative_to(tree.folder) else None
-        arguments = [config.function or "", *([str(tree.workspace)] if tree else [])]
-        command = host_command(config.interpreter, runtime.folder, *arguments)
-        return _FunctionAgent(config, FunctionPool(command, runtime, config.concurrency, tree.folder if tree else None))
+        config = self.config
+        arguments = [config.function or ""]
+        baseline_folder = None
+        interpreter = config.interpreter
+        if runtime.tree:
+            interpreter = interpreter and runtime.tree.rebased(interpreter)
+            arguments.append(str(runtime.tree.workspace))
+            baseline_folder = runtime.tree.folder
+        command = host_command(interpreter, runtime.folder, *arguments)
+        return _FunctionAgent(config, FunctionPool(command, runtime, config.concurrency, baseline_folder))
 
     def validate(self) -> None:
         if not FUNCTION.fullmatch(self.config.function or ""):
             raise ValueError('`function` must name one, as `"app/agent.py:answer"` or `"app.agent:answer"` do')
-        if (self.config.interpreter or "").count('"') % 2 or (self.config.interpreter or "").count("'") % 2:
+        interpreter = self.config.interpreter or ""
+        if interpreter.count('"') % 2 or interpreter.count("'") % 2:
             raise ValueError("`interpreter` has a quote that is never closed. Close it")
 
-    def mistake_in(self, folder: Path) -> str | None:
+    def mistake_in(self, folder: Path) -> Problem | None:
         source = self.location().rpartition(":")[0]
+        if not source.endswith(".py"):
+            return None
         try:
-            if source.endswith(".py"):
-                read_bytes(folder / source, 2**30)
+            read_bytes(folder / source, 2**30)
         except UsageError as error:
-            return str(error).rstrip(".")
+            return error.problems[0]
         return None
 
     def location(self) -> str:
         return self.config.function or ""
 
     def row_columns(self, folder: Path) -> set[str]:
-        """None, where its file shows that it takes no `row`: a note beside a case then leaves the case as it is."""
+        """Empty where its file shows that it takes no `row`: a note beside a case then leaves the case as it is."""
         source, _, name = self.location().rpartition(":")
+        if not source.endswith(".py"):
+            source = source.replace(".", "/") + ".py"
         with suppress(OSError, SyntaxError, ValueError):
-            file = folder / (source if source.endswith(".py") else f"{source.replace('.', '/')}.py")
-            for node in ast.parse(file.read_bytes()).body:
-                if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and node.name == name:
-                    declared = [each.arg for each in (*node.args.args, *node.args.kwonlyargs)]
-                    if not (node.decorator_list or node.args.kwarg or "row" in declared):
-                        return set()
+            for node in ast.parse((folder / source).read_bytes()).body:
+                if isinstance(node, _FunctionNode) and node.name == name and not _may_take_row(node):
+                    return set()
         return super().row_columns(folder)
+
+
+def _may_take_row(function: _FunctionNode) -> bool:
+    if function.decorator_list or function.args.kwarg:
+        return True
+    return any(parameter.arg == "row" for parameter in (*function.args.args, *function.args.kwonlyargs))
 
 
 class _FunctionAgent(Agent):
@@ -73,9 +85,12 @@ class _FunctionAgent(Agent):
     async def wait_until_ready(self, seconds_left: float, *, in_container: bool) -> None:
         try:
             self._pool.give_back(await self._pool.take())
-        except TryFailed as failure:
-            cause = (failure.fault.detail or "").partition("\n")[0]
-            raise Inconclusive(joined(". Cause: ", f"`{self._config.function}`: {failure}", cause)) from None
+        except AttemptFailed as failure:
+            cause = f"`{self._config.function}`: {failure}"
+            first_line = (failure.fault.detail or "").partition("\n")[0]
+            if first_line:
+                cause += f". Cause: {first_line}"
+            raise Inconclusive(cause) from None
 
     async def aclose(self) -> None:
         await self._pool.aclose()
@@ -93,7 +108,8 @@ class _FunctionSession(ProgramSession):
         if self._child is None:
             with self._limit.paused():
                 self._child = await self._pool.take()
-            self.warnings = (_DEAF,) if self.system and "messages" not in self._pool.takes else ()
+            if self.system and "messages" not in self._pool.takes:
+                self.warnings = (_SYSTEM_UNSEEN,)
 
     async def answer(self, request: bytes) -> Any:
         assert self._child
@@ -102,15 +118,19 @@ class _FunctionSession(ProgramSession):
         self._child.write(request)
         try:
             answer = await next_answer(self._child)
-        except TryFailed:
+        except AttemptFailed:
             self._is_answering = False
             raise
         self._is_answering = False
         return answer["result"]
 
     async def aclose(self) -> None:
-        child, self._child = self._child, None
-        if child and self._is_answering:  # its time is up
+        child = self._child
+        if not child:
+            return
+        self._child = None
+        if self._is_answering:  # its time is up
             child.kill()
-        if child:
-            self._pool.give_back(None if self._is_answering else child)
+            self._pool.give_back(None)
+        else:
+            self._pool.give_back(child)

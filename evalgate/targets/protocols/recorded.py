@@ -1,34 +1,29 @@
 """Answers that already exist, in the dataset's own columns. No agent is called."""
 
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
-from weakref import WeakKeyDictionary
 
-from evalgate.base.errors import TryFailed
+from evalgate.base.errors import AttemptFailed, Problem
 from evalgate.base.json_values import as_text, is_blank
 from evalgate.base.records import ToolCall, Turn
 from evalgate.base.text import listed
-from evalgate.base.time_limit import TimeLimit
 from evalgate.config import jsonpath
 from evalgate.config.columns import Columns, column_key
-from evalgate.config.runtime import Runtime
-from evalgate.targets.agent import Agent, AgentProtocol, CaseInputs, Session
+from evalgate.targets.agent import CaseInputs, TargetProtocol
 from evalgate.targets.config import TargetConfig
 from evalgate.targets.draft import finished_call, reported_calls
 
 REPLY_COLUMNS = ("response", "reply", "output")
-_ONE_REPLY = "a row holds one reply, so it answers one message"
+ONE_REPLY = "a row holds one reply, so it answers one message"
+NAME_REPLY_COLUMN = "Name the replies' column with `reply`"
+_AGENT_ROLES = ("assistant", "ai", "model")
 
 
-class Recorded(AgentProtocol):
+class Recorded(TargetProtocol):
     keys = frozenset({"reply", "tool_calls", "context"})
-    calls_agent = False
     runs_from_workspace = True
-
-    def connect(self, runtime: Runtime) -> Agent:
-        return _Rows(self.config)
 
     def validate(self) -> None:
         """Its columns are held against each dataset, by `why_unanswerable`."""
@@ -39,98 +34,102 @@ class Recorded(AgentProtocol):
     def reports(self) -> set[str]:
         return {"tools"} if self.config.tool_calls else set()
 
-    def why_no_history(self) -> str | None:
+    def why_no_history(self) -> Problem | None:
         return None  # it is for the judge to see
 
     @classmethod
     def check_path(cls, path: str) -> str:
         return path  # a column may have any name
 
-    def why_unanswerable(self, cases: Sequence[CaseInputs], most_turns: int) -> str | None:
-        config, columns = self.config, dict.fromkeys(column for case in cases for column in case.row)
+    def why_unanswerable(self, cases: Sequence[CaseInputs], most_turns: int) -> Problem | None:
+        config = self.config
+        columns: dict[str, None] = {}  # in the order of their first use
+        for case in cases:
+            columns.update(dict.fromkeys(case.row))
         if not columns:
-            return "its answers are a dataset's, and the eval has none. Add `dataset`"
+            return Problem("its answers are a dataset's, and the eval has none", "Add `dataset`")
         if most_turns > 1:
-            return f"{_ONE_REPLY}, but a case has {most_turns}. Give each turn a row of its own"
+            return Problem(f"{ONE_REPLY}, but a case has {most_turns}", "Give each turn a row of its own")
         if not any(reply_column(config, case) for case in cases):
-            usual = f"none of {listed(REPLY_COLUMNS)} is a column that no check reads"
-            return f"{usual} (found {listed(columns)}). Name the replies' column with `reply`"
+            cause = f"none of {listed(REPLY_COLUMNS)} is a column that no check reads (found {listed(columns)})"
+            return Problem(cause, NAME_REPLY_COLUMN)
         if config.reply and column_key(config.reply) in map(column_key, cases[0].checked_columns):
-            return f"a check reads `{config.reply}`, so the replies would be held against themselves. Use two columns"
+            cause = f"a check reads `{config.reply}`, so the replies would be held against themselves"
+            return Problem(cause, "Use two columns")
         for key in sorted(self.keys):
-            if (name := getattr(config, key)) and not any(_cells(name, case.row) for case in cases):
-                return f"`{key}` names the column `{name}`, which no row has (found {listed(columns)}). Correct it"
+            name = getattr(config, key)
+            if name and not any(_cells(name, case.row) for case in cases):
+                cause = f"`{key}` names the column `{name}`, which no row has (found {listed(columns)})"
+                return Problem(cause, "Correct it")
         return None
 
 
 @dataclass
-class _Rows(Agent):
-    calls_agent = False
-
-    config: TargetConfig
-    # By the try, which its time limit stands for: a conversation that is reset gets no second reply.
-    _open: WeakKeyDictionary[TimeLimit, Session] = field(default_factory=WeakKeyDictionary)
-
-    def open_session(self, case: CaseInputs, limit: TimeLimit) -> Session:
-        return self._open.setdefault(limit, RecordedRow(self.config, case))
-
-
-@dataclass
-class RecordedRow(Session):
+class RecordedRow:
     config: TargetConfig
     case: CaseInputs
-    answered: bool = False
 
-    async def send(self, message: str, tool_results: Mapping[str, Any]) -> Turn:
-        if self.answered:
-            raise TryFailed("eval_error", _ONE_REPLY, source="eval")
-        self.answered = True
-        return self.turn(message)
-
-    def turn(self, message: str, *, may_be_empty: bool = False) -> Turn:
+    def turn(self, *, may_be_empty: bool = False) -> Turn:
+        """The row's answer, as a turn without its message. Raises AttemptFailed if it holds no usable reply."""
         name = reply_column(self.config, self.case) or ""
-        reply, holder = self._cell(name), self._cell(name.rpartition(".")[0])
-        reply = "" if reply is None and may_be_empty and name in self.case.row else reply
-        by_another = isinstance(holder, dict) and holder.get("role", "assistant") not in ("assistant", "ai", "model")
-        if reply in (None, [], {}) or by_another:
-            raise TryFailed("bad_reply", "the row holds no reply of the agent's. Fill it in, or remove the row")
+        reply = self._cell(name)
+        if reply is None and may_be_empty and name in self.case.row:
+            reply = ""
+        holder = self._cell(name.rpartition(".")[0])  # the message, if the reply is a field of one
+        has_other_role = isinstance(holder, dict) and holder.get("role", "assistant") not in _AGENT_ROLES
+        if reply in (None, [], {}) or has_other_role:
+            raise AttemptFailed("bad_reply", "the row holds no reply of the agent's. Fill it in, or remove the row")
         if isinstance(reply, dict) and reply.get("error"):
-            raise TryFailed("error_event", "the row's reply is an error", as_text(reply["error"]))
+            raise AttemptFailed("error_event", "the row's reply is an error", as_text(reply["error"]))
         # A check would find its text in a tool's result, too.
         if isinstance(reply, list) and any(isinstance(item, dict) and "role" in item for item in reply):
             advice = "Name the text with a path, such as `reply: response[-1].content`"
-            raise TryFailed("bad_reply", f"the row's reply is a list of messages. {advice}")
+            raise AttemptFailed("bad_reply", f"the row's reply is a list of messages. {advice}")
         calls = _tool_calls(self._cell(self.config.tool_calls))
-        return Turn(message=message, reply=as_text(reply), tool_calls=calls, context=self._cell(self.config.context))
+        return Turn(message="", reply=as_text(reply), tool_calls=calls, context=self._cell(self.config.context))
 
     def _cell(self, name: str | None) -> Any:
-        filled = [cell for cell in _cells(name, self.case.row) if not is_blank(cell)] if name else []
-        return filled if len(filled) > 1 else next(iter(filled), None)
+        """The one value that the name finds, a list if it finds several, or None. Blanks do not count."""
+        if not name:
+            return None
+        filled = [cell for cell in _cells(name, self.case.row) if not is_blank(cell)]
+        if not filled:
+            return None
+        if len(filled) == 1:
+            return filled[0]
+        return filled
 
 
 def reply_column(config: TargetConfig, case: CaseInputs) -> str | None:
-    checked = set(map(column_key, case.checked_columns))
-    free = (name for name in REPLY_COLUMNS if name in case.row and name not in checked)
-    return config.reply or next(free, None)
+    """The target's `reply`, or else the first of the usual columns that the row has and no check reads."""
+    if config.reply:
+        return config.reply
+    checked = {column_key(column) for column in case.checked_columns}
+    for name in REPLY_COLUMNS:
+        if name in case.row and name not in checked:
+            return name
+    return None
 
 
 def _cells(name: str, row: Columns) -> list[Any]:
     """The column of this name, or else what the name finds in the row as a JSONPath."""
     if name in row:
         return [row[name]]
-    dotted = re.fullmatch(r"[^$.\[]+(\.[^.\[*]+)+", name)  # JSONPath takes no digit after a dot
+    path = name
+    if re.fullmatch(r"[^$.\[]+(\.[^.\[*]+)+", name):  # JSONPath takes no digit after a dot
+        path = "".join(f"[{key!r}]" for key in name.split("."))
     try:
-        return jsonpath.find("".join(f"[{key!r}]" for key in name.split(".")) if dotted else name, dict(row))
+        return jsonpath.find(path, dict(row))
     except ValueError:
         return []
 
 
 def _tool_calls(cell: Any) -> tuple[ToolCall, ...] | None:
-    """An empty cell does not say that no tool was called; `[]` does."""
+    """None for an empty cell, which does not say that no tool was called; `[]` does."""
     if cell is None:
         return None
     try:
-        return tuple(map(finished_call, reported_calls(cell)))
+        return tuple(finished_call(call) for call in reported_calls(cell))
     except (LookupError, TypeError, AttributeError, ValueError):
         message = "the row's tool calls cannot be read. Write their names, or a JSON list of `name` and `arguments`"
-        raise TryFailed("bad_reply", message, as_text(cell)) from None
+        raise AttemptFailed("bad_reply", message, as_text(cell)) from None

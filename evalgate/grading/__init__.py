@@ -1,0 +1,1 @@
+"""A case and a transcript in, the results of its checks out."""

@@ -1,0 +1,1 @@
+"""What answers a trial: an agent, a stored answer or an external suite. Each attempt is recorded as it ends."""

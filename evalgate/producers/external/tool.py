@@ -1,0 +1,137 @@
+"""What evalgate asks of the tool that runs an external suite, and what it gets back."""
+
+import math
+import os
+import shutil
+import tempfile
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import ClassVar
+
+from evalgate.base.errors import NEEDS_HOST_ACTION, Inconclusive
+from evalgate.base.outcome import Outcome
+from evalgate.base.processes import Child
+from evalgate.base.records import CheckResult, Turn, Usage
+from evalgate.base.text import joined
+from evalgate.config.runtime import Runtime
+from evalgate.gate.scheduling import Pace
+from evalgate.suite.external import URL_VARIABLE
+
+_LOG_SHOWN = 2000
+_TOKENS = "total_tokens"
+_COST = "total_cost_usd"
+
+Numbers = Sequence[tuple[str, float]]  # what a test recorded, each with its name
+
+
+@dataclass(frozen=True)
+class Order:
+    """One run of a tool. It may run more than is wanted, and fewer trials."""
+
+    url: str | None
+    trials: Mapping[str, int] | None = None  # how many, by the case's name; None on the first run, of every case
+    filters: Sequence[str] = ()  # only the cases whose name holds one of these are wanted
+    done: Collection[str] = ()  # the names of cases that a resumed run has results for, so not wanted
+
+
+@dataclass
+class Results:
+    """What one run of a tool reported. It is filled in as far as the run got, even if that breaks off."""
+
+    plan: dict[str, str] | None = None  # each case's digest, by name; None unless all the cases are known
+    outcomes: dict[str, list[Outcome]] = field(default_factory=lambda: defaultdict(list))  # by the case's name
+
+
+class ToolBroke(Inconclusive):
+    """The tool's run as a whole cannot be trusted."""
+
+
+class Tool(ABC):
+    program: ClassVar[str | None] = None  # the executable that it needs
+    pace: Pace = "single"
+
+    def __init__(self, arguments: Sequence[str], runtime: Runtime) -> None:
+        self.arguments = arguments
+        self.runtime = runtime
+        self._children = runtime.children(quiet=True)
+        self._scratch = tempfile.TemporaryDirectory(prefix="evalgate-", ignore_cleanup_errors=True)
+        self.scratch = Path(self._scratch.name)
+
+    @abstractmethod
+    async def run(self, order: Order, results: Results) -> None:
+        """Raises ToolBroke."""
+
+    async def execute(self, command: str | Sequence[str], url: str | None, **variables: str) -> Child:
+        """Runs a shell command, or `program` with these arguments. All that it prints is its log."""
+        if isinstance(command, str):
+            words = ["/bin/sh", "-c", f"exec >&2\n{command}"]
+        else:
+            program = find_program(self.program or "", self.runtime.folder, self.runtime.search_path)
+            words = ["/bin/sh", "-c", 'exec "$@" >&2', "sh", program or "", *command]
+        variables |= {"PATH": _search_path(self.runtime.folder, self.runtime.search_path), "NO_COLOR": "1"}
+        if url:
+            variables[URL_VARIABLE] = url
+        try:
+            return await self._children.run(words, variables=variables)
+        except (OSError, ValueError) as error:
+            raise ToolBroke(f"the command could not be started: {error}") from None
+
+    def broke(self, cause: str, child: Child, advice: str = "Run it by hand to see why") -> ToolBroke:
+        """The error to raise, with the end of the child's log after its advice."""
+        machine = self.runtime.machine
+        if machine.in_container:
+            advice = NEEDS_HOST_ACTION
+        log = machine.console.redactor.text(joined("\n", *child.last_lines))
+        if log and not self.runtime.private:
+            advice += f". Its log ends:\n{log[-_LOG_SHOWN:]}"
+        return ToolBroke(cause, advice)
+
+    async def aclose(self) -> None:
+        await self._children.aclose()
+        self._scratch.cleanup()
+
+
+def find_program(name: str, folder: Path, search_path: str) -> str | None:
+    path = shutil.which(name, path=_search_path(folder, search_path))
+    if path is None:
+        return None
+    return os.path.abspath(path)
+
+
+def _search_path(folder: Path, inherited: str) -> str:
+    """PATH as npm's scripts have it: led by each `node_modules/.bin` in or above the folder."""
+    folder = folder.resolve()
+    candidates = [parent / "node_modules/.bin" for parent in (folder, *folder.parents)]
+    bins = [str(candidate) for candidate in candidates if candidate.is_dir()]
+    return os.pathsep.join([*bins, inherited])
+
+
+def verdict_outcome(tool: str, failure: str | None, seconds: float | None, numbers: Numbers) -> Outcome:
+    """The outcome of a test that passed or failed. Its numbers are scores, except for its tokens and its cost."""
+    usage = None
+    tokens = _total(numbers, _TOKENS)
+    if tokens is not None:
+        usage = Usage(input_tokens=round(tokens), output_tokens=0)
+    turn = Turn(message="", latency_s=seconds, usage=usage, cost_usd=_total(numbers, _COST))
+    verdict = CheckResult(kind=tool, name=tool, turn=0, passed=failure is None, expected="to pass", actual=failure)
+    scores = [score_of(tool, name, value) for name, value in numbers if name not in (_TOKENS, _COST)]
+    return Outcome([turn], [verdict, *scores])
+
+
+def _total(numbers: Numbers, wanted: str) -> float | None:
+    """The sum of the numbers of this name. None if there is none, or if one is negative or not finite."""
+    values = [value for name, value in numbers if name == wanted]
+    if values and all(0 <= value < math.inf for value in values):
+        return sum(values)
+    return None
+
+
+def score_of(tool: str, name: str, value: float) -> CheckResult:
+    if math.isfinite(value):
+        return CheckResult(kind=tool, name=name, turn=0, soft=True, expected="a score", passed=True, score=value)
+    return CheckResult(
+        kind=tool, name=name, turn=0, soft=True, expected="a score", passed=None, reason=f"it is {value}"
+    )

@@ -1,0 +1,49 @@
+"""The producer seam, and what all the attempts of a run share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+from evalgate.base.retries import RetryPolicy
+from evalgate.config.runtime import Machine, Runtime
+from evalgate.gate.scheduling import Pace
+from evalgate.grading.graders import Graders, GradingContext
+from evalgate.producers.guards import Budget
+from evalgate.producers.progress import Progress
+from evalgate.producers.recorder import Recorder
+from evalgate.store.folder import Store
+from evalgate.suite.plan import Trial
+from evalgate.suite.types import Eval, Suite
+
+
+class Producer(ABC):
+    pace: Pace = "single"
+
+    @abstractmethod
+    async def produce(self, trials: Sequence[Trial]) -> None:
+        """Gets each trial's answer, has it graded and gives it to the recorder. Raises RunError to end the run."""
+
+
+class RunContext:
+    def __init__(self, suite: Suite, store: Store, machine: Machine, started: float) -> None:
+        self.suite = suite
+        self.store = store
+        self.machine = machine
+        self.deadline = started + suite.config.deadline  # on the monotonic clock
+        self.runtime = Runtime(machine, self.deadline, suite.path.parent.absolute(), store.manifest.plan.private)
+        self.progress = Progress(machine.console)
+        self.recorder = Recorder(store, machine.console.redactor, self.progress)
+        self.budget = Budget(suite.config.max_calls, suite.config.max_cost, store.evidence)
+
+    def retry_policy(self, eval_: Eval) -> RetryPolicy:
+        return RetryPolicy(eval_.retries, self.deadline)
+
+    def grading_context(self, eval_: Eval, graders: Graders) -> GradingContext:
+        """For one attempt."""
+        return GradingContext(graders, eval_.timeout, self.retry_policy(eval_))
+
+    def note(self, text: str) -> None:
+        """A warning for the log and for the reviewer."""
+        note = self.machine.console.redactor.text(text.replace("\n", " "))
+        if note not in self.store.manifest.presentation.notes:
+            self.machine.console.warn(note)
+            self.store.save(self.store.manifest.with_note(note))

@@ -1,0 +1,75 @@
+"""What does not stop a run but is not passed over in silence: settings with no effect, and evals that prove little."""
+
+from collections.abc import Iterator
+
+from evalgate.base.json_values import as_text
+from evalgate.base.outcome import Transcript
+from evalgate.base.records import Turn
+from evalgate.checks.check import Check
+from evalgate.checks.evaluation import evaluate
+from evalgate.suite.lint import unreported
+from evalgate.suite.types import Suite
+from evalgate.targets.target import Target
+
+_MAY_LOOK_TEMPLATED = ("url", "path", "headers", "body", "system", "model")
+
+
+def ignored_settings(suite: Suite) -> Iterator[str]:
+    for target in suite.targets.values():
+        if target.calls_agent:
+            for warning in _ignored_by(target, suite):
+                yield f"{suite.path}: target `{target.name}` {warning}."
+    if len(suite.external_suites) == len(suite.evals):
+        for key in ("timeout", "concurrency"):
+            if key in suite.config.model_fields_set:
+                yield f"{suite.path}: `{key}` has no effect on another tool's suite. Set it in that tool."
+    judge = suite.config.judge
+    if suite.config.max_cost and suite.uses("judge") and not (judge and judge.price):
+        yield f"{suite.path}: `max_cost` cannot be enforced for the judge, which has no `price`. Add one."
+    if suite.config.max_cost and suite.uses("evaluator"):
+        yield f"{suite.path}: `max_cost` cannot be enforced for Foundry's evaluators, which report no cost."
+
+
+def _ignored_by(target: Target, suite: Suite) -> Iterator[str]:
+    """Each warning completes "the target ..."."""
+    if suite.config.max_cost and (lack := unreported(target, "cost")):
+        yield f"{lack.cause}, so `max_cost` cannot be enforced. Use `max_calls`, or give it what it lacks"
+    for key in _MAY_LOOK_TEMPLATED:
+        rendered = key in target.protocol.rendered_keys or (key == "body" and target.in_cloud)
+        if not rendered and "{{" in as_text(getattr(target.config, key)):
+            yield f"sends `{key}` as typed, braces and all. Only an `http` target's path, headers and body are rendered"
+    if not target.protocol.takes_tool_results and _is_given_tool_results(target, suite):
+        yield "runs its tools itself, so `tool_results` is not used"
+
+
+def _is_given_tool_results(target: Target, suite: Suite) -> bool:
+    for eval_ in suite.evals:
+        if target.name not in eval_.targets:
+            continue
+        for case in eval_.cases:
+            for step in case.steps:
+                if step.tool_results:
+                    return True
+    return False
+
+
+def unsent_prompts(suite: Suite) -> Iterator[str]:
+    for eval_ in suite.evals:
+        targets = [suite.targets[name] for name in eval_.targets]
+        without_system = [target for target in targets if target.calls_agent and not target.sends_system]
+        if without_system and any(case.system for case in eval_.cases):
+            cause = f"target `{without_system[0].name}` has no place for one"
+            yield f"{eval_.where}: the rows' system prompts are not sent, since {cause}."
+
+
+def weak_evals(suite: Suite) -> Iterator[str]:
+    for eval_ in suite.evals:
+        case = eval_.cases[0]
+        silence = Transcript([Turn(message=step.message, tool_calls=()) for step in case.steps])
+        gates = [(turn, check) for turn, check in case.checks() if not check.spec.soft or suite.gate.strict]
+        if gates and all(_passes_on(check, silence, turn) for turn, check in gates):
+            yield f"{eval_.where}: an empty reply would pass eval `{eval_.id}`. Add a check on what the reply must say."
+
+
+def _passes_on(check: Check, transcript: Transcript, turn: int) -> bool:
+    return check.spec.type.grader == "local" and evaluate(check, transcript, turn).passed is not False
