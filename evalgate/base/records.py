@@ -61,6 +61,7 @@ class Turn(Record):
 
     message: str
     reply: str = ""
+    reply_unread: bool = False  # it is empty, but something came beside the calls that was not understood
     tool_calls: tuple[ToolCall, ...] | None = None
     context: Any = None
     tools: Any = None  # the definitions of the server's own tools, as far as it gave them

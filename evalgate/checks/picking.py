@@ -21,6 +21,8 @@ def pick(check: Check, turns: Sequence[Turn], turn: int) -> Subject:
     spec = check.spec
     in_scope = turns if spec.scope == "conversation" else turns[turn : turn + 1]
     if spec.of == "reply":
+        if "extract" in spec.type.modifiers and any(scoped.reply_unread for scoped in in_scope):
+            raise Ungradable("the reply has no text, and a part that the target's protocol does not read")
         parts = None
         text = "\n\n".join(scoped.reply for scoped in in_scope)
     else:

@@ -19,6 +19,7 @@ from evalgate.producers.workers import Workers
 from evalgate.suite.plan import Trial
 from evalgate.suite.types import Case, Dialogue, TeamFunction
 from evalgate.targets.agent import Agent, Session, Simulation
+from evalgate.targets.giving_up import checked_for_giving_up
 from evalgate.targets.model_client import ModelClient
 
 Agents = Mapping[Side, Mapping[str, Agent]]  # by side and target
@@ -158,7 +159,7 @@ class _LiveDialogue:
         """What was seen of a turn that breaks off is kept: a banned call, or a budget that is already spent."""
         started_s = self.limit.used_s
         try:
-            return await session.send(message, tool_results)
+            return checked_for_giving_up(await session.send(message, tool_results))
         except BaseException as error:  # the time limit arrives as a cancellation
             waited_s = None
             if _reached_the_agent(error):

@@ -81,7 +81,12 @@ def suite_to_run(suite: Suite, options: Options) -> Suite:
             "Make one check a gate, add `gate.thresholds`, or use `strict`",
             where=suite.path,
         )
-    notes = (*suite.notes, *warnings.unsent_prompts(suite), *warnings.ignored_settings(suite))
+    notes = (
+        *warnings.unseen_calls(suite),
+        *suite.notes,
+        *warnings.unsent_prompts(suite),
+        *warnings.ignored_settings(suite),
+    )
     return replace(suite, notes=notes, advice=(*suite.file.document.warnings, *warnings.weak_evals(suite)))
 
 

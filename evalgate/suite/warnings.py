@@ -8,7 +8,7 @@ from evalgate.base.records import Turn
 from evalgate.checks.check import Check
 from evalgate.checks.evaluation import evaluate
 from evalgate.suite.lint import unreported
-from evalgate.suite.types import Suite
+from evalgate.suite.types import Eval, Suite
 from evalgate.targets.target import Target
 
 _MAY_LOOK_TEMPLATED = ("url", "path", "headers", "body", "system", "model")
@@ -50,6 +50,25 @@ def _is_given_tool_results(target: Target, suite: Suite) -> bool:
             for step in case.steps:
                 if step.tool_results:
                     return True
+    return False
+
+
+def unseen_calls(suite: Suite) -> Iterator[str]:
+    for name, target in suite.called_targets.items():
+        unseen = target.protocol.unseen_calls()
+        if unseen and any(name in eval_.targets and _may_limit_calls(eval_) for eval_ in suite.evals):
+            yield f"On target `{name}`, bans and limits on tools do not see {unseen.cause}. {unseen.advice}."
+
+
+def _may_limit_calls(eval_: Eval) -> bool:
+    """Whether a call that is not seen could have failed the eval."""
+    if eval_.script:
+        return True
+    for check in eval_.distinct_checks:
+        spec = check.spec
+        is_limit = spec.negate or spec.type.is_limit or spec.at_most is not None or spec.order == "exact"
+        if spec.needs == "tools" and is_limit:
+            return True
     return False
 
 

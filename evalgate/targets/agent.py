@@ -98,6 +98,10 @@ class TargetProtocol(ABC):
     def reports(self) -> set[str]:
         """Which of "tools" and "usage" its turns report."""
 
+    def unseen_calls(self) -> Problem | None:
+        """The tool calls that its turns leave out, though it reports others."""
+        return None
+
     def sends_system(self) -> bool:
         """Whether a dataset's system prompt reaches the agent."""
         return "system" in self.keys

@@ -75,7 +75,7 @@ class TargetConfig(FileModel):
     strip_thinking: bool | None = Field(None, description="`false` keeps `<think>` blocks in the reply that is graded.")
     ready_timeout: float = Field(30, ge=0, description="Seconds to wait until it accepts requests; 0 skips the probe.")
 
-    stream: bool = Field(False, description="Ask for a streamed reply.")
+    stream: bool = Field(False, description="Ask for a streamed reply. For `langgraph`, it is on unless set.")
     system: str | None = Field(None, description="A system prompt.")
     system_file: Name | None = Field(None, description="A file that holds the system prompt.")
     function: Name | None = Field(None, description="`python`: such as `app/agent.py:answer` or `app.agent:answer`.")

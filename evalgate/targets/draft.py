@@ -15,9 +15,10 @@ WAS_FILTERED = "A content filter blocked some messages or replies, so checks tha
 _WHOLE_ENDINGS = {"stop", "end_turn", "stop_sequence", "eos", "eos_token", "end", "complete", "completed", "finished"}
 _WHOLE_ENDINGS |= {"tool_calls", "tool_call", "tool_use", "function_call"}
 _EARLY_ENDING = re.compile(
-    r"length|max_\w*tokens|limit|exceed|context_window|filter|safety|recitation|block|prohibit|spii|guardrail|refus"
+    r"length|max_\w*tokens|limit|exceed|context_window|too_many|filter|refus|language|unexpected"
     r"|abort|cancel|interrupt|timeout|pause|error|fail|malformed|invalid|incomplete|insufficient|repetition"
 )
+_FILTER_ENDING = re.compile(r"content_filter|safety|recitation|block|prohibit|spii|guardrail|jailbreak|armor")
 _TOOL_ENDING = re.compile(r"(tool|function)[-_](call|use)", re.IGNORECASE)
 _ARGUMENT_KEYS = ("arguments", "args", "input", "parameters", "params", "tool_input", "toolInput")
 _TOOL_NAME = re.compile(r"[^,;|\n(){}\[\]\"]+")
@@ -54,6 +55,7 @@ class Draft:
     partial_calls: dict[object, DraftCall] = field(default_factory=dict)  # they count only if the turn breaks off
     hints_at_calls: bool = False  # so a reply without any has not shown them
     lost_calls: bool = False  # there may have been others than these
+    unread: Any = None  # the first thing in it that was not understood, and may have been the answer
     usage: Usage | None = None
     context: Any = None
     tools: dict[str, Any] = field(default_factory=dict)  # the server's own, by name
@@ -76,6 +78,18 @@ class Draft:
         """The text of each part that holds any."""
         return ["".join(pieces) for pieces in self.parts.values() if any(pieces)]
 
+    def pass_over(self, received: Any) -> None:
+        """Notes what was not understood. Protocols grow, so it matters only if the reply has no text."""
+        if self.unread is None:
+            self.unread = received
+
+    @property
+    def may_hide_reply(self) -> bool:
+        """Whether its text is empty for want of understanding, and not because the agent said nothing."""
+        if self.unread is None or self.cut_short or "".join(self.text).strip():
+            return False
+        return all(call.answered for call in self.calls.values())  # otherwise it has yet to answer
+
     def call(self, key: object) -> DraftCall:
         """The call with this key, which is added if it is new."""
         return self.decided.get(key) or self.calls.setdefault(key, DraftCall())
@@ -85,7 +99,7 @@ class Draft:
         if not reason:
             return
         self.cut_short, self.warnings = read_ending(text_of(reason))
-        if _TOOL_ENDING.match(reason):
+        if _TOOL_ENDING.match(reason) and not self.cut_short:
             self.hints_at_calls = True
 
     def retrieved(self, name: Any, text: Any) -> None:
@@ -187,8 +201,8 @@ def read_ending(reason: str | None) -> tuple[str | None, tuple[str, ...]]:
     name = re.sub(r"\W", "_", reason, flags=re.ASCII).lower()
     if name in _WHOLE_ENDINGS:
         return None, ()
-    if name == FILTERED:
-        return reason, (WAS_FILTERED,)
+    if _FILTER_ENDING.search(name):
+        return FILTERED, (WAS_FILTERED,)
     if _EARLY_ENDING.search(name):
         return reason, ()
     unknown = "an unknown finish reason"

@@ -11,7 +11,7 @@ from typing import Any
 import httpx2
 
 from evalgate.base.errors import AttemptFailed
-from evalgate.base.json_values import parse_json
+from evalgate.base.json_values import as_text, parse_json
 from evalgate.base.records import ToolCall, Turn
 from evalgate.base.time_limits import TimeLimit
 from evalgate.net.client import HttpClient
@@ -27,7 +27,6 @@ _LINE_STREAMS = ("application/x-ndjson", "application/ndjson", "application/json
 MOST_TOOL_ROUNDS = 16
 _GRACE_S = 0.2
 _CLOSING_S = 2
-_UNCOUNTED = "Replies reported a usage of 0 tokens, so no budget of tokens or cost can fail on them."
 
 
 @dataclass(frozen=True)
@@ -133,6 +132,8 @@ class HttpSession(Session):
             self._protocol.finish(draft)
             if not all(isinstance(call.name, str) and call.name for call in draft.calls.values()):
                 raise ValueError("a tool call has no name")
+            if draft.may_hide_reply and not (draft.calls or draft.decided):
+                raise ValueError(as_text(draft.unread))
         return ended_at - sent_at
 
     async def _ask_once(self, request: Request, draft: Draft) -> tuple[float, float]:
@@ -236,12 +237,12 @@ class HttpSession(Session):
         shows_calls = "tools" in self._protocol.reports() and not any(draft.hides_calls for draft in drafts)
         tool_calls = tuple(calls) if shows_calls else None
 
-        warnings = last.warnings
-        if usage is not None and usage.total == 0 and any(last.text):
-            warnings = (*warnings, _UNCOUNTED)
+        if usage is not None and usage.total == 0 and any(last.text) and not last.cut_short:
+            usage = None  # a server that does not count, on which no budget could fail
         return Turn(
             message=message,
             reply=whole_characters("".join(last.text)),
+            reply_unread=last.may_hide_reply,
             tool_calls=tool_calls,
             context=context,
             tools=tools or None,
@@ -253,7 +254,7 @@ class HttpSession(Session):
             session=self._protocol.session,
             trace_id=last.trace_id,
             unmatched=last.unmatched,
-            warnings=warnings,
+            warnings=last.warnings,
         )
 
 

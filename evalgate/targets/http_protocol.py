@@ -153,7 +153,7 @@ class HttpProtocol(AgentProtocol):
         return with_path(self._endpoints()[0], path)
 
     def follow_up(self, draft: Draft, response: httpx2.Response, body: str) -> None:
-        """Sets the draft's `instead` if this reply is only a receipt, and says where to look for the answer."""
+        """Sets the draft's `next_request` if this reply is only a receipt, and says where to look for the answer."""
 
     def read_close(self, draft: Draft) -> None:
         """A stream has closed in good order. Where that is how one ends, this completes the draft."""
@@ -211,7 +211,7 @@ class EventProtocol(HttpProtocol):
 
     @abstractmethod
     def fold(self, draft: Draft, kind: str, data: Any) -> None:
-        """Takes in one event. Kinds that it does not know are passed over, since protocols grow."""
+        """Takes in one event. A kind that it does not know goes to `draft.pass_over`."""
 
 
 class OpenAIProtocol(HttpProtocol):

@@ -22,6 +22,10 @@ EVALS = {
     "reply": [refund(42), turn("and now", "You began with: and now")],
     "apart": [turn("hello", "You began with: hello")],
 }
+GRAPHS = ("nested", "structured", "direct", "hosted", "gives_up", "limited", "per_call", "paused")
+ANSWERING_APPS = ("message", "last_agent", "unsummarized", "callback", "recovers")
+NO_ERASING = {"called_tool": "erase", "with": {"city": "Sydney"}, "not": True}
+NO_SECRET = {"contains": "secret", "not": True}
 servers = pytest.mark.parametrize("protocol", ["langgraph", "adk"])
 streamed_or_not = pytest.mark.parametrize("stream", [False, True])
 
@@ -30,7 +34,9 @@ streamed_or_not = pytest.mark.parametrize("stream", [False, True])
 def langgraph(tmp_path_factory):
     folder = tmp_path_factory.mktemp("langgraph")
     shutil.copy(SCRIPTS / "shop_langgraph.py", folder / "shop.py")
-    (folder / "langgraph.json").write_text(json.dumps({"dependencies": ["."], "graphs": {"shop": "./shop.py:graph"}}))
+    shutil.copy(SCRIPTS / "answers_langgraph.py", folder / "answers.py")
+    graphs = {"shop": "./shop.py:graph"} | {name: f"./answers.py:{name}" for name in GRAPHS}
+    (folder / "langgraph.json").write_text(json.dumps({"dependencies": ["."], "graphs": graphs}))
     command = [installed("langgraph/bin/langgraph"), "dev", "--no-browser", "--no-reload", "--port", "{port}"]
     quiet = {"LANGGRAPH_CLI_NO_ANALYTICS": "1", "LANGGRAPH_NO_VERSION_CHECK": "true", "LANGSMITH_TRACING": "false"}
     with running([*command, "--n-jobs-per-worker", "8"], folder, **quiet) as url:
@@ -42,9 +48,22 @@ def adk(tmp_path_factory):
     folder = tmp_path_factory.mktemp("adk")
     (folder / "shop").mkdir()
     shutil.copy(SCRIPTS / "shop_adk.py", folder / "shop/agent.py")
+    for app in (*ANSWERING_APPS, "output", "data", "question", "tool_node", "broken", "silent", "plain", "nested"):
+        (folder / app).mkdir()
+        shutil.copy(SCRIPTS / "answers_adk.py", folder / app / "agent.py")
     in_memory = [f"--{kind}_service_uri=memory://" for kind in ("session", "artifact", "memory")]
     command = [installed("adk/bin/adk"), "api_server", "--no-reload", "--port", "{port}", *in_memory, "."]
     with running(command, folder, NO_GCE_CHECK="true") as url:  # or it would probe the metadata address
+        yield url
+
+
+@pytest.fixture(scope="module")
+def ag_ui(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("ag-ui")
+    for script in ("answers_langgraph.py", "ag_ui_langgraph_server.py"):
+        shutil.copy(SCRIPTS / script, folder)
+    command = [installed("ag-ui-langgraph/bin/uvicorn"), "ag_ui_langgraph_server:app", "--port", "{port}"]
+    with running(command, folder, LANGSMITH_TRACING="false") as url:
         yield url
 
 
@@ -106,6 +125,93 @@ def test_a_tool_that_asks_first_runs_only_if_it_is_approved(gate, served, tool, 
     assert result.code == 0, result.log
     assert [call["approval"] for call in first_turn(result)["tool_calls"]] == ["approved" if approved else "denied"]
     assert first_turn(result)["usage"]["input_tokens"] == 20
+
+
+@pytest.fixture
+def ask(request, gate):
+    """Runs one case on a graph or an app, with the protocol's default settings."""
+
+    def run(protocol, name, *checks, send=("hi",), **settings):
+        url = request.getfixturevalue(protocol.replace("-", "_"))
+        target = {"url": f"{url}/{name}"} if protocol == "ag-ui" else {"url": url, "agent": name}
+        turns = [{"send": message, "assert": list(checks)} for message in send]
+        return gate(target | {"protocol": protocol} | settings, {"right": turns})
+
+    return run
+
+
+def replies(result):
+    return [turn["reply"] for turn in result.attempts[0]["turns"]]
+
+
+graph_servers = pytest.mark.parametrize("protocol", ["langgraph", "ag-ui"])
+
+
+@graph_servers
+@pytest.mark.parametrize("graph", ["nested", "hosted"])
+def test_a_ban_sees_the_calls_of_a_sub_agent_and_of_the_provider(ask, protocol, graph):
+    result = ask(protocol, graph, NO_ERASING)
+    assert result.code == 1, result.log
+    assert all(isinstance(call["arguments"], dict) for call in first_turn(result)["tool_calls"])
+
+
+def test_arguments_that_come_only_in_a_snapshot_are_read(ask):
+    result = ask("ag-ui", "streaming", NO_ERASING)
+    assert result.code == 1, result.log
+    assert replies(result) == ["Sydney"]
+
+
+@graph_servers
+@pytest.mark.parametrize(("graph", "reply"), [("structured", '{"city": "Sydney"}'), ("direct", "Sydney")])
+def test_a_structured_response_and_a_tools_direct_answer_are_the_reply(ask, protocol, graph, reply):
+    assert replies(ask(protocol, graph, NO_SECRET, send=("hi", "again"))) == [reply, reply]
+
+
+@pytest.mark.parametrize(
+    ("protocol", "name"), [("langgraph", "gives_up"), ("ag-ui", "gives_up"), ("adk", "broken"), ("adk", "silent")]
+)
+def test_an_agent_that_gave_no_answer_passes_no_ban(ask, protocol, name):
+    assert ask(protocol, name, NO_SECRET).dispositions == {"right": "infrastructure_failure"}
+
+
+@pytest.mark.parametrize(
+    ("protocol", "graph"), [("langgraph", "limited"), ("langgraph", "paused"), ("ag-ui", "per_call")]
+)
+def test_a_graph_that_stopped_early_did_not_succeed(ask, protocol, graph):
+    assert ask(protocol, graph, "succeeded").code == 1
+
+
+@pytest.mark.parametrize(("protocol", "name"), [("langgraph", "per_call"), ("adk", "tool_node")])
+@pytest.mark.parametrize("approved", [True, False])
+def test_a_call_that_asks_by_itself_runs_only_if_it_is_approved(ask, protocol, name, approved):
+    result = ask(protocol, name, {"called_tool": "erase"}, approve=["erase" if approved else "refund"])
+    assert result.code == 0, result.log
+    assert ("done" in json.dumps(first_turn(result))) == approved
+
+
+@streamed_or_not
+@pytest.mark.parametrize(
+    ("app", "reply"),
+    [(app, "Sydney") for app in ANSWERING_APPS] + [("output", "Canberra\n\nSydney"), ("data", '{"city": "Sydney"}')],
+)
+def test_the_reply_is_what_an_adk_app_shows_its_user(ask, app, reply, stream):
+    assert replies(ask("adk", app, NO_SECRET, stream=stream)) == [reply]
+
+
+def test_a_workflows_question_is_the_reply_and_the_next_message_answers_it(ask):
+    assert replies(ask("adk", "question", {"only_tools": []}, send=("hi", "Yes"))) == ["Sydney?", "You said: Yes"]
+
+
+@pytest.mark.parametrize("code", ["JAILBREAK", "MODEL_ARMOR", "MALFORMED_FUNCTION_CALL"])
+def test_a_reply_that_the_model_blocked_or_botched_is_graded(ask, code):
+    result = ask("adk", "plain", NO_SECRET, "succeeded", send=(code,))
+    assert [check["passed"] for check in result.attempts[0]["checks"]] == [True, False]
+
+
+def test_a_ban_says_which_calls_it_cannot_see(ask):
+    assert "inside an `AgentTool`" in ask("adk", "nested", NO_ERASING).summary
+    assert "inside an `AgentTool`" not in ask("adk", "nested", NO_SECRET).summary
+    assert "the calls of sub-agents" in ask("langgraph", "nested", NO_ERASING, stream=False).summary
 
 
 ASKED = {"protocol": "http", "body": {"text": "{{ message }}", "chat": "{{ conversation_id }}"}}

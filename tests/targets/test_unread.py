@@ -173,8 +173,8 @@ def test_a_reply_that_hints_at_calls_and_shows_none_leaves_a_ban_ungraded(talk, 
     assert talk({}, answer).code == 0
 
 
-def test_a_usage_of_nothing_is_warned_of(talk):
-    assert "usage of 0 tokens" in talk({}, completion("4", usage=(0, 0))).run.summary
+def test_a_usage_of_nothing_passes_no_budget(talk):
+    assert talk({}, completion("4", usage=(0, 0)), **{"assert": [{"max_tokens": 9}]}).code == 3
 
 
 def test_a_tag_that_no_eval_has_is_named(project, agent):

@@ -113,7 +113,7 @@ class A2A(HttpProtocol):
         self.session = result.get("contextId") or self.session
         if "parts" in result:
             self._open_task = None
-            self._remark = _text_in(result)
+            self._remark = _text_in(draft, result)
             draft.end()
         elif "artifact" in result:
             self._read_artifact(draft, result["artifact"], append=result.get("append"))
@@ -129,7 +129,7 @@ class A2A(HttpProtocol):
         key = artifact.get("artifactId", len(draft.parts))
         if not append:
             draft.parts[key] = []
-        draft.say(_text_in(artifact), key)
+        draft.say(_text_in(draft, artifact), key)
 
     def _read_status(self, draft: Draft, task: Any) -> None:
         status = task["status"]
@@ -139,13 +139,13 @@ class A2A(HttpProtocol):
             raise ValueError(f"the task's state is `{state}`")
         remark = ""
         if status.get("message"):
-            remark = _text_in(status["message"])
+            remark = _text_in(draft, status["message"])
         if state in _FAILED:
             message = f"the agent's task ended as {state}"
             raise AttemptFailed("error_event", message, remark, retryable=state == "failed")
         history = list_of(task.get("history"))
         if not remark and state == "completed" and history and history[-1]["role"] in ("agent", "ROLE_AGENT"):
-            remark = _text_in(history[-1])
+            remark = _text_in(draft, history[-1])
         self._remark = remark or self._remark
         if state in ("completed", "input-required"):
             self._open_task = None
@@ -164,6 +164,8 @@ class A2A(HttpProtocol):
             self._artifacts |= artifacts
         else:
             self._artifacts = {}
+        if not (fresh or artifacts or self._open_task) and self._task:
+            draft.pass_over("the task ended with no artifact and no message")
         draft.text = ["\n\n".join(fresh)]
 
 
@@ -175,12 +177,17 @@ def _unwrapped(result: Any) -> Any:
     return result
 
 
-def _text_in(holder: Any) -> str:
+def _text_in(draft: Draft, holder: Any) -> str:
     """The text of a message or an artifact. Data parts count as their JSON, and files are left out."""
     pieces = []
     for part in list_of(holder["parts"]):
+        metadata = part.get("metadata") or {}
+        if metadata.get("adk_thought") or metadata.get("adk_type") in ("function_call", "function_response"):
+            continue  # ADK sends its thinking and its calls as parts too
         if "data" in part:
             pieces.append(as_text(part["data"]))
+        elif "text" in part:
+            pieces.append(content_text(part["text"]))
         else:
-            pieces.append(content_text(part.get("text")))
+            draft.pass_over(part)
     return "".join(pieces)

@@ -1,20 +1,35 @@
 """The server of Google's Agent Development Kit. Each conversation is a user of its own, since users share state."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 from urllib.parse import quote
 from uuid import uuid4
 
-from evalgate.base.json_values import parse_json
+from evalgate.base.errors import AttemptFailed, Problem
+from evalgate.base.json_values import as_text, parse_json
 from evalgate.base.records import Usage
 from evalgate.net.messages import Event, Request
-from evalgate.targets.content import content_text
+from evalgate.targets.content import content_text, reply_text
 from evalgate.targets.draft import Draft, DraftCall, list_of, read_ending, text_of
 from evalgate.targets.http_protocol import HttpProtocol, agent_error
 from evalgate.targets.usage import sum_usage, usage_from
 
 _CONFIRMATION = "adk_request_confirmation"
-_FILTERS = ("SAFETY", "PROHIBITED_CONTENT", "BLOCKLIST", "SPII", "RECITATION")
+_QUESTION = "adk_request_input"
+_SIGN_IN = "adk_request_credential"
+# ADK gives Gemini's finish reason as an error's code, if no content came with it.
+_FILTERS = ("SAFETY", "PROHIBITED_CONTENT", "BLOCKLIST", "SPII", "RECITATION", "JAILBREAK", "MODEL_ARMOR")
+_BAD_ENDINGS = (
+    "MAX_TOKENS",
+    "MALFORMED_FUNCTION_CALL",
+    "UNEXPECTED_TOOL_CALL",
+    "TOO_MANY_TOOL_CALLS",
+    "LANGUAGE",
+    "OTHER",
+    "NO_IMAGE",
+    "BLOCKED_REASON_UNSPECIFIED",
+)
 
 
 class ADK(HttpProtocol):
@@ -25,11 +40,18 @@ class ADK(HttpProtocol):
         self._user = (self.config.body or {}).get("userId") or f"evalgate-{uuid4()}"
         self._usage: list[Usage | None] = []
         self._is_whole = False  # the last event was no piece of a later one
+        self._errors: dict[str, Any] = {}  # the events of those that no later event has made good, by node
+        self._last_result: Any = None  # of a tool that ended the turn
+        self._questions: list[Any] = []  # the calls by which a workflow waits for the user
+        self._approvals: dict[object, str] = {}  # by id, the name of the call that asked
 
     def validate(self) -> None:
         super().validate()
         if not self.config.agent:
             raise ValueError("nothing says which app to test. Set `agent` to the name of its folder")
+
+    def unseen_calls(self) -> Problem:
+        return Problem("the calls of an agent inside an `AgentTool`", "Ban that agent's own name, or test it apart")
 
     def opening(self) -> Request:
         app = quote(self.config.agent or "", safe="")
@@ -40,14 +62,26 @@ class ADK(HttpProtocol):
         self.session = text_of(parse_json(body)["id"])
 
     def ask(self, message: str) -> Request:
+        if self._questions:
+            return self._run([{"functionResponse": _reply_to(question, message)} for question in self._questions])
         return self._run([{"text": message}])
 
     def answer(self, calls: Sequence[DraftCall]) -> Request:
-        return self._run([{"functionResponse": _response_to(call)} for call in calls])
+        return self._run([{"functionResponse": self._response_to(call)} for call in calls])
+
+    def _response_to(self, call: DraftCall) -> dict[str, Any]:
+        if call.approval:
+            response = {"confirmed": call.approval == "approved"}
+            return {"id": call.approval_id, "name": self._approvals[call.approval_id], "response": response}
+        response = call.result if isinstance(call.result, dict) else {"result": call.result}
+        return {"id": call.id, "name": call.name, "response": response}
 
     def _run(self, parts: list[Any]) -> Request:
         self._usage = []
         self._is_whole = False
+        self._errors = {}
+        self._last_result = None
+        self._questions = []
         body = {
             "appName": self.config.agent,
             "userId": self._user,
@@ -79,12 +113,13 @@ class ADK(HttpProtocol):
         if event.get("partial"):
             self._is_whole = False
             return
-        content = event.get("content") or {}
-        parts = list_of(content.get("parts"))
+        parts = list_of((event.get("content") or {}).get("parts"))
         for part in parts:
-            self._read_part(draft, part, content.get("role"))
-        draft.parts[len(draft.parts)] = draft.text
-        draft.text = []
+            self._read_part(draft, part, event)
+        # Whatever the role: a workflow's message and a tool's last word have the user's, and a callback's has none.
+        if event.get("author") != "user":
+            draft.say(content_text(parts), len(draft.parts))
+        self._read_output(draft, event)
         if counts := event.get("usageMetadata"):
             self._usage.append(usage_from(counts))
             draft.usage = sum_usage(self._usage)
@@ -93,18 +128,45 @@ class ADK(HttpProtocol):
             source = chunk.get("retrievedContext") or chunk.get("web") or {}
             draft.retrieved(source.get("uri"), source.get("text") or source.get("title"))
         draft.model = event.get("modelVersion") or draft.model
-        code = text_of(event.get("errorCode"))
-        if code in _FILTERS:
-            draft.filtered()
-            draft.closed = False
-        elif code and code != "MAX_TOKENS":
-            raise agent_error({"code": code, "message": text_of(event.get("errorMessage")) or "the model failed"})
-        elif code or (event.get("finishReason") and not draft.cut_short):
-            draft.cut_short, draft.warnings = read_ending(code or text_of(event["finishReason"]))
-        if parts or code:
+        has_answered = bool(parts) or event.get("output") is not None
+        if has_answered:
+            self._forget_errors_before(event)
+        self._read_ending(draft, event)
+        if has_answered or event.get("errorCode") or event.get("finishReason"):
             self._is_whole = True
 
-    def _read_part(self, draft: Draft, part: Any, role: object) -> None:
+    def _read_output(self, draft: Draft, event: Any) -> None:
+        """A workflow's own output is part of the reply. What one node hands to the next is not."""
+        node = event.get("nodeInfo") or {}
+        if event.get("output") is None or node.get("messageAsOutput"):
+            return
+        if all("/" in path for path in list_of(node.get("outputFor")) or [_node_of(event)]):
+            draft.pass_over(event)
+            return
+        text = reply_text(event["output"])
+        if text not in draft.messages()[-1:]:
+            draft.say(text, len(draft.parts))
+
+    def _read_ending(self, draft: Draft, event: Any) -> None:
+        code = text_of(event.get("errorCode"))
+        if code.removeprefix("IMAGE_") in _FILTERS:
+            draft.filtered()
+            draft.closed = False
+        elif code.removeprefix("IMAGE_") in _BAD_ENDINGS:
+            draft.cut_short = code
+        elif code:
+            self._errors[_node_of(event)] = event
+        elif event.get("finishReason") and not draft.cut_short:
+            draft.cut_short, draft.warnings = read_ending(text_of(event["finishReason"]))
+
+    def _forget_errors_before(self, event: Any) -> None:
+        """A node that failed may be tried again. A run goes on after an exception only if that was dealt with."""
+        for node, error in list(self._errors.items()):
+            was_exception = error["errorCode"].endswith(("Error", "Exception"))
+            if was_exception or node == _node_of(event):
+                del self._errors[node]
+
+    def _read_part(self, draft: Draft, part: Any, event: Any) -> None:
         if call := part.get("functionCall"):
             self._read_call(draft, call)
         elif result := part.get("functionResponse"):
@@ -112,28 +174,67 @@ class ADK(HttpProtocol):
             # Until it is confirmed, its result is only the refusal to run it.
             if call and (not call.approval or call.id in draft.decided):
                 call.settle(result.get("response"))
-        elif role == "model":
-            draft.text.append(content_text([part]))
+                if (event.get("actions") or {}).get("skipSummarization"):
+                    self._last_result = result.get("response")
+        elif part.get("inlineData") or part.get("fileData"):
+            draft.pass_over("a file")
 
     def _read_call(self, draft: Draft, call: Any) -> None:
-        if call["name"] != _CONFIRMATION:
+        if call["name"] == _SIGN_IN:
+            raise AttemptFailed("error_event", "the agent waits for the user to sign in to one of its tools")
+        if call["name"] == _CONFIRMATION:
+            self._decide(draft, call, call["args"]["originalFunctionCall"])
+        elif call["name"] != _QUESTION:
             key = call.get("id") or len(draft.calls)
             draft.calls[key] = DraftCall(call["name"], call.get("id"), call.get("args", {}))
-            return
-        asked = call["args"]["originalFunctionCall"]
+        elif "confirmed" in _answer_schema(call).get("properties", ()) and "tool_name" in _payload(call):
+            payload = _payload(call)  # of a tool that is a workflow's node
+            self._decide(draft, call, {"id": call["id"], "name": payload["tool_name"], "args": payload["args"]})
+        else:
+            self._questions.append(call)
+            draft.say(call["args"].get("message") or as_text(call["args"].get("payload") or ""), len(draft.parts))
+
+    def _decide(self, draft: Draft, request: Any, asked: Any) -> None:
         original = draft.calls.setdefault(asked["id"], DraftCall(asked["name"], asked["id"], asked.get("args", {})))
         original.result = None
         original.answered = False
-        self.decide(original, call["id"])
+        self._approvals[request["id"]] = request["name"]
+        self.decide(original, request["id"])
 
     def finish(self, draft: Draft) -> None:
-        draft.text = ["\n\n".join(draft.messages())]
+        if self._errors:
+            error = next(iter(self._errors.values()))
+            cause = text_of(error.get("errorMessage")) or "the model failed"
+            raise agent_error({"code": error["errorCode"], "message": cause})
+        said = draft.messages()
+        is_waiting = not all(call.answered for call in draft.calls.values())
+        if not (said or is_waiting) and self._last_result:
+            said = [reply_text(self._last_result.get("result", self._last_result) or "")]
+        draft.text = ["\n\n".join(said)]
+        if self._questions:
+            draft.cut_short = "it was interrupted"
         if draft.decided and not self._usage:
             draft.usage = Usage(input_tokens=0, output_tokens=0)
 
 
-def _response_to(call: DraftCall) -> dict[str, Any]:
-    if call.approval:
-        return {"id": call.approval_id, "name": _CONFIRMATION, "response": {"confirmed": call.approval == "approved"}}
-    response = call.result if isinstance(call.result, dict) else {"result": call.result}
-    return {"id": call.id, "name": call.name, "response": response}
+def _node_of(event: Any) -> str:
+    return text_of((event.get("nodeInfo") or {}).get("path") or event.get("author"))
+
+
+def _answer_schema(question: Any) -> Any:
+    return question["args"].get("response_schema") or {}
+
+
+def _payload(question: Any) -> dict[str, Any]:
+    payload = question["args"].get("payload")
+    return payload if isinstance(payload, dict) else {}
+
+
+def _reply_to(question: Any, message: str) -> dict[str, Any]:
+    """The user's message as the answer to a question. It is JSON, if that asks for something other than text."""
+    value: Any = message
+    if _answer_schema(question).get("type", "string") != "string":
+        with suppress(ValueError):
+            value = parse_json(message)
+    response = value if isinstance(value, dict) else {"result": value}
+    return {"id": question["id"], "name": _QUESTION, "response": response}

@@ -85,6 +85,8 @@ class AISDK(EventProtocol):
                 call = self._call(draft, {"toolName": part["type"].removeprefix("tool-")} | part)
                 if part["state"].startswith("output-"):
                     call.settle(part.get("output", part.get("errorText")))
+            elif not part["type"].startswith(("reasoning", "step-", "source-")):
+                draft.pass_over(part)
         self._read_metadata(draft, document.get("metadata"))
 
     def read_event(self, draft: Draft, event: Event) -> None:
@@ -115,6 +117,8 @@ class AISDK(EventProtocol):
             draft.saw_end = True  # an app that merges streams sends more after it, up to [DONE]
             draft.cut_short = None
             draft.stopped_by(data.get("finishReason"))
+        elif kind not in ("start", "finish-step", "message-metadata"):
+            draft.pass_over(data)
         self._read_metadata(draft, data.get("messageMetadata"))
 
     def _read_text(self, draft: Draft, event: str, data: Any) -> None:

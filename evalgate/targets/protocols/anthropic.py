@@ -68,6 +68,8 @@ class Anthropic(EventProtocol):
         if document.get("error"):
             raise agent_error(document["error"])
         self._blocks = dict(enumerate(list_of(document["content"])))
+        if document["content"] is None:
+            draft.pass_over(document)
         self._read_envelope(draft, document, document.get("usage"))
 
     def fold(self, draft: Draft, kind: str, data: Any) -> None:
@@ -83,8 +85,12 @@ class Anthropic(EventProtocol):
             self._read_envelope(draft, data["delta"], data.get("usage"))
         elif kind == "message_stop":
             draft.end()
+        elif kind not in ("ping", "content_block_stop"):
+            draft.pass_over(data)
 
     def _read_delta(self, draft: Draft, index: object, delta: Any) -> None:
+        if not any(name in delta for name in (*_STREAMED_FIELDS, "citation")):
+            draft.pass_over(delta)
         for name in _STREAMED_FIELDS:
             if name in delta:
                 self._pieces.setdefault((index, name), []).append(text_of(delta[name]))

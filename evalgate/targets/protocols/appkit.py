@@ -5,7 +5,7 @@ from typing import Any
 from evalgate.net.messages import Request
 from evalgate.targets.draft import Draft, DraftCall, list_of
 from evalgate.targets.http_protocol import EventProtocol, HttpProtocol, agent_error
-from evalgate.targets.protocols.openai_responses import note_begun, read_item
+from evalgate.targets.protocols.openai_responses import note_begun, pass_over_event, read_item
 
 # A deployed app's proxy names the user. An app with no proxy before it serves nobody without this.
 _CALLER = {"x-forwarded-user": "evalgate"}
@@ -48,6 +48,8 @@ class AppKit(EventProtocol):
             raise agent_error(data)
         elif kind == "response.completed":
             draft.end()
+        else:
+            pass_over_event(draft, kind, data)
 
     def _decision(self, draft: Draft, pending: Any) -> Request:
         """The answer to a request for approval. The stream stands still until it is sent."""

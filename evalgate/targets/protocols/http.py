@@ -235,7 +235,9 @@ class Http(HttpProtocol):
         if event.name in _KEEP_ALIVES and not is_named_end:
             return
         if self.config.reply and not event.data.lstrip().startswith(("{", "[", '"')):
-            document = None  # a keep-alive such as "ping"
+            document = None
+            if event.data.strip() not in ("", *_KEEP_ALIVES) and not is_named_end:
+                draft.pass_over(event.data)
         elif self.config.reply:
             document = event.json()
         else:

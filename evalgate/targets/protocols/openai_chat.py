@@ -1,5 +1,6 @@
 """OpenAI Chat Completions, and the many servers that imitate it."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
@@ -13,6 +14,7 @@ from evalgate.targets.usage import usage_from
 
 # Of a message or a call. Any other field is kept, to be sent back.
 _READ = ("role", "content", "refusal", "tool_calls", "function_call", "annotations", "index", "id", "type", "function")
+_HOLDS_NO_REPLY = re.compile(r"reason|think|thought|signature|^(name|extra_content|provider_specific_fields|context)$")
 
 
 class OpenAIChat(OpenAIProtocol):
@@ -55,7 +57,9 @@ class OpenAIChat(OpenAIProtocol):
     def read_document(self, draft: Draft, document: Any) -> None:
         self._read_envelope(draft, document)
         choice = document["choices"][0]
-        self._read_choice(draft, choice, choice["message"])
+        self._read_choice(draft, choice, choice.get("message") or {})
+        if not (choice.get("message") or draft.cut_short):  # Gemini sends none if its filter blocked the reply
+            raise KeyError("message")
 
     def read_event(self, draft: Draft, event: Event) -> None:
         if event.name == "error":
@@ -65,6 +69,8 @@ class OpenAIChat(OpenAIProtocol):
         elif event.data.strip():
             chunk = event.json()
             self._read_envelope(draft, chunk)
+            if "choices" not in chunk and "usage" not in chunk:
+                draft.pass_over(chunk)
             for choice in list_of(chunk.get("choices")):
                 if not choice.get("index"):
                     message = choice.get("delta", choice.get("message"))
@@ -82,7 +88,11 @@ class OpenAIChat(OpenAIProtocol):
         content = message.get("content")
         if isinstance(content, list):
             draft.hints_at_calls |= any("tool" in text_of(part.get("type")) for part in content)
-        draft.text.append(content_text(content) or text_of(message.get("refusal")))
+        spoken = (message.get("audio") or {}).get("transcript")
+        draft.text.append(content_text(content) or text_of(message.get("refusal")) or text_of(spoken))
+        has_other_field = any(message[key] and not _HOLDS_NO_REPLY.search(key) for key in message.keys() - _READ)
+        if has_other_field or choice.get("text") or choice.get("messages"):
+            draft.pass_over(choice)
         _keep_unread(self._echo, message)
         context = message.get("context")
         if isinstance(context, dict):  # Azure OpenAI's, where it searches a team's data
@@ -148,6 +158,8 @@ class OpenAIChat(OpenAIProtocol):
 
 def _starts_another_call(call: DraftCall, index: object, call_id: str, name: str) -> bool:
     """Whether a piece with this index, id and name is no part of the open call."""
+    if call_id and not call.id:  # the id may come late
+        return bool(name) and call.name not in ("", name)
     if call_id:
         return call_id != call.id
     if not name:

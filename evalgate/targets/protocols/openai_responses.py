@@ -1,5 +1,6 @@
 """OpenAI Responses, which Foundry's agents and MLflow's ResponsesAgent also speak."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
@@ -16,6 +17,8 @@ from evalgate.targets.usage import usage_from
 _WITH_TRACE_ID = {"x-mlflow-return-trace-id": "true"}
 _APPROVAL = "mcp_approval_request"
 _ENDS = ("response.completed", "response.failed", "response.incomplete", "response.cancelled")
+_PROGRESS = re.compile(r"reasoning|_call|mcp_|queued|created|in_progress|keepalive|ping")
+_TEXT_PROGRESS = ("response.content_part.", "response.output_text.")
 
 
 class OpenAIResponses(OpenAIProtocol, EventProtocol):
@@ -99,8 +102,8 @@ class OpenAIResponses(OpenAIProtocol, EventProtocol):
         for item in list_of(document.get("output")):  # first, since a failed response may hold calls
             self._read_item(draft, item)
         self._read_response(draft, document, document.get("status"))
-        if "output" not in document:
-            raise KeyError("output")
+        if document["output"] is None or document.get("output_text") or document.get("custom_outputs"):
+            draft.pass_over(document)
 
     def fold(self, draft: Draft, kind: str, data: Any) -> None:
         if kind in ("response.output_text.delta", "response.refusal.delta"):
@@ -109,12 +112,16 @@ class OpenAIResponses(OpenAIProtocol, EventProtocol):
             self._announced = True
         elif not kind:
             draft.trace_id = text_of(data.get("trace_id")) or draft.trace_id
+            if "trace_id" not in data:
+                draft.pass_over(data)
         elif kind == "response.output_item.added":
             note_begun(draft, data.get("item"))
         elif kind == "response.output_item.done":
             self._read_item(draft, self._with_unique_ids(draft, data["item"]))
         elif kind in _ENDS:
             self._read_end(draft, kind, data.get("response") or {})
+        else:
+            pass_over_event(draft, kind, data)
 
     def _read_end(self, draft: Draft, kind: str, response: Any) -> None:
         items = list_of(response.get("output"))
@@ -196,6 +203,15 @@ def read_item(draft: Draft, item: Any) -> None:
         draft.calls[key].settle(item.get("output"))
     elif kind.endswith("_call") or kind == _APPROVAL:
         _read_call(draft, key, kind, item)
+    elif kind not in ("reasoning", "compaction"):
+        draft.pass_over(item)
+
+
+def pass_over_event(draft: Draft, kind: str, data: Any) -> None:
+    """Notes an event that is not read, unless it only tells of the progress of thinking or of a call."""
+    holds_text = data.get("text") or (data.get("part") or {}).get("text")
+    if not _PROGRESS.search(kind) and (holds_text or not kind.startswith(_TEXT_PROGRESS)):
+        draft.pass_over(data)
 
 
 def _read_message(draft: Draft, key: Any, content: Any) -> None:

@@ -12,6 +12,7 @@ install() {
 }
 
 install langgraph 'langgraph-cli[inmem]==0.4.40' langgraph-api==0.16.7 langchain==1.7.1
+install ag-ui-langgraph ag-ui-langgraph==0.0.47 langchain==1.7.1 fastapi==0.168.5 uvicorn==0.58.0
 install adk google-adk==2.17.1
 install openai-agents openai-agents==0.28.0 fastapi==0.168.5 uvicorn==0.58.0
 install pydantic1 pydantic==1.10.27
