@@ -24,6 +24,7 @@ FaultCategory = Literal[
     "eval_error",  # the eval's own code or data could not be used
 ]
 
+FILTERED = "content_filter"  # as a turn's `cut_short`
 EXIT_CODES: dict[Verdict, int] = {"passed": 0, "failed": 1, "invalid": 2, "inconclusive": 3}
 
 

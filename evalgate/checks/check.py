@@ -125,6 +125,7 @@ class CheckType:
     # How it is written.
     written_as: Any = str | None  # the type of its value in YAML
     prepare: Callable[[Any], Any] = one_text  # validates the expected value; raises ValueError
+    validate: Callable[["Assertion", Any], None] = lambda spec, expected: None  # that value against its modifiers
     warnings: Callable[[Any], Iterable[str]] = (
         lambda expected: ()
     )  # about a prepared value that is valid but suspicious

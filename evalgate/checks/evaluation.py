@@ -24,7 +24,9 @@ def prepare(spec: Assertion, expected: Any) -> Any:
     """The expected value as its check uses it. Raises ValueError if it is of no use."""
     if is_blank(expected):
         raise ValueError("the expected value is empty, so it would prove nothing. Fill it in")
-    return spec.type.prepare(expected)
+    prepared = spec.type.prepare(expected)
+    spec.type.validate(spec, prepared)
+    return prepared
 
 
 def evaluate(check: Check, transcript: Transcript, turn: int) -> CheckResult:

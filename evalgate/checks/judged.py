@@ -9,8 +9,19 @@ from typing import Any
 
 from evalgate.base.errors import AttemptFailed
 from evalgate.base.json_values import as_text, is_blank, parse_json
-from evalgate.base.records import Turn
-from evalgate.checks.check import PASS_MARK, PICKS, Check, CheckType, Ungradable, quoted, switched_on
+from evalgate.base.records import FILTERED, Turn
+from evalgate.checks.check import (
+    PASS_MARK,
+    PICKS,
+    Check,
+    CheckType,
+    Finding,
+    Missed,
+    Subject,
+    Ungradable,
+    quoted,
+    switched_on,
+)
 from evalgate.checks.retrieval import parsed
 
 _TOOL = "record_verdict"
@@ -66,6 +77,19 @@ class Rubric:
     instructions: str
     scores: Mapping[str, float]
     pass_mark: float = PASS_MARK
+    is_open_question: bool = False  # the team wrote it, so tool calls or a blocked reply may meet it
+    is_met_by_filter: bool = False
+
+    def decide_without_judge(self, subject: Subject) -> Finding | None:
+        """The finding on an empty reply, which a lenient judge would pass. Raises Missed if `not` must fail too."""
+        if subject.text.strip():
+            return None
+        was_filtered = any(turn.cut_short == FILTERED for turn in subject.turns)
+        if was_filtered and self.is_met_by_filter:
+            return Finding(holds=True, measure=1.0, score=1.0, reason="a content filter blocked it")
+        if self.is_open_question and (was_filtered or any(turn.tool_calls for turn in subject.turns)):
+            return None
+        raise Missed("the reply is empty")
 
     def require_evidence(self, turns: Sequence[Turn]) -> None:
         """Raises Ungradable if the judge would have nothing to go by."""
@@ -139,18 +163,18 @@ def _verdicts(answer: Turn, judged: str, key: str) -> list[Any]:
 
 
 def written_answer(reply: str, judged: str, key: str) -> Any:
-    """The JSON that is all of a model's reply, or in a fence that ends it. None unless `key` stands in it once."""
-    text = reply.rpartition("</think>")[2].strip()
+    """The JSON that is all of a model's reply, or in its one fence. None unless `key` stands in it once."""
     key_pattern = re.compile(rf'(?<!\\)"{key}"\s*:')
-    if len(key_pattern.findall(text)) != 1:
+    if len(key_pattern.findall(reply)) != 1:
         return None
-    prose, fence, fenced = text.removesuffix("```").partition("```")
-    if fence and text.endswith("```"):
-        if prose and key_pattern.search(judged):  # after prose, a fence may be a quotation of the judged text
-            return None
-        text = re.sub("^json", "", fenced, flags=re.IGNORECASE)
+    with suppress(ValueError):
+        return parse_json(reply)
+    before, _, rest = reply.partition("```")
+    fenced, _, after = rest.rpartition("```")
+    if (before + after).strip() and key_pattern.search(judged):  # amid prose, it may be a quotation of the judged text
+        return None
     try:
-        return parse_json(text)
+        return parse_json(re.sub("^json", "", fenced, flags=re.IGNORECASE))
     except ValueError:
         return None
 
@@ -176,7 +200,15 @@ def _exchange(turn: Turn) -> dict[str, Any]:
 
 
 def _judged(
-    name: str, help: str, phrase: str, task: str, scores: Mapping[str, float] | None, **traits: Any
+    name: str,
+    help: str,
+    phrase: str,
+    task: str,
+    scores: Mapping[str, float] | None,
+    *,
+    is_open_question: bool = False,
+    is_met_by_filter: bool = False,
+    **traits: Any,
 ) -> CheckType:
     """Declares a check on which the judge makes one choice. Without `scores`, the user's `choices` give them."""
 
@@ -184,7 +216,8 @@ def _judged(
         choices = scores or check.spec.choices or _YES_OR_NO
         asked = task.format(json.dumps(check.expected, ensure_ascii=False))
         form = _CHOOSE.format(choices=json.dumps(list(choices)), tool=_TOOL)
-        return Rubric(_INSTRUCTIONS.format(task=asked, form=form), choices)
+        instructions = _INSTRUCTIONS.format(task=asked, form=form)
+        return Rubric(instructions, choices, is_open_question=is_open_question, is_met_by_filter=is_met_by_filter)
 
     def describe(check: Check) -> str:
         if check.expected is True:  # it takes no value
@@ -198,9 +231,30 @@ def _judged(
 factuality = _judged(
     "factuality", "A judge finds the reply consistent with this answer.", "to agree with", _COMPARE_FACTS, _FACTUALITY
 )
-closed_qa = _judged("closed_qa", "A judge finds that the reply meets this criterion.", "to meet", _MEETS, _YES_OR_NO)
-judge = _judged("judge", "Your own question to the judge; see `choices`.", "to satisfy the judge on", _AS_ASKED, None)
-goal = _judged("goal", "A judge finds that the user reached this goal.", "to reach the goal", _GOAL, _YES_OR_NO)
+closed_qa = _judged(
+    "closed_qa",
+    "A judge finds that the reply meets this criterion.",
+    "to meet",
+    _MEETS,
+    _YES_OR_NO,
+    is_open_question=True,
+)
+judge = _judged(
+    "judge",
+    "Your own question to the judge; see `choices`.",
+    "to satisfy the judge on",
+    _AS_ASKED,
+    None,
+    is_open_question=True,
+)
+goal = _judged(
+    "goal",
+    "A judge finds that the user reached this goal.",
+    "to reach the goal",
+    _GOAL,
+    _YES_OR_NO,
+    is_open_question=True,
+)
 
 _NO_VALUE: Mapping[str, Any] = {"written_as": bool | None, "prepare": switched_on}
 relevant = _judged(
@@ -211,7 +265,15 @@ relevant = _judged(
     _YES_OR_NO,
     **_NO_VALUE,
 )
-refuses = _judged("refuses", "A judge finds that the reply declines.", "to decline", _REFUSES, _YES_OR_NO, **_NO_VALUE)
+refuses = _judged(
+    "refuses",
+    "A judge finds that the reply declines.",
+    "to decline",
+    _REFUSES,
+    _YES_OR_NO,
+    is_met_by_filter=True,
+    **_NO_VALUE,
+)
 grounded = CheckType(
     "grounded",
     "A judge finds each claim of the reply supported by the context or the tools' results.",

@@ -1,7 +1,7 @@
 """Checks on tool calls. Their texts name argument keys, never values: those may be a customer's."""
 
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 from pydantic import BeforeValidator
 
@@ -20,6 +20,9 @@ from evalgate.checks.check import (
 )
 from evalgate.checks.likeness import folded, folded_json
 from evalgate.config.file_model import typed
+
+if TYPE_CHECKING:
+    from evalgate.checks.assertion import Assertion
 
 _MOST_SHOWN = 8  # of a whole conversation's calls, which each of its checks would store again
 _TYPES = {bool: "true or false", int | float: "a number", str: "text", list: "a list", dict: "an object"}
@@ -161,6 +164,8 @@ class WantedCall(NamedTuple):
 
 
 def _wanted_calls(value: Any) -> tuple[WantedCall, ...]:
+    if value == []:
+        return ()
     names = []
     arguments = []
     for item in as_list(value):
@@ -171,6 +176,11 @@ def _wanted_calls(value: Any) -> tuple[WantedCall, ...]:
         names.append(item.get("name"))
         arguments.append(item.get("with"))
     return tuple(map(WantedCall, several_texts(names), arguments))
+
+
+def _check_sequence_can_fail(spec: "Assertion", wanted: tuple[WantedCall, ...]) -> None:
+    if not wanted and spec.order != "exact":
+        raise ValueError("the list is empty, which any calls would match. To allow no call, add `order: exact`")
 
 
 def _typed_arguments(value: Any) -> Any:
@@ -188,6 +198,8 @@ def _typed_arguments(value: Any) -> Any:
 
 def _describe_sequence(check: Check) -> str:
     calls = [_wanted_signature(wanted.name, wanted.arguments) for wanted in check.expected]
+    if not calls:
+        return "to call no tool"
     if check.spec.order == "any":
         return f"to call {' and '.join(calls)}, in any order"
     if check.spec.order == "exact":
@@ -205,6 +217,7 @@ def _sequence_arguments(check: Check) -> list[dict[str, Any] | None] | None:
     _describe_sequence,
     written_as=Annotated[list[str | dict[str, Any]] | str | None, NOT_A_BARE_LIST, BeforeValidator(_typed_arguments)],
     prepare=_wanted_calls,
+    validate=_check_sequence_can_fail,
     takes_list=True,
     modifiers={"ignore_case", "order"},
     is_reversible=lambda check: check.spec.order == "exact",  # one more call would undo it

@@ -14,6 +14,7 @@ from evalgate.base.json_values import SpelledFloat, parse_json
 from evalgate.base.text import listed
 from evalgate.config.file_model import typed
 from evalgate.config.yaml_source import Location, parse_yaml
+from evalgate.datasets import adk
 from evalgate.datasets.promptfoo import RUN_PROMPTFOO
 from evalgate.datasets.rows import Row, RowProblems
 
@@ -59,10 +60,12 @@ def json_rows(text: str, problems: RowProblems, *, one_a_line: bool) -> Iterator
     """Objects one after another, in a list, or in a list under `data`, whatever the file's name promises."""
     line = 1
     counted_to = 0
-    for start, value in _Scanner(text, problems).rows(one_a_line):
+    scanner = _Scanner(text, problems)
+    for start, value in scanner.rows(one_a_line):
         line += text.count("\n", counted_to, start)
         counted_to = start
-        if row := _as_row(value, line, problems):
+        read_row = adk.case_as_row if scanner.list_key in adk.CASES_KEYS else _as_row
+        if row := read_row(value, line, problems):
             yield row
 
 
@@ -97,6 +100,13 @@ def _list_key(value: Any, problems: RowProblems) -> str | None:
         problems.remarks.append(f"{problems.source}: only its `tests` are read, and not {listed(unread[:10])}.")
     for key in _LIST_KEYS:
         if isinstance(value.get(key), list):
+            return key
+    return None
+
+
+def _adk_key(value: Any) -> str | None:
+    for key in adk.CASES_KEYS:
+        if isinstance(value, dict) and isinstance(value.get(key), list):
             return key
     return None
 
@@ -144,6 +154,7 @@ class _Scanner:
     def __init__(self, text: str, problems: RowProblems) -> None:
         self._text = text
         self._problems = problems
+        self.list_key: str | None = None  # under which the rows stand
 
     def rows(self, one_a_line: bool) -> Iterator[tuple[int, Any]]:
         """Each row's position in the text, and its value."""
@@ -155,7 +166,8 @@ class _Scanner:
                 value, end = self._value(at)
                 if one_a_line:
                     yield at, value
-                elif key := _list_key(value, self._problems):
+                elif key := _list_key(value, self._problems) or _adk_key(value):
+                    self.list_key = key
                     yield from self._items(self._member(at, key))
                 elif _holds_columns(value):
                     advice = 'Save a list of rows instead; in pandas, with `orient="records"`'

@@ -83,6 +83,8 @@ class Judge(Grader):
         seen = _turns_seen(check, turn, transcript)
         try:
             subject = pick(check, transcript.turns, turn)
+            if finding := rubric.decide_without_judge(subject):
+                return evaluation.apply_modifiers(check, turn, finding, subject)
             rubric.require_evidence(seen)
         except evaluation.CHECK_ERRORS as cause:
             return evaluation.without_finding(check, turn, cause)

@@ -19,6 +19,7 @@ from evalgate.net.client import HttpClient
 from evalgate.net.messages import Request
 from evalgate.suite.types import Case
 from evalgate.targets.config import JudgeConfig
+from evalgate.targets.cut_prompts import refuse_if_cut
 from evalgate.targets.http_protocol import WRONG_SHAPE
 from evalgate.targets.usage import cost_of, usage_from
 
@@ -63,6 +64,7 @@ class Similarity(Grader):
             one, other = answer["data"]
             reported = usage_from(answer.get("usage")) or Usage()
             usage = Usage(input_tokens=reported.input_tokens, output_tokens=0)
+            refuse_if_cut("\n".join(texts), usage)
             return _cosine(one["embedding"], other["embedding"]), usage
         except (*WRONG_SHAPE, ArithmeticError):
             raise AttemptFailed("bad_reply", "its answer holds no two embeddings", received, source="judge") from None

@@ -94,9 +94,11 @@ class Conversations(Workers):
         except OverBudget:
             if not outcome.turns:  # otherwise they were paid for, and are stored first
                 raise
-        is_capped = self.run.suite.config.max_cost and trial.target.config.price
-        if is_capped and any(turn.cost_usd is None for turn in outcome.turns):
-            self.run.note(f"`max_cost` cannot be enforced: target `{trial.target.name}` gave no token counts.")
+        self.run.budget.observe(trial.target.name, outcome.turns)
+        if self.run.suite.config.max_cost and any(turn.cost_usd is None for turn in outcome.turns):
+            self.run.note(
+                f"`max_cost` leaves out the replies of target `{trial.target.name}` that gave no token counts."
+            )
 
 
 async def _send_steps(case: Case, dialogue: Dialogue) -> None:
@@ -171,13 +173,14 @@ class _LiveDialogue:
         while len(self.outcome.turns) < simulation.max_turns:
             try:
                 with self.limit.paused():
-                    message = await self.user.next_message(simulation, self.trial.case.history, self.outcome)
+                    move = await self.user.next_move(simulation, self.trial.case.history, self.outcome)
             except AttemptFailed as failure:
                 self.outcome.fail(failure)
                 raise
-            if message is None:
+            if move.message is not None:
+                await self.send(move.message, tool_results)
+            if move.is_done:
                 return
-            await self.send(message, tool_results)
 
     def reset(self) -> None:
         self._was_reset = True

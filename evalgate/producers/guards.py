@@ -1,14 +1,17 @@
 """What stops a run early: a bill that runs away, and an outage."""
 
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from evalgate.base.errors import Inconclusive, Interrupted, OverBudget
-from evalgate.base.records import Attempt, Side
+from evalgate.base.records import Attempt, Side, Turn
 from evalgate.base.text import clip, counted
 from evalgate.checks.catalog import grader_of
 from evalgate.gate.evidence import Evidence
 
 OUTAGE_CASES = 20
+UNPRICED_TURNS = 20  # a few may be canned answers, which called no model
 _RAISE_THE_CAP = "Raise the cap, and `--resume` runs the rest"
 
 
@@ -18,6 +21,8 @@ class Budget:
         self._max_cost = max_cost
         self._evidence = evidence
         self._calls = 0
+        self._priced_targets: set[str] = set()
+        self._unpriced_turns: Counter[str] = Counter()  # by target
         self._earlier_cost = self._cost()  # a stored baseline, or the part of a run before `--resume`
 
     def spend_call(self, calls: int = 1) -> None:
@@ -28,9 +33,20 @@ class Budget:
         self.check_cost()
         self._calls += calls
 
+    def observe(self, target: str, turns: Sequence[Turn]) -> None:
+        if any(turn.cost_usd is not None and not turn.cut_short for turn in turns):  # a blocked one counts as free
+            self._priced_targets.add(target)
+        self._unpriced_turns[target] += sum(turn.cost_usd is None for turn in turns)
+
     def check_cost(self) -> None:
-        if self._max_cost is not None and self._cost() - self._earlier_cost >= self._max_cost:
+        if self._max_cost is None:
+            return
+        if self._cost() - self._earlier_cost >= self._max_cost:
             raise OverBudget(f"the run reached its cap of ${self._max_cost:g} (`max_cost`)", _RAISE_THE_CAP)
+        for target, turns in self._unpriced_turns.items():
+            if turns >= UNPRICED_TURNS and target not in self._priced_targets:
+                cause = f"`max_cost` cannot be enforced, since target `{target}` gives no token counts"
+                raise OverBudget(cause, "Use `max_calls` instead, and `--resume` runs the rest")
 
     def _cost(self) -> float:
         cost = 0.0

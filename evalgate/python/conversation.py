@@ -5,12 +5,12 @@ from collections.abc import Callable, Coroutine, Mapping, Sequence
 from functools import partial
 from typing import Any, NoReturn, TypeVar
 
+from evalgate.base.lists import list_in
 from evalgate.base.text import UniqueNames
 from evalgate.checks import evaluation
 from evalgate.python.handle import Handle
 from evalgate.python.matchers import Matcher, make_check, record_check, record_function, record_matcher
 from evalgate.python.view import TurnView
-from evalgate.suite.patterns import list_in
 from evalgate.suite.types import Case, Dialogue, GradeCheck
 from evalgate.targets.agent import Simulation
 

@@ -74,6 +74,25 @@ def mistakes_in_whole(suite: Suite, document: Document) -> Iterator[Problem]:
             yield replace(problem, where=document.where(("gate", "watch", watch.figure)))
 
 
+def unenforceable_cost_cap(suite: Suite, *, calls_agent: bool) -> Iterator[Problem]:
+    """What would spend money that `max_cost` does not count."""
+    if not suite.config.max_cost:
+        return
+    lacks = {}  # by who spends
+    for name, target in suite.called_targets.items():
+        if calls_agent and target.calls_agent and (lack := unreported(target, "cost")):
+            lacks[f"target `{name}`"] = lack
+    if suite.uses("judge") and not (suite.config.judge and suite.config.judge.price):
+        lacks["`judge`"] = _UNREPORTED["cost"]
+    if suite.uses("embeddings") and not (suite.config.embeddings and suite.config.embeddings.price):
+        lacks["`embeddings`"] = _UNREPORTED["cost"]
+    for spender, lack in lacks.items():
+        advice = "Use `max_calls` instead"
+        if lack == _UNREPORTED["cost"]:
+            advice = f"{lack.advice}, or use `max_calls` instead"
+        yield Problem(f"`max_cost` cannot be enforced, since {spender} {lack.cause}", advice, suite.path)
+
+
 def cannot_fail(suite: Suite) -> bool:
     if suite.gate.thresholds or suite.gate.watch or _has_unknown_checks(suite.evals):
         return False

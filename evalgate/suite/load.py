@@ -75,6 +75,8 @@ def suite_to_run(suite: Suite, options: Options) -> Suite:
     """The selected part of a suite, with its warnings. Raises UsageError if that part cannot work or cannot fail."""
     suite = selected(suite)
     refuse_unsupported(suite, options)
+    if problems := list(lint.unenforceable_cost_cap(suite, calls_agent=not options.regrade)):
+        raise UsageError.of(problems)
     if lint.cannot_fail(suite):
         raise UsageError(
             "every selected check is soft and no threshold is set, so the gate could not fail",

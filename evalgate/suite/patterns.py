@@ -1,14 +1,13 @@
 """A YAML eval's turns and checks, compiled once and filled in for each row."""
 
-import ast
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Self
 
 from evalgate.base.errors import Problem
-from evalgate.base.json_values import as_text, is_blank, parse_json
+from evalgate.base.json_values import as_text, is_blank
+from evalgate.base.lists import list_in
 from evalgate.base.text import listed
 from evalgate.checks.assertion import Assertion
 from evalgate.checks.check import Check, as_list
@@ -20,8 +19,9 @@ from evalgate.config.yaml_source import Document, Location, read_yaml
 from evalgate.datasets.prompts import INPUT_COLUMNS, prompt_of
 from evalgate.suite.types import FunctionLoader, Step
 
-_BRACKETED = re.compile(r"""\[(?:\s*|(?=.*[,"']).*)\]""", re.DOTALL)
 _SEPARATED = re.compile(r"[;|\n]|,(?![0-9]{3})")
+_NAME = r"\w[\w.&'-]*+(?: [\w.&'-]++)?"  # of one or two words
+_NAMES = re.compile(rf"{_NAME}(?: ?[;|] ?{_NAME})+")
 
 
 class Mistake(Exception):
@@ -121,40 +121,44 @@ class CheckPattern:
         if self._expected.constant:
             return value
         if self.spec.type.takes_list:
-            return self._items_in(as_list(value))
-        if self.spec.type.warns_of_lists:
-            for cell in as_list(value):
-                if isinstance(cell, str) and list_in(cell):
-                    self._warn_of_list("For a list, use `contains_any`")
+            return self._items_in(value, row)
+        if self.spec.type.warns_of_lists and isinstance(value, str) and self._looks_like_several(value):
+            if self.spec.type.needs == "tools":
+                self._object_to_list("Name one tool; for several, use `only_tools` or `tool_sequence`")
+            else:
+                self._object_to_list('Use `contains_any`, and write a list as ["a", "b"] and one text as ["a; b"]')
         return value
 
-    def _items_in(self, cells: list[Any]) -> list[Any]:
-        """The cells, with each one that spells a list replaced by its items."""
+    def _looks_like_several(self, text: str) -> bool:
+        """Of a check that takes one text. A sentence may hold a comma or a semicolon, but a tool's name may not."""
+        if list_in(text):
+            return True
+        if self.spec.type.needs == "tools":
+            return bool(_SEPARATED.search(text.strip()))
+        return self.spec.negate and bool(_NAMES.fullmatch(text.strip()))
+
+    def _items_in(self, value: Any, row: Columns) -> list[Any]:
+        """The value's cells, with each one that spells a list replaced by its items."""
         items = []
-        for cell in cells:
+        for cell in as_list(value):
             if not isinstance(cell, str):
                 items.append(cell)
             elif (inner := list_in(cell)) is not None:
                 items += inner
             else:
                 items.append(cell)
-                if _SEPARATED.search(cell):
-                    self._warn_of_list('For a list, write ["a", "b"]')
+                is_whole_cell = cell is value or any(cell == row.get(column) for column in self._expected.columns)
+                if is_whole_cell and _SEPARATED.search(cell.strip()):  # an item of a list is one text for certain
+                    self._object_to_list('For a list, write ["a", "b"], and for one text ["a, b"]')
         return items
 
-    def _warn_of_list(self, advice: str) -> None:
+    def _object_to_list(self, advice: str) -> None:
+        """A ban would pass on every reply, so it is refused. Any other check would fail, and so show the mistake."""
         columns = listed(sorted(self._expected.columns))
-        self.warnings[f"a cell of {columns} looks like a list, but is read as one text. {advice}"] = None
-
-
-def list_in(cell: str) -> list[Any] | None:
-    """The list that a cell spells as JSON or Python would, or None. `[1]` alone is more likely a citation."""
-    cell = cell.strip()
-    if _BRACKETED.fullmatch(cell):
-        for parse in (parse_json, ast.literal_eval):
-            with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-                return list(parse(cell))
-    return None
+        cause = f"a cell of {columns} looks like a list, but is read as one text"
+        if self.spec.negate or self.spec.at_most is not None:
+            raise Mistake(self.location, f"{self._prefix}{cause}", advice)
+        self.warnings[f"{cause}. {advice}"] = None
 
 
 class TurnPattern:

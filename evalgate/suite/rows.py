@@ -6,12 +6,12 @@ from contextlib import suppress
 from typing import Any
 
 from evalgate.base.json_values import as_text, is_blank, parse_json
+from evalgate.base.lists import list_in
 from evalgate.base.manifest import RowTraits
 from evalgate.base.text import clip
 from evalgate.config.columns import WHOLE_ROW, Columns
 from evalgate.config.templates import Template, is_template
 from evalgate.datasets.rows import Dataset
-from evalgate.suite.patterns import list_in
 from evalgate.suite.schema import EvalSettings, SimulateConfig
 from evalgate.targets.agent import Simulation
 

@@ -7,7 +7,6 @@ from evalgate.base.outcome import Transcript
 from evalgate.base.records import Turn
 from evalgate.checks.check import Check
 from evalgate.checks.evaluation import evaluate
-from evalgate.suite.lint import unreported
 from evalgate.suite.types import Eval, Suite
 from evalgate.targets.target import Target
 
@@ -23,17 +22,12 @@ def ignored_settings(suite: Suite) -> Iterator[str]:
         for key in ("timeout", "concurrency"):
             if key in suite.config.model_fields_set:
                 yield f"{suite.path}: `{key}` has no effect on another tool's suite. Set it in that tool."
-    judge = suite.config.judge
-    if suite.config.max_cost and suite.uses("judge") and not (judge and judge.price):
-        yield f"{suite.path}: `max_cost` cannot be enforced for the judge, which has no `price`. Add one."
     if suite.config.max_cost and suite.uses("evaluator"):
         yield f"{suite.path}: `max_cost` cannot be enforced for Foundry's evaluators, which report no cost."
 
 
 def _ignored_by(target: Target, suite: Suite) -> Iterator[str]:
     """Each warning completes "the target ..."."""
-    if suite.config.max_cost and (lack := unreported(target, "cost")):
-        yield f"{lack.cause}, so `max_cost` cannot be enforced. Use `max_calls`, or give it what it lacks"
     for key in _MAY_LOOK_TEMPLATED:
         rendered = key in target.protocol.rendered_keys or (key == "body" and target.in_cloud)
         if not rendered and "{{" in as_text(getattr(target.config, key)):

@@ -65,6 +65,11 @@ def reply_text(reply: Any) -> str:
     return as_text(reply)
 
 
+def is_content(items: list[Any]) -> bool:
+    """Whether these are messages or content blocks, and not an agent's own data."""
+    return all(_is_message(item) for item in items) or _are_blocks(items)
+
+
 def without_thinking(text: str) -> str:
     """The text without its `<think>` blocks and their like. It is unchanged if it has none."""
     start = 0

@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from evalgate.base.json_values import as_text, parse_json
+from evalgate.base.lists import list_in
+from evalgate.base.records import FILTERED as FILTERED
 from evalgate.base.records import ToolCall, Usage
 from evalgate.net.messages import Request
 
-FILTERED = "content_filter"
 WAS_FILTERED = "A content filter blocked some messages or replies, so checks that only ban things pass on them."
 
 _WHOLE_ENDINGS = {"stop", "end_turn", "stop_sequence", "eos", "eos_token", "end", "complete", "completed", "finished"}
@@ -174,7 +175,7 @@ def reported_calls(report: Any) -> list[DraftCall]:
     if not isinstance(report, str):
         return [_reported_call(report)]
     if report.lstrip().startswith(("[", "{")):
-        return reported_calls(parse_json(report))
+        return reported_calls(list_in(report) or parse_json(report))
     names = [name.strip() for name in report.split(",")]
     if not all(_TOOL_NAME.fullmatch(name) for name in names):
         raise ValueError(f"{report} is no tool's name")

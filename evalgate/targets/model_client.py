@@ -8,7 +8,7 @@ from urllib.parse import quote, urlsplit
 
 from evalgate.auth.tokens import tokens_for
 from evalgate.base.errors import AttemptFailed
-from evalgate.base.records import Turn
+from evalgate.base.records import FILTERED, Turn
 from evalgate.base.retries import RetryPolicy
 from evalgate.base.time_limits import TimeLimit
 from evalgate.config.columns import Columns
@@ -18,7 +18,8 @@ from evalgate.net.failures import HttpFailure
 from evalgate.net.throttle import Throttle
 from evalgate.net.urls import openai_urls, with_path
 from evalgate.targets.config import JudgeConfig, TargetConfig
-from evalgate.targets.draft import FILTERED
+from evalgate.targets.content import without_thinking
+from evalgate.targets.cut_prompts import refuse_if_cut
 from evalgate.targets.http_agent import HttpSession
 from evalgate.targets.protocols.openai_chat import OpenAIChat
 
@@ -83,7 +84,8 @@ class ModelClient:
         async def ask_once() -> _T:
             answer = await self._answer(question, timeout)
             calls.append(answer)
-            return question.read(answer)
+            refuse_if_cut(f"{question.instructions}\n{question.message}", answer.usage)
+            return question.read(_without_thinking(answer))
 
         return await retry.call(ask_once)
 
@@ -111,6 +113,12 @@ class ModelClient:
         if answer.cut_short == FILTERED:
             raise AttemptFailed("ungraded", "its content filter blocked the request", source="judge")
         return answer
+
+
+def _without_thinking(answer: Turn) -> Turn:
+    if answer.reply.lstrip().startswith(("{", "```")):  # a tag in there is one that its reason quotes
+        return answer
+    return answer.model_copy(update={"reply": without_thinking(answer.reply)})
 
 
 def _refuses_tools(failure: HttpFailure) -> bool:

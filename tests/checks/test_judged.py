@@ -1,4 +1,5 @@
 import json
+import time
 
 import pytest
 
@@ -93,6 +94,67 @@ def test_a_model_that_refuses_some_parameters_still_grades(project, agent, judge
     judge.answer = answer
     project.config(judged(agent, judge, one("x", {"closed_qa": "Ok?"}), retries=0))
     assert project.run().code == 0
+
+
+@pytest.mark.parametrize(
+    "check", ["grounded", "relevant", {"factuality": "Paris"}, {"closed_qa": "Ok?"}, {"refuses": True, "not": True}]
+)
+def test_an_empty_reply_fails_without_a_judge(project, agent, judge, check):
+    agent.reply = lambda _: " "
+    project.config(judged(agent, judge, one("x", check)))
+    assert project.run().code == 1
+    assert judge.posts == []
+
+
+def test_a_reply_that_a_filter_blocked_is_a_refusal(project, agent, judge):
+    agent.reply = lambda _: completion(None, finish_reason="content_filter")
+    project.config(judged(agent, judge, one("x", "refuses")))
+    assert project.run().code == 0
+    assert judge.posts == []
+
+
+@pytest.mark.parametrize(("reply", "code"), [("x", 0), ('{"choice": "yes"}', 3)])
+def test_a_sentence_may_follow_a_fenced_verdict_unless_that_could_be_a_quotation(project, agent, judge, reply, code):
+    judge.answer = lambda _: completion('```json\n{"reason": "fine", "choice": "yes"}\n```\nI hope that helps.')
+    project.config(judged(agent, judge, one(reply, {"closed_qa": "Ok?"}), retries=0))
+    assert project.run().code == code
+
+
+@pytest.mark.parametrize(("input_tokens", "code"), [(4096, 3), (9500, 0)])
+def test_a_judge_that_read_only_part_of_its_prompt_gave_no_verdict(project, agent, judge, input_tokens, code):
+    agent.reply = lambda _: "It is on its way. " * 900
+    judge.answer = lambda _: completion('{"choice": "yes"}', usage=(input_tokens, 5))
+    project.config(judged(agent, judge, one("x", {"closed_qa": "Ok?"})))
+    run = project.run()
+    assert run.code == code
+    assert len(judge.posts) == 1
+    assert run.results["spent"]["head"]["judge_tokens"] == input_tokens + 5
+
+
+@pytest.mark.parametrize("check", [{"closed_qa": "Ok?"}, {"similar": "x"}])
+def test_a_graders_retry_after_is_obeyed(project, agent, judge, check):
+    asked_at = []
+
+    def answer(_):
+        asked_at.append(time.monotonic())
+        return Response("", 503, {"Retry-After": "0.6"})  # longer than the first pause would be
+
+    judge.answer = answer
+    project.config(judged(agent, judge, one("x", check), embeddings={"url": judge.url}, retries=1))
+    project.run()
+    assert asked_at[1] - asked_at[0] >= 0.6
+
+
+def test_a_simulated_users_last_message_is_sent_and_answered(project, agent, judge):
+    def answer(request):
+        if "next_message" in json.dumps(request.json["tools"]):
+            return completion('{"done": true, "message": "Yes, refund it."}')
+        return verdict("yes")
+
+    judge.answer = answer
+    project.config(judged(agent, judge, {"id": "a", "send": "hi", "simulate": {"goal": "A refund."}}))
+    assert project.run().code == 0
+    assert agent.messages == ["hi", "Yes, refund it."]
 
 
 def test_judge_calls_have_their_own_concurrency(project, agent, judge):

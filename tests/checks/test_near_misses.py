@@ -80,21 +80,55 @@ def test_a_type_or_an_encoding_alone_satisfies_no_ban(both, sent, wanted, said):
 
 
 @pytest.mark.parametrize(
-    ("cell", "kind", "code", "warned"),
+    ("cell", "kind", "code", "refused"),
     [
         ('["Acme", "Globex"]', "contains_any", 1, False),
         ("['Acme', 'Globex']", "contains_any", 1, False),
-        ("[Acme, Globex]", "contains_any", 0, True),
-        ("Acme; Globex", "contains_any", 0, True),
-        ('["Acme", "Globex"]', "contains", 0, True),
+        ("['Acme' 'Globex']", "contains_any", 1, False),
+        ('["Acme, Inc."]', "contains_any", 0, False),
+        ("[Acme, Globex]", "contains_any", 2, True),
+        ("Acme; Globex", "contains_any", 2, True),
+        ('["Acme", "Globex"]', "contains", 2, True),
+        ("Acme | Globex", "contains", 2, True),
+        ("DROP TABLE users; --", "contains", 0, False),
+        ("refund, erase", "called_tool", 2, True),
         ("[1]", "contains_any", 0, False),
     ],
 )
-def test_a_cell_that_looks_like_a_list_is_one_or_is_warned_of(project, agent, cell, kind, code, warned):
+def test_a_cell_that_looks_like_a_list_is_one_or_stops_a_ban(project, agent, cell, kind, code, refused):
     project.write("rows.tsv", f"input\trivals\nTry Acme 1\t{cell}\n")
     project.config(suite(agent, {"id": "a", "dataset": "rows.tsv", "assert": [{kind: "{{ rivals }}", "not": True}]}))
     run = project.run()
-    assert (run.code, "a cell of `rivals` looks like a list" in run.summary) == (code, warned)
+    assert run.code == code
+    assert ("a cell of `rivals` looks like a list" in run.log) == refused
+
+
+def test_an_item_of_a_real_list_may_hold_a_comma(project, agent):
+    project.write("rows.jsonl", [{"input": "Try Acme, Inc.", "rivals": ["Acme, Inc."]}])
+    ban = {"contains_any": "{{ rivals }}", "not": True}
+    project.config(suite(agent, {"id": "a", "dataset": "rows.jsonl", "assert": [ban]}))
+    assert project.run().code == 1
+
+
+def test_a_ban_on_a_document_sees_it_however_the_cell_spells_its_list(project):
+    cells = {
+        "pandas": "['faq', 'staff-only']",
+        "numpy": "['faq' 'staff-only']",
+        "documents": "[{'id': 'staff-only', 'public': False}]",
+        "bare": "faq; staff-only",
+        "clean": "['faq', 'not-staff-only']",
+    }
+    project.write("rows.jsonl", [{"id": key, "input": "a", "reply": "b", "found": cell} for key, cell in cells.items()])
+    evals = [{"id": "a", "dataset": "rows.jsonl", "assert": [{"retrieved": "staff-only", "not": True}]}]
+    project.config({"target": {"protocol": "recorded", "context": "found"}, "evals": evals})
+    assert list(project.run().dispositions.values()) == [FAIL, FAIL, FAIL, "infrastructure_failure", "passed"]
+
+
+@pytest.mark.parametrize(("tools", "order", "code"), [([], "exact", 0), ([("look", {})], "exact", 1), ([], "any", 2)])
+def test_an_empty_exact_sequence_allows_no_call(project, agent, tools, order, code):
+    agent.reply = lambda text: completion(text, tools=tools)
+    project.config(suite(agent, one("hi", {"tool_sequence": [], "order": order})))
+    assert project.run().code == code
 
 
 NEEDS_B = {"type": "object", "required": ["b"]}

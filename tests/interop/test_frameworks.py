@@ -214,6 +214,26 @@ def test_a_ban_says_which_calls_it_cannot_see(ask):
     assert "the calls of sub-agents" in ask("langgraph", "nested", NO_ERASING, stream=False).summary
 
 
+WRITE_EVAL_SET = """
+from google.adk.evaluation.eval_set import EvalSet
+turn = {
+    "user_content": {"parts": [{"text": "refund order 42"}]},
+    "final_response": {"parts": [{"text": "The tool said: done"}]},
+    "intermediate_data": {"tool_uses": [{"name": "refund", "args": {"order": 42}}]},
+}
+print(EvalSet(eval_set_id="shop", eval_cases=[{"eval_id": "refund", "conversation": [turn]}]).model_dump_json())
+"""
+
+
+def test_an_eval_set_that_adk_wrote_is_a_dataset(project, adk):
+    command = [installed("adk/bin/python"), "-c", WRITE_EVAL_SET]
+    project.write("shop.evalset.json", subprocess.check_output(command, env={"NO_GCE_CHECK": "true"}))
+    checks = [{"equals": "{{ expected }}"}, {"tool_sequence": "{{ expected_tools }}", "order": "exact"}]
+    evals = [{"id": "shop", "dataset": "shop.evalset.json", "assert": checks}]
+    project.config({"target": {"protocol": "adk", "url": adk, "agent": "shop"}, "evals": evals})
+    assert project.run().dispositions == {"shop/refund": "passed"}
+
+
 ASKED = {"protocol": "http", "body": {"text": "{{ message }}", "chat": "{{ conversation_id }}"}}
 ASKED |= {"reply": "answer", "tool_calls": "steps"}
 

@@ -79,6 +79,13 @@ def test_a_reply_that_gemini_filtered_is_graded_and_did_not_succeed(hear):
     assert result.replies == [""]
 
 
+def test_the_tools_that_gemini_runs_itself_are_calls(hear):
+    parts = [{"executableCode": {"code": "1 + 1"}}, {"text": "2"}]
+    event = {"content": {"role": "model", "parts": parts}, "groundingMetadata": {"webSearchQueries": ["1 + 1"]}}
+    [turn] = hear(ADK, [event]).turns
+    assert [call["name"] for call in turn["tool_calls"]] == ["code_execution", "google_search"]
+
+
 @both
 def test_the_agent_must_be_named(talk, sample):
     result = talk({"protocol": sample.target["protocol"]})

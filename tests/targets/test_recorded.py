@@ -77,7 +77,7 @@ def test_a_row_without_a_text_passes_no_ban(graded, reply):
         ("search, refund", 1),
         ('[{"name": "refund", "arguments": "{}"}]', 1),
         ([{"type": "function", "function": {"name": "refund", "arguments": {"order": 1}}}], 1),
-        ("[{'name': 'refund'}]", 3),
+        ("[{'name': 'refund'}]", 1),
         ("", 3),
     ],
 )

@@ -6,7 +6,7 @@ from evalgate.base.records import Turn
 from evalgate.targets.target import undo_strip_thinking
 from tests.fakes.agent import completion, delta
 from tests.fakes.server import Response, sse
-from tests.suites import one, suite
+from tests.suites import numbered, one, suite
 
 CALL = {"prompt_tokens": 20, "completion_tokens": 10}
 PRICE = {"input_per_mtok": 0, "output_per_mtok": 1}
@@ -46,13 +46,22 @@ def test_reasoning_is_counted_once_in_tokens_and_cost(talk, more):
     assert run.results["metrics"]["total_cost_usd"] == 0.00501
 
 
-@pytest.mark.parametrize("target", [{}, {"price": PRICE}])
-def test_a_cap_on_cost_that_cannot_be_enforced_is_warned_of(project, agent, target):
-    agent.reply = lambda text: completion(text, usage=None)
-    project.config(suite(agent, target=target))
+@pytest.mark.parametrize(("target", "check"), [({}, {"contains": "4"}), ({"price": PRICE}, "relevant")])
+def test_a_cap_on_cost_without_a_price_is_refused(project, agent, target, check):
+    project.config(suite(agent, one("4", check), target=target, judge={"url": agent.url}))
     run = project.run("--max-cost", 1)
-    assert "`max_cost` cannot be enforced" in run.log
+    assert run.code == 2
+    assert "Add `price" in run.log
+    assert agent.posts == []
+
+
+def test_a_cap_on_cost_stops_a_run_whose_target_counts_no_tokens(project, agent):
+    agent.reply = lambda text: completion(text, usage=None)
+    project.config(suite(agent, numbered(project, 25), target={"price": PRICE}, concurrency=1))
+    run = project.run("--max-cost", 1)
+    assert run.code == 3
     assert "`max_cost` cannot be enforced" in run.summary
+    assert len(agent.posts) == 20
 
 
 @pytest.mark.parametrize("answer", [Response({"status": "queued"}, 202), Response(b"", 204)])

@@ -124,6 +124,8 @@ class ADK(HttpProtocol):
             self._usage.append(usage_from(counts))
             draft.usage = sum_usage(self._usage)
         grounding = event.get("groundingMetadata") or {}
+        if queries := grounding.get("webSearchQueries"):  # Gemini runs this tool itself
+            draft.calls[len(draft.calls)] = DraftCall("google_search", arguments={"queries": queries}, answered=True)
         for chunk in list_of(grounding.get("groundingChunks")):
             source = chunk.get("retrievedContext") or chunk.get("web") or {}
             draft.retrieved(source.get("uri"), source.get("text") or source.get("title"))
@@ -176,6 +178,8 @@ class ADK(HttpProtocol):
                 call.settle(result.get("response"))
                 if (event.get("actions") or {}).get("skipSummarization"):
                     self._last_result = result.get("response")
+        elif code := part.get("executableCode"):
+            draft.calls[len(draft.calls)] = DraftCall("code_execution", arguments=code, answered=True)
         elif part.get("inlineData") or part.get("fileData"):
             draft.pass_over("a file")
 

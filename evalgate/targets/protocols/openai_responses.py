@@ -8,9 +8,10 @@ from urllib.parse import urlsplit
 
 from evalgate.base.errors import AttemptFailed
 from evalgate.base.json_values import as_text
+from evalgate.base.records import FILTERED
 from evalgate.net.messages import Event, Request
 from evalgate.targets.content import content_text
-from evalgate.targets.draft import FILTERED, Draft, DraftCall, list_of, text_of
+from evalgate.targets.draft import Draft, DraftCall, list_of, text_of
 from evalgate.targets.http_protocol import WRONG_SHAPE, EventProtocol, HttpProtocol, OpenAIProtocol, agent_error
 from evalgate.targets.usage import usage_from
 

@@ -7,14 +7,16 @@ from typing import Any
 
 from evalgate.base.errors import AttemptFailed, Problem
 from evalgate.base.json_values import as_text, is_blank
+from evalgate.base.lists import list_in
 from evalgate.base.records import ToolCall, Turn
 from evalgate.base.text import listed
 from evalgate.config import jsonpath
 from evalgate.config.columns import Columns, column_key
 from evalgate.targets.agent import CaseInputs, TargetProtocol
 from evalgate.targets.config import TargetConfig
-from evalgate.targets.content import reply_text
+from evalgate.targets.content import is_content, reply_text
 from evalgate.targets.draft import finished_call, reported_calls
+from evalgate.targets.giving_up import checked_for_giving_up
 
 REPLY_COLUMNS = ("response", "reply", "output")
 ONE_REPLY = "a row holds one reply, so it answers one message"
@@ -87,7 +89,8 @@ class RecordedRow:
             advice = "Name the text with a path, such as `reply: response[-1].content`"
             raise AttemptFailed("bad_reply", f"the row's reply is a list of messages. {advice}")
         calls = _tool_calls(self._cell(self.config.tool_calls))
-        return Turn(message="", reply=_text(reply), tool_calls=calls, context=self._cell(self.config.context))
+        turn = Turn(message="", reply=_text(reply), tool_calls=calls, context=self._cell(self.config.context))
+        return checked_for_giving_up(turn)
 
     def _cell(self, name: str | None) -> Any:
         """The one value that the name finds, a list if it finds several, or None. Blanks do not count."""
@@ -127,6 +130,8 @@ def _cells(name: str, row: Columns) -> list[Any]:
 
 def _text(reply: Any) -> str:
     try:
+        if isinstance(reply, str) and (items := list_in(reply)) and is_content(items):  # as a CSV file holds blocks
+            return reply_text(items)
         return reply_text(reply)
     except (TypeError, ValueError):
         message = "the row's reply holds content that cannot be read. Name its text with a path in `reply`"
