@@ -96,6 +96,8 @@ def run_test(check: Check, subject: Subject) -> Finding:
     """Runs the check's test. If a loose reading finds more, that is attached as a near miss."""
     check_type = check.spec.type
     if check_type.test is None:
+        if check_type.rubric and (decided := check_type.rubric(check).decide_without_judge(subject)):
+            return decided
         raise Ungradable(check_type.without_model)
     finding = check_type.test(check, subject)
     if not check_type.detects_near_misses or _is_plain_text(check, subject):

@@ -83,7 +83,9 @@ class Audit:
                 continue
             if not _has_only_limits(conversation.case, original):
                 self.evals[conversation.eval_id].only_limits = False
-            self._tally(attempts[case_id])
+            # An empty reply fails a judge's check unasked, which must not vouch for a judge that passes everything.
+            if conversation.damage != "empty_reply" or not _fails_only_judged_checks(attempts[case_id]):
+                self._tally(attempts[case_id])
 
     @property
     def calls_needed(self) -> int:
@@ -155,6 +157,10 @@ def _is_caught(attempt: Attempt, gate: GateRules) -> bool:
         if gate.strict or not check.soft or check.name in gate.averaged_figures:
             return True
     return False
+
+
+def _fails_only_judged_checks(attempt: Attempt) -> bool:
+    return {grader_of(check) for check in attempt.checks if check.passed is False} == {"judge"}
 
 
 def _awaits_model(check: CheckResult) -> bool:

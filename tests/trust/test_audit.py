@@ -62,11 +62,11 @@ def test_it_shows_what_each_eval_misses_and_blames_only_one_that_cannot_fail(aud
 
 
 def test_judges_are_called_only_when_asked_and_as_often_as_it_says(audit, judge):
-    assert "takes 12 calls to a model; `--judge` makes them" in audit(["judged"])[0].log
+    assert "takes 10 calls to a model; `--judge` makes them" in audit(["judged"])[0].log
     run, evals = audit(["judged"], "--judge")
     assert run.code == 0
-    assert len(judge.posts) == 12
-    assert evals["judged"]["caught"] == {"empty_reply": 2, "refusal": 2}
+    assert len(judge.posts) == 10
+    assert evals["judged"]["caught"] == {"refusal": 2}
     judge.reply = lambda material: '{"choice": "yes"}' if "unable" not in material else Response(status=400)
     assert audit(["judged"], "--judge")[0].code == 3
     judge.reply = lambda _: '{"choice": "yes"}'

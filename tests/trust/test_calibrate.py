@@ -112,7 +112,7 @@ def test_a_baselines_result_serves_until_what_it_rests_on_changes(project, confi
         judge.requests.clear()
         assert project.run("--url", agent.url, "--baseline", "base").code == 0
         calls.append(len(judge.posts))
-    assert calls == [1, 11, 11, 11]
+    assert calls == [1, 10, 10, 10]
 
 
 def test_a_sample_holds_text_and_no_verdict_and_comes_back_as_labels(project, agent):
