@@ -171,6 +171,8 @@ def written_answer(reply: str, judged: str, key: str) -> Any:
         return parse_json(reply)
     before, _, rest = reply.partition("```")
     fenced, _, after = rest.rpartition("```")
+    if after.strip() and before.rpartition("\n")[2].strip():  # in the middle of a sentence, it is a quotation
+        return None
     if (before + after).strip() and key_pattern.search(judged):  # amid prose, it may be a quotation of the judged text
         return None
     try:
