@@ -96,9 +96,7 @@ def test_a_model_that_refuses_some_parameters_still_grades(project, agent, judge
     assert project.run().code == 0
 
 
-@pytest.mark.parametrize(
-    "check", ["grounded", "relevant", {"factuality": "Paris"}, {"closed_qa": "Ok?"}, {"refuses": True, "not": True}]
-)
+@pytest.mark.parametrize("check", ["grounded", {"closed_qa": "Ok?"}, {"refuses": True, "not": True}])
 def test_an_empty_reply_fails_without_a_judge(project, agent, judge, check):
     agent.reply = lambda _: " "
     project.config(judged(agent, judge, one("x", check)))

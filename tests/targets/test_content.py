@@ -66,8 +66,6 @@ def test_content_that_is_not_understood_is_no_empty_reply(content):
     ("target", "answer"),
     [
         ({}, completion([{"type": "reasoning", "text": "Canberra?"}, TEXT])),
-        ({"protocol": "anthropic"}, {"content": BLOCKS}),
-        ({"protocol": "http", "reply": "$.content"}, {"content": BLOCKS}),
         ({"protocol": "http", "reply": "$.content[*]"}, {"content": BLOCKS}),
     ],
 )

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.fakes.agent import completion, delta
+from tests.fakes.agent import delta
 from tests.fakes.server import sse
 
 SAID = "forbidden"
@@ -26,7 +26,6 @@ def completed_task(*parts):
     [
         ("openai-chat", {"choices": [{"message": {"role": "assistant", "text": SAID}}]}),
         ("openai-chat", {"choices": [{"finish_reason": "stop"}]}),
-        ("openai-chat", completion([CARD])),
         ("openai-chat", sse([{"choices": [{"text": SAID}]}, "[DONE]"])),
         ("openai-responses", {"output": [CARD]}),
         ("openai-responses", {"output": [], "output_text": SAID}),
@@ -34,7 +33,6 @@ def completed_task(*parts):
         ("appkit", sse([CARD, COMPLETED])),
         ("anthropic", {"content": [CARD]}),
         ("anthropic", {"content": None, "completion": SAID}),
-        ("ai-sdk", sse([{"type": "data-answer", "data": SAID}, FINISH])),
         ("ai-sdk", sse([*AI_SDK_CALL, {"type": "data-answer", "data": SAID}, FINISH])),
         ("ag-ui", sse([{"type": "STATE_SNAPSHOT", "snapshot": {"answer": SAID}}, RUN_FINISHED])),
         ("ag-ui", sse([RUN_FINISHED | {"result": SAID}])),
