@@ -4,6 +4,7 @@ import os
 import re
 from typing import TextIO
 
+from evalgate.base import limits
 from evalgate.base.redaction import Redactor
 
 _LINE_BREAK = re.compile(r"\r\n?|\n")
@@ -21,6 +22,7 @@ class Console:
     def __init__(self, stream: TextIO, redactor: Redactor) -> None:
         self.stream = stream
         self.redactor = redactor
+        self._room = limits.PRINTED_CHARACTERS
 
     def say(self, text: str = "", colour: str | None = None) -> None:
         """`colour` is an ANSI code, used on a terminal only."""
@@ -32,6 +34,16 @@ class Console:
             print(shown, file=self.stream, flush=True)
         except OSError:  # a reader that left, as `head` does, or a full disk: neither changes the verdict
             os.dup2(os.open(os.devnull, os.O_WRONLY), self.stream.fileno())
+
+    def relay(self, text: str) -> None:
+        """Shows what the team's code printed, until the log has had its fill of that."""
+        if self._room <= 0:
+            return
+        text = self.redactor.text(text)  # first, or the cut could leave half a secret
+        self.say(text[: self._room])
+        self._room -= len(text) + 1
+        if self._room <= 0:
+            self.say(f"Your code printed over {limits.PRINTED_CHARACTERS:,} characters, and the rest is left out.")
 
     def warn(self, text: str) -> None:
         self.say(f"warning: {text}")

@@ -11,5 +11,6 @@ REPEATS = 1000
 TRIALS = 10_000  # of one case, extra ones included
 NESTING = 64
 REPLY_BYTES = 32 * MIB  # after decompression
+PRINTED_CHARACTERS = 1_000_000  # of the team's own output, in one run's log
 RENDERED_CHARACTERS = 10_000_000
 EXPRESSION_SECONDS = 2.0  # of processor time, for one regex, template, JSONPath or JSON Schema

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import signal
+import string
 import subprocess
 import time
 from collections import deque
@@ -15,6 +16,8 @@ from evalgate.base import limits
 
 GRACE_S = 2
 _LAST_LINES = 40
+_LONGEST_LINE = 64 * 1024  # of a log
+_OF_A_TOKEN = (string.ascii_letters + string.digits + "+/=%._-").encode()
 # Its input closes when this process ends, even by SIGKILL. The last line names the groups that were still alive.
 _GUARD = f"""while read -r line; do groups=$line; done
 [ -n "$groups" ] && {{ kill -s TERM -- $groups; sleep {GRACE_S}; kill -s KILL -- $groups; }}"""
@@ -76,13 +79,15 @@ class Child(asyncio.SubprocessProtocol):
         if fd == 1:
             self.output += data
             self._changed.set()
+            if len(self.output) > limits.REPLY_BYTES:
+                self.overflowed = True
+                self.output = bytearray()
+                self.kill()
         else:
-            *lines, self._partial = (self._partial + data).split(b"\n")
+            *lines, partial = (self._partial + data).split(b"\n")
+            self._partial = partial[:_LONGEST_LINE]
             for line in lines:
                 self.show(line)
-        if max(len(self.output), len(self._partial)) > limits.REPLY_BYTES:
-            self.overflowed, self.output, self._partial = True, bytearray(), b""
-            self.kill()
 
     def process_exited(self) -> None:
         self._signal_group(signal.SIGKILL)  # what it left running would hold the pipes open
@@ -97,6 +102,8 @@ class Child(asyncio.SubprocessProtocol):
         self._changed.set()
 
     def show(self, line: bytes | bytearray) -> None:
+        if len(line) >= _LONGEST_LINE:  # cut between words, so that no half of a secret is left
+            line = line[:_LONGEST_LINE].rstrip(_OF_A_TOKEN) + " …".encode()
         text = line.decode(errors="replace").rstrip()
         self.last_lines.append(text)
         self._show(text)

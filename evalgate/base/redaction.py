@@ -4,7 +4,7 @@ import base64
 import json
 import re
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
@@ -17,8 +17,7 @@ _ENTITIES = {"&": "amp", "<": "lt", ">": "gt", '"': "quot", "'": "apos", "+": "p
 
 class Redactor:
     def __init__(self) -> None:
-        self._forms: set[str] = set()
-        self._pattern: re.Pattern[str] | None = None
+        self._forms: dict[str, str] = {}  # each with the longest part of it that no encoder escapes
 
     def __bool__(self) -> bool:
         return bool(self._forms)
@@ -28,11 +27,11 @@ class Redactor:
         secret = secret.strip()
         if len(secret) < SHORTEST_SECRET or secret in self._forms:
             return
-        self._forms |= {secret, unquote(secret), *_in_base64(secret)}
+        forms = {form: _longest_word(form) for form in (secret, unquote(secret), *_in_base64(secret))}
+        self._forms = self._forms | forms  # a new one, since another thread may be reading the old
         # "Bearer abc" in one variable is echoed as "abc".
-        if credential := re.fullmatch(r"(?:Bearer|Basic|Token) +(\S+)", secret, re.IGNORECASE):
+        if credential := re.fullmatch(r"(?:Bearer|Basic|Token)(?: |%20)+(\S+)", secret, re.IGNORECASE):
             self.add(credential[1])
-        self._pattern = None
 
     def add_credentials_in(self, url: str) -> None:
         parts = urlsplit(url)
@@ -41,12 +40,11 @@ class Redactor:
             self.add(f"{unquote(parts.username or '')}:{unquote(parts.password or '')}")
 
     def text(self, text: str) -> str:
-        if not self._forms:
+        # A job has many secrets and a text hardly any, so a plain search picks those that are worth a pattern.
+        suspects = [form for form, word in self._forms.items() if word in text]
+        if not suspects:
             return text
-        if self._pattern is None:
-            longest_first = sorted(self._forms, key=len, reverse=True)
-            self._pattern = re.compile("|".join(map(_in_any_spelling, longest_first)))
-        return self._pattern.sub(MASK, text)
+        return _pattern_for(tuple(suspects)).sub(MASK, text)
 
     def pieces(self, text: str) -> str:
         """For a text that was cut out of one with a secret, and so may hold only a part of it."""
@@ -79,6 +77,16 @@ class Redactor:
         if str(value) in self._forms:
             return MASK
         return value
+
+
+def _longest_word(text: str) -> str:
+    return max(re.split("[^A-Za-z0-9]+", text), key=len)
+
+
+@lru_cache(maxsize=64)
+def _pattern_for(forms: tuple[str, ...]) -> re.Pattern[str]:
+    longest_first = sorted(forms, key=len, reverse=True)
+    return re.compile("|".join(map(_in_any_spelling, longest_first)))
 
 
 def _in_any_spelling(text: str) -> str:

@@ -9,14 +9,17 @@ from evalgate.base.errors import Problem, UsageError
 
 
 def read_bytes(path: Path, limit: int) -> bytes:
+    data = bytearray()
     try:
         with path.open("rb") as file:
-            data = file.read(limit + 1)
+            # In pieces, since one read reserves all that it asks for.
+            while len(data) <= limit and (piece := file.read(limits.MIB)):
+                data += piece
     except (OSError, ValueError) as error:
         raise UsageError.of([why_unreadable(path, getattr(error, "strerror", error))]) from None
     if len(data) > limit:
         raise UsageError(f"is above the limit of {limit // limits.MIB} MiB", "Split it into several files", where=path)
-    return data
+    return bytes(data)
 
 
 def why_unreadable(path: Path, cause: object) -> Problem:

@@ -1,23 +1,16 @@
 """What evalgate knows of the machine that it runs on, and what a run lends to whatever it connects to or starts."""
 
-import io
 import os
-import re
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from urllib.parse import unquote
 
 from evalgate.base.cancellation import Cancellation
 from evalgate.base.console import Console
 from evalgate.base.processes import Children, without_runner_tokens
-from evalgate.base.redaction import Redactor
 from evalgate.base.tree import Tree
-from evalgate.config.variables import names_a_credential
-
-_SHORTEST_SECRET = 8  # so that `USE_AUTH=true` masks no "true"
-_PASSWORD_IN_URL = re.compile(r"://[^/@:\s]*:([^/\s]+)@")
+from evalgate.config.secrets import hide_env_file as hide_env_file
 
 
 @dataclass(frozen=True)
@@ -52,10 +45,7 @@ class Runtime:
         return environ.get("PATH", os.defpath)
 
     def children(self, *, quiet: bool = False, variables: Mapping[str, str] | None = None) -> Children:
-        """From now on, the secrets among the variables that they inherit are redacted."""
-        console = self.machine.console
         environ = without_runner_tokens(self.machine.environ)
-        _hide_secrets(environ, console.redactor)
         if self.machine.in_container:  # bytecode would belong to root, and block a later step or checkout
             environ["PYTHONDONTWRITEBYTECODE"] = "1"
         environ["PWD"] = str(self.folder)
@@ -64,29 +54,4 @@ class Runtime:
             environ = self.tree.variables_in(self.folder, environ)
         if quiet or self.private:
             return Children(self.folder, environ, lambda line: None)
-        return Children(self.folder, environ, console.say)
-
-
-def hide_env_file(path: Path, redactor: Redactor) -> None:
-    """For a child that loads such a file itself."""
-    from dotenv.parser import parse_stream
-
-    try:
-        text = path.read_text("utf-8-sig", errors="replace")
-    except OSError:
-        return
-    for binding in parse_stream(io.StringIO(text)):  # not `dotenv_values`, which logs past our console
-        if binding.key and binding.value:
-            _hide_secrets({binding.key: binding.value}, redactor)
-
-
-def _hide_secrets(variables: Mapping[str, str], redactor: Redactor) -> None:
-    for name, value in variables.items():
-        secrets = []
-        for password in _PASSWORD_IN_URL.findall(value):
-            secrets += [password, unquote(password)]
-        if names_a_credential(name) and not name.endswith(("_FILE", "_PATH", "_URL", "_SOCK")):
-            secrets += [value, *value.splitlines()]  # output is redacted line by line
-        for secret in secrets:
-            if len(secret.strip()) >= _SHORTEST_SECRET:
-                redactor.add(secret)
+        return Children(self.folder, environ, self.machine.console.relay)

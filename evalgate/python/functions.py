@@ -71,10 +71,12 @@ def team_functions(machine: Machine, *, private: bool) -> FunctionLoader:
         with reporting_load_errors(path, machine):
             return import_file(path, root, machine, private=private)
 
-    return partial(_load_function, file_at)
+    return partial(_load_function, file_at, private=private)
 
 
-def _load_function(file_at: Callable[[Path, Path], Imported], reference: str, folder: Path) -> Function:
+def _load_function(
+    file_at: Callable[[Path, Path], Imported], reference: str, folder: Path, *, private: bool
+) -> Function:
     file_name, _, name = reference.rpartition(":")
     if not file_name.endswith(".py"):
         raise ValueError(f"`{reference}` does not name a function. Write it like `checks.py:is_polite`")
@@ -84,6 +86,8 @@ def _load_function(file_at: Callable[[Path, Path], Imported], reference: str, fo
     try:
         file = file_at(path, folder)
     except AttemptFailed as failure:
+        if private:
+            raise ValueError(f"{failure}. `evalgate validate` shows its text") from None
         raise ValueError(joined(": ", failure.fault.message, failure.fault.detail)) from None
     functions = {key: value for key, value in vars(file.module).items() if callable(value)}
     if name not in functions:

@@ -25,7 +25,7 @@ class _Relay(io.TextIOBase):
     def write(self, text: str) -> int:
         lines, ended, self._partial = (self._partial + text).rpartition("\n")
         if ended and self._console:
-            self._console.say(lines)
+            self._console.relay(lines)
         return len(text)
 
     def fileno(self) -> int:
@@ -49,7 +49,7 @@ def _descriptors_through(console: Console, *, private: bool) -> Iterator[None]:
         with open(read, errors="replace") as pipe:
             for line in pipe:
                 if not private:
-                    console.say(line.removesuffix("\n"))
+                    console.relay(line.removesuffix("\n"))
 
     with ExitStack() as undo:
         with suppress(OSError):  # a stream in memory has no descriptor

@@ -6,6 +6,7 @@ from pathlib import Path
 from evalgate.base.errors import UsageError
 from evalgate.config.options import Options
 from evalgate.config.runtime import Machine
+from evalgate.config.secrets import hide_job_secrets, hide_variables
 from evalgate.config.yaml_source import Document
 from evalgate.foundry.usage import uses_foundry
 from evalgate.gate.verdict import decide
@@ -28,12 +29,17 @@ def load_suite(
     on_base_branch: bool = False,  # so a whole run in regression mode records the baseline
 ) -> Suite:
     """Raises UsageError."""
+    folder = options.config_path.parent
+    hide_job_secrets(machine.environ, folder, machine.console.redactor)
     last_failures = _last_failures(options.out_path) if options.failed else frozenset()
     document = _as_our_config(read_document(options.config), options)
     calls_agent = not (only_grading or options.regrade)
     try:
         file = read_config(document, options, machine, calls_agent=calls_agent, awaits_preview=awaits_preview)
-        functions = team_functions(machine, private=file.config.report.private)
+        if file.config.server:
+            hide_variables(file.config.server.env, folder, machine.console.redactor)
+        # `validate` is where a private suite's mistakes are shown.
+        functions = team_functions(machine, private=file.config.report.private and not offline)
         suite = whole_suite(
             file, options, machine, [python_evals], functions, offline=offline, on_base_branch=on_base_branch
         )

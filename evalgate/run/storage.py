@@ -12,9 +12,10 @@ from evalgate.baseline.baseline import Baseline
 from evalgate.report.outputs import template_digests
 from evalgate.run.settings import Settings
 from evalgate.run.setup import Setup
-from evalgate.store.folder import MANIFEST, Store, remove_outputs
+from evalgate.store.folder import MANIFEST, Store, move_out_public_runs, remove_outputs
 from evalgate.store.merge import merge_folders
 from evalgate.store.resume import resume, with_known_cases
+from evalgate.store.scrub import scrubbed_plan
 from evalgate.suite.plan import plan_for
 from evalgate.suite.types import Suite
 from evalgate.version import __version__
@@ -28,6 +29,9 @@ def open_store(setup: Setup, settings: Settings) -> Store:
         resume(store, manifest)
     else:
         store = Store.create(settings.options.out_path, manifest)
+    if manifest.plan.private:
+        for moved in move_out_public_runs(store.folder):
+            settings.machine.console.say(f"An earlier run that was not private is now in {moved}.")
     for baseline in setup.baselines:
         baseline.copy_records(store)
     return store
@@ -61,7 +65,7 @@ def _manifest_for(suite: Suite, baselines: Sequence[Baseline], settings: Setting
     )
     for baseline in baselines:
         manifest = baseline.add_to_manifest(manifest, suite)
-    return manifest
+    return replace(manifest, plan=scrubbed_plan(manifest.plan, redactor))
 
 
 def _bare_manifest(settings: Settings) -> Manifest:

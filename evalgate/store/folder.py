@@ -1,6 +1,7 @@
 """The output folder's records and manifest. Records are only ever added, and are verified when read."""
 
 import hashlib
+import itertools
 import json
 import os
 import shutil
@@ -212,6 +213,31 @@ def _move_aside(folder: Path) -> None:
     aside.mkdir(parents=True)
     for name in names:
         (folder / name).rename(aside / name)
+
+
+def move_out_public_runs(folder: Path) -> list[Path]:
+    """Puts the earlier runs that were not private beside the folder, where git ignores them. Returns where."""
+    folder = folder.resolve()
+    moved = []
+    with writing(folder):
+        for earlier in reversed(earlier_runs(folder)):
+            if _may_hold_conversations(earlier):
+                names = (f"{folder}.earlier-{number}" for number in itertools.count(1))
+                beside = Path(next(name for name in names if not os.path.lexists(name)))
+                shutil.move(earlier, beside)
+                (beside / ".gitignore").write_text("*\n")
+                moved.append(beside)
+        if moved and (folder / "foundry").is_dir():  # their rows as Foundry sent them
+            shutil.move(folder / "foundry", moved[-1])
+    return moved
+
+
+def _may_hold_conversations(folder: Path) -> bool:
+    try:
+        plan = read_manifest(folder).plan
+    except UsageError:
+        return True
+    return bool(plan.evals) and not plan.private
 
 
 def bring_back(aside: Path, folder: Path) -> None:

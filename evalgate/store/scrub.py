@@ -1,8 +1,9 @@
-"""What may be written of an attempt. Redaction and privacy happen here, once, before the record exists."""
+"""What may be written of an attempt or a plan. Redaction and privacy happen here, before the record exists."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import TypeVar
 
+from evalgate.base.manifest import Plan, PlannedEval, RowTraits
 from evalgate.base.records import Attempt, CheckResult, Fault, Record, ToolCall, Turn
 from evalgate.base.redaction import MASK, Redactor
 from evalgate.base.text import clip
@@ -71,3 +72,36 @@ def scrubbed_part(record: _R, redactor: Redactor, *, private: bool = False) -> _
     if changes.get("detail"):  # only now, or the cut could leave half a secret
         changes["detail"] = clip(changes["detail"], LONGEST_DETAIL)
     return record.model_copy(update=changes)
+
+
+def scrubbed_plan(plan: Plan, redactor: Redactor) -> Plan:
+    """Its own rows, and those of every stored run that it holds, which need not have been private."""
+    stored_runs = {name: run for name in ("baseline", "advisory", "later_record") if (run := getattr(plan, name))}
+    public_tags = None
+    if plan.private:
+        named = [*plan.gate.by_tag, *plan.selection.tags]
+        for run in stored_runs.values():
+            named += run.gate.by_tag if run.gate else ()
+        public_tags = {tag.casefold() for tag in named}
+
+    def scrubbed_evals(evals: Sequence[PlannedEval]) -> tuple[PlannedEval, ...]:
+        cleaned = []
+        for planned in evals:
+            rows = {case: _scrubbed_row(row, redactor, public_tags) for case, row in planned.rows.items()}
+            cleaned.append(planned.model_copy(update={"rows": rows}))
+        return tuple(cleaned)
+
+    changes = {name: run.model_copy(update={"evals": scrubbed_evals(run.evals)}) for name, run in stored_runs.items()}
+    return plan.model_copy(update={"evals": scrubbed_evals(plan.evals), **changes})
+
+
+def _scrubbed_row(row: RowTraits, redactor: Redactor, public_tags: Collection[str] | None) -> RowTraits:
+    """`public_tags` are those that a private run's config names itself. None: the run is not private."""
+    if public_tags is None:
+        texts = {"description": row.description, "known_failure": row.known_failure}
+        return row.model_copy(update={name: redactor.value(text) for name, text in texts.items()})
+    return RowTraits(
+        tags=tuple(tag for tag in row.tags if tag.casefold() in public_tags),
+        critical=row.critical,
+        known_failure=row.known_failure and "its row says so",
+    )

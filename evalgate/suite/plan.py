@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 from evalgate.base.json_values import digest_of
-from evalgate.base.manifest import Plan, PlannedEval, RowTraits, Shard
+from evalgate.base.manifest import Plan, PlannedEval, Shard
 from evalgate.base.records import JudgeInfo, Side
 from evalgate.base.redaction import Redactor
 from evalgate.gate.evidence import CaseKey
@@ -46,9 +46,8 @@ def planned_trials(suite: Suite, shard: Shard | None) -> list[Trial]:
 
 
 def plan_for(suite: Suite, shard: Shard | None, redactor: Redactor) -> Plan:
-    """As the manifest stores it. Baselines add themselves."""
-    private = suite.config.report.private
-    evals = tuple(_planned_eval(eval_, redactor, private=private) for eval_ in suite.evals)
+    """Baselines add themselves, and then `scrubbed_plan` makes it fit to be stored."""
+    evals = tuple(_planned_eval(eval_) for eval_ in suite.evals)
     return Plan(
         suite_digest=_suite_digest(suite, evals),
         imports_digest=digest_of(sorted({eval_.imports_digest for eval_ in suite.evals}))[:16],
@@ -58,7 +57,7 @@ def plan_for(suite: Suite, shard: Shard | None, redactor: Redactor) -> Plan:
         gate=suite.gate,
         selection=suite.selection,
         shard=shard,
-        private=private,
+        private=suite.config.report.private,
         is_baseline_run=suite.is_baseline_run,
         regraded=suite.regraded,
         touched_files=suite.touched_files,
@@ -92,11 +91,8 @@ def _suite_digest(suite: Suite, evals: tuple[PlannedEval, ...]) -> str:
     return digest_of([definitions, suite.gate.model_dump(exclude_defaults=True), *recorded_answers])
 
 
-def _planned_eval(eval_: Eval, redactor: Redactor, *, private: bool) -> PlannedEval:
-    rows: dict[str, RowTraits] = {}
-    for case in eval_.cases:
-        if case.traits:
-            rows[case.id] = _as_stored(case.traits, redactor, private=private)
+def _planned_eval(eval_: Eval) -> PlannedEval:
+    rows = {case.id: case.traits for case in eval_.cases if case.traits}
     scores: tuple[str, ...] = ()
     if not eval_.skip:
         scores = tuple(dict.fromkeys(check.spec.score_name for check in eval_.distinct_checks))
@@ -117,15 +113,6 @@ def _planned_eval(eval_: Eval, redactor: Redactor, *, private: bool) -> PlannedE
         cases={case.id: case.digest for case in eval_.cases},
         rows=rows,
     )
-
-
-def _as_stored(traits: RowTraits, redactor: Redactor, *, private: bool) -> RowTraits:
-    description = redactor.value(traits.description)
-    known_failure = redactor.value(traits.known_failure)
-    if private:
-        description = None
-        known_failure = known_failure and "its row says so"
-    return traits.model_copy(update={"description": description, "known_failure": known_failure})
 
 
 def judges_of(suite: Suite, redactor: Redactor) -> dict[str, JudgeInfo]:

@@ -34,7 +34,8 @@ class Python(ProgramProtocol):
             arguments.append(str(runtime.tree.workspace))
             baseline_folder = runtime.tree.folder
         command = host_command(interpreter, runtime.folder, *arguments)
-        return _FunctionAgent(config, FunctionPool(command, runtime, config.concurrency, baseline_folder))
+        pool = FunctionPool(command, runtime, config.concurrency, baseline_folder)
+        return _FunctionAgent(config, pool, private=runtime.private)
 
     def validate(self) -> None:
         if not FUNCTION.fullmatch(self.config.function or ""):
@@ -75,8 +76,9 @@ def _may_take_row(function: _FunctionNode) -> bool:
 
 
 class _FunctionAgent(Agent):
-    def __init__(self, config: TargetConfig, pool: FunctionPool) -> None:
+    def __init__(self, config: TargetConfig, pool: FunctionPool, *, private: bool) -> None:
         self._config = config
+        self._private = private
         self._pool = pool
 
     def open_session(self, case: CaseInputs, limit: TimeLimit) -> Session:
@@ -88,7 +90,9 @@ class _FunctionAgent(Agent):
         except AttemptFailed as failure:
             cause = f"`{self._config.function}`: {failure}"
             first_line = (failure.fault.detail or "").partition("\n")[0]
-            if first_line:
+            if first_line and self._private:
+                cause += ". `report.private` keeps the cause out of this run"
+            elif first_line:
                 cause += f". Cause: {first_line}"
             raise Inconclusive(cause) from None
 

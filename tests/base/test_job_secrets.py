@@ -1,0 +1,174 @@
+"""Wherever a job holds a secret, and whichever code of the team's raises it, it is in no output."""
+
+import base64
+import json
+import random
+import string
+import sys
+
+import pytest
+
+from evalgate.base.redaction import Redactor
+from evalgate.config.secrets import hide_job_secrets
+from tests.repository import FUNCTION
+from tests.run.test_outages import free_port
+from tests.suites import one, suite
+
+# In each, @@ stands for the secret.
+VARIABLES = {
+    "OPENAI_API_KEY": "@@",
+    "PGPASSWORD": "@@",
+    "DB_PWD": "@@",
+    "STRIPE_KEY_LIVE": "@@",
+    "API_KEYS": "first-0123456,@@",
+    "AUTH_HEADER": "Bearer @@",
+    "ACTIONS_RUNTIME_TOKEN": "@@",
+    "OPENAI": "@@",
+    "DATABASE_URL": "postgres://app:@@@db/shop",
+    "REDIS_URL": "redis://:@@@cache:6379",
+    "JDBC": "jdbc:postgresql://db/shop?user=app&password=@@",
+    "SENTRY_DSN": "https://@@@o1.sentry.example/7",
+    "SLACK_WEBHOOK_URL": "https://slack.example/services/T01/B02/@@",
+    "ALERTS": "https://discord.example/api/webhooks/123/@@",
+    "BLOB_URL": "https://blob.example/c?sv=2024&sig=@@",
+    "STORAGE_CONNECTION_STRING": "DefaultEndpointsProtocol=https;AccountName=shop;AccountKey=@@;EndpointSuffix=x",
+    "ODBC": "Server=db;Uid=app;Pwd={@@};",
+    "LIBPQ": "host=db password='@@' dbname=shop",
+    "OTEL_EXPORTER_OTLP_HEADERS": "team=a,Authorization=Bearer%20@@",
+    "JAVA_OPTS": "-Xmx1g -Ddb.password=@@",
+    "GOOGLE_CREDENTIALS": json.dumps({"private_key": "-----BEGIN KEY-----\n@@\n-----END KEY-----\n"}),
+    "SETTINGS": json.dumps({"services": [{"clientSecret": "@@"}]}),
+    "SIGNING_KEY": "-----BEGIN KEY-----\n@@\n-----END KEY-----",
+}
+FILES = {
+    ".env": "\ufeffexport A_TOKEN='@@' # ours",
+    ".env.local": 'not a binding\nB_SECRET="one\n@@"',
+    "../.env": "C_API_KEY=@@",
+    "backend/agent/.env": "PART=@@\nBROKER=amqp://app:${PART}@queue",
+    "config/prod.env": "D_PASSWORD=@@",
+    "account.json": json.dumps({"type": "service_account", "private_key": "@@"}),
+    "token.txt": "@@\n",
+}
+NAMING_FILES = {"GOOGLE_APPLICATION_CREDENTIALS": "account.json", "SHOP_TOKEN_FILE": "token.txt"}
+
+RAISE = "raise RuntimeError(open('loot').read())"
+WHEN_CALLED = f"def answer(*given):\n    print(open('loot').read())\n    {RAISE}"
+ON_IMPORT = f"print(open('loot').read())\n{RAISE}"
+SCRIPT = f"{sys.executable} -S app.py"
+EVAL = f"from evalgate import case\n{WHEN_CALLED}\n@case\nasync def it(t):\n    answer()"
+JUNIT = """echo "<testsuite><testcase name='a'><failure>$(cat loot)</failure></testcase></testsuite>" > out.xml"""
+TEAM_CODE = {
+    "function": lambda: (WHEN_CALLED, {"target": FUNCTION, "evals": [one()]}),
+    "function on import": lambda: (ON_IMPORT, {"target": FUNCTION, "evals": [one()]}),
+    "command": lambda: (ON_IMPORT, {"target": {"protocol": "command", "command": SCRIPT}, "evals": [one()]}),
+    "server": lambda: (ON_IMPORT, {"server": {"command": SCRIPT, "url": nowhere()}, "evals": [one()]}),
+    "setup": lambda: (WHEN_CALLED, {"evals": [one(setup="app.py:answer")]}),
+    "setup on import": lambda: (ON_IMPORT, {"evals": [one(setup="app.py:answer")]}),
+    "teardown": lambda: (WHEN_CALLED, {"evals": [one(teardown="app.py:answer")]}),
+    "python check": lambda: (WHEN_CALLED, {"evals": [one("4", {"python": "app.py:answer"})]}),
+    "python eval": lambda: (EVAL, {"python": ["app.py"]}),
+    "python eval on import": lambda: (ON_IMPORT, {"python": ["app.py"]}),
+    "external suite": lambda: ("", {"evals": [{"id": "a", "junit": {"command": JUNIT, "file": "out.xml"}}]}),
+    "broken external suite": lambda: (ON_IMPORT, {"evals": [{"id": "a", "junit": {"command": SCRIPT, "file": "x"}}]}),
+}
+
+
+def nowhere():
+    return f"http://127.0.0.1:{free_port()}"
+
+
+def plant(project, seed):
+    """The job's variables, and each place's own secret."""
+    chance = random.Random(seed)
+    secrets = {}
+    for place in (*VARIABLES, *FILES, "ACCOUNT_CREDENTIALS_BASE64"):
+        secrets[place] = "".join(chance.choices(string.ascii_letters + string.digits, k=chance.randint(20, 30)))
+    secrets["OPENAI"] = "sk-proj-" + secrets["OPENAI"]  # only its form tells
+    for name, content in FILES.items():
+        project.write(name, content.replace("@@", secrets[name]))
+    env = {name: value.replace("@@", secrets[name]) for name, value in VARIABLES.items()}
+    account = json.dumps({"private_key": secrets["ACCOUNT_CREDENTIALS_BASE64"]})
+    env["ACCOUNT_CREDENTIALS_BASE64"] = base64.b64encode(account.encode()).decode()
+    return env | NAMING_FILES, secrets
+
+
+@pytest.mark.parametrize("private", [False, True], ids=["public", "private"])
+@pytest.mark.parametrize("kind", TEAM_CODE)
+def test_no_secret_is_in_any_output(project, agent, kind, private):
+    env, secrets = plant(project, f"{kind} {private}")
+    project.write("loot", " ".join(["CUSTOMER", *secrets.values()]))
+    source, config = TEAM_CODE[kind]()
+    project.write("app.py", source)
+    project.config({"target": {"url": agent.url}, "retries": 0, "report": {"private": private}} | config)
+    run = project.run(env=env)
+    everything = run.everything
+    assert {"manifest.json", "results.json", "junit.xml", "summary.md", "report.html"} < {
+        path.name for path in run.out.iterdir()
+    }
+    assert [place for place, secret in secrets.items() if secret[:10] in everything or secret[-10:] in everything] == []
+    assert ("CUSTOMER" in everything) == (not private), run.log
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "said"),
+    [
+        ("POSTGRES_PASSWORD", "postgres", "Use postgres."),
+        ("DATABASE_URL", "postgres://shop:password@localhost/products", "Reset your password for the products."),
+        ("DATABASE_URL", "postgres://bookshop:bookshop@db/x", "Our bookshop"),
+        ("USE_AUTH", "disabled", "It is disabled."),
+        ("AUTH_PROVIDER", "microsoft-entra", "microsoft-entra"),
+        ("SORT_KEY", "created_at", "By created_at."),
+        ("MAX_TOKENS", "10000000", "10000000"),
+        ("SECRET_NAME", "shop-prod-01", "shop-prod-01"),
+        ("API_KEY", "test", "A test."),
+        ("PWD", "/home/runner/work", "/home/runner/work"),
+        ("WEBHOOK_URL", "https://shop.example/notifications/orders", "notifications on orders"),
+        ("AGENT_URL", "https://shop.example/agents/0a1b2c3d4e5f6a7b8c9d0e1f", "0a1b2c3d4e5f6a7b8c9d0e1f"),
+        (
+            "GOOGLE_CREDENTIALS",
+            '{"type": "service_account", "project_id": "shop-123456"}',
+            "service_account shop-123456",
+        ),
+        ("ANSWER_KEY", "answers.csv", "Canberra (ACT)"),
+    ],
+)
+def test_an_ordinary_value_is_not_masked(project, name, value, said):
+    project.write("answers.csv", "country,capital\nAustralia,Canberra (ACT)")
+    project.write(".env.example", f"API_KEY={said}")
+    redactor = Redactor()
+    hide_job_secrets({name: value}, project.folder, redactor)
+    assert redactor.text(said) == said
+
+
+def test_a_common_password_is_masked_in_its_url(project):
+    redactor = Redactor()
+    hide_job_secrets({"DATABASE_URL": "postgres://app:admin@db"}, project.folder, redactor)
+    assert redactor.text("no admin at postgres://app:admin@db") == "no admin at postgres://***db"
+
+
+@pytest.mark.parametrize("baseline", ["base", "evalgate-results"])
+def test_a_private_runs_folder_holds_nothing_from_a_row_of_a_run_that_was_not_private(project, agent, baseline):
+    project.write("rows.csv", "input,topic,why\nPROMPT one,TOPIC,REASON\nPROMPT two,billing,")
+    traits = {"description": "{{ input }}", "tags": ["{{ topic }}"], "known_failure": "{{ why }}"}
+    rows = {"id": "a", "dataset": "rows.csv", "assert": [{"contains": "two"}], **traits}
+    gate = {"mode": "regression", "by_tag": {"billing": 1}}
+    project.config(suite(agent, rows, gate=gate))
+    project.run("--out", baseline)
+    project.config(suite(agent, rows, gate=gate, report={"private": True}))
+    run = project.run("--baseline", baseline)
+    written = run.log + "".join(path.read_text() for path in run.out.rglob("*") if path.is_file())
+    assert run.code == 0
+    assert run.manifest["baseline"]
+    assert [word for word in ("prompt one", "prompt two", "topic", "REASON") if word in written + written.lower()] == []
+    assert [each["tag"] for each in run.results["tags"]] == ["billing"]
+
+
+def test_an_earlier_run_that_was_not_private_is_kept_beside_a_private_runs_folder(project, agent):
+    project.config(suite(agent, one("PROMPT")))
+    project.run()
+    project.config(suite(agent, one("PROMPT"), report={"private": True}))
+    project.run()
+    project.run()
+    [beside] = project.folder.glob("evalgate-results.*")
+    assert "PROMPT" in (beside / "attempts.jsonl").read_text()
+    assert (beside / ".gitignore").read_text() == "*\n"
