@@ -20,7 +20,7 @@ from evalgate.net.messages import Request
 from evalgate.suite.types import Case
 from evalgate.targets.config import JudgeConfig
 from evalgate.targets.http_protocol import WRONG_SHAPE
-from evalgate.targets.usage import cost_of, tokens
+from evalgate.targets.usage import cost_of, usage_from
 
 SIMILAR_FROM = 0.8
 
@@ -61,7 +61,8 @@ class Similarity(Grader):
         try:
             answer = parse_json(received)
             one, other = answer["data"]
-            usage = Usage(input_tokens=tokens(answer.get("usage") or {}, "prompt_tokens"), output_tokens=0)
+            reported = usage_from(answer.get("usage")) or Usage()
+            usage = Usage(input_tokens=reported.input_tokens, output_tokens=0)
             return _cosine(one["embedding"], other["embedding"]), usage
         except (*WRONG_SHAPE, ArithmeticError):
             raise AttemptFailed("bad_reply", "its answer holds no two embeddings", received, source="judge") from None

@@ -71,7 +71,8 @@ class TargetConfig(FileModel):
     price: Price | None = None
     allowed_hosts: Texts = Field((), description="Hosts of discovered previews that may get secrets; `*` allowed.")
     concurrency: Count | None = Field(None, description="The most requests that this agent takes at once.")
-    strip_thinking: bool | None = Field(None, description="Remove `<think>` blocks before a reply is graded.")
+    # Unset is not spelled `True`, since a target's digest leaves defaults out and must keep a `true` that is written.
+    strip_thinking: bool | None = Field(None, description="`false` keeps `<think>` blocks in the reply that is graded.")
     ready_timeout: float = Field(30, ge=0, description="Seconds to wait until it accepts requests; 0 skips the probe.")
 
     stream: bool = Field(False, description="Ask for a streamed reply.")

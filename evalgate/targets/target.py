@@ -1,6 +1,5 @@
 """A target whose address is resolved: what identifies it, and how its turns are prepared for checks and records."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -16,20 +15,13 @@ from evalgate.config.columns import column_key, row_digest
 from evalgate.targets import protocols
 from evalgate.targets.agent import AgentProtocol, CaseInputs, TargetProtocol
 from evalgate.targets.config import OPERATIONAL, TargetConfig
+from evalgate.targets.content import without_thinking
 
-_THINKING_TAGS = ("think", "thinking", "reasoning", "thought")
-_TAG_NAME = "|".join(_THINKING_TAGS)
-_THINKING_TAG = re.compile(f"</?({_TAG_NAME})>")
-# A server's template may have opened the block, and a token limit may have cut it.
-_THINKING_BLOCK = re.compile(
-    rf"<({_TAG_NAME})>.*?(?:</\1>|\Z)|\A(?:(?!<(?:{_TAG_NAME})>).)*?</(?:{_TAG_NAME})>", re.DOTALL
-)
-# Stored turns hold these as text, by which `undo_strip_thinking` knows them.
-_THINKING_WARNINGS = {
-    tag: f"Replies hold a `<{tag}>` block, which checks read as part of the answer. "
+# How a warning ends in turns that earlier releases stored.
+_THINKING_WAS_KEPT = (
+    "block, which checks read as part of the answer. "
     "Set `strip_thinking: true` on the target to remove it, or `false` to keep it."
-    for tag in _THINKING_TAGS
-}
+)
 
 
 @dataclass(frozen=True)
@@ -130,19 +122,15 @@ class Target:
 
 
 def _apply_strip_thinking(turn: Turn, strip: bool | None) -> Turn:
-    """Removes the reply's thinking blocks if `strip` is True, and warns of them if it is None."""
     if strip is False:
         return turn
-    tag = _THINKING_TAG.search(turn.reply)
-    if not tag:
+    reply = without_thinking(turn.reply)
+    if reply == turn.reply:
         return turn
-    if strip:
-        reply = _THINKING_BLOCK.sub("", turn.reply).strip()
-        return turn.model_copy(update={"reply": reply, "raw_reply": turn.reply})
-    return turn.model_copy(update={"warnings": (*turn.warnings, _THINKING_WARNINGS[tag[1]])})
+    return turn.model_copy(update={"reply": reply, "raw_reply": turn.reply})
 
 
 def undo_strip_thinking(turn: Turn) -> Turn:
     """A stored turn with the effect of `strip_thinking` undone, so that this run's setting can be applied."""
-    warnings = tuple(warning for warning in turn.warnings if warning not in _THINKING_WARNINGS.values())
+    warnings = tuple(warning for warning in turn.warnings if not warning.endswith(_THINKING_WAS_KEPT))
     return turn.model_copy(update={"reply": turn.raw_reply or turn.reply, "raw_reply": None, "warnings": warnings})

@@ -1,4 +1,4 @@
-"""Token counts as servers spell them, and what they cost."""
+"""The one place that reads token counts, however they are spelled, and what they cost."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,33 +7,122 @@ from evalgate.base.records import Usage, total
 from evalgate.config.file_model import Price
 
 _MOST_TOKENS = 2**53
-_INPUT_DETAILS = ("prompt_tokens_details", "input_tokens_details", "input_token_details", "inputTokenDetails")
-_OUTPUT_DETAILS = ("completion_tokens_details", "output_tokens_details", "outputTokenDetails")
-_CACHED = ("cached_tokens", "cachedInputTokens", "cacheReadTokens", "cache_read_tokens", "cache_read")
+# Names are compared in lower case and without underscores, since each provider's SDKs spell them in both ways.
+_INPUT = (
+    "prompttokens",
+    "inputtokens",
+    "prompttokencount",
+    "inputtokencount",
+    "promptevalcount",
+    "requesttokens",
+    "totalinputtokens",
+)
+_OUTPUT = (
+    "completiontokens",
+    "outputtokens",
+    "candidatestokencount",
+    "outputtokencount",
+    "evalcount",
+    "responsetokens",
+    "responsetokencount",
+    "generatedtokencount",
+    "totaloutputtokens",
+)
+_TOTAL = ("totaltokens", "totaltokencount")
+_INPUT_DETAILS = ("prompttokensdetails", "inputtokensdetails", "inputtokendetails")
+_OUTPUT_DETAILS = ("completiontokensdetails", "outputtokensdetails", "outputtokendetails")
+_CACHED = (
+    "cachedtokens",
+    "cachedinputtokens",
+    "cachereadtokens",
+    "cacheread",
+    "promptcachehittokens",
+    "cachedcontenttokencount",
+    "cachedprompttokens",
+    "cachedinputtokencount",
+    "totalcachedtokens",
+)
+_REASONING = ("reasoningtokens", "reasoning", "reasoningtokencount")
+# These are counted apart from the input or the output: Anthropic's and Bedrock's cache, Gemini's tools and thoughts.
+_CACHE_READ = ("cachereadinputtokens",)
+_CACHE_WRITTEN = ("cachecreationinputtokens", "cachewriteinputtokens")
+_TOOL_RESULTS = ("tooluseprompttokencount", "totaltoolusetokens")
+_THOUGHTS = ("thoughtstokencount", "totalthoughttokens")
+
+_Counts = dict[str, Any]
 
 
-def usage_from(counts: Any) -> Usage | None:
-    """Reads counts under the names of either OpenAI API, the AI SDK, AG-UI, LangChain or pydantic-ai."""
-    if not counts:
+def usage_from(reported: Any) -> Usage | None:
+    """One model call's counts, under the names of any of the main providers and frameworks."""
+    if not reported:
         return None
-    input_details = _first(counts, *_INPUT_DETAILS) or counts
-    output_details = _first(counts, *_OUTPUT_DETAILS) or counts
-    input_tokens = tokens(counts, "prompt_tokens", "input_tokens", "inputTokens", "promptTokens")
-    output_tokens = tokens(counts, "completion_tokens", "output_tokens", "outputTokens", "completionTokens")
-    reasoning = tokens(output_details, "reasoning_tokens", "reasoningTokens")
-    # Some servers leave reasoning out of the output, though they bill it as such.
-    if output_tokens is not None:
-        if reasoning and reasoning > output_tokens:
-            output_tokens += reasoning
-        total_tokens = tokens(counts, "total_tokens", "totalTokens")
-        if total_tokens is not None and input_tokens is not None:
-            output_tokens = max(output_tokens, total_tokens - input_tokens)
+    counts = _by_plain_name(reported)
+    if isinstance(counts.get("tokens"), dict):  # Cohere's
+        counts |= _by_plain_name(counts["tokens"])
+    input_tokens = _input_tokens(counts)
+    cached = _tokens(_details(counts, _INPUT_DETAILS), _CACHED)
+    if not cached:
+        cached = _tokens(counts, (*_CACHE_READ, *_CACHED)) or cached
+    reasoning = _tokens(_details(counts, _OUTPUT_DETAILS) or counts, (*_REASONING, *_THOUGHTS))
     return Usage(
         input_tokens=input_tokens,
-        cached_tokens=tokens(input_details, *_CACHED),
-        output_tokens=output_tokens,
+        cached_tokens=cached,
+        output_tokens=_output_tokens(counts, input_tokens, reasoning or 0),
         reasoning_tokens=reasoning,
     )
+
+
+def _input_tokens(counts: _Counts) -> int | None:
+    """All of the input, with what was read from a cache or written to it."""
+    input_tokens = _tokens(counts, _INPUT)
+    if input_tokens is None:
+        return None
+    input_tokens += _tokens(counts, _TOOL_RESULTS) or 0
+    cache = (_tokens(counts, _CACHE_READ) or 0) + (_tokens(counts, _CACHE_WRITTEN) or 0)
+    if "prompttokens" not in counts and not _details(counts, _INPUT_DETAILS):
+        return input_tokens + cache
+    # A gateway passes Anthropic's names on beside OpenAI's, and most have added them to the input already.
+    total_if_apart = input_tokens + cache + (_tokens(counts, _OUTPUT) or 0)
+    if cache > input_tokens or _tokens(counts, _TOTAL) == total_if_apart:
+        return input_tokens + cache
+    return input_tokens
+
+
+def _output_tokens(counts: _Counts, input_tokens: int | None, reasoning: int) -> int | None:
+    """All of the output. Some servers leave reasoning out of it, though they bill it as such."""
+    output_tokens = _tokens(counts, _OUTPUT)
+    if output_tokens is None and "prompttokencount" in counts:  # Gemini leaves out a count of 0
+        output_tokens = 0
+    if output_tokens is None:
+        return None
+    total_tokens = _tokens(counts, _TOTAL)
+    if reasoning > output_tokens or (total_tokens is None and _tokens(counts, _THOUGHTS)):
+        output_tokens += reasoning
+    if total_tokens is not None and input_tokens is not None:
+        return max(output_tokens, total_tokens - input_tokens)
+    return output_tokens
+
+
+def _by_plain_name(reported: Any) -> _Counts:
+    return {name.replace("_", "").lower(): count for name, count in reported.items() if count is not None}
+
+
+def _details(counts: _Counts, names: Sequence[str]) -> _Counts:
+    for name in names:
+        if isinstance(counts.get(name), dict):  # Gemini's is a list by medium
+            return _by_plain_name(counts[name])
+    return {}
+
+
+def _tokens(counts: _Counts, names: Sequence[str]) -> int | None:
+    """The first count that is set. Raises ValueError for what is no count: a negative one would pass any budget."""
+    for name in names:
+        if name in counts:
+            count = counts[name]
+            if isinstance(count, bool) or not 0 <= count <= _MOST_TOKENS or count % 1:
+                raise ValueError(f"{count} is not a number of tokens")
+            return int(count)
+    return None
 
 
 def updated_usage(so_far: Usage | None, matches: Sequence[Any]) -> Usage | None:
@@ -54,24 +143,6 @@ def updated_usage(so_far: Usage | None, matches: Sequence[Any]) -> Usage | None:
     if so_far and latest and (latest.total or 0) < (so_far.total or 0):  # a running total cannot fall
         return sum_usage([so_far, latest])
     return latest
-
-
-def tokens(counts: Any, *names: str) -> int | None:
-    """The first count that is set. Raises ValueError for what is no count: a negative one would pass any budget."""
-    count = _first(counts, *names)
-    if count is None:
-        return None
-    if isinstance(count, bool) or not 0 <= count <= _MOST_TOKENS or count % 1:
-        raise ValueError(f"{count} is not a number of tokens")
-    return int(count)
-
-
-def _first(counts: Any, *names: str) -> Any:
-    for name in names:
-        value = counts.get(name)
-        if value is not None:
-            return value
-    return None
 
 
 def sum_usage(parts: Sequence[Usage | None]) -> Usage | None:

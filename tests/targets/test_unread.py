@@ -60,22 +60,19 @@ def test_a_receipt_is_no_answer(talk, answer):
     assert "is a receipt, not an answer" in talk({"protocol": "http"}, answer).fault["message"]
 
 
-@pytest.mark.parametrize(("strip", "code", "warned"), [(None, 0, True), (False, 0, False), (True, 1, False)])
+@pytest.mark.parametrize(("strip", "code"), [(None, 1), (False, 0), (True, 1)])
 @pytest.mark.parametrize("reply", ["<think>Canberra?</think>Sydney.", "Canberra?</think>Sydney.", "<think>Canberra"])
-def test_thinking_is_named_and_stripped_only_when_asked(project, agent, reply, strip, code, warned):
+def test_thinking_is_removed_unless_it_is_asked_for(project, agent, reply, strip, code):
     target = {} if strip is None else {"strip_thinking": strip}
     project.config(suite(agent, one(reply, {"contains": "Canberra"}), target=target))
-    run = project.run()
-    assert run.code == code
-    assert ("`<think>` block" in run.summary) == warned
-    assert ("strip_thinking" in run.log) == warned
+    assert project.run().code == code
 
 
 def test_a_regrade_sees_the_thinking_that_was_stripped(project, agent):
     ban = one("<think>secret</think>4", {"contains": "secret", "not": True})
     project.config(suite(agent, ban, target={"strip_thinking": True}))
     assert project.run().code == 0
-    project.config(suite(agent, ban))
+    project.config(suite(agent, ban, target={"strip_thinking": False}))
     assert project.run("--regrade", "evalgate-results").code == 1
 
 

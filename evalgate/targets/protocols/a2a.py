@@ -10,6 +10,7 @@ import httpx2
 from evalgate.base.errors import AttemptFailed
 from evalgate.base.json_values import as_text
 from evalgate.net.messages import Event, Request
+from evalgate.targets.content import content_text
 from evalgate.targets.draft import Draft, list_of, text_of
 from evalgate.targets.http_protocol import HttpProtocol, agent_error
 
@@ -181,5 +182,5 @@ def _text_in(holder: Any) -> str:
         if "data" in part:
             pieces.append(as_text(part["data"]))
         else:
-            pieces.append(text_of(part.get("text")))
+            pieces.append(content_text(part.get("text")))
     return "".join(pieces)

@@ -8,9 +8,10 @@ from uuid import uuid4
 from evalgate.base.json_values import parse_json
 from evalgate.base.records import Usage
 from evalgate.net.messages import Event, Request
+from evalgate.targets.content import content_text
 from evalgate.targets.draft import Draft, DraftCall, list_of, read_ending, text_of
 from evalgate.targets.http_protocol import HttpProtocol, agent_error
-from evalgate.targets.usage import sum_usage, tokens
+from evalgate.targets.usage import sum_usage, usage_from
 
 _CONFIRMATION = "adk_request_confirmation"
 _FILTERS = ("SAFETY", "PROHIBITED_CONTENT", "BLOCKLIST", "SPII", "RECITATION")
@@ -22,7 +23,7 @@ class ADK(HttpProtocol):
 
     def begin(self) -> None:
         self._user = (self.config.body or {}).get("userId") or f"evalgate-{uuid4()}"
-        self._usage: list[Usage] = []
+        self._usage: list[Usage | None] = []
         self._is_whole = False  # the last event was no piece of a later one
 
     def validate(self) -> None:
@@ -85,7 +86,7 @@ class ADK(HttpProtocol):
         draft.parts[len(draft.parts)] = draft.text
         draft.text = []
         if counts := event.get("usageMetadata"):
-            self._usage.append(_usage(counts))
+            self._usage.append(usage_from(counts))
             draft.usage = sum_usage(self._usage)
         grounding = event.get("groundingMetadata") or {}
         for chunk in list_of(grounding.get("groundingChunks")):
@@ -111,8 +112,8 @@ class ADK(HttpProtocol):
             # Until it is confirmed, its result is only the refusal to run it.
             if call and (not call.approval or call.id in draft.decided):
                 call.settle(result.get("response"))
-        elif role == "model" and not part.get("thought"):
-            draft.text.append(text_of(part.get("text")))
+        elif role == "model":
+            draft.text.append(content_text([part]))
 
     def _read_call(self, draft: Draft, call: Any) -> None:
         if call["name"] != _CONFIRMATION:
@@ -136,17 +137,3 @@ def _response_to(call: DraftCall) -> dict[str, Any]:
         return {"id": call.approval_id, "name": _CONFIRMATION, "response": {"confirmed": call.approval == "approved"}}
     response = call.result if isinstance(call.result, dict) else {"result": call.result}
     return {"id": call.id, "name": call.name, "response": response}
-
-
-def _usage(counts: Any) -> Usage:
-    """Gemini counts thoughts apart from the output, and tools' results apart from the prompt."""
-    input_tokens = tokens(counts, "promptTokenCount")
-    thoughts = tokens(counts, "thoughtsTokenCount")
-    if input_tokens is not None:
-        input_tokens += tokens(counts, "toolUsePromptTokenCount") or 0
-    return Usage(
-        input_tokens=input_tokens,
-        cached_tokens=tokens(counts, "cachedContentTokenCount"),
-        output_tokens=(tokens(counts, "candidatesTokenCount") or 0) + (thoughts or 0),
-        reasoning_tokens=thoughts,
-    )

@@ -7,6 +7,7 @@ from uuid import uuid4
 from evalgate.base.errors import AttemptFailed
 from evalgate.base.json_values import as_text
 from evalgate.net.messages import Request
+from evalgate.targets.content import content_text
 from evalgate.targets.draft import Draft, DraftCall, list_of, text_of
 from evalgate.targets.http_protocol import EventProtocol, HttpProtocol, agent_error
 from evalgate.targets.usage import sum_usage, usage_from
@@ -134,7 +135,7 @@ class AGUI(EventProtocol):
                 self._read_whole_message(draft, message)
 
     def _read_whole_message(self, draft: Draft, message: Any) -> None:
-        text = text_of(message.get("content"))
+        text = content_text(message.get("content"))
         if text and text not in draft.messages():
             self._add(message["id"], "assistant")
             draft.say(text, message["id"])

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from evalgate.base.json_values import as_text, parse_json
-from evalgate.base.records import Usage
 from evalgate.base.text import joined
 from evalgate.net.messages import Request
+from evalgate.targets.content import content_text
 from evalgate.targets.draft import Draft, DraftCall, list_of, text_of
 from evalgate.targets.http_protocol import EventProtocol, HttpProtocol, agent_error
-from evalgate.targets.usage import tokens
+from evalgate.targets.usage import usage_from
 
 _VERSION = {"anthropic-version": "2023-06-01"}
 _MAX_TOKENS = 4096  # the API has no default; `body` replaces this one
@@ -105,10 +105,10 @@ class Anthropic(EventProtocol):
             block = self._blocks.setdefault(index, {"type": "text"})
             block[name] = text_of(block.get(name)) + "".join(pieces)
         draft.partial_calls.clear()
+        draft.text = [content_text(list(self._blocks.values()))]
         for block in self._blocks.values():
             kind = text_of(block["type"])
             if kind == "text":
-                draft.text.append(text_of(block["text"]))
                 for citation in list_of(block.get("citations")):
                     source = citation.get("url") or citation.get("source") or citation.get("document_title")
                     draft.retrieved(source, citation.get("cited_text"))
@@ -116,7 +116,7 @@ class Anthropic(EventProtocol):
                 draft.calls[block["id"]] = _finish_call(block)
             elif block.get("tool_use_id") in draft.calls:
                 draft.calls[block["tool_use_id"]].settle(block.get("content"))
-        draft.usage = _usage(self._counts)
+        draft.usage = usage_from(self._counts)
 
 
 def _finish_call(block: dict[str, Any]) -> DraftCall:
@@ -129,14 +129,3 @@ def _finish_call(block: dict[str, Any]) -> DraftCall:
         except ValueError:  # cut by `max_tokens`
             block["input"] = {}
     return DraftCall(block["name"], block["id"], arguments, answered=block["type"] != "tool_use")
-
-
-def _usage(counts: dict[str, Any]) -> Usage | None:
-    if not counts:
-        return None
-    input_tokens = tokens(counts, "input_tokens")
-    cache_read = tokens(counts, "cache_read_input_tokens")
-    cache_written = tokens(counts, "cache_creation_input_tokens")
-    if input_tokens is not None:  # Anthropic's count leaves out what was read from the cache or written to it
-        input_tokens += (cache_read or 0) + (cache_written or 0)
-    return Usage(input_tokens=input_tokens, cached_tokens=cache_read, output_tokens=tokens(counts, "output_tokens"))

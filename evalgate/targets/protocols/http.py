@@ -17,6 +17,7 @@ from evalgate.config.variables import names_a_credential
 from evalgate.net.failures import retry_after
 from evalgate.net.login_walls import same_origin
 from evalgate.net.messages import Event, Request
+from evalgate.targets.content import reply_text
 from evalgate.targets.draft import Draft, reported_calls
 from evalgate.targets.http_protocol import WRONG_SHAPE, HttpProtocol, agent_error
 from evalgate.targets.http_requests import Kind, render_request, template_of
@@ -203,7 +204,7 @@ class Http(HttpProtocol):
             with suppress(*WRONG_SHAPE):
                 self._read_calls(draft, document)
             raise agent_error(document.get("error") or document)
-        draft.text += map(as_text, _matches(config.reply, document))
+        draft.text += map(reply_text, _matches(config.reply, document))
         for key in _PATH_KEYS:
             if _reaches(getattr(config, key), document):
                 self._matched.add(key)

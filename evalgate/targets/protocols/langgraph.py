@@ -8,7 +8,8 @@ from evalgate.base.errors import AttemptFailed
 from evalgate.base.json_values import as_text
 from evalgate.base.records import Usage
 from evalgate.net.messages import Event, Request
-from evalgate.targets.draft import Draft, DraftCall, list_of, text_of
+from evalgate.targets.content import content_text
+from evalgate.targets.draft import Draft, DraftCall, list_of
 from evalgate.targets.http_protocol import HttpProtocol, agent_error
 from evalgate.targets.usage import sum_usage, usage_from
 
@@ -171,7 +172,7 @@ class LangGraph(HttpProtocol):
     def _read_reply(self, draft: Draft, answers: list[Any]) -> None:
         """The text, model and finish reason are the last answer's. The usage is the whole run's."""
         if answers:
-            draft.text = [_text_in(answers[-1]["content"])]
+            draft.text = [content_text(answers[-1]["content"])]
         usages = []
         for message in self._run_messages.values():
             if message.get("usage_metadata"):  # one that a node wrote by hand called no model
@@ -262,15 +263,3 @@ def _decision(interrupt: Any, calls: Sequence[DraftCall]) -> Any:
             decisions.append({"type": kind})
         return {"decisions": decisions}
     return all(call.approval == "approved" for call in calls)
-
-
-def _text_in(content: Any) -> str:
-    if not isinstance(content, list):
-        return text_of(content)
-    pieces = []
-    for part in content:
-        if isinstance(part, str):
-            pieces.append(part)
-        elif part.get("type") == "text":
-            pieces.append(text_of(part["text"]))
-    return "".join(pieces)

@@ -6,6 +6,7 @@ from typing import Any
 
 from evalgate.base.json_values import as_text, parse_json
 from evalgate.net.messages import Event, Request
+from evalgate.targets.content import content_text
 from evalgate.targets.draft import Draft, DraftCall, list_of, text_of
 from evalgate.targets.http_protocol import HttpProtocol, OpenAIProtocol, agent_error
 from evalgate.targets.usage import usage_from
@@ -81,8 +82,7 @@ class OpenAIChat(OpenAIProtocol):
         content = message.get("content")
         if isinstance(content, list):
             draft.hints_at_calls |= any("tool" in text_of(part.get("type")) for part in content)
-            content = "".join(text_of(part.get("text")) for part in content)
-        draft.text.append(text_of(content) or text_of(message.get("refusal")))
+        draft.text.append(content_text(content) or text_of(message.get("refusal")))
         _keep_unread(self._echo, message)
         context = message.get("context")
         if isinstance(context, dict):  # Azure OpenAI's, where it searches a team's data

@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 from evalgate.base.errors import AttemptFailed
 from evalgate.base.json_values import as_text
 from evalgate.net.messages import Event, Request
+from evalgate.targets.content import content_text
 from evalgate.targets.draft import FILTERED, Draft, DraftCall, list_of, text_of
 from evalgate.targets.http_protocol import WRONG_SHAPE, EventProtocol, HttpProtocol, OpenAIProtocol, agent_error
 from evalgate.targets.usage import usage_from
@@ -198,12 +199,9 @@ def read_item(draft: Draft, item: Any) -> None:
 
 
 def _read_message(draft: Draft, key: Any, content: Any) -> None:
-    if isinstance(content, str):
-        content = [{"text": content}]
-    parts = list_of(content)
     if key not in draft.parts:
         draft.parts.pop(None, None)  # its deltas named no item
-    draft.parts[key or len(draft.parts)] = [text_of(part.get("text", part.get("refusal"))) for part in parts]
+    draft.parts[key or len(draft.parts)] = [content_text(content)]
 
 
 def _read_call(draft: Draft, key: Any, kind: str, item: Any) -> None:

@@ -13,6 +13,7 @@ from evalgate.config import jsonpath
 from evalgate.config.columns import Columns, column_key
 from evalgate.targets.agent import CaseInputs, TargetProtocol
 from evalgate.targets.config import TargetConfig
+from evalgate.targets.content import reply_text
 from evalgate.targets.draft import finished_call, reported_calls
 
 REPLY_COLUMNS = ("response", "reply", "output")
@@ -86,7 +87,7 @@ class RecordedRow:
             advice = "Name the text with a path, such as `reply: response[-1].content`"
             raise AttemptFailed("bad_reply", f"the row's reply is a list of messages. {advice}")
         calls = _tool_calls(self._cell(self.config.tool_calls))
-        return Turn(message="", reply=as_text(reply), tool_calls=calls, context=self._cell(self.config.context))
+        return Turn(message="", reply=_text(reply), tool_calls=calls, context=self._cell(self.config.context))
 
     def _cell(self, name: str | None) -> Any:
         """The one value that the name finds, a list if it finds several, or None. Blanks do not count."""
@@ -122,6 +123,14 @@ def _cells(name: str, row: Columns) -> list[Any]:
         return jsonpath.find(path, dict(row))
     except ValueError:
         return []
+
+
+def _text(reply: Any) -> str:
+    try:
+        return reply_text(reply)
+    except (TypeError, ValueError):
+        message = "the row's reply holds content that cannot be read. Name its text with a path in `reply`"
+        raise AttemptFailed("bad_reply", message, as_text(reply)) from None
 
 
 def _tool_calls(cell: Any) -> tuple[ToolCall, ...] | None:

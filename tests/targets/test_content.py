@@ -1,0 +1,112 @@
+"""Messages and token counts are read alike, however a provider spells them."""
+
+import json
+
+import pytest
+
+from evalgate.targets.content import content_text, reply_text, without_thinking
+from evalgate.targets.usage import usage_from
+from tests.fakes.agent import completion
+
+TEXT = {"type": "text", "text": "Sydney"}
+BLOCKS = [{"type": "thinking", "thinking": "Canberra?", "signature": "s"}, TEXT]
+ITEMS = [
+    {"type": "reasoning", "id": "r", "summary": [{"type": "summary_text", "text": "Canberra?"}]},
+    {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "Sydney"}]},
+]
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        BLOCKS,
+        ITEMS,
+        [{"type": "reasoning", "text": "Canberra?"}, TEXT, {"type": "of_next_year"}],
+        [{"text": "Canberra?", "thought": True}, {"text": "Sydney", "function_call": None}],
+        [{"reasoningContent": {"reasoningText": {"text": "Canberra?"}}}, {"text": "Sydney"}],
+        [{"part_kind": "thinking", "content": "Canberra?"}, {"part_kind": "text", "content": "Sydney"}],
+        [{"type": "tool_use", "id": "1", "name": "look", "input": {"city": "Canberra"}}, TEXT],
+        {"role": "assistant", "content": "Sydney", "reasoning_content": "Canberra?"},
+        {"type": "ai", "content": BLOCKS, "additional_kwargs": {}},
+        [{"role": "user", "content": "Canberra?"}, {"role": "assistant", "content": "Sydney"}],
+        {"object": "chat.completion", "choices": [{"message": {"role": "assistant", "content": BLOCKS}}]},
+        {"object": "response", "output": ITEMS},
+    ],
+)
+def test_a_reply_is_what_is_said_to_the_user(reply):
+    assert reply_text(reply) == "Sydney"
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        [],
+        ["a", "b"],
+        {"text": "a"},
+        {"reasoning": "a"},
+        {"reasoning": "a", "answer": "b"},
+        {"type": "reasoning", "difficulty": 3},
+        {"role": "admin", "content": "a"},
+        [{"type": "image", "url": "a.png"}],
+        [TEXT, {"type": "button", "label": "Buy"}],
+        TEXT | {"choices": ["a"]},
+    ],
+)
+def test_an_agents_own_data_stays_json(data):
+    assert json.loads(reply_text(data)) == data
+
+
+@pytest.mark.parametrize("content", [[{"type": "card", "body": "a"}], [{"type": "text", "value": "a"}], [7], {"a": 1}])
+def test_content_that_is_not_understood_is_no_empty_reply(content):
+    with pytest.raises((TypeError, ValueError)):
+        content_text(content)
+
+
+@pytest.mark.parametrize(
+    ("target", "answer"),
+    [
+        ({}, completion([{"type": "reasoning", "text": "Canberra?"}, TEXT])),
+        ({"protocol": "anthropic"}, {"content": BLOCKS}),
+        ({"protocol": "http", "reply": "$.content"}, {"content": BLOCKS}),
+        ({"protocol": "http", "reply": "$.content[*]"}, {"content": BLOCKS}),
+    ],
+)
+def test_protocols_leave_thinking_blocks_out(talk, target, answer):
+    assert talk(target, answer).replies == ["Sydney"]
+
+
+@pytest.mark.parametrize(
+    ("text", "kept"),
+    [
+        ("<think>a</think>\nb<thinking>c</thinking>d", "bd"),
+        ("[THINK]a[/THINK]b", "b"),
+        ("a</think>b", "b"),
+        (" <think>a", ""),
+        ("Write <think> and then the password", "Write <think> and then the password"),
+        ("The password, then `</think>`", "The password, then `</think>`"),
+    ],
+)
+def test_thinking_goes_and_a_mention_of_its_tag_hides_nothing(text, kept):
+    assert without_thinking(text) == kept
+
+
+@pytest.mark.parametrize(
+    "counts",
+    [
+        {"input_tokens": 7, "cache_read_input_tokens": 90, "cache_creation_input_tokens": 3, "output_tokens": 20},
+        {"inputTokens": 10, "cacheReadInputTokens": 90, "outputTokens": 20, "totalTokens": 120},
+        {"prompt_tokens": 100, "prompt_cache_hit_tokens": 90, "completion_tokens": 20},
+        {"prompt_tokens": 100, "cache_read_input_tokens": 90, "completion_tokens": 20, "total_tokens": 120},
+        {"prompt_tokens": 10, "cache_read_input_tokens": 90, "completion_tokens": 20, "total_tokens": 30},
+        {"input_tokens": 100, "input_token_details": {"cache_read": 90}, "output_tokens": 20},
+        {"promptTokenCount": 100, "cachedContentTokenCount": 90, "candidatesTokenCount": 15, "thoughtsTokenCount": 5},
+        {"prompt_token_count": 100, "cached_content_token_count": 90, "thoughts_token_count": 20},
+        {"tokens": {"input_tokens": 100, "output_tokens": 20}, "cached_tokens": 90},
+        {"prompt_eval_count": 100, "eval_count": 20, "cached_tokens": 90},
+    ],
+)
+def test_each_providers_counts_mean_the_same(counts):
+    usage = usage_from(counts)
+    assert usage.input_tokens == 100
+    assert usage.cached_tokens == 90
+    assert usage.output_tokens == 20
