@@ -14,9 +14,9 @@ from evalgate.base.json_values import parse_json
 from evalgate.base.processes import Child
 from evalgate.config.runtime import Runtime
 from evalgate.targets.child import function_host
+from evalgate.targets.program import ANSWER_DECODER
 
 START_S = 120  # for the imports of a large framework, on a cold runner
-_MARK = function_host.MARK.encode()
 
 
 def host_command(interpreter: str | None, folder: Path, *arguments: str) -> list[str]:
@@ -35,11 +35,14 @@ def _shared_code_error(path: object) -> UsageError:
     )
 
 
-async def next_answer(child: Child) -> dict[str, Any]:
-    """Raises AttemptFailed for a crash, and UsageError for a baseline that has loaded the code under test."""
-    line = await _next_marked_line(child)
+async def next_answer(child: Child, request_id: str = "") -> dict[str, Any]:
+    """The answer to this request, or without one its greeting.
+
+    Raises AttemptFailed for a crash, and UsageError for a baseline that has loaded the code under test.
+    """
+    text = await _next_line_after(child, f"{function_host.MARK}{request_id} ".encode())
     try:
-        answer: dict[str, Any] = parse_json(line[len(_MARK) :].decode())
+        answer: dict[str, Any] = parse_json(text.decode(), ANSWER_DECODER)
     except ValueError as error:
         raise AttemptFailed("bad_reply", "what the function gave is not JSON", str(error)) from None
     if answer["shared"]:
@@ -54,8 +57,8 @@ async def next_answer(child: Child) -> dict[str, Any]:
     return answer
 
 
-async def _next_marked_line(child: Child) -> bytearray:
-    """Other lines are shown as the child's output. Raises AttemptFailed if the child ends first."""
+async def _next_line_after(child: Child, mark: bytes) -> bytearray:
+    """The rest of the next line that has this mark. Other lines are the child's output. Raises AttemptFailed if it ends."""
     while True:
         line = await child.line()
         if line is None:
@@ -63,8 +66,8 @@ async def _next_marked_line(child: Child) -> bytearray:
             raise AttemptFailed(
                 "error_event", f"the function's process {child.ending}", printed or None, retryable=True
             )
-        if line.startswith(_MARK):
-            return line
+        if line.startswith(mark):
+            return line[len(mark) :]
         if line:
             child.show(line)
 

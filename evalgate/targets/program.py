@@ -1,6 +1,7 @@
 """What the `python` and `command` protocols share: what a program is given for a turn, and how its answer is read."""
 
 import json
+import math
 import time
 from abc import abstractmethod
 from collections.abc import Mapping
@@ -14,6 +15,7 @@ from evalgate.base.records import Turn
 from evalgate.config.columns import WHOLE_ROW
 from evalgate.targets.agent import AgentProtocol, CaseInputs, Session
 from evalgate.targets.config import TargetConfig
+from evalgate.targets.content import reply_text
 from evalgate.targets.draft import finished_call, reported_calls, whole_characters
 from evalgate.targets.http_protocol import WRONG_SHAPE, agent_error
 from evalgate.targets.usage import cost_of, updated_usage
@@ -22,9 +24,18 @@ _NO_REPLY = (
     "the agent gave no reply. Give text, or a mapping with `reply` and optionally `tool_calls`, `context` and `usage`"
 )
 _UNREADABLE = (
-    "its tool calls or usage cannot be read. "
+    "its reply, tool calls or usage cannot be read. A reply is text, or the agent's message or content blocks. "
     "A call is a name, or has `name` and `arguments`; usage has `input_tokens` and `output_tokens`"
 )
+
+
+def _finite_or_null(spelling: str) -> float | None:
+    number = float(spelling)
+    return number if math.isfinite(number) else None
+
+
+# Python writes NaN where pandas, pydantic and JavaScript write null.
+ANSWER_DECODER = json.JSONDecoder(parse_constant=_finite_or_null, parse_float=_finite_or_null, strict=False)
 
 
 class ProgramProtocol(AgentProtocol):
@@ -99,7 +110,7 @@ class ProgramSession(Session):
             tool_calls = tuple(finished_call(call) for call in reported_calls(answer["tool_calls"]))
         return Turn(
             message=message,
-            reply=whole_characters(as_text(answer["reply"])),
+            reply=whole_characters(reply_text(answer["reply"])),
             tool_calls=tool_calls,
             context=answer.get("context"),
             usage=usage,

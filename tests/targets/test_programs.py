@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import select
 import signal
 import sys
@@ -211,8 +212,10 @@ def test_concurrency_bounds_the_processes(run, project):
     assert len(set(replies(result))) <= 2
 
 
-def test_a_command_reads_the_turn_and_may_print_text_or_logs_around_its_mapping(run):
-    [given] = replies(run({"protocol": "command", "command": "cat"}, ""))
+def test_a_command_reads_the_turn_and_may_print_text_or_logs_around_its_mapping(run, project):
+    [given] = replies(run({"protocol": "command", "command": "tee given | wc -l"}, ""))
+    assert given.strip() == "1"
+    given = (project.folder / "given").read_text()
     assert json.loads(given).keys() == {"message", "messages", "session", "row"}
     logging = {"protocol": "command", "command": """printf 'Loading\\n{\\n "reply": "A"\\n}\\n{"level": 1}\\nDone'"""}
     assert replies(run(logging, "")) == ["A"]
@@ -220,7 +223,12 @@ def test_a_command_reads_the_turn_and_may_print_text_or_logs_around_its_mapping(
 
 @pytest.mark.parametrize(
     ("command", "message"),
-    [("echo A; exit 1", "exited with code 1"), ("true", "printed nothing"), ("yes", "more than the limit")],
+    [
+        ("cat; echo A", "its own request"),
+        ("echo A; exit 1", "exited with code 1"),
+        ("true", "printed nothing"),
+        ("yes", "more than the limit"),
+    ],
 )
 def test_a_command_that_fails_is_no_reply(run, command, message):
     result = run({"protocol": "command", "command": command}, "")
@@ -238,3 +246,103 @@ def test_stored_answers_are_graded_again_without_the_function(run, project):
     project.write("rows.csv", "input,expected\nhi,hi")
     (project.folder / "app.py").unlink()
     assert project.run("--regrade", "evalgate-results").code == 0
+
+
+@both
+def test_content_blocks_and_a_providers_usage_are_read(run, target):
+    source = """
+        def answer(message):
+            blocks = [{"type": "thinking", "thinking": "Canberra?"}, {"type": "text", "text": "Sydney"}]
+            unknown = [{"type": "text", "value": "forbidden"}, {"type": "thinking", "thinking": "Hm."}]
+            usage = {"input_tokens": 7, "cache_read_input_tokens": 39000, "output_tokens": 20}
+            return {"reply": unknown if message == "odd" else blocks, "usage": usage}
+    """
+    evals = [one("hi", {"contains": "Canberra"}, id="thought"), one("hi", {"equals": "Sydney"}, id="text")]
+    evals += [one("hi", {"max_tokens": 1000}, id="tokens"), one("odd", BAN, id="odd")]
+    assert run(target, source, *evals, concurrency=1).dispositions == {
+        "thought": "behavior_failure",
+        "text": "passed",
+        "tokens": "behavior_failure",
+        "odd": "infrastructure_failure",
+    }
+
+
+def test_what_a_function_returns_is_read_as_its_library_would_write_it(run):
+    source = """
+        import collections, datetime, pydantic
+
+        class Page(pydantic.BaseModel):
+            age: datetime.timedelta
+
+        def answer(message):
+            item = {"page": float("nan"), "score": float("inf"), datetime.date(2020, 1, 2): b"text"}
+            return {"reply": "A", "context": collections.deque([item, Page(age=60), {"a": 1}.values()])}
+    """
+    assert run(FUNCTION, source).attempts[0]["turns"][0]["context"] == [
+        {"page": None, "score": None, "2020-01-02": "text"},
+        {"age": "PT1M"},
+        [1],
+    ]
+
+
+@pytest.mark.parametrize("before", ["", "asyncio.set_event_loop(asyncio.new_event_loop())"])
+def test_the_loop_that_a_module_takes_on_import_is_the_one_that_runs_it(run, before):
+    source = f"""
+        import asyncio
+        {before}
+        loop = asyncio.get_event_loop()
+
+        async def answer(message):
+            return await loop.run_in_executor(None, str, message)
+    """
+    assert run(FUNCTION, source, one()).code == 0
+
+
+@pytest.mark.parametrize(
+    ("file", "imports"),
+    [
+        ("shop/bot.py", "from .words import WORD"),
+        ("shop/shop.py", "from . import words\nimport shop.words\nassert words is shop.words\nfrom words import WORD"),
+        ("shop/agents/bot.py", "from ..words import WORD"),
+    ],
+)
+def test_a_relative_import_needs_no_init_file(run, project, file, imports):
+    project.write("shop/words.py", "WORD = '4'")
+    project.write(file, f"{imports}\nanswer = lambda message: WORD")
+    result = run(FUNCTION | {"function": f"{file}:answer"}, "", one())
+    assert result.code == 0, result.log
+
+
+def test_a_function_that_forks_is_graded_on_its_own_replies(run, project):
+    source = """
+        import os, time
+
+        def answer(message):
+            if message == "0":
+                os.fork()
+            time.sleep(0.02)
+            return message
+    """
+    result = run(FUNCTION, source, numbered(project, 6), concurrency=1)
+    assert result.results["counts"]["passed"] == 6
+
+
+def test_a_function_runs_under_a_limit_on_memory(project):
+    project.write("app.py", "answer = lambda message: message")
+    project.config({"target": FUNCTION, "evals": [one()]})
+    result = project.process("run", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (1_024_000_000,) * 2))
+    assert result.code == 0, result.log
+
+
+def test_the_log_is_bounded_however_much_a_function_prints(run):
+    source = """
+        def answer(message):
+            print("word " * 10_000_000)
+            for _ in range(50_000):
+                print("word " * 200)
+            return message
+    """
+    result = run(FUNCTION, source, one())
+    assert result.code == 0
+    assert len(result.log) < 1_010_000
+    assert "the rest is left out" in result.log

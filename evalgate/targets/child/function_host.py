@@ -1,4 +1,4 @@
-"""Calls a team's function, once for each line of JSON. Usage: python -u function_host.py FUNCTION [WORKSPACE]
+"""Calls a team's function, once for each line of `ID JSON`. Usage: python -u function_host.py FUNCTION [WORKSPACE]
 
 It runs under their interpreter, from 3.8 on, so it imports only the standard library. With WORKSPACE it is a baseline,
 and reports it if it loads that folder's code. With an empty FUNCTION, it reports such code that it could load.
@@ -11,7 +11,9 @@ import importlib.util
 import json
 import os
 import sys
-from collections.abc import Iterator
+import warnings
+from collections.abc import Iterator, Sequence, Set, ValuesView
+from contextlib import suppress
 from typing import IO, Any
 
 MARK = "\x1eevalgate "  # before each answer, since a launcher may print too
@@ -23,14 +25,8 @@ def _load(spec: str) -> tuple[Any, Any]:
     """The module and the function that `file.py:name` or `module:name` names."""
     source, _, name = spec.rpartition(":")
     if source.endswith(".py"):
-        folder = os.path.dirname(os.path.abspath(source))
-        parts = [os.path.basename(source)[:-3]]
-        while os.path.exists(os.path.join(folder, "__init__.py")):
-            folder, package = os.path.split(folder)
-            parts.insert(0, package)
-        sys.path.insert(0, folder)
-        module = importlib.import_module(".".join(parts))
-        if not os.path.samefile(getattr(module, "__file__", None) or folder, source):
+        module = _import_file(os.path.abspath(source))
+        if not os.path.samefile(getattr(module, "__file__", None) or os.curdir, source):
             raise ImportError(f"another module is already named `{module.__name__}`. Rename {source}")
     else:
         module = importlib.import_module(source)
@@ -38,6 +34,37 @@ def _load(spec: str) -> tuple[Any, Any]:
     for part in name.split("."):
         function = getattr(function, part)
     return module, function
+
+
+def _import_file(path: str) -> Any:
+    """As a module of its package, if it has one. Its neighbours can be imported by their bare names too."""
+    folder = os.path.dirname(path)
+    while os.path.exists(os.path.join(folder, "__init__.py")):
+        folder = os.path.dirname(folder)
+    root = _root_for_relative_imports(path, folder)
+    name = os.path.relpath(path, root)[: -len(".py")].replace(os.sep, ".")
+    if root != folder:
+        sys.path.insert(0, root)
+        importlib.import_module(name.partition(".")[0])  # first, or `app/app.py` would be taken for `app`
+    sys.path.insert(0, folder)
+    return importlib.import_module(name)
+
+
+def _root_for_relative_imports(path: str, folder: str) -> str:
+    """`folder`, unless the file's relative imports reach above it: a package needs no `__init__.py`."""
+    import ast
+
+    with open(path, "rb") as file:
+        tree = ast.parse(file.read(), path)
+    levels = max((node.level for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)), default=0)
+    needed = os.path.dirname(path)
+    for _ in range(levels):
+        needed = os.path.dirname(needed)
+    if len(needed) >= len(folder):
+        return folder
+    # The nearest folder on the path, so that the package has the name by which the team's code imports it.
+    above = [entry for entry in map(os.path.abspath, sys.path) if os.path.commonpath([entry, needed]) == entry]
+    return max(above, key=len, default=needed)
 
 
 def _declared_names(function: Any) -> list[str]:
@@ -51,19 +78,46 @@ def _declared_names(function: Any) -> list[str]:
     return [name for name in _OFFERED if name in declared]
 
 
+def _plain(value: Any) -> Any:
+    """The value in JSON's own types, at every depth."""
+    if isinstance(value, dict):
+        return {_as_key(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, (list, tuple)):
+        return [_plain(item) for item in value]
+    if isinstance(value, _JSON):
+        return value
+    return _plain(_as_json(value))
+
+
+def _as_key(key: Any) -> Any:
+    plain = _plain(key)
+    return json.dumps(plain) if isinstance(plain, (dict, list)) else plain
+
+
 def _as_json(value: Any) -> Any:
-    """A value that JSON can hold, for the models and dataclasses in which frameworks keep calls and usage."""
+    """One step towards JSON, for the models, dataclasses and tables in which frameworks keep what they did."""
     import dataclasses
     import enum
 
+    if type(value).__name__ in ("NAType", "NaTType"):  # what pandas has for a missing value
+        return None
+    if hasattr(value, "model_dump"):
+        with suppress(TypeError, ValueError):  # a field may be of a type that pydantic cannot write
+            return value.model_dump(mode="json")
     if dataclasses.is_dataclass(value):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    for method in ("model_dump", "dict", "isoformat", "tolist"):
+    for method in ("model_dump", "dict", "isoformat"):
         if callable(getattr(value, method, None)):
             return getattr(value, method)()
+    if hasattr(value, "iterrows"):  # a table's rows, where `dict` would give its columns
+        return value.to_dict("records")
+    if hasattr(value, "tolist"):
+        return value.tolist()
     if hasattr(value, "keys"):
         return dict(value)
-    if isinstance(value, (set, Iterator)):
+    if isinstance(value, (bytes, bytearray)):
+        return value.decode(errors="replace")
+    if isinstance(value, (Set, Sequence, ValuesView, Iterator)):
         return list(value)
     if isinstance(value, enum.Enum):
         return value.value
@@ -135,14 +189,17 @@ class _Host:
         self._answers = answers
         self._workspace = workspace
         self._seen: set[str] = set()
-        self._loop: Any = None
+        self._process = os.getpid()
+        self.request_id = ""  # of the one that is being answered
 
     def say(self, **fields: Any) -> None:
+        if os.getpid() != self._process:  # a copy that the function forked must neither answer nor take a request
+            os._exit(0)
         shared = None
         if self._workspace:
             shared = self._workspace.first_loaded(self._seen)
-        answer = json.dumps({"shared": shared, **fields}, default=_as_json)
-        self._answers.write(f"\n{MARK}{answer}\n")
+        answer = json.dumps({"shared": shared, **fields})
+        self._answers.write(f"\n{MARK}{self.request_id} {answer}\n")
         self._answers.flush()
 
     def say_crash(self, error: BaseException) -> None:
@@ -155,18 +212,29 @@ class _Host:
         self.say(raised=type(error).__name__, traceback="".join(lines))
 
     def call(self, function: Any, names: list[str], request: dict[str, Any]) -> Any:
+        loop = _event_loop()
         result = function(request["message"], **{name: request[name] for name in names})
         if hasattr(result, "__await__"):
-            import asyncio
-
-            # One loop for all calls, since clients keep their connections in it.
-            self._loop = self._loop or asyncio.new_event_loop()
-            result = self._loop.run_until_complete(result)
+            result = loop.run_until_complete(result)
         reply = result.get("reply") if isinstance(result, dict) else result
         # Its `repr` would pass any ban, and so would its pieces.
         if not isinstance(reply, _JSON) and not isinstance(_as_json(reply), dict):
             raise TypeError(f"the reply is of type {type(reply).__name__}. Give its whole text")
-        return result
+        return _plain(result)
+
+
+def _event_loop() -> Any:
+    """One loop for the imports and all calls, since clients keep their connections in it."""
+    import asyncio
+
+    with suppress(RuntimeError), warnings.catch_warnings():  # at first, and after `asyncio.run`, there is none
+        warnings.simplefilter("ignore", DeprecationWarning)
+        loop = asyncio.get_event_loop()
+        if not loop.is_closed():
+            return loop
+    loop = asyncio.new_event_loop()
+    asyncio.set_event_loop(loop)
+    return loop
 
 
 def main(spec: str, workspace: str | None = None) -> None:
@@ -182,6 +250,7 @@ def main(spec: str, workspace: str | None = None) -> None:
     if watched and not spec:
         host.say(shared=watched.first_loadable())
         return
+    _event_loop()
     sys.path.insert(0, os.getcwd())
     try:
         module, function = _load(spec)
@@ -191,8 +260,9 @@ def main(spec: str, workspace: str | None = None) -> None:
         return
     host.say(takes=names, file=getattr(module, "__file__", None))
     for line in requests:
+        host.request_id, _, request = line.decode().partition(" ")
         try:
-            host.say(result=host.call(function, names, json.loads(line)))
+            host.say(result=host.call(function, names, json.loads(request)))
         except BaseException as error:
             host.say_crash(error)
 

@@ -2,20 +2,16 @@
 
 import asyncio
 import json
-import re
 import sys
-from contextlib import suppress
 from typing import Any
 
 from evalgate.base.errors import NEEDS_HOST_ACTION, AttemptFailed
-from evalgate.base.json_values import parse_json
 from evalgate.base.time_limits import TimeLimit
 from evalgate.config.runtime import Runtime
 from evalgate.targets.agent import Agent, CaseInputs, Session
+from evalgate.targets.command_output import answer_in
 from evalgate.targets.config import TargetConfig
 from evalgate.targets.program import ProgramProtocol, ProgramSession
-
-_MOST_TRIED = 200  # of the lines that start like a mapping
 
 
 class Command(ProgramProtocol):
@@ -65,28 +61,10 @@ class _CommandSession(ProgramSession):
             raise AttemptFailed("connection", message, retryable=True) from None
         finally:
             agent.places.release()
-        printed = child.output.decode(errors="replace").removesuffix("\n")
         if child.code or child.overflowed:
             message = f"the command {child.ending}"
             if agent.runtime.machine.in_container:
                 message += f". {NEEDS_HOST_ACTION}"
-            detail = "\n".join(child.last_lines) or printed
+            detail = "\n".join(child.last_lines) or child.output.decode(errors="replace").removesuffix("\n")
             raise AttemptFailed("error_event", message, detail or None, retryable=True)
-        if not child.output:
-            raise AttemptFailed("bad_reply", "the command printed nothing. Print the reply to standard output")
-        return _mapping_in(printed) or printed
-
-
-def _mapping_in(printed: str) -> dict[str, Any] | None:
-    """The last answer in JSON among the printed lines.
-
-    Logs around it would otherwise turn all of the output into the reply, its context and the calls' arguments too.
-    """
-    starts = [match.start() for match in re.finditer(r"^\{", printed, re.MULTILINE)]
-    for start in reversed(starts[-_MOST_TRIED:]):
-        with suppress(ValueError, RecursionError):
-            _, end = json.JSONDecoder().raw_decode(printed, start)
-            answer: dict[str, Any] = parse_json(printed[start:end])
-            if "reply" in answer or (answer and answer.keys() <= {"tool_calls", "context", "usage", "error"}):
-                return answer
-    return None
+        return answer_in(child.output, json.loads(request))

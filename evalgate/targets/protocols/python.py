@@ -5,6 +5,7 @@ import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 from evalgate.base.errors import AttemptFailed, Inconclusive, Problem, UsageError
 from evalgate.base.processes import Child
@@ -119,9 +120,10 @@ class _FunctionSession(ProgramSession):
         assert self._child
         self._is_answering = True
         self._child.last_lines.clear()
-        self._child.write(request)
+        request_id = uuid4().hex
+        self._child.write(f"{request_id} ".encode() + request)
         try:
-            answer = await next_answer(self._child)
+            answer = await next_answer(self._child, request_id)
         except AttemptFailed:
             self._is_answering = False
             raise
