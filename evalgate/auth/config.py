@@ -8,6 +8,7 @@ from evalgate.config.file_model import FileModel, Name
 from evalgate.net.urls import checked_url, is_loopback
 
 _OAUTH = {"token_url", "client_id", "client_secret"}
+OAUTH_OPTIONS = {"scope", "audience", "resource"}
 
 
 def _checked_token_url(url: str) -> str:
@@ -25,6 +26,8 @@ class AuthConfig(FileModel):
     client_id: Name | None = None
     client_secret: Name | None = None
     scope: Name | None = None
+    audience: Name | None = Field(None, description="The API that the token is for, as Auth0 asks for it.")
+    resource: Name | None = Field(None, description="The same, as RFC 8707 and AD FS ask for it.")
     databricks: bool = Field(False, description="Sign in as the DATABRICKS_* variables say. Short: `auth: databricks`.")
     command: Name | None = Field(None, description="A shell command that prints a token.")
     azure: Name | None = Field(None, description="The scope of a token from Azure's sign-in.")
@@ -32,7 +35,7 @@ class AuthConfig(FileModel):
     @model_validator(mode="after")
     def _check_one_way(self) -> Self:
         given = {name for name in self.model_fields_set if getattr(self, name)}
-        if given not in (_OAUTH, {*_OAUTH, "scope"}, {"command"}, {"azure"}, {"databricks"}):
+        if given - OAUTH_OPTIONS != _OAUTH and given not in ({"command"}, {"azure"}, {"databricks"}):
             ways = "`token_url`, `client_id` and `client_secret`; or `command`; or `azure`. Or write `auth: databricks`"
             raise ValueError(f"this is not one whole way to sign in. Give {ways}")
         return self

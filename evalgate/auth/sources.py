@@ -7,7 +7,7 @@ from typing import Any
 from urllib.parse import quote_plus
 
 from evalgate.auth import databricks
-from evalgate.auth.config import AuthConfig
+from evalgate.auth.config import OAUTH_OPTIONS, AuthConfig
 from evalgate.base.errors import NEEDS_HOST_ACTION, AttemptFailed, RunError
 from evalgate.base.json_values import parse_json
 from evalgate.base.text import clip
@@ -40,7 +40,7 @@ async def fetch_grant(auth: AuthConfig, runtime: Runtime) -> Grant:
 
 async def _from_oauth(auth: AuthConfig, runtime: Runtime) -> Grant:
     """A server takes the client's secret in the header or in the form, and says so only by refusing the other."""
-    form = {"grant_type": "client_credentials", "scope": auth.scope}
+    form = {"grant_type": "client_credentials"} | auth.model_dump(include=OAUTH_OPTIONS, exclude_none=True)
     pair = f"{quote_plus(auth.client_id or '')}:{quote_plus(auth.client_secret or '')}"
     basic = {"Authorization": f"Basic {base64.b64encode(pair.encode()).decode()}"}
     in_form = form | {"client_id": auth.client_id, "client_secret": auth.client_secret}

@@ -182,3 +182,9 @@ def test_a_discovered_preview_gets_a_token_only_if_its_host_is_allowed(runner, g
     assert result.code == 2
     assert "`allowed_hosts`" in result.log
     assert agent.requests == []
+
+
+@pytest.mark.parametrize("option", ["audience", "resource"])
+def test_the_api_that_a_token_is_for_is_sent(run, issuer, option):
+    assert run(issuer.auth | {option: "https://shop.example/api"}).code == 0
+    assert dict(parse_qsl(issuer.posts[0].body.decode()))[option] == "https://shop.example/api"
