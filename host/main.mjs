@@ -13,7 +13,11 @@ const temporary = process.env.RUNNER_TEMP || tmpdir();
 // Until the fork guards have spoken, nothing in the workspace may be read, and the job's pip must not be redirected.
 const withheld = /^(INPUT_|ACTIONS_|PYTHON|PIP_(TARGET|PREFIX|USER|ROOT|CONSTRAINT|REQUIREMENT|EDITABLE)$)/;
 const apart = { cwd: temporary, env: Object.fromEntries(Object.entries(process.env).filter(([name]) => !withheld.test(name))) };
-const DESCRIBE = "import json, site, sys; print(json.dumps([sys.version_info[:2], site.getsitepackages()]))";
+// Where pip may not write to the system's packages, it uses the user's. Those come first, unless a venv shuts them out.
+const DESCRIBE = `
+import json, platform, site, sys
+own = [site.getusersitepackages()] if sys.base_prefix in site.PREFIXES else []
+print(json.dumps([sys.version_info[:2], own + site.getsitepackages(), [sys.platform, platform.machine()]]))`;
 
 let child;
 for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => child?.kill(signal));
@@ -32,9 +36,10 @@ function fail(message) {
 }
 
 function describe(python) {
-  const { status, stdout } = spawnSync(python, ["-I", "-c", DESCRIBE], { ...apart, encoding: "utf8" });
-  const [[major, minor], packages] = status === 0 ? JSON.parse(stdout) : [[0, 0], []];
-  return { python, packages, version: `${major}.${minor}`, fits: major === 3 && minor >= 11 };
+  const env = { ...apart.env, PYTHONUSERBASE: process.env.PYTHONUSERBASE }; // with -I, it is named and not read
+  const { status, stdout } = spawnSync(python, ["-I", "-c", DESCRIBE], { ...apart, env, encoding: "utf8" });
+  const [[major, minor], packages, machine] = status === 0 ? JSON.parse(stdout) : [[0, 0], [], []];
+  return { python, packages, machine: machine.join(" "), version: `${major}.${minor}`, fits: major === 3 && minor >= 11 };
 }
 
 function* interpreters() {
@@ -67,6 +72,9 @@ async function install(base) {
 
 if (process.platform === "win32") fail("This action needs a Linux or macOS runner.");
 const base = choose();
+if (base.machine === "darwin x86_64") {
+  fail("This action cannot run on an Intel Mac, for which its `cryptography` package is not built. Use a Linux or an Apple silicon runner.");
+}
 const python = await install(base);
 // Evals in Python run in evalgate's process, and can import the job's packages only if those are for the same Python.
 const job = describe("python3");
