@@ -312,6 +312,7 @@ class Execution(Record):
     agreement: dict[str, Agreement] = Field(default_factory=dict)  # by eval
     datasets: tuple[Lineage, ...] = ()
     remote_runs: tuple[RemoteRun, ...] = ()
+    uncommitted_files: dict[str, str] | None = None  # their digests at the start, if the agent is local code
     live_side: LiveSide | None = None
     stop: Stop | None = None
     records_digest: str | None = None  # null while the run lasts, and after a kill

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from evalgate.base.errors import UsageError
-from evalgate.base.git import has_changes
 from evalgate.base.manifest import Plan
 from evalgate.baseline.baseline import Baseline, live_targets
 from evalgate.baseline.live import LiveBaseline
@@ -54,10 +53,6 @@ def set_up(suite: Suite, baselines: Sequence[Baseline], settings: Settings) -> S
     baselines = [baseline.without_targets_under_test(suite) for baseline in baselines]
 
     notes = list(suite.notes)
-    if resumed and has_changes(suite.path.parent):
-        notes.append(
-            "The work tree has uncommitted changes, so the answers that `--resume` keeps may be of other code."
-        )
     for baseline in baselines:
         notes += baseline.notes
     for warning in (*suite.advice, *notes):

@@ -12,6 +12,7 @@ from evalgate.baseline.baseline import Baseline
 from evalgate.report.outputs import template_digests
 from evalgate.run.settings import Settings
 from evalgate.run.setup import Setup
+from evalgate.run.work_tree import uncommitted_files, why_other_code
 from evalgate.store.folder import MANIFEST, Store, move_out_public_runs, remove_outputs
 from evalgate.store.merge import merge_folders
 from evalgate.store.resume import resume, with_known_cases
@@ -24,9 +25,10 @@ from evalgate.version import __version__
 def open_store(setup: Setup, settings: Settings) -> Store:
     """Before anything runs, so that no earlier verdict stands in the folder if this process is killed."""
     manifest = _manifest_for(setup.suite, setup.baselines, settings)
+    manifest = manifest.with_execution(uncommitted_files=uncommitted_files(setup.suite))
     if setup.resumed:
         store = setup.resumed
-        resume(store, manifest)
+        resume(store, manifest, why_other_code(store.manifest.execution, manifest.execution, setup.suite))
     else:
         store = Store.create(settings.options.out_path, manifest)
     if manifest.plan.private:

@@ -23,10 +23,10 @@ def last_started_run(folder: Path) -> Store | None:
     return None
 
 
-def resume(store: Store, manifest: Manifest) -> None:
-    """Reopens the store. Raises UsageError unless `manifest` is of the same run."""
+def resume(store: Store, manifest: Manifest, other_code: str | None) -> None:
+    """Reopens the store. Raises UsageError unless `manifest` is of the same run, and no code has changed."""
     earlier = replace(store.manifest, plan=completed_plan(store.manifest.plan, [manifest.plan]))
-    cause = difference(earlier, manifest) or _why_not_resumable(earlier.plan, manifest.plan)
+    cause = difference(earlier, manifest) or _why_not_resumable(earlier.plan, manifest.plan) or other_code
     if cause:
         raise UsageError(f"cannot be resumed, since its records are of {cause}", START_ANEW, where=store.folder)
 

@@ -58,7 +58,7 @@ async def next_answer(child: Child, request_id: str = "") -> dict[str, Any]:
 
 
 async def _next_line_after(child: Child, mark: bytes) -> bytearray:
-    """The rest of the next line that has this mark. Other lines are the child's output. Raises AttemptFailed if it ends."""
+    """What follows the mark on its line. Other lines are shown. Raises AttemptFailed if the child ends first."""
     while True:
         line = await child.line()
         if line is None:

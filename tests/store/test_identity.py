@@ -1,7 +1,6 @@
 """The judge and a target's rendered settings are part of what a run is."""
 
 import json
-import subprocess
 
 import pytest
 
@@ -101,17 +100,6 @@ def test_a_changed_variable_is_another_target_unless_it_is_a_credential(project,
     project.run("--shard", "1/2", "--out", "one", env=first)
     project.run("--shard", "2/2", "--out", "two", env=second)
     assert project.evalgate("merge", "one", "two", "--out", "both").code == code
-
-
-def test_resume_warns_of_a_dirty_work_tree(project, agent):
-    project.config(suite(agent))
-    project.write("prompt.md", "one")
-    git = "git init -q && git add . && git -c user.name=a -c user.email=a@example.com commit -qm a"
-    subprocess.run(git, shell=True, cwd=project.folder, check=True)
-    project.run()
-    assert "uncommitted" not in project.run("--resume").log
-    project.write("prompt.md", "two")
-    assert "uncommitted changes" in project.run("--resume").summary
 
 
 @pytest.mark.parametrize(("header", "calls"), [("x-model", 2), ("x-session", 1)])
