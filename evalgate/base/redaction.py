@@ -12,6 +12,7 @@ MASK = "***"
 # A shorter value guards nothing, and hiding it would shred every reply that holds a "1" or an "en".
 SHORTEST_SECRET = 4
 _PIECE = 6
+_CUT_END = 10  # longer than the prefixes that all of a provider's keys share
 _ENTITIES = {"&": "amp", "<": "lt", ">": "gt", '"': "quot", "'": "apos", "+": "plus", "/": "sol", "=": "equals"}
 
 
@@ -42,9 +43,12 @@ class Redactor:
     def text(self, text: str) -> str:
         # A job has many secrets and a text hardly any, so a plain search picks those that are worth a pattern.
         suspects = [form for form, word in self._forms.items() if word in text]
-        if not suspects:
-            return text
-        return _pattern_for(tuple(suspects)).sub(MASK, text)
+        if suspects:
+            text = _pattern_for(tuple(suspects)).sub(MASK, text)
+        if "..." in text or "…" in text:
+            for form in self._forms:
+                text = _without_cut_ends(text, form)
+        return text
 
     def pieces(self, text: str) -> str:
         """For a text that was cut out of one with a secret, and so may hold only a part of it."""
@@ -77,6 +81,18 @@ class Redactor:
         if str(value) in self._forms:
             return MASK
         return value
+
+
+def _without_cut_ends(text: str, secret: str) -> str:
+    """pydantic and others show a long value as its start, an ellipsis and its end."""
+    start, end = secret[:_CUT_END], secret[-_CUT_END:]
+    if start in text:
+        before_cut = rf"{re.escape(start)}\S{{0,200}}?(?=\.\.\.|…)"
+        text = re.sub(before_cut, lambda found: MASK if secret.startswith(found[0]) else found[0], text)
+    if end in text:
+        after_cut = rf"(?:(?<=\.\.\.)|(?<=…))\S{{0,200}}?{re.escape(end)}"
+        text = re.sub(after_cut, lambda found: MASK if secret.endswith(found[0]) else found[0], text)
+    return text
 
 
 def _longest_word(text: str) -> str:

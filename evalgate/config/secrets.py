@@ -8,7 +8,7 @@ import re
 from collections import deque
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -87,29 +87,29 @@ def hide_variables(variables: Mapping[str, str], folder: Path, redactor: Redacto
 
 def _env_files(folder: Path) -> set[Path]:
     """Loaders look in and above a program's folder, and the program may be anywhere in the repository."""
-    folders = [*folder.parents, *islice(_folders_under(folder), _MOST_FOLDERS)]
+    listings = chain(map(_entries, folder.parents), islice(_listings_under(folder), _MOST_FOLDERS))
     git = git_folder(folder)
     if git and git.parent != folder:
-        folders += islice(_folders_under(git.parent), _MOST_FOLDERS)
+        listings = chain(listings, islice(_listings_under(git.parent), _MOST_FOLDERS))
     files = set()
-    for searched in folders:
-        for entry in _entries(searched):
-            if _ENV_FILE.fullmatch(entry.name) and not _EXAMPLE_FILE.search(entry.name):
-                files.add(Path(entry.path))
+    for entry in chain.from_iterable(listings):
+        if _ENV_FILE.fullmatch(entry.name) and not _EXAMPLE_FILE.search(entry.name):
+            files.add(Path(entry.path))
     return files
 
 
-def _folders_under(root: Path) -> Iterator[Path]:
-    waiting = deque([root])
+def _listings_under(root: Path) -> Iterator[list[os.DirEntry[str]]]:
+    """Each folder's entries, the shallowest first."""
+    waiting = deque([str(root)])
     while waiting:
-        folder = waiting.popleft()
-        yield folder
-        for entry in _entries(folder):
+        entries = _entries(waiting.popleft())
+        yield entries
+        for entry in entries:
             if entry.is_dir(follow_symlinks=False) and entry.name not in _NOT_THE_TEAMS:
-                waiting.append(Path(entry.path))
+                waiting.append(entry.path)
 
 
-def _entries(folder: Path) -> list[os.DirEntry[str]]:
+def _entries(folder: str | Path) -> list[os.DirEntry[str]]:
     try:
         return list(os.scandir(folder))
     except OSError:

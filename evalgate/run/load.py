@@ -14,7 +14,7 @@ from evalgate.python.discovery import python_evals
 from evalgate.python.functions import team_functions
 from evalgate.report.comment import check_template
 from evalgate.store.resume import last_started_run
-from evalgate.suite.config_file import read_config, read_document
+from evalgate.suite.config_file import ConfigFile, read_config, read_document
 from evalgate.suite.load import suite_to_run, whole_suite
 from evalgate.suite.types import Suite
 
@@ -36,6 +36,7 @@ def load_suite(
     calls_agent = not (only_grading or options.regrade)
     try:
         file = read_config(document, options, machine, calls_agent=calls_agent, awaits_preview=awaits_preview)
+        file = _private_if_meant(file)
         if file.config.server:
             hide_variables(file.config.server.env, folder, machine.console.redactor)
         # `validate` is where a private suite's mistakes are shown.
@@ -60,6 +61,15 @@ def load_suite(
 
         suite = validate_suite(suite, options.judge_deployment, machine.environ)
     return suite
+
+
+def _private_if_meant(file: ConfigFile) -> ConfigFile:
+    """A `report` with a mistake is left out while the other mistakes are looked for, and those may quote a row."""
+    written = file.document.value.get("report")
+    if file.settings_valid or not (isinstance(written, dict) and written.get("private")):
+        return file
+    report = file.config.report.model_copy(update={"private": True})
+    return replace(file, config=file.config.model_copy(update={"report": report}))
 
 
 def _as_our_config(document: Document, options: Options) -> Document:

@@ -7,6 +7,7 @@ import string
 import sys
 
 import pytest
+from pydantic import TypeAdapter, ValidationError
 
 from evalgate.base.redaction import Redactor
 from evalgate.config.secrets import hide_job_secrets
@@ -172,3 +173,19 @@ def test_an_earlier_run_that_was_not_private_is_kept_beside_a_private_runs_folde
     [beside] = project.folder.glob("evalgate-results.*")
     assert "PROMPT" in (beside / "attempts.jsonl").read_text()
     assert (beside / ".gitignore").read_text() == "*\n"
+
+
+def test_the_ends_of_a_secret_that_an_error_cut_short_are_masked():
+    redactor = Redactor()
+    redactor.add(key := "sk-" + string.ascii_letters * 2)
+    with pytest.raises(ValidationError) as refused:
+        TypeAdapter(int).validate_python(key)
+    assert "input_value='***...***'" in redactor.text(str(refused.value))
+
+
+def test_a_mistake_beside_private_does_not_turn_it_off(project, agent):
+    project.write("app.py", "raise KeyError('CUSTOMER')")
+    project.config(suite(agent, one(setup="app.py:answer"), report={"private": True, "tempalte": "a"}))
+    run = project.run()
+    assert run.code == 2
+    assert "CUSTOMER" not in run.everything
