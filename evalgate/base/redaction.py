@@ -4,7 +4,7 @@ import base64
 import json
 import re
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
@@ -12,13 +12,13 @@ MASK = "***"
 # A shorter value guards nothing, and hiding it would shred every reply that holds a "1" or an "en".
 SHORTEST_SECRET = 4
 _PIECE = 6
+_CUT_END = 10  # longer than the prefixes that all of a provider's keys share
 _ENTITIES = {"&": "amp", "<": "lt", ">": "gt", '"': "quot", "'": "apos", "+": "plus", "/": "sol", "=": "equals"}
 
 
 class Redactor:
     def __init__(self) -> None:
-        self._forms: set[str] = set()
-        self._pattern: re.Pattern[str] | None = None
+        self._forms: dict[str, str] = {}  # each with the longest part of it that no encoder escapes
 
     def __bool__(self) -> bool:
         return bool(self._forms)
@@ -28,11 +28,11 @@ class Redactor:
         secret = secret.strip()
         if len(secret) < SHORTEST_SECRET or secret in self._forms:
             return
-        self._forms |= {secret, unquote(secret), *_in_base64(secret)}
+        forms = {form: _longest_word(form) for form in (secret, unquote(secret), *_in_base64(secret))}
+        self._forms = self._forms | forms  # a new one, since another thread may be reading the old
         # "Bearer abc" in one variable is echoed as "abc".
-        if credential := re.fullmatch(r"(?:Bearer|Basic|Token) +(\S+)", secret, re.IGNORECASE):
+        if credential := re.fullmatch(r"(?:Bearer|Basic|Token)(?: |%20)+(\S+)", secret, re.IGNORECASE):
             self.add(credential[1])
-        self._pattern = None
 
     def add_credentials_in(self, url: str) -> None:
         parts = urlsplit(url)
@@ -41,12 +41,14 @@ class Redactor:
             self.add(f"{unquote(parts.username or '')}:{unquote(parts.password or '')}")
 
     def text(self, text: str) -> str:
-        if not self._forms:
-            return text
-        if self._pattern is None:
-            longest_first = sorted(self._forms, key=len, reverse=True)
-            self._pattern = re.compile("|".join(map(_in_any_spelling, longest_first)))
-        return self._pattern.sub(MASK, text)
+        # A job has many secrets and a text hardly any, so a plain search picks those that are worth a pattern.
+        suspects = [form for form, word in self._forms.items() if word in text]
+        if suspects:
+            text = _pattern_for(tuple(suspects)).sub(MASK, text)
+        if "..." in text or "…" in text:
+            for form in self._forms:
+                text = _without_cut_ends(text, form)
+        return text
 
     def pieces(self, text: str) -> str:
         """For a text that was cut out of one with a secret, and so may hold only a part of it."""
@@ -79,6 +81,28 @@ class Redactor:
         if str(value) in self._forms:
             return MASK
         return value
+
+
+def _without_cut_ends(text: str, secret: str) -> str:
+    """pydantic and others show a long value as its start, an ellipsis and its end."""
+    start, end = secret[:_CUT_END], secret[-_CUT_END:]
+    if start in text:
+        before_cut = rf"{re.escape(start)}\S{{0,200}}?(?=\.\.\.|…)"
+        text = re.sub(before_cut, lambda found: MASK if secret.startswith(found[0]) else found[0], text)
+    if end in text:
+        after_cut = rf"(?:(?<=\.\.\.)|(?<=…))\S{{0,200}}?{re.escape(end)}"
+        text = re.sub(after_cut, lambda found: MASK if secret.endswith(found[0]) else found[0], text)
+    return text
+
+
+def _longest_word(text: str) -> str:
+    return max(re.split("[^A-Za-z0-9]+", text), key=len)
+
+
+@lru_cache(maxsize=64)
+def _pattern_for(forms: tuple[str, ...]) -> re.Pattern[str]:
+    longest_first = sorted(forms, key=len, reverse=True)
+    return re.compile("|".join(map(_in_any_spelling, longest_first)))
 
 
 def _in_any_spelling(text: str) -> str:

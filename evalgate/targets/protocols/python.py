@@ -5,6 +5,7 @@ import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 from evalgate.base.errors import AttemptFailed, Inconclusive, Problem, UsageError
 from evalgate.base.processes import Child
@@ -34,7 +35,8 @@ class Python(ProgramProtocol):
             arguments.append(str(runtime.tree.workspace))
             baseline_folder = runtime.tree.folder
         command = host_command(interpreter, runtime.folder, *arguments)
-        return _FunctionAgent(config, FunctionPool(command, runtime, config.concurrency, baseline_folder))
+        pool = FunctionPool(command, runtime, config.concurrency, baseline_folder)
+        return _FunctionAgent(config, pool, private=runtime.private)
 
     def validate(self) -> None:
         if not FUNCTION.fullmatch(self.config.function or ""):
@@ -75,8 +77,9 @@ def _may_take_row(function: _FunctionNode) -> bool:
 
 
 class _FunctionAgent(Agent):
-    def __init__(self, config: TargetConfig, pool: FunctionPool) -> None:
+    def __init__(self, config: TargetConfig, pool: FunctionPool, *, private: bool) -> None:
         self._config = config
+        self._private = private
         self._pool = pool
 
     def open_session(self, case: CaseInputs, limit: TimeLimit) -> Session:
@@ -88,7 +91,9 @@ class _FunctionAgent(Agent):
         except AttemptFailed as failure:
             cause = f"`{self._config.function}`: {failure}"
             first_line = (failure.fault.detail or "").partition("\n")[0]
-            if first_line:
+            if first_line and self._private:
+                cause += ". `report.private` keeps the cause out of this run"
+            elif first_line:
                 cause += f". Cause: {first_line}"
             raise Inconclusive(cause) from None
 
@@ -115,9 +120,10 @@ class _FunctionSession(ProgramSession):
         assert self._child
         self._is_answering = True
         self._child.last_lines.clear()
-        self._child.write(request)
+        request_id = uuid4().hex
+        self._child.write(f"{request_id} ".encode() + request)
         try:
-            answer = await next_answer(self._child)
+            answer = await next_answer(self._child, request_id)
         except AttemptFailed:
             self._is_answering = False
             raise
