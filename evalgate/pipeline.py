@@ -17,6 +17,7 @@ from evalgate.producers.producer import RunContext
 from evalgate.report.outputs import write_outputs
 from evalgate.report.report import Report
 from evalgate.run.event_loop import run_until_stopped
+from evalgate.run.lost_tests import with_lost_tests
 from evalgate.run.settings import Settings
 from evalgate.run.setup import Setup, set_up
 from evalgate.run.storage import open_store, seal, stop_for, write_final_plan
@@ -59,6 +60,7 @@ async def _run_trials(run: RunContext, setup: Setup, settings: Settings) -> None
         # Discover the cases that only another tool can name. From here on the plan does not change.
         discovery = await producers.discover()
         if setup.suite.external_suites:
+            discovery = await with_lost_tests(discovery, producers, setup.baselines)
             write_final_plan(run.store, discovery.suite, setup.baselines, settings)
         if discovery.interruption:
             raise discovery.interruption
@@ -73,6 +75,8 @@ async def _run_trials(run: RunContext, setup: Setup, settings: Settings) -> None
         # Compare with the baseline, for as long as the gate asks for more trials.
         while extra := producers.next_round(planned):
             await producers.produce(extra)
+        for external in producers.external_suites.values():
+            external.raise_objection()
 
 
 def build_report(store: Store) -> Report:

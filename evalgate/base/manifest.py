@@ -312,6 +312,8 @@ class Execution(Record):
     agreement: dict[str, Agreement] = Field(default_factory=dict)  # by eval
     datasets: tuple[Lineage, ...] = ()
     remote_runs: tuple[RemoteRun, ...] = ()
+    whole_suites: tuple[str, ...] = ()  # the external suites of which a resume may not run only the rest
+    case_details: dict[str, str] = Field(default_factory=dict)  # by case id, a digest of what its own leaves out
     live_side: LiveSide | None = None
     stop: Stop | None = None
     records_digest: str | None = None  # null while the run lasts, and after a kill

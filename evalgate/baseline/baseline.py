@@ -33,6 +33,10 @@ class Baseline(ABC):
     def copy_records(self, store: Store) -> None:  # noqa: B027 (optional)
         """Copies the trials that it already has into the store. It may be called twice, and copies each once."""
 
+    def graded_cases(self, eval_id: str) -> Mapping[str, str]:
+        """The digest of each case of this eval that it has already graded, by the case's id."""
+        return {}
+
     def known_agreement(self) -> Collection[Agreement]:
         """What `min_kappa` need not measure again."""
         return ()

@@ -1,7 +1,7 @@
 """An earlier run's output folder as the baseline of this one."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, product
@@ -90,6 +90,15 @@ class StoredBaseline(Baseline):
                     attempt = attempt.model_copy(update={"side": side, "case": as_ours})
                     store.append(scrubbed(attempt, Redactor(), private=plan.private), BASELINE)
 
+    def graded_cases(self, eval_id: str) -> Mapping[str, str]:
+        evidence, graded = self._earlier.evidence, {}
+        for planned in self._earlier.manifest.plan.evals:
+            if planned.id == eval_id:
+                for case, target in product(planned.cases, planned.targets):
+                    if any(attempt.graded for attempt in evidence.attempts((case, target))):
+                        graded[case] = planned.cases[case]
+        return graded
+
     def known_agreement(self) -> Collection[Agreement]:
         return self._earlier.manifest.execution.agreement.values()
 
@@ -113,12 +122,13 @@ def _info(earlier: Store, suite: Suite, plan: Plan) -> BaselineInfo:
     theirs = _known_cases(earlier, ours)
     matches = match_cases(ours, theirs)
     their_ids = {case.id for case in theirs}
+    evals = [_with_details_marked(planned, ours, matches, earlier) for planned in manifest.plan.evals]
     return BaselineInfo(
         kind="stored",
         targets=manifest.plan.targets,
         origin=manifest.presentation.origin,
         started_at=manifest.execution.started_at,
-        evals=tuple(_as_changed(planned, judged) for planned in manifest.plan.evals),
+        evals=tuple(_as_changed(planned, judged) for planned in evals),
         gate=manifest.plan.gate,
         judges=manifest.plan.judges,
         renamed={now: then for now, then in matches.items() if now != then},
@@ -126,11 +136,25 @@ def _info(earlier: Store, suite: Suite, plan: Plan) -> BaselineInfo:
     )
 
 
+def _with_details_marked(
+    planned: PlannedEval, ours: Collection[KnownCase], matches: Mapping[str, str], earlier: Store
+) -> PlannedEval:
+    """A case that differs only in its details gets another digest, so that it counts as edited."""
+    their_details, marked = earlier.manifest.execution.case_details, {}
+    for case in ours:
+        their_id = matches.get(case.id, "")
+        if their_id in planned.cases and their_details.get(their_id) not in (None, case.details):
+            marked[their_id] = their_details[their_id]
+    return planned.model_copy(update={"cases": planned.cases | marked})
+
+
 def _known_cases(earlier: Store, ours: Collection[KnownCase]) -> list[KnownCase]:
     """What they sent is in the records, which are read only if some case is not the same on both sides."""
     cases: dict[str, KnownCase] = {}
     for planned in earlier.manifest.plan.evals:
-        cases |= {case: KnownCase(case, planned.id, digest) for case, digest in planned.cases.items()}
+        for case_id, digest in planned.cases.items():
+            details = earlier.manifest.execution.case_details.get(case_id)
+            cases[case_id] = KnownCase(case_id, planned.id, digest, details=details)
     if all(case.id in cases and cases[case.id].digest == case.digest for case in ours):
         return list(cases.values())
     for attempt in earlier.records():

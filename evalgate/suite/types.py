@@ -33,6 +33,7 @@ class Case(CaseInputs):
     steps: tuple[Step, ...] = ()  # none for an eval in Python
     traits: RowTraits | None = None
     skip: str | None = None
+    details: str | None = None  # of another tool's test, a digest of what its own digest leaves out
 
     def checks(self) -> Iterator[tuple[int, Check]]:
         """Each check, with the number of its turn."""

@@ -7,10 +7,11 @@ from evalgate.suite.matching import KnownCase, match_cases
 
 
 class BaseSuite:
-    def __init__(self, tool: Tool, ours: Mapping[str, str]) -> None:
-        """`ours` has the digest of each of this run's cases, by the tool's name for it."""
+    def __init__(self, tool: Tool, ours: Results) -> None:
+        """`ours` is this run's first."""
         self.tool = tool
-        self._ours = dict(ours)
+        self._ours = dict(ours.plan or {})
+        self._our_details = ours.details
         self._their_names: dict[str, str] = {}  # by ours
         self._first = Results()  # its outcomes are taken out as trials use them
         self._first_url: str | None = None
@@ -19,13 +20,31 @@ class BaseSuite:
         """Raises ToolBroke."""
         self._first_url = url
         await self.tool.run(Order(url, None, filters), self._first)
-        self._their_names = match_cases(_known(self._ours), _known(self._first.plan or {}))
+        theirs = _known(self._first.plan or {}, self._first.details)
+        self._their_names = match_cases(_known(self._ours, self._our_details), theirs)
+
+    def graded_cases(self) -> dict[str, str]:
+        """The digest of each that its first run graded, by its own name. Asked before any trial."""
+        graded = {}
+        for name, digest in (self._first.plan or {}).items():
+            if any(outcome.checks for outcome in self._first.outcomes.get(name, ())):
+                graded[name] = digest
+        return graded
+
+    def add_lost(self, name: str, digest: str) -> None:
+        """A case that this run has only from a baseline."""
+        self._ours[name] = digest
+        self._their_names[name] = name
 
     def has(self, name: str) -> bool:
         return name in self._their_names
 
     def defines_otherwise(self, name: str) -> bool:
-        return self.has(name) and (self._first.plan or {})[self._their_names[name]] != self._ours[name]
+        if not self.has(name):
+            return False
+        their_name = self._their_names[name]
+        theirs = (self._first.plan or {})[their_name], self._first.details.get(their_name)
+        return theirs != (self._ours[name], self._our_details.get(name))
 
     async def run(self, order: Order, results: Results) -> None:
         """As a tool's."""
@@ -41,5 +60,5 @@ class BaseSuite:
                 results.outcomes[name] = theirs.outcomes.pop(self._their_names[name], [])
 
 
-def _known(digests: Mapping[str, str]) -> list[KnownCase]:
-    return [KnownCase(name, "", digest) for name, digest in digests.items()]
+def _known(digests: Mapping[str, str], details: Mapping[str, str]) -> list[KnownCase]:
+    return [KnownCase(name, "", digest, details=details.get(name)) for name, digest in digests.items()]

@@ -1,155 +1,136 @@
 """Any command that writes JUnit XML. It can only run everything."""
 
-import math
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from xml.etree import ElementTree
-from xml.etree.ElementTree import Element
+from xml.etree.ElementTree import ParseError
 
-from evalgate.base.errors import AttemptFailed
-from evalgate.base.outcome import Outcome
 from evalgate.base.processes import Child
-from evalgate.base.text import joined, unique_names
-from evalgate.producers.external.tool import Order, Results, Tool, ToolBroke, verdict_outcome
+from evalgate.config.runtime import Runtime
+from evalgate.producers.external.junit_cases import Cases, named_cases, repeats_of, retries_failures, tries_of
+from evalgate.producers.external.junit_outcomes import outcome_of
+from evalgate.producers.external.junit_reports import Report, find_reports, read_into
+from evalgate.producers.external.sources import Sources
+from evalgate.producers.external.tool import Order, Results, Tool, ToolBroke
 
-_EXCEPTION = re.compile(r"(Error|Exception|Timeout|Throwable)$|^[a-z]\w*(\.\w+)*\.[A-Z]\w*$")
-_ASSERTION = re.compile(
-    r"assert|expect(ation|ed)|ComparisonFailure|MultipleFailures|NotSatisfied|TestFailed|Xunit\.Sdk", re.I
-)
-_CLASS_NAME = re.compile(r"[\w.$]{1,80}")
 _SHELL_CODES = range(126, 160)  # not found, or ended by a signal
+# jest-junit leaves out a file that fails to load, and Playwright a test's earlier tries, unless they are told.
+_VARIABLES = {"JEST_JUNIT_REPORT_TEST_SUITE_ERRORS": "true", "PLAYWRIGHT_JUNIT_INCLUDE_RETRIES": "1"}
+# What pytest, Playwright and nextest print when they give up, and the flags that tell a runner to at its first failure.
+_STOPPED = re.compile(r"^!+ .*stopping after \d+ failures|^ +\d+ did not run$|tests? (was|were) not run due to")
+_STOPPING_FLAG = re.compile(
+    r"(?<!\S)(--bail|--exitfirst|--?fail-?fast|--stop-on-failure)(?![\w-]|[= ](0|[2-9]|1\d|false))"
+    r"|\b(pytest\b[^;&|]* -[qvs]*x[qvs]*|mocha\b[^;&|]* -b)(?!\S)"
+)
 
 
 class Junit(Tool):
     pace = "whole"
 
+    def __init__(self, arguments: Sequence[str], runtime: Runtime) -> None:
+        super().__init__(arguments, runtime)
+        self._command, self._name = arguments
+        self._sources = Sources(runtime.folder)
+        self._written: list[Path] = []  # by the last run
+
     async def run(self, order: Order, results: Results) -> None:
-        command, name = self.arguments
-        _remove_stale(self.runtime.folder / name, name)
-        child = await self.execute(command, order.url)
-        root = self._read_report(name, child)
-        cases = _named_cases(root)
-        failed = sum(_has_failure(case) for case in cases.values())
-        code = child.code or 0
+        self._remove_stale()
+        before = self._versions()
+        child = await self.execute(self._command, order.url, **_VARIABLES)
+        report = self._read_reports([path for path, now in self._versions().items() if now != before.get(path)], child)
+        self._require_whole(report, child)
+
+        cases = named_cases(report.entries, self.runtime.folder)
+        results.plan = dict.fromkeys(cases, "junit")  # the file does not say what a test checks
+        results.repeats = repeats_of(cases)
+        results.gaps = _gaps(cases, child)
+        if child.code and self._stopped_early(child):
+            cause = "its runner stopped early, at a failure, so the tests after that one did not run"
+            results.objection = ToolBroke(cause, "Take `-x`, `--bail` or the like out of its command and settings")
+        self._add_outcomes(cases, child, results)
+
+    def removed_among(self, names: Sequence[str], reported: Sequence[str]) -> list[str]:
+        """By the team's files of tests, if those spell out every test that is still reported."""
+        with_rows = {name.partition("[")[0] for name in reported if name.endswith("]")}
+        can_tell = all(self._sources.has_test(name) for name in reported)
+        removed = []
+        for name in names:
+            is_a_row = name.endswith("]") and name.partition("[")[0] in with_rows
+            if is_a_row or (can_tell and not self._sources.has_test(name)):
+                removed.append(name)
+        return removed
+
+    def _add_outcomes(self, cases: Cases, child: Child, results: Results) -> None:
+        forgives_retried = retries_failures(cases, command_failed=bool(child.code))
+        for name, runs in cases.items():
+            if results.repeats == 1:
+                tries = tries_of(runs, forgives_retried=forgives_retried)
+                runs = [tries.deciding]
+                if tries.others:
+                    results.retried[name] = [outcome_of(entry, self._sources) for entry in tries.others]
+            results.outcomes[name] += [outcome_of(entry, self._sources) for entry in runs]
+            results.report()
+
+    def _remove_stale(self) -> None:
+        """Some runners skip their tests while their reports exist.
+
+        A pattern may match the team's own files too, so of those only what the last run wrote is removed.
+        """
+        named = self.runtime.folder / self._name
+        try:
+            for path in [named] if named.is_file() else self._written:
+                with suppress(FileNotFoundError), path.open("rb") as file:
+                    if b"testsuite" in file.read(64 * 1024).replace(b"\0", b""):
+                        path.unlink()
+        except OSError as error:
+            cause = f"an earlier `{self._name}` cannot be removed: {error.strerror}"
+            raise ToolBroke(cause, "Name another `file`") from None
+
+    def _versions(self) -> dict[Path, int]:
+        versions = {}
+        for path in find_reports(self.runtime.folder, self._name):
+            with suppress(OSError):
+                versions[path] = path.stat().st_ctime_ns
+        return versions
+
+    def _read_reports(self, paths: Sequence[Path], child: Child) -> Report:
+        advice = "Check that it runs by hand, and that `file` is where it writes JUnit XML"
+        if not paths:
+            raise self.broke(f"the command {child.ending}, and did not write `{self._name}`", child, advice)
+        report = Report()
+        self._written = []
+        for path in paths:
+            try:
+                if read_into(report, path):
+                    self._written.append(path)
+            except (OSError, ParseError, LookupError, ValueError) as error:
+                cause = f"the command {child.ending}, and `{path.name}` is empty, cut short or no XML ({error})"
+                raise self.broke(cause, child, advice) from None
+        if not self._written:
+            raise self.broke(f"`{self._name}` is XML, but not JUnit's", child, advice)
+        return report
+
+    def _require_whole(self, report: Report, child: Child) -> None:
+        name, code = self._name, child.code or 0
+        failed = sum(entry.status == "failed" for entry in report.entries)
         if code < 0 or (code in _SHELL_CODES and code != failed):  # some runners exit with the number of failures
             raise self.broke(f"the command {child.ending}, so `{name}` may lack tests", child)
-        if not cases:
+        if not report.entries:
             raise self.broke(f"the command {child.ending}, and `{name}` holds no test", child)
-        if _failed_outside_tests(root, failed) or (code and not failed):
+        shows_failure = any(entry.problems or entry.reruns for entry in report.entries)
+        if report.has_suite_failure or (report.counts_failures and not shows_failure) or (code and not failed):
             raise self.broke(f"the command {child.ending}, and failed in a way that no test in `{name}` shows", child)
-        results.plan = dict.fromkeys(cases, "junit")  # the file does not say what a test checks
-        for case_name, case in cases.items():
-            results.outcomes[case_name].append(_outcome(case))
 
-    def _read_report(self, name: str, child: Child) -> Element:
-        advice = "Check that it runs by hand, and that `file` is where it writes JUnit XML"
-        try:
-            root = ElementTree.parse(self.runtime.folder / name).getroot()
-        except OSError:
-            raise self.broke(f"the command {child.ending}, and did not write `{name}`", child, advice) from None
-        except (ElementTree.ParseError, LookupError, ValueError) as error:
-            cause = f"the command {child.ending}, and `{name}` is empty, cut short or no XML ({error})"
-            raise self.broke(cause, child, advice) from None
-        for element in root.iter():
-            element.tag = element.tag.rpartition("}")[2]  # without its namespace
-        if root.tag not in ("testsuite", "testsuites"):
-            raise self.broke(f"`{name}` is XML, but not JUnit's", child, advice)
-        return root
+    def _stopped_early(self, child: Child) -> bool:
+        return bool(_STOPPING_FLAG.search(self._command)) or any(_STOPPED.search(line) for line in child.last_lines)
 
 
-def _remove_stale(path: Path, name: str) -> None:
-    """Removes only a report, in case `file` names something else by mistake. No other file can be read as one."""
-    try:
-        with suppress(FileNotFoundError):
-            if b"testsuite" in path.read_bytes().replace(b"\0", b""):
-                path.unlink()
-    except OSError as error:
-        raise ToolBroke(f"an earlier `{name}` cannot be removed: {error.strerror}", "Name another `file`") from None
-
-
-def _named_cases(root: Element) -> dict[str, Element]:
-    suite_names = {}
-    for suite in root.iter("testsuite"):
-        for case in suite.findall("testcase"):
-            suite_names[case] = suite.get("name")
-    cases = list(root.iter("testcase"))
-    names = unique_names(_case_name(case, suite_names.get(case)) for case in cases)
-    return dict(zip(names, cases, strict=True))
-
-
-def _case_name(case: Element, suite_name: str | None) -> str:
-    name = case.get("name", "").strip()
-    group = (case.get("classname") or suite_name or "").strip()
-    if group == name:
-        return name
-    return joined("::", group, name)
-
-
-def _has_failure(element: Element) -> bool:
-    return element.find("failure") is not None or element.find("error") is not None
-
-
-def _failed_outside_tests(root: Element, failed_tests: int) -> bool:
-    """Whether a suite has a failure of its own, or counts failures although no test shows one."""
-    for suite in (root, *root.iter("testsuite")):
-        if _has_failure(suite):
-            return True
-        counts_failures = any(suite.get(key, "0").strip("0 ") for key in ("failures", "errors"))
-        if counts_failures and not failed_tests:
-            return True
-    return False
-
-
-def _outcome(case: Element) -> Outcome:
-    failures = case.findall("failure")
-    for failure in failures:
-        if not _is_exception(failure):
-            return _verdict(case, _message(failure))
-
-    if exceptions := failures + case.findall("error"):
-        kind = exceptions[0].get("type", "")
-        if not _CLASS_NAME.fullmatch(kind):
-            kind = "an error"
-        raised = AttemptFailed("error_event", f"the test raised {kind}", _message(exceptions[0]), retryable=True)
-        return Outcome(fault=raised.fault)
-
-    skipped = case.find("skipped")
-    if skipped is not None:
-        return Outcome(skip_reason=_message(skipped))
-    if case.get("status") in ("notrun", "disabled", "skipped"):
-        return Outcome(skip_reason="")
-    if case.get("status") in ("fail", "failed", "error"):
-        return _verdict(case, "its status is a failure")
-    return _verdict(case, None)
-
-
-def _verdict(case: Element, failure: str | None) -> Outcome:
-    numbers = []
-    for element in case.iter("property"):
-        name = element.get("name")
-        value = _number(element.get("value"))
-        if name and value is not None:
-            numbers.append((name, value))
-    seconds = _number(case.get("time"))
-    if seconds is not None and not math.isfinite(seconds):
-        seconds = None
-    return verdict_outcome("junit", failure, seconds, numbers)
-
-
-def _is_exception(failure: Element) -> bool:
-    """Whether a `<failure>` reports an exception, and not a failed assertion."""
-    kind = failure.get("type", "").strip()
-    if _message(failure).startswith("Snapshot "):  # vitest's has the type `Error`
-        return False
-    return bool(_EXCEPTION.search(kind)) and not _ASSERTION.search(kind.replace("Unexpected", ""))
-
-
-def _message(element: Element) -> str:
-    return (element.get("message") or element.text or "").strip()
-
-
-def _number(text: str | None) -> float | None:
-    with suppress(ValueError):
-        return float(text or "")
-    return None
+def _gaps(cases: Cases, child: Child) -> dict[str, str]:
+    gaps = {}
+    for [entry, *_] in cases.values():
+        if entry.skip_reason == "collection skipped":  # pytest's, with the module as the name
+            gaps[f"{entry.name}::"] = gaps[f"{entry.name}."] = "pytest skipped its whole file"
+    if child.code:
+        gaps[""] = f"the command {child.ending}, and its report lacks this test"
+    return gaps

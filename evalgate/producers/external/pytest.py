@@ -1,131 +1,180 @@
 """pytest, with our plugin. Each trial is a process of its own, so that no fixture's answer is used twice."""
 
+import asyncio
 import json
 import os
 import shutil
 from collections import defaultdict
+from collections.abc import Collection, Hashable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import BinaryIO
 
-from evalgate.base.errors import AttemptFailed
 from evalgate.base.outcome import Outcome
 from evalgate.base.processes import Child
 from evalgate.base.text import counted, joined
-from evalgate.producers.external.tool import Order, Results, Tool, verdict_outcome
+from evalgate.config.runtime import Runtime
+from evalgate.gate.scheduling import Pace
+from evalgate.producers.external.pytest_events import COULD_NOT_RUN, SKIPPED, Session
+from evalgate.producers.external.tool import Order, Results, Tool, ToolBroke
 
-_PLUGIN = Path(__file__).parent / "child/evalgate_pytest.py"
-_USUAL_ENDS = (0, 1, 5)  # passed, failed, and nothing was wanted
+_PLUGIN = "evalgate_pytest"
+_POLL_S = 0.02
+# With a cache no trial would be fresh, and with telemetry's threads pytest could not fork.
+_VARIABLES = {"EVALGATE_PYTEST_FORKS": "1", "ENABLE_DEEPEVAL_CACHE": "0", "DEEPEVAL_TELEMETRY_OPT_OUT": "1"}
 
-Event = dict[str, Any]  # a line that the plugin wrote
+Endings = dict[str | None, dict[str, set[Hashable]]]  # by URL and test, the ways in which it has ended
 
 
 class Pytest(Tool):
     program = "pytest"
+    pace: Pace = "batch"
+
+    def __init__(self, arguments: Sequence[str], runtime: Runtime) -> None:
+        super().__init__(arguments, runtime)
+        self._plugin = self.scratch / _PLUGIN
+        shutil.copytree(Path(__file__).parent / "child", self._plugin)
+        self._filters: Sequence[str] = ()  # the run's own, which leave what counts as the whole suite
+        self._idle: dict[str | None, Child] = {}  # by URL, a pytest that waits to fork for the next order
+        self._is_interdependent = False
+        self._needing_suite: set[tuple[str, str | None]] = set()  # each test with its URL
+        self._in_suite: Endings = defaultdict(lambda: defaultdict(set))
+        self._alone: Endings = defaultdict(lambda: defaultdict(set))
 
     async def run(self, order: Order, results: Results) -> None:
-        self._prepare_plugin(order)
+        if order.trials is None:
+            await self._run_first(order, results)
+            return
+        if self._may_run_alone(order.trials.keys(), order.url):
+            await self._run_alone(order.trials, order.url, results)
+            if self._may_run_alone(order.trials.keys(), order.url):
+                return
+        await self._run_once(Order(order.url), results)
+        # A flaky test may differ by chance, and soon stops doing so.
+        still_differs = any(not self._agrees(name, url) for name, url in self._needing_suite)
+        self.pace = "whole" if self._is_interdependent or still_differs else "batch"
+
+    async def _run_first(self, order: Order, results: Results) -> None:
+        self._filters = order.filters
+        session = await self._run_once(order, results)
+        if results.interdependent and not session.is_whole:
+            session = await self._run_once(replace(order, done=()), results)
+
+        # A conftest may fail the run for a floor of its own, which a part of the suite need not meet.
+        if order.filters or not session.is_whole or not session.exit_code:
+            return
+        if session.failed_by_hook:
+            cause = "a hook of pytest failed the run as a whole, beside the tests that failed"
+            results.objection = ToolBroke(cause, "Meet what its `pytest_sessionfinish` asks, or use a threshold")
+        elif not session.a_test_failed and session.endings:
+            child = await self._stop(order.url)
+            results.objection = self.broke(f"pytest {child.ending}, though no test failed", child)
+
+    def _may_run_alone(self, names: Collection[str], url: str | None) -> bool:
+        """Only tests that have been seen in the whole suite, and only if that spares any."""
+        in_suite = self._in_suite[url]
+        if self._is_interdependent or any(name not in in_suite or (name, url) in self._needing_suite for name in names):
+            return False
+        return any(name not in names and endings - {SKIPPED, COULD_NOT_RUN} for name, endings in in_suite.items())
+
+    async def _run_alone(self, trials: Mapping[str, int], url: str | None, results: Results) -> None:
+        """A test's trials count once it has ended alone as it has in the suite. Otherwise it needs the suite."""
+        held: dict[str, list[Outcome]] = {name: [] for name in trials}
+        for finished in range(max(trials.values())):
+            part = Results()
+            try:
+                await self._run_once(Order(url, {name: 1 for name in trials if trials[name] > finished}), part)
+            finally:
+                results.plan = part.plan or results.plan
+                for name, outcomes in held.items():
+                    outcomes += part.outcomes[name]
+                self._pass_on(held, url, results)
+            if self._is_interdependent:
+                return
+        if any(held.values()):
+            # This run is no trial: it would count only where it repeats a failure, and so make noise look worse.
+            await self._run_once(Order(url), Results())
+            self._pass_on(held, url, results)
+        self._needing_suite.update((name, url) for name, outcomes in held.items() if outcomes)
+
+    def _pass_on(self, held: Mapping[str, list[Outcome]], url: str | None, results: Results) -> None:
+        for name, outcomes in held.items():
+            if self._agrees(name, url) and not self._is_interdependent:
+                results.outcomes[name] += outcomes
+                outcomes.clear()
+        results.report()
+
+    def _agrees(self, name: str, url: str | None) -> bool:
+        in_suite = self._in_suite[url][name]
+        is_retry = in_suite == {COULD_NOT_RUN}  # which has nothing to be held against
+        return is_retry or bool(in_suite & self._alone[url][name])
+
+    async def _run_once(self, order: Order, results: Results) -> Session:
+        """Raises ToolBroke unless every wanted test reported."""
+        session = Session(results)
+        self._write_order(order)
+        with (self._plugin / "events.jsonl").open("w+b") as events:
+            child = self._idle[order.url] = await self._send_order(order.url)
+            try:
+                while session.exit_code is None and child.code is None:
+                    await asyncio.sleep(_POLL_S)
+                    self._read_events(events, session)
+            finally:
+                if session.exit_code is None:  # it did not fork, or was killed, or the run is being stopped
+                    child.kill()
+                    session.exit_code = child.code
+                self._read_events(events, session)
+                session.end()
+
+        endings = self._in_suite if session.is_whole else self._alone
+        for name, ending in session.endings.items():
+            endings[order.url][name].add(ending)
+        if not session.ended_well:
+            raise self._error_of(session, await self._stop(order.url))
+        return session
+
+    def _write_order(self, order: Order) -> None:
+        only = None if order.trials is None else list(order.trials)
+        selection = {"only": only, "filters": self._filters, "done": list(order.done)}
+        (self._plugin / "order.json").write_text(json.dumps(selection))
+        shutil.rmtree(self.scratch / "cache", ignore_errors=True)
+
+    async def _send_order(self, url: str | None) -> Child:
+        child = self._idle.get(url)
+        if child and child.code is None:
+            child.write(b"\n")
+            return child
         # The team's `-x` and `--last-failed` would leave tests out.
-        cache = self.scratch / "cache"
-        shutil.rmtree(cache, ignore_errors=True)
-        words = [*self.arguments, "-p", _PLUGIN.stem, "--maxfail=0", "-o", f"cache_dir={cache}"]
+        words = [*self.arguments, "-p", f"{_PLUGIN}.plugin", "--maxfail=0", "-o", f"cache_dir={self.scratch / 'cache'}"]
         # With the folder itself, as `python -m pytest` has it.
         inherited_path = self.runtime.machine.environ.get("PYTHONPATH")
         python_path = joined(os.pathsep, str(self.scratch), inherited_path, str(self.runtime.folder))
-        try:
-            child = await self.execute(words, order.url, PYTHONPATH=python_path)
-        finally:
-            events = self._read_events()
-            _fill_in(results, events)
-        self._require_whole(order, results, events, child)
+        return await self.start(words, url, PYTHONPATH=python_path, **_VARIABLES)
 
-    def _prepare_plugin(self, order: Order) -> None:
-        shutil.copy(_PLUGIN, self.scratch)
-        only = None if order.trials is None else list(order.trials)
-        selection = {"only": only, "filters": order.filters, "done": list(order.done)}
-        (self.scratch / "order.json").write_text(json.dumps(selection))
-        (self.scratch / "events.jsonl").write_bytes(b"")
+    def _read_events(self, events: BinaryIO, session: Session) -> None:
+        while (line := events.readline()).endswith(b"\n"):
+            session.add(json.loads(line))
+            if session.results.interdependent:
+                self._is_interdependent = True
+                self.pace = "whole"
+            session.results.report()
+        events.seek(-len(line), os.SEEK_CUR)  # the rest of that line is yet to be written
 
-    def _read_events(self) -> list[Event]:
-        lines = (self.scratch / "events.jsonl").read_bytes().split(b"\n")
-        return [json.loads(line) for line in lines[:-1]]  # the last is empty, or was cut short
+    async def _stop(self, url: str | None) -> Child:
+        """It then has its last run's exit code, and the whole of its log."""
+        child = self._idle.pop(url)
+        child.write(b"", last=True)
+        await child.ended()
+        return child
 
-    def _require_whole(self, order: Order, results: Results, events: list[Event], child: Child) -> None:
-        """Raises ToolBroke unless every wanted test reported, and the exit code agrees with the reports."""
-        wanted = set()
-        for event in events:
-            if "uncollected" in event:
-                raise self.broke(f"pytest could not collect `{event['uncollected'] or '.'}`", child)
-            wanted.update(event.get("wanted", ()))
-        if results.plan is None:
-            raise self.broke(f"pytest {child.ending} before it had collected its tests", child)
-        if not results.plan:
-            raise self.broke("pytest found no test", child, "Check the paths and arguments under `pytest`")
-        if unreported := wanted - results.outcomes.keys():
-            raise self.broke(f"pytest {child.ending}, and {counted(len(unreported), 'test')} never reported", child)
-        # A conftest may fail the run for a floor of its own, which a part of the suite need not meet.
-        ran_everything = order.trials is None and not order.filters and not order.done
-        a_test_failed = any(event.get("outcome") == "failed" for event in events)
-        if child.code and ran_everything and wanted and not a_test_failed:
-            raise self.broke(f"pytest {child.ending}, though no test failed", child)
-        if child.code not in _USUAL_ENDS:
-            raise self.broke(f"pytest {child.ending}", child)
-
-
-def _fill_in(results: Results, events: list[Event]) -> None:
-    plans = []  # under xdist, one from each worker
-    skipped_modules = {}
-    phases_by_test = defaultdict(list)
-    for event in events:
-        if "uncollected" in event:
-            return
-        if "plan" in event:
-            plans.append(event["plan"])
-        elif "skipped_module" in event:
-            skipped_modules[event["skipped_module"]] = event["message"]
-        elif "test" in event:
-            phases_by_test[event["test"]].append(event)
-    if not plans:
-        return
-
-    results.plan = plans[0] | dict.fromkeys(skipped_modules, "skipped")
-    for name, reason in skipped_modules.items():
-        results.outcomes[name].append(Outcome(skip_reason=reason))
-    for name, phases in phases_by_test.items():
-        if outcome := _outcome(phases):
-            results.outcomes[name].append(outcome)
-
-
-def _outcome(phases: list[Event]) -> Outcome | None:
-    """A test's outcome, from the reports of its setup, call and teardown. None if it did not run to a verdict."""
-    failures = [event for event in phases if event["outcome"] == "failed"]
-    calls = [event for event in phases if event["phase"] == "call" and event["outcome"] != "rerun"]
-    for failure in failures:
-        if failure["phase"] == "call" and not failure["raised"]:  # so an assertion failed
-            return _verdict(failure["message"], calls[-1], phases[-1])
-    if failures:
-        raised = AttemptFailed("error_event", _cause(failures[0]), failures[0]["message"], retryable=True)
-        return Outcome(fault=raised.fault)
-
-    # The test's own report follows those of its subtests.
-    before_teardown = [event for event in phases if event["phase"] != "teardown"]
-    report = (before_teardown or phases)[-1]
-    if report["outcome"] == "skipped":
-        prefix = "expected to fail: " if report["expected_failure"] else ""
-        return Outcome(skip_reason=prefix + report["message"])
-    if calls and phases[-1]["phase"] == "teardown":
-        return _verdict(None, calls[-1], phases[-1])
-    return None
-
-
-def _verdict(failure: str | None, call: Event, last_phase: Event) -> Outcome:
-    return verdict_outcome("pytest", failure, round(call["seconds"], 4), last_phase["numbers"])
-
-
-def _cause(failure: Event) -> str:
-    if failure["phase"] in ("setup", "teardown"):
-        return f"a fixture raised {failure['raised'] or 'AssertionError'}"
-    if failure["raised"] in ("AssertionError", "Failed"):
-        return "the test timed out, or its evaluator got no answer"
-    if failure["raised"]:
-        return f"the test raised {failure['raised']}"
-    return "the test's process died"
+    def _error_of(self, session: Session, child: Child) -> ToolBroke:
+        if session.uncollected:
+            return self.broke(f"pytest could not collect `{session.uncollected}`", child)
+        if session.results.plan is None:
+            return self.broke(f"pytest {child.ending} before it had collected its tests", child)
+        if not session.results.plan:
+            return self.broke("pytest found no test", child, "Check the paths and arguments under `pytest`")
+        if session.unreported:
+            unreported = counted(len(session.unreported), "test")
+            return self.broke(f"pytest {child.ending}, and {unreported} never reported", child)
+        return self.broke(f"pytest {child.ending}", child)

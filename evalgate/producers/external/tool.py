@@ -6,16 +6,16 @@ import shutil
 import tempfile
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from evalgate.base.errors import NEEDS_HOST_ACTION, Inconclusive
 from evalgate.base.outcome import Outcome
 from evalgate.base.processes import Child
 from evalgate.base.records import CheckResult, Turn, Usage
-from evalgate.base.text import joined
+from evalgate.base.text import joined, unique_names
 from evalgate.config.runtime import Runtime
 from evalgate.gate.scheduling import Pace
 from evalgate.suite.external import URL_VARIABLE
@@ -37,16 +37,35 @@ class Order:
     done: Collection[str] = ()  # the names of cases that a resumed run has results for, so not wanted
 
 
+class ToolBroke(Inconclusive):
+    """The tool's run as a whole cannot be trusted."""
+
+
 @dataclass
 class Results:
     """What one run of a tool reported. It is filled in as far as the run got, even if that breaks off."""
 
     plan: dict[str, str] | None = None  # each case's digest, by name; None unless all the cases are known
     outcomes: dict[str, list[Outcome]] = field(default_factory=lambda: defaultdict(list))  # by the case's name
+    details: dict[str, str] = field(default_factory=dict)  # by name, a digest of what a case's own digest leaves out
+    repeats: int = 1  # how often the tool itself ran every case
+    retried: dict[str, list[Outcome]] = field(default_factory=dict)  # by name, its other tries beside the deciding one
+    gaps: dict[str, str] = field(default_factory=dict)  # why tests may not have run, by how their names start
+    interdependent: bool = False  # a case's result may rest on those that ran before it
+    objection: ToolBroke | None = None  # the outcomes hold, but the run as a whole must not be green
+    on_progress: Callable[[], None] | None = None  # it may take outcomes away
+
+    def report(self) -> None:
+        """A tool may call it at any time once there is a plan, so that what it has so far is stored."""
+        if self.on_progress:
+            self.on_progress()
 
 
-class ToolBroke(Inconclusive):
-    """The tool's run as a whole cannot be trusted."""
+class Failure(NamedTuple):
+    """A failed assertion."""
+
+    message: str
+    place: str = ""  # a digest of the code that failed; empty if that is unknown
 
 
 class Tool(ABC):
@@ -64,8 +83,22 @@ class Tool(ABC):
     async def run(self, order: Order, results: Results) -> None:
         """Raises ToolBroke."""
 
+    def removed_among(self, names: Sequence[str], reported: Sequence[str]) -> list[str]:
+        """Of the tests that its last run lacked, those that the team is seen to have removed."""
+        return []
+
     async def execute(self, command: str | Sequence[str], url: str | None, **variables: str) -> Child:
-        """Runs a shell command, or `program` with these arguments. All that it prints is its log."""
+        """Runs a command to its end. If the wait is cancelled, it is killed."""
+        child = await self.start(command, url, **variables)
+        try:
+            child.write(b"", last=True)
+            await child.ended()
+        finally:
+            child.kill()
+        return child
+
+    async def start(self, command: str | Sequence[str], url: str | None, **variables: str) -> Child:
+        """Starts a shell command, or `program` with these arguments. All that it prints is its log."""
         if isinstance(command, str):
             words = ["/bin/sh", "-c", f"exec >&2\n{command}"]
         else:
@@ -75,7 +108,7 @@ class Tool(ABC):
         if url:
             variables[URL_VARIABLE] = url
         try:
-            return await self._children.run(words, variables=variables)
+            return await self._children.start(words, variables)
         except (OSError, ValueError) as error:
             raise ToolBroke(f"the command could not be started: {error}") from None
 
@@ -109,16 +142,25 @@ def _search_path(folder: Path, inherited: str) -> str:
     return os.pathsep.join([*bins, inherited])
 
 
-def verdict_outcome(tool: str, failure: str | None, seconds: float | None, numbers: Numbers) -> Outcome:
+def verdict_outcome(tool: str, failures: Sequence[Failure], seconds: float | None, numbers: Numbers) -> Outcome:
     """The outcome of a test that passed or failed. Its numbers are scores, except for its tokens and its cost."""
     usage = None
     tokens = _total(numbers, _TOKENS)
     if tokens is not None:
         usage = Usage(input_tokens=round(tokens), output_tokens=0)
     turn = Turn(message="", latency_s=seconds, usage=usage, cost_usd=_total(numbers, _COST))
-    verdict = CheckResult(kind=tool, name=tool, turn=0, passed=failure is None, expected="to pass", actual=failure)
     scores = [score_of(tool, name, value) for name, value in numbers if name not in (_TOKENS, _COST)]
-    return Outcome([turn], [verdict, *scores])
+    return Outcome([turn], [*_verdicts(tool, failures), *scores])
+
+
+def _verdicts(tool: str, failures: Sequence[Failure]) -> list[CheckResult]:
+    """One for each failure, with an id that says where it failed, if that is known."""
+    passed = CheckResult(kind=tool, name=tool, turn=0, passed=True, expected="to pass")
+    verdicts = []
+    for failure, place in zip(failures, unique_names(failure.place for failure in failures), strict=True):
+        check_id = f"{tool}@{place}" if failure.place else ""
+        verdicts.append(passed.model_copy(update={"id": check_id, "passed": False, "actual": failure.message}))
+    return verdicts or [passed]
 
 
 def _total(numbers: Numbers, wanted: str) -> float | None:

@@ -1,1 +1,1 @@
-"""Code that runs in the team's own environment, and so imports nothing of evalgate."""
+"""Our pytest plugin. It is copied into the team's own Python, so it imports nothing else of evalgate."""

@@ -1,0 +1,120 @@
+"""What defines a test: its code and its parameters, as digests that are the same in every run and folder."""
+
+from __future__ import annotations
+
+import dataclasses
+import enum
+import hashlib
+import inspect
+import json
+import os
+import re
+from decimal import Decimal
+from typing import Any
+
+# How the fields of an object start that count for its digest. Stored baselines rest on this list.
+_DEFINING_FIELDS = ("input", "user_input", "question", "query", "expected", "reference")
+# The other fields count for its details, unless they hold what an agent answered at import, or when.
+_VARYING_FIELD = re.compile(
+    r"^_|actual|output|response|reply|result|completion|retriev|tools_called|turns|messages|latency|cost|usage|time"
+)
+_UUID = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}")
+_DEEPEST = 6
+
+
+def digest_of(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:16]
+
+
+def definition_of(item: Any, sources: dict[Any, list[str]]) -> str:
+    """`sources` keeps each function's words for its other tests."""
+    function: Any = getattr(item, "function", None)
+    function = getattr(function, "__func__", function)
+    if function not in sources:
+        sources[function] = _source_words(function)
+    return digest_of([sources[function], _portable(_parameters(item))])
+
+
+def details_of(item: Any) -> str | None:
+    """A digest of all that its parameters hold. None if its definition covers that already."""
+    parameters = _parameters(item)
+    in_full = _in_full(parameters, _DEEPEST)
+    if in_full == _portable(parameters):
+        return None
+    return digest_of(in_full)
+
+
+def _parameters(item: Any) -> Any:
+    return getattr(getattr(item, "callspec", None), "params", {})
+
+
+def _portable(value: Any) -> Any:
+    """A parameter as JSON. `repr` would not do: it may hold an address, or an answer that the agent gave at import."""
+    if isinstance(value, dict):
+        pairs = [[str(_portable(key)), _portable(item)] for key, item in value.items()]
+        return sorted(pairs, key=str)
+    if isinstance(value, (list, tuple)):
+        return [_portable(item) for item in value]
+    if isinstance(value, str):
+        return value.replace(os.getcwd(), "").replace(os.environ.get("EVALGATE_URL") or "\0", "")
+    if isinstance(value, (int, float)):
+        return value
+    names = getattr(value, "__dict__", ())
+    fields = {name: getattr(value, name) for name in names if name.startswith(_DEFINING_FIELDS)}
+    return [type(value).__name__, _portable(fields)]
+
+
+def _in_full(value: Any, depth: int) -> Any:
+    """As `_portable`, but with an object's other fields, and with the values that have none."""
+    if depth == 0:
+        return None
+    if isinstance(value, dict):
+        return sorted(([str(_portable(key)), _in_full(item, depth - 1)] for key, item in value.items()), key=str)
+    if isinstance(value, (list, tuple)):
+        return [_in_full(item, depth - 1) for item in value]
+    if isinstance(value, (set, frozenset)):
+        return sorted((_in_full(item, depth - 1) for item in value), key=str)
+    if isinstance(value, (str, int, float)):
+        return _portable(value)
+    if isinstance(value, (bytes, Decimal, enum.Enum)):
+        return str(value)
+    if isinstance(value, re.Pattern):
+        return str(value.pattern)
+    if isinstance(value, os.PathLike):
+        return os.path.basename(value)
+    if inspect.isfunction(value):
+        return _source_words(value)
+    return [type(value).__name__, _in_full(_steady_fields(value), depth - 1)]
+
+
+def _steady_fields(value: Any) -> dict[str, Any]:
+    if inspect.isclass(value) or inspect.ismodule(value):
+        return {}
+    if dataclasses.is_dataclass(value):  # which may have slots
+        names = [field.name for field in dataclasses.fields(value)]
+    else:
+        names = list(getattr(value, "__dict__", ()))
+    fields = {}
+    for name in names:
+        field = getattr(value, name, None)
+        varies = _VARYING_FIELD.search(name) or (isinstance(field, str) and _UUID.fullmatch(field))
+        # Without those that are unset, so that a library's new field edits no test.
+        if field is not None and (name.startswith(_DEFINING_FIELDS) or not varies):
+            fields[name] = field
+    return fields
+
+
+def _source_words(function: Any) -> list[str]:
+    """The words of a function's source, without the lines that are comments."""
+    try:
+        lines = inspect.getsource(function).splitlines()
+    except (OSError, TypeError):
+        return []
+    # From `def` on, so that a row added to `parametrize` changes no other case.
+    start = 0
+    for index, line in enumerate(lines):
+        if line.lstrip().startswith(("def ", "async def ")):
+            start = index
+            break
+    code = [line for line in lines[start:] if not line.lstrip().startswith("#")]
+    return " ".join(code).split()

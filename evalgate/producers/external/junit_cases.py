@@ -1,0 +1,127 @@
+"""Names the cases of a JUnit report, and tells a test's reruns from other tests of the same name."""
+
+import os
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from evalgate.base.text import UniqueNames, joined
+from evalgate.producers.external.junit_reports import Entry, Problem
+
+JEST_BROKEN_FILE = "Test suite failed to run"  # jest-junit's classname, on two entries for each such file
+_NEVER_REPEAT = ("jest tests", "vitest tests", "Mocha Tests")  # these write one entry a test, however often it ran
+_RERUN = Problem(is_error=False, type="", message="it failed, and pytest ran it again", trace="")
+
+Cases = dict[str, list[Entry]]  # each case's runs, by its name
+
+
+class Tries(NamedTuple):
+    deciding: Entry  # as its runner counts the test
+    others: list[Entry]
+
+
+def named_cases(entries: Iterable[Entry], folder: Path) -> Cases:
+    """A name says where the test is only as far as that tells it from others of its name."""
+    namesakes = defaultdict(list)
+    for entry in entries:
+        namesakes[_plain_name(entry)].append(entry)
+    names = UniqueNames()
+    cases = {}
+    for plain_name, group in namesakes.items():
+        for location, runs in _by_location(group, folder).items():
+            for test in _tests_in(runs):
+                cases[names.take(joined("::", *location, plain_name))] = test
+    return cases
+
+
+def _plain_name(entry: Entry) -> str:
+    group = entry.classname
+    if not group and entry.suites:
+        group = entry.suites[-1]
+    if group == entry.name:
+        return entry.name
+    return joined("::", group, entry.name)
+
+
+def _by_location(namesakes: list[Entry], folder: Path) -> dict[tuple[str, ...], list[Entry]]:
+    if len(namesakes) == 1:
+        return {(): namesakes}
+    traits: list[Callable[[Entry], str]] = [
+        lambda entry: joined("::", *entry.suites),
+        lambda entry: entry.file and os.path.relpath((folder / entry.file).resolve(), folder.resolve()),
+        lambda entry: entry.host,
+    ]
+    groups: dict[tuple[str, ...], list[Entry]] = {(): namesakes}
+    for trait in traits:
+        finer = defaultdict(list)
+        for location, entries in groups.items():
+            tells_apart = len({trait(entry) for entry in entries}) > 1
+            for entry in entries:
+                finer[(trait(entry), *location) if tells_apart else location].append(entry)
+        groups = finer
+    return groups
+
+
+def _tests_in(entries: list[Entry]) -> list[list[Entry]]:
+    """Entries that nothing tells apart are runs of one test, unless their runner never writes a test twice."""
+    first = entries[0]
+    if len(entries) == 1 or first.classname == JEST_BROKEN_FILE:
+        return [[first]]
+    is_node_test = first.classname == "test" and not first.writer
+    if first.writer in _NEVER_REPEAT or is_node_test or len({entry.classname for entry in entries}) > 1:
+        # Numbered by result, since their order may change: what is compared is how many of them fail.
+        rank = {"passed": 0, "skipped": 1, "failed": 2}
+        return [[entry] for entry in sorted(entries, key=lambda entry: rank[entry.status])]
+    return [entries]
+
+
+def repeats_of(cases: Cases) -> int:
+    """How often the runner ran every test whatever its result, as with `go test -count`."""
+    ran = [runs for runs in cases.values() if runs[0].status != "skipped"]
+    if any(_is_pytest(runs[0]) for runs in ran):
+        return 1
+    went_on_after_a_pass = any(entry.status == "passed" for runs in ran for entry in runs[:-1])
+    counts = {len(runs) for runs in ran}
+    if went_on_after_a_pass and len(counts) == 1:
+        return counts.pop()
+    return 1
+
+
+def retries_failures(cases: Cases, *, command_failed: bool) -> bool:
+    """Whether the runner is seen to run each failed test again, and to forgive one that passes then."""
+    with_failure = [runs for runs in cases.values() if any(entry.status == "failed" for entry in runs)]
+    if any(len(runs) == 1 for runs in with_failure):
+        return False
+    return not command_failed or any(runs[-1].status == "failed" for runs in with_failure)
+
+
+def tries_of(runs: Sequence[Entry], *, forgives_retried: bool) -> Tries:
+    tries = list(runs)
+    failed = [entry for entry in runs if entry.status == "failed"]
+    if len(runs) > 1 and _is_pytest(runs[0]):
+        # pytest-rerunfailures writes a try that failed as an entry with nothing in it.
+        deciding = (failed or runs[-1:])[0]
+        empty = [entry for entry in runs if entry.status == "passed" and entry is not deciding]
+        return Tries(deciding, [replace(entry, problems=deciding.problems or (_RERUN,)) for entry in empty])
+
+    passed_at_last = runs[-1].status == "passed" and len(failed) == len(runs) - 1
+    if passed_at_last and forgives_retried:
+        deciding = tries.pop()
+    else:
+        deciding = min(tries, key=_mildness)
+        tries.remove(deciding)
+    for entry in runs:
+        tries += [replace(entry, problems=(problem,), numbers=(), seconds=None) for problem in entry.reruns]
+    return Tries(deciding, tries)
+
+
+def _mildness(entry: Entry) -> int:
+    if entry.status == "failed":
+        return 1 if all(problem.is_error for problem in entry.problems) else 0
+    return 2 if entry.status == "passed" else 3
+
+
+def _is_pytest(entry: Entry) -> bool:
+    return entry.writer == "pytest tests" or entry.suites == ("pytest",)

@@ -1,0 +1,71 @@
+"""What a `<testcase>` comes to: whether an assertion failed and where, or the test could not run."""
+
+import re
+
+from evalgate.base.errors import AttemptFailed
+from evalgate.base.json_values import digest_of
+from evalgate.base.outcome import Outcome
+from evalgate.producers.external.junit_reports import Entry, Problem
+from evalgate.producers.external.sources import Sources
+from evalgate.producers.external.tool import Failure, verdict_outcome
+
+_EXCEPTION = re.compile(r"(Error|Exception|Timeout|Throwable)$|^[a-z]\w*(\.\w+)*\.[A-Z]\w*$")
+_ASSERTION = re.compile(
+    r"assert|expect(ation|ed)|ComparisonFailure|MultipleFailures|NotSatisfied|TestFailed|Xunit\.Sdk", re.I
+)
+_CLASS_NAME = re.compile(r"[\w.$]{1,80}")
+_NO_TYPE = ("", "testCodeFailure")  # node:test's is the same for whatever a test throws
+_NOT_RUN_TYPES = ("testTimeoutFailure", "hookFailed", "cancelledByParent")  # node:test's
+# Where a runner that gives no type names the exception. Only at places that a test's own message cannot take.
+_THROWN = (
+    re.compile(r"^\S+\.py:\d+: (\w+)\Z", re.M),  # pytest
+    re.compile(r"^  failureType: '\w+',\n  cause: \[?(\w+)", re.M),  # node:test
+    re.compile(r"\A([\w.$]+)(?: \[\w+\])?: "),  # jest
+    re.compile(r"^(\w+)(?: \[\w+\])?: .*\n    at ", re.M),  # mocha
+)
+_TIMED_OUT = re.compile(r'(Error: )?(thrown: "Exceeded timeout of|Timeout of \d+ms exceeded)|Failed: Timeout')
+_MARKED_LINE = re.compile(r"^\s*>(?: +\d+ \|)? +(\S.*)", re.M)  # in the code that pytest and Playwright quote
+
+
+def outcome_of(entry: Entry, sources: Sources) -> Outcome:
+    if entry.skip_reason is not None:
+        return Outcome(skip_reason=entry.skip_reason)
+    assertions = [problem for problem in entry.problems if not _raised(problem)]
+    if entry.problems and not assertions:
+        problem = entry.problems[0]
+        raised = AttemptFailed("error_event", f"the test raised {_raised(problem)}", problem.message, retryable=True)
+        return Outcome(fault=raised.fault)
+    failures = [Failure(problem.message, _place_of(problem, sources)) for problem in assertions]
+    return verdict_outcome("junit", failures, entry.seconds, entry.numbers)
+
+
+def _raised(problem: Problem) -> str | None:
+    """What the test raised. None if an assertion failed."""
+    if problem.type in _NOT_RUN_TYPES or _TIMED_OUT.match(problem.message):
+        return "an error"
+    kind = _named_exception(problem) if problem.type in _NO_TYPE else problem.type
+    is_exception = _EXCEPTION.search(kind) and not _ASSERTION.search(kind.replace("Unexpected", ""))
+    is_snapshot = problem.message.startswith("Snapshot ")  # vitest's has the type `Error`
+    if problem.is_error or (is_exception and not is_snapshot):
+        return kind if _CLASS_NAME.fullmatch(kind) else "an error"
+    return None
+
+
+def _named_exception(problem: Problem) -> str:
+    """Empty for a plain `Error`, which is also what jest's `expect` throws."""
+    for pattern in _THROWN:
+        if named := pattern.search(problem.trace):
+            return "" if named[1] == "Error" else named[1]
+    return ""
+
+
+def _place_of(problem: Problem, sources: Sources) -> str:
+    trace = problem.trace
+    if problem.message != trace:  # it may quote an agent's reply
+        trace = trace.replace(problem.message, "")
+    statements = sources.statements_in(trace)
+    if not statements and re.search(r"^E  |^\s*> +\d+ \|", trace, re.M):
+        statements = _MARKED_LINE.findall(trace)[:1]
+    if not statements:
+        return ""
+    return digest_of(statements)[:16]

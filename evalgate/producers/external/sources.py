@@ -1,0 +1,101 @@
+"""The team's own source files, which tell what a JUnit report does not: where a test failed, and if it still exists."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from pathlib import Path
+
+from evalgate.base.git import git_folder
+
+_CODE = r"\.(?:py|[cm]?[jt]sx?|java|kt|scala|groovy|go|rs|rb|php|cs|swift|exs?|cpp|cc)"
+_FRAME = re.compile(rf"(?<![\w./@+-])([\w./@+-]+{_CODE})(?::|:line |\", line )(\d+)")
+_TEST_FILE = re.compile(rf"(?i:test|spec).*{_CODE}$")
+_NOT_THE_TEAMS = ("node_modules", "site-packages", "dist-packages", "vendor", "target", "__pycache__")
+_QUOTED = re.compile(r"""(["'`])((?:(?!\1).)+)\1""")
+_LONGEST_STATEMENT = 12  # lines
+
+
+class Sources:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder.resolve()
+        git = git_folder(self._folder)
+        self._root = git.parent if git else self._folder
+        self._lines: dict[Path, list[str]] = {}
+
+    def statements_in(self, trace: str) -> list[str]:
+        """The team's code that a stack trace points at."""
+        statements = []
+        for name, number in _FRAME.findall(trace):
+            path = self._find(name)
+            if path:
+                if path not in self._lines:
+                    self._lines[path] = _read(path).split("\n")
+                statements.append(_statement(self._lines[path][int(number) - 1 :]))
+        return [statement for statement in dict.fromkeys(statements) if statement]
+
+    def has_test(self, name: str) -> bool:
+        """Whether a file of tests spells out this test's title, or the name of its function."""
+        titles, words = self._vocabulary
+        title = name.rpartition("::")[2]
+        function = re.split(r"[\[(/]", title)[0]
+        # A runner puts the titles of the suites before a test's own.
+        parts = title.split(" ")
+        return function in words or any(" ".join(parts[start:]) in titles for start in range(len(parts)))
+
+    @cached_property
+    def _vocabulary(self) -> tuple[set[str], set[str]]:
+        titles: set[str] = set()
+        words: set[str] = set()
+        for paths in self._files.values():
+            for path in paths:
+                if _TEST_FILE.search(path.relative_to(self._root).as_posix()):
+                    text = _read(path)
+                    titles.update(title for _, title in _QUOTED.findall(text))
+                    words.update(re.findall(r"\w+", text))
+        return titles, words
+
+    def _find(self, name: str) -> Path | None:
+        """A runner gives a path from anywhere, and Java's gives only the file's name."""
+        if any(part in _NOT_THE_TEAMS for part in name.split("/")):
+            return None
+        candidates = self._files.get(os.path.basename(name), [])
+        exact = (self._folder / name).resolve()
+        if exact in candidates:
+            return exact
+        matching = [path for path in candidates if path.as_posix().endswith(f"/{name.removeprefix('./')}")]
+        return matching[0] if len(matching) == 1 else None
+
+    @cached_property
+    def _files(self) -> dict[str, list[Path]]:
+        """By their names."""
+        files = defaultdict(list)
+        for path in _walk(self._root):
+            files[path.name].append(path)
+        return files
+
+
+def _walk(root: Path) -> Iterator[Path]:
+    for folder, subfolders, names in os.walk(root):
+        subfolders[:] = [name for name in subfolders if not name.startswith(".") and name not in _NOT_THE_TEAMS]
+        for name in names:
+            if re.search(f"{_CODE}$", name):
+                yield Path(folder, name)
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text("utf-8", errors="replace")
+    except OSError:
+        return ""
+
+
+def _statement(lines: Iterable[str]) -> str:
+    """From the first of these lines until its brackets close, without white space. A block's body is left out."""
+    text = ""
+    for line in list(lines)[:_LONGEST_STATEMENT]:
+        text += "".join(line.split())
+        if text.endswith("{") or text.count("(") <= text.count(")"):
+            break
+    return text
