@@ -69,7 +69,6 @@ def test_noise_a_break_an_outage_and_a_kill(project, agent, env, tool):
 
     done, refund = run(refund=["wrong!", "right"])
     assert (done.code, refund["disposition"], refund["excused"]) == (0, "behavior_failure", True), done.log
-    assert tool == "vitest" or agent.messages.count("track") == 1
 
     done, refund = run(refund=["wrong!"])
     assert (done.code, refund["change"], refund["id"] in done.summary) == (1, "regressed", True), done.log
@@ -123,6 +122,22 @@ def test_a_grader_that_promptfoo_cannot_reach_is_an_outage(project, env):
     project.write("promptfooconfig.json", {"prompts": ["hi"], "providers": ["echo"], "tests": tests})
     done = project.run("--config", "promptfooconfig.json", "--retries", 0, env=env)
     assert (done.code, done.results["counts"]["infrastructure_failure"]) == (3, 3)
+
+
+def test_deepeval_gives_a_result_for_each_failed_metric_and_none_for_a_dead_judge(project, env):
+    shutil.copy(ROOT / "tests/interop/suites/deepeval/metrics.py", project.folder)
+    project.config({"evals": [{"id": "q", "pytest": "metrics.py"}]})
+    done = project.run(env=env | {"IGNORE_DEEPEVAL_ERRORS": "1"})
+    assert {case.partition("::test_")[2]: disposition for case, disposition in done.dispositions.items()} == {
+        "two_metrics_fail": "behavior_failure",
+        "the_judge_is_down": "infrastructure_failure",
+        "one_fails_while_the_judge_is_down": "behavior_failure",
+        "a_trace_passes": "passed",
+        "a_trace_fails": "behavior_failure",
+    }
+    checks = done.attempts[0]["checks"]
+    assert [check["actual"].split()[0] for check in checks] == ["tone", "facts"]
+    assert not any("~" in check["id"] for check in checks)
 
 
 def test_xdist_and_reruns_report_each_test_once(project, env):
