@@ -7,6 +7,7 @@ from typing import Self
 
 from evalgate.base.manifest import Agreement, BaselineInfo, Manifest
 from evalgate.store.folder import Store
+from evalgate.suite.matching import KnownCase
 from evalgate.suite.types import Suite
 from evalgate.targets.target import Target
 
@@ -33,9 +34,9 @@ class Baseline(ABC):
     def copy_records(self, store: Store) -> None:  # noqa: B027 (optional)
         """Copies the trials that it already has into the store. It may be called twice, and copies each once."""
 
-    def graded_cases(self, eval_id: str) -> Mapping[str, str]:
-        """The digest of each case of this eval that it has already graded, by the case's id."""
-        return {}
+    def graded_cases(self, eval_id: str) -> list[KnownCase]:
+        """The cases of this eval that it has already graded, and never skipped."""
+        return []
 
     def known_agreement(self) -> Collection[Agreement]:
         """What `min_kappa` need not measure again."""

@@ -90,13 +90,16 @@ class StoredBaseline(Baseline):
                     attempt = attempt.model_copy(update={"side": side, "case": as_ours})
                     store.append(scrubbed(attempt, Redactor(), private=plan.private), BASELINE)
 
-    def graded_cases(self, eval_id: str) -> Mapping[str, str]:
-        evidence, graded = self._earlier.evidence, {}
-        for planned in self._earlier.manifest.plan.evals:
-            if planned.id == eval_id:
-                for case, target in product(planned.cases, planned.targets):
-                    if any(attempt.graded for attempt in evidence.attempts((case, target))):
-                        graded[case] = planned.cases[case]
+    def graded_cases(self, eval_id: str) -> list[KnownCase]:
+        manifest, graded = self._earlier.manifest, []
+        for planned in manifest.plan.evals:
+            if planned.id != eval_id:
+                continue
+            for case, digest in planned.cases.items():
+                attempts = self._earlier.evidence.attempts((case, planned.targets[0]))
+                was_skipped = any(attempt.disposition == "skipped" for attempt in attempts)
+                if any(attempt.graded for attempt in attempts) and not was_skipped:
+                    graded.append(KnownCase(case, eval_id, digest, details=manifest.execution.case_details.get(case)))
         return graded
 
     def known_agreement(self) -> Collection[Agreement]:

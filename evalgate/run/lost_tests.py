@@ -4,12 +4,12 @@ Only a baseline knows of them. They join the plan as cases that could not run, s
 """
 
 import asyncio
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 
 from evalgate.base.errors import RunError
 from evalgate.baseline.baseline import Baseline
 from evalgate.run.rounds import Discovery, Producers
+from evalgate.suite.matching import KnownCase
 from evalgate.suite.plan import Trial
 from evalgate.suite.types import Eval, Suite
 
@@ -21,7 +21,7 @@ async def with_lost_tests(discovery: Discovery, producers: Producers, baselines:
     suite = discovery.suite
     for eval_ in discovery.suite.evals:
         external = producers.external_suites.get(eval_.id)
-        if external and external.may_have_lost_tests:
+        if external and (external.has_gaps or external.has_skips):
             try:
                 graded = await _graded_on_baseline(eval_, suite, producers, baselines)
             except (RunError, asyncio.CancelledError) as interruption:
@@ -32,16 +32,17 @@ async def with_lost_tests(discovery: Discovery, producers: Producers, baselines:
 
 async def _graded_on_baseline(
     eval_: Eval, suite: Suite, producers: Producers, baselines: Sequence[Baseline]
-) -> Mapping[str, str]:
-    """Each case's digest, by its id. The base branch's own tests come first, since a stored run may be older."""
-    live, target = producers.live, eval_.targets[0]
-    if live and target in live.baseline.targets and live.baseline.own_external_suite(eval_):
-        first = Trial(eval_, eval_.cases[0], suite.targets[target], 1)
-        await live.own_trials([replace(first, side="baseline")], producers.external_suites)
-        if graded := producers.external_suites[eval_.id].graded_on_base():
+) -> list[KnownCase]:
+    """The base branch's own tests come first, since a stored run may be older.
+
+    They are not run for a mere skip, whose condition would hold for them too.
+    """
+    live, external, target = producers.live, producers.external_suites[eval_.id], eval_.targets[0]
+    if live and external.has_gaps and target in live.baseline.targets and live.baseline.own_external_suite(eval_):
+        first = Trial(eval_, eval_.cases[0], suite.targets[target], 1, side="baseline")
+        await live.own_trials([first], producers.external_suites)
+        if graded := external.graded_on_base():
             return graded
-    stored: dict[str, str] = {}
-    if producers.run.store.manifest.plan.stored_run:
-        for baseline in baselines:
-            stored |= baseline.graded_cases(eval_.id)
-    return stored
+    if producers.run.store.manifest.plan.stored_run is None:
+        return []
+    return [case for baseline in baselines for case in baseline.graded_cases(eval_.id)]

@@ -79,7 +79,7 @@ def _numbered_rows(cases: Sequence[KnownCase]) -> dict[tuple[str, str], list[Kno
     tables = defaultdict(list)
     for case in cases:
         first_id, numbers = _ROW_NUMBER.subn(r"\g<1>0", case.id)
-        if numbers and not case.messages:
+        if numbers and "::" in case.id:
             tables[first_id, case.digest].append(case)
     return tables
 

@@ -170,6 +170,44 @@ def test_tests_that_a_missing_package_drops_could_not_run(run, project):
     assert done.results["suite_changes"]["removed"] == ["q/tests/test_d.py::test_f"]
 
 
+def test_a_test_that_only_this_machine_skips_could_not_run(run):
+    tests = """
+        import os, pytest
+        @pytest.mark.skipif("KEY" not in os.environ, reason="no key")
+        def test_needs_a_key(): pass
+        def test_put_off(): pass
+        def test_passes(): pass
+    """
+    run("--out", "base", tests=tests, KEY="1")
+    done = run(
+        *COMPARE,
+        tests=tests.replace("def test_put_off", "@pytest.mark.skipif(True, reason='x')\n        def test_put_off"),
+    )
+    assert done.code == 3
+    assert list(done.dispositions.values()) == ["infrastructure_failure", "skipped", "passed"]
+
+
+def test_clients_patches_and_classes_leave_tests_independent(run, project):
+    tests = """
+        import os, sys, unittest, pytest
+        LIMIT = 1
+        class Client:
+            open = True
+        @pytest.fixture(scope="class")
+        def client():
+            client = Client()
+            yield client
+            client.open = False
+        class TestOld(unittest.TestCase):
+            def test_old(self): print("old", file=open("calls", "a"))
+        def test_patches(client, monkeypatch): monkeypatch.setattr(sys.modules[__name__], "LIMIT", 2)
+        def test_down(client): os.environ["UP"]
+    """
+    assert run(tests=tests, config={}).code == 3
+    assert run("--resume", config={}, UP="1").code == 0
+    assert calls(project) == []
+
+
 def test_the_base_branchs_own_run_shows_what_was_dropped(run, project):
     project.write("extra.py", "")
     project.write("tests/test_c.py", "def test_d(): pass")

@@ -69,3 +69,20 @@ def test_the_tests_of_a_file_that_jest_cannot_load_could_not_run(project):
     assert run.dispositions["t/more"] == NOT_RUN
     assert run.dispositions["t/Test suite failed to run::more.jest.js"] == NOT_RUN
     assert not run.results["suite_changes"]["removed"]
+
+
+def test_a_custom_matcher_of_vitest_fails_a_test_and_a_thrown_error_does_not(project):
+    env = prepare(project, "vitest")
+    tests = """
+        import { expect, test } from "vitest";
+        expect.extend({ toBePolite: () => ({ pass: false, message: () => "it is rude" }) });
+        const ask = () => { throw new Error("the model is down"); };
+        test("rude", () => {
+          expect("go away").toBePolite();
+        });
+        test("down", () => {
+          expect(ask()).toBePolite();
+        });
+    """
+    project.write("shop.vitest.test.mjs", tests)
+    assert list(project.run(env=env).dispositions.values()) == [FAILED, NOT_RUN]

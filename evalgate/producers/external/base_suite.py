@@ -23,13 +23,11 @@ class BaseSuite:
         theirs = _known(self._first.plan or {}, self._first.details)
         self._their_names = match_cases(_known(self._ours, self._our_details), theirs)
 
-    def graded_cases(self) -> dict[str, str]:
-        """The digest of each that its first run graded, by its own name. Asked before any trial."""
-        graded = {}
-        for name, digest in (self._first.plan or {}).items():
-            if any(outcome.checks for outcome in self._first.outcomes.get(name, ())):
-                graded[name] = digest
-        return graded
+    def graded_cases(self) -> list[KnownCase]:
+        """Those that its first run graded, by its own names. Asked before any trial."""
+        outcomes = self._first.outcomes
+        cases = _known(self._first.plan or {}, self._first.details)
+        return [case for case in cases if any(outcome.checks for outcome in outcomes.get(case.id, ()))]
 
     def add_lost(self, name: str, digest: str) -> None:
         """A case that this run has only from a baseline."""

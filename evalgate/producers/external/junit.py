@@ -31,7 +31,7 @@ class Junit(Tool):
     def __init__(self, arguments: Sequence[str], runtime: Runtime) -> None:
         super().__init__(arguments, runtime)
         self._command, self._name = arguments
-        self._sources = Sources(runtime.folder)
+        self._sources = Sources(runtime)
         self._written: list[Path] = []  # by the last run
 
     async def run(self, order: Order, results: Results) -> None:

@@ -100,7 +100,7 @@ def retries_failures(cases: Cases, *, command_failed: bool) -> bool:
 def tries_of(runs: Sequence[Entry], *, forgives_retried: bool) -> Tries:
     tries = list(runs)
     failed = [entry for entry in runs if entry.status == "failed"]
-    if len(runs) > 1 and _is_pytest(runs[0]):
+    if _is_pytest(runs[0]) and runs[0].report == runs[-1].report:
         # pytest-rerunfailures writes a try that failed as an entry with nothing in it.
         deciding = (failed or runs[-1:])[0]
         empty = [entry for entry in runs if entry.status == "passed" and entry is not deciding]

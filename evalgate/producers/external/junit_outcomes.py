@@ -6,6 +6,7 @@ from evalgate.base.errors import AttemptFailed
 from evalgate.base.json_values import digest_of
 from evalgate.base.outcome import Outcome
 from evalgate.producers.external.junit_reports import Entry, Problem
+from evalgate.producers.external.pytest_events import OF_SUBTESTS
 from evalgate.producers.external.sources import Sources
 from evalgate.producers.external.tool import Failure, verdict_outcome
 
@@ -24,31 +25,43 @@ _THROWN = (
     re.compile(r"^(\w+)(?: \[\w+\])?: .*\n    at ", re.M),  # mocha
 )
 _TIMED_OUT = re.compile(r'(Error: )?(thrown: "Exceeded timeout of|Timeout of \d+ms exceeded)|Failed: Timeout')
-_MARKED_LINE = re.compile(r"^\s*>(?: +\d+ \|)? +(\S.*)", re.M)  # in the code that pytest and Playwright quote
+_MARKED_LINE = re.compile(r"^ *>(?: +\d+ \|)? +(\S.*)", re.M)  # in the code that pytest and Playwright quote
+_VITESTS_FRAME = re.compile(r"^ \u276f .*", re.M)
+_MATCHER = re.compile(r"(expect(\.\w+)?\(.*)?\)?\.to[A-Z]\w*\(")
 
 
 def outcome_of(entry: Entry, sources: Sources) -> Outcome:
     if entry.skip_reason is not None:
         return Outcome(skip_reason=entry.skip_reason)
-    assertions = [problem for problem in entry.problems if not _raised(problem)]
-    if entry.problems and not assertions:
-        problem = entry.problems[0]
-        raised = AttemptFailed("error_event", f"the test raised {_raised(problem)}", problem.message, retryable=True)
-        return Outcome(fault=raised.fault)
+    problems = [problem for problem in entry.problems if not OF_SUBTESTS.fullmatch(problem.message)]
+    problems = problems or list(entry.problems)
+    assertions = [problem for problem in problems if not _raised(problem, sources)]
+    if problems and not assertions:
+        cause = f"the test raised {_raised(problems[0], sources)}"
+        return Outcome(fault=AttemptFailed("error_event", cause, problems[0].message, retryable=True).fault)
     failures = [Failure(problem.message, _place_of(problem, sources)) for problem in assertions]
     return verdict_outcome("junit", failures, entry.seconds, entry.numbers)
 
 
-def _raised(problem: Problem) -> str | None:
+def _raised(problem: Problem, sources: Sources) -> str | None:
     """What the test raised. None if an assertion failed."""
     if problem.type in _NOT_RUN_TYPES or _TIMED_OUT.match(problem.message):
         return "an error"
     kind = _named_exception(problem) if problem.type in _NO_TYPE else problem.type
     is_exception = _EXCEPTION.search(kind) and not _ASSERTION.search(kind.replace("Unexpected", ""))
-    is_snapshot = problem.message.startswith("Snapshot ")  # vitest's has the type `Error`
-    if problem.is_error or (is_exception and not is_snapshot):
+    if problem.is_error or (is_exception and not _is_from_vitests_matcher(problem, sources)):
         return kind if _CLASS_NAME.fullmatch(kind) else "an error"
     return None
+
+
+def _is_from_vitests_matcher(problem: Problem, sources: Sources) -> bool:
+    """A snapshot and a custom matcher throw a plain `Error`, from the line that calls them."""
+    if problem.message.startswith("Snapshot "):
+        return True
+    innermost = _VITESTS_FRAME.search(problem.trace)
+    if problem.type != "Error" or innermost is None:
+        return False
+    return any(_MATCHER.match(statement.removeprefix("await")) for statement in sources.statements_in(innermost[0]))
 
 
 def _named_exception(problem: Problem) -> str:
@@ -64,7 +77,7 @@ def _place_of(problem: Problem, sources: Sources) -> str:
     if problem.message != trace:  # it may quote an agent's reply
         trace = trace.replace(problem.message, "")
     statements = sources.statements_in(trace)
-    if not statements and re.search(r"^E  |^\s*> +\d+ \|", trace, re.M):
+    if not statements and re.search(r"^E  |^ *> +\d+ \|", trace, re.M):
         statements = _MARKED_LINE.findall(trace)[:1]
     if not statements:
         return ""

@@ -41,6 +41,7 @@ class Entry:
     file: str
     host: str  # Playwright's project
     writer: str  # the name of the report's root, by which some runners are known
+    report: Path
     problems: tuple[Problem, ...] = ()
     reruns: tuple[Problem, ...] = ()
     skip_reason: str | None = None
@@ -73,7 +74,7 @@ def find_reports(folder: Path, name: str) -> list[Path]:
         return sorted(path.rglob("*.xml"))
     paths = []
     for match in sorted(glob(name, root_dir=folder, recursive=True)):
-        if (folder / match).exists():
+        if (folder / match).is_file() or (folder / match).is_dir():
             paths += find_reports(folder, match)
     return paths
 
@@ -90,7 +91,7 @@ def read_into(report: Report, path: Path) -> bool:
             continue
         parents.pop()
         if element.tag == "testcase":
-            report.entries.append(_entry(element, parents))
+            report.entries.append(_entry(element, parents, path))
             parents[-1].remove(element)
         elif element.tag in ("testsuite", "testsuites"):
             report.has_suite_failure |= any(child.tag in ("failure", "error") for child in element)
@@ -122,7 +123,7 @@ def _encoding_of(path: Path) -> str:
     return "utf-8-sig"
 
 
-def _entry(case: Element, parents: list[Element]) -> Entry:
+def _entry(case: Element, parents: list[Element], path: Path) -> Entry:
     suites = [parent for parent in parents if parent.tag == "testsuite"]
     nearest = (suites or parents)[-1]
     problems = [_problem(child) for child in case if child.tag in ("failure", "error")]
@@ -143,6 +144,7 @@ def _entry(case: Element, parents: list[Element]) -> Entry:
         file=case.get("file") or nearest.get("file", ""),
         host=nearest.get("hostname", ""),
         writer=parents[0].get("name", ""),
+        report=path,
         problems=tuple(problems),
         reruns=tuple(_problem(child) for child in case if child.tag in _RERUNS),
         skip_reason=_skip_reason(case, problems),

@@ -3,24 +3,28 @@
 import re
 from collections.abc import Mapping
 
-from evalgate.producers.external.tool import Tool
+from evalgate.producers.external.tool import Results, Tool
+from evalgate.suite.matching import KnownCase
+from evalgate.suite.types import Case
 
 _TWIN = re.compile(r"~\d+$")
 
 
 def lost_tests(
-    on_baseline: Mapping[str, str], here: Mapping[str, str], gaps: Mapping[str, str], tool: Tool
+    on_baseline: Mapping[str, KnownCase], here: Mapping[str, Case], results: Results, tool: Tool
 ) -> dict[str, str]:
-    """Why each did not run, by its name. Both sides give each test's digest by its name."""
+    """Why each did not run, by its name."""
     # A test gets its suite's name before its own once another is named alike.
     names_here = set(here)
     for name in here:
         names_here.update(name.split("::", outer)[-1] for outer in range(1, name.count("::") + 1))
 
     skipped, absent = {}, {}
-    for name, digest in on_baseline.items():
-        if name in gaps and here.get(name) == digest:  # so no edit of the test skips it
-            skipped[name] = gaps[name]
+    gaps = results.gaps
+    for name, before in on_baseline.items():
+        if name in results.skipped and name in here:
+            if (here[name].digest, here[name].details) == (before.digest, before.details):
+                skipped[name] = gaps.get(name, "it was skipped, though the test has not changed")
         elif _TWIN.sub("", name) not in names_here:
             starts = [start for start in gaps if name.startswith(start) and start not in here]
             if starts:

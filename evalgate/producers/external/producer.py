@@ -24,6 +24,7 @@ from evalgate.producers.external.pytest import Pytest
 from evalgate.producers.external.tool import Order, Results, Tool, ToolBroke
 from evalgate.producers.producer import Producer, RunContext
 from evalgate.store.resume import START_ANEW
+from evalgate.suite.matching import KnownCase
 from evalgate.suite.plan import Trial
 from evalgate.suite.selection import selected
 from evalgate.suite.types import Case, Eval, ExternalSuite, Suite
@@ -31,6 +32,7 @@ from evalgate.targets.target import Target
 
 TOOLS: dict[str, type[Tool]] = {"promptfoo": Promptfoo, "pytest": Pytest, "junit": Junit}
 _NO_COLUMNS = Columns({})
+_ADVICE_ON_LOST = "Give them what they need, or mark them as skipped and remove them in a later change"
 _UNDECIDED = (None, "infrastructure_failure")
 _ELIDED = re.compile(r"[^\s'\"]*(?:\.\.\.|…)[^\s'\"]*")  # test runners cut long values short
 
@@ -146,26 +148,31 @@ class ExternalRuns(Producer):
                 self._run.recorder.record(Trial(self._eval, case, self._target, number), self._cleaned(outcome))
 
     @property
-    def may_have_lost_tests(self) -> bool:
+    def has_gaps(self) -> bool:
+        """Whether its first run shows signs of tests that it lacks."""
         return bool(self._first.gaps)
 
-    def with_lost_tests(self, suite: Suite, graded_on_baseline: Mapping[str, str]) -> Suite:
+    @property
+    def has_skips(self) -> bool:
+        return bool(self._first.skipped)
+
+    def with_lost_tests(self, suite: Suite, graded_on_baseline: Iterable[KnownCase]) -> Suite:
         """With the cases that the baseline graded and that did not run here, though nobody removed or skipped them."""
-        graded = {case.removeprefix(self._prefix): digest for case, digest in graded_on_baseline.items()}
-        digests = {case.id.removeprefix(self._prefix): case.digest for case in self._cases.values()}
-        for name, cause in lost_tests(graded, digests, self._first.gaps, self._tool).items():
+        graded = {case.id.removeprefix(self._prefix): case for case in graded_on_baseline}
+        here = {case.id.removeprefix(self._prefix): case for case in self._cases.values()}
+        for name, cause in lost_tests(graded, here, self._first, self._tool).items():
             self._lost[self._prefix + name] = cause
-            if name not in digests:
-                self._add_case(name, self._prefix + name, graded[name])
+            if name not in here:
+                self._add_case(name, self._prefix + name, graded[name].digest)
                 if self._base:
-                    self._base.add_lost(name, graded[name])
+                    self._base.add_lost(name, graded[name].digest)
         if not self._lost:
             return suite
         suite = self._with_cases(suite)
         lost = sum(case.id in self._lost for eval_ in suite.evals for case in eval_.cases)
         if lost and not self._first.objection:  # no `max_infrastructure_rate` allows these, since they are no chance
             cause = f"{counted(lost, 'test')} that the baseline graded did not run"
-            self._first.objection = ToolBroke(cause, "Make them run. To remove one, first merge a change that skips it")
+            self._first.objection = ToolBroke(cause, _ADVICE_ON_LOST)
         return suite
 
     async def discover_base(self, external: ExternalSuite, runtime: Runtime, url: str | None) -> LiveSide:
@@ -179,11 +186,11 @@ class ExternalRuns(Producer):
         edited = tuple(case for case, name in self._names.items() if base.defines_otherwise(name))
         return LiveSide(new=lacking, edited=edited, unavailable=lacking)
 
-    def graded_on_base(self) -> dict[str, str]:
-        """The digest of each case that `discover_base` saw graded, by its id."""
+    def graded_on_base(self) -> list[KnownCase]:
+        """The cases that `discover_base` saw graded."""
         if self._base is None:
-            return {}
-        return {self._prefix + self._shown(name): digest for name, digest in self._base.graded_cases().items()}
+            return []
+        return [case._replace(id=self._prefix + self._shown(case.id)) for case in self._base.graded_cases()]
 
     def raise_objection(self) -> None:
         """Raises Inconclusive. It waits for the last round, so that a regression is still confirmed and named."""

@@ -12,9 +12,10 @@ from evalgate.producers.external.tool import Failure, Results, verdict_outcome
 Event = dict[str, Any]  # a line that the plugin wrote
 
 _USUAL_ENDS = (0, 1, 5)  # passed, failed, and nothing was wanted
-_OF_SUBTESTS = re.compile(r"contains \d+ failed subtests?")
+OF_SUBTESTS = re.compile(r"contains \d+ failed subtests?")
 _NO_PACKAGE = "Skipped: could not import"  # from `importorskip`
 _NO_ROWS = "Skipped: got empty parameter set"
+_EXPECTED = "expected to fail: "
 SKIPPED, COULD_NOT_RUN = "skipped", "could not run"
 
 
@@ -102,6 +103,8 @@ class Session:
         if self.is_whole or not self.results.interdependent:  # else it may lack what the others would have left it
             self.unreported.remove(name)
             self.endings[name] = _ending_of(outcome)
+            if outcome.skip_reason is not None and not outcome.skip_reason.startswith(_EXPECTED):
+                self.results.skipped.add(name)
             self.results.outcomes[name].append(outcome)
 
 
@@ -109,7 +112,7 @@ def _outcome(phases: list[Event]) -> Outcome | None:
     """A test's outcome, from the reports of its setup, call and teardown. None if it did not run to a verdict."""
     failed = [event for event in phases if event["outcome"] == "failed"]
     if len(failed) > 1:  # a test fails with its subtests, whose own reports say how
-        failed = [event for event in failed if not _OF_SUBTESTS.fullmatch(event["message"])]
+        failed = [event for event in failed if not OF_SUBTESTS.fullmatch(event["message"])]
     calls = [event for event in phases if event["phase"] == "call" and event["outcome"] != "rerun"]
 
     failures = []
@@ -128,7 +131,7 @@ def _outcome(phases: list[Event]) -> Outcome | None:
     before_teardown = [event for event in phases if event["phase"] != "teardown"]
     report = (before_teardown or phases)[-1]
     if report["outcome"] == "skipped":
-        prefix = "expected to fail: " if report["expected_failure"] else ""
+        prefix = _EXPECTED if report["expected_failure"] else ""
         return Outcome(skip_reason=prefix + report["message"])
     if calls and report["outcome"] != "rerun" and phases[-1]["phase"] == "teardown":
         return _verdict([], calls[-1], phases[-1])

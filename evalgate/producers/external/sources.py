@@ -3,14 +3,15 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 
 from evalgate.base.git import git_folder
+from evalgate.config.runtime import Runtime
 
 _CODE = r"\.(?:py|[cm]?[jt]sx?|java|kt|scala|groovy|go|rs|rb|php|cs|swift|exs?|cpp|cc)"
-_FRAME = re.compile(rf"(?<![\w./@+-])([\w./@+-]+{_CODE})(?::|:line |\", line )(\d+)")
+_FRAME = re.compile(rf"(?<![\w./@+-])([\w./@+-]+{_CODE})(?::|:line |\", line )([1-9]\d{{0,6}})")
 _TEST_FILE = re.compile(rf"(?i:test|spec).*{_CODE}$")
 _NOT_THE_TEAMS = ("node_modules", "site-packages", "dist-packages", "vendor", "target", "__pycache__")
 _QUOTED = re.compile(r"""(["'`])((?:(?!\1).)+)\1""")
@@ -18,10 +19,12 @@ _LONGEST_STATEMENT = 12  # lines
 
 
 class Sources:
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder.resolve()
-        git = git_folder(self._folder)
-        self._root = git.parent if git else self._folder
+    def __init__(self, runtime: Runtime) -> None:
+        self._folder = self._root = runtime.folder.resolve()
+        if runtime.tree:
+            self._root = runtime.tree.folder.resolve()
+        elif git := git_folder(self._folder):
+            self._root = git.parent
         self._lines: dict[Path, list[str]] = {}
 
     def statements_in(self, trace: str) -> list[str]:
@@ -32,7 +35,8 @@ class Sources:
             if path:
                 if path not in self._lines:
                     self._lines[path] = _read(path).split("\n")
-                statements.append(_statement(self._lines[path][int(number) - 1 :]))
+                start = int(number) - 1
+                statements.append(_statement(self._lines[path][start : start + _LONGEST_STATEMENT]))
         return [statement for statement in dict.fromkeys(statements) if statement]
 
     def has_test(self, name: str) -> bool:
@@ -91,10 +95,10 @@ def _read(path: Path) -> str:
         return ""
 
 
-def _statement(lines: Iterable[str]) -> str:
+def _statement(lines: list[str]) -> str:
     """From the first of these lines until its brackets close, without white space. A block's body is left out."""
     text = ""
-    for line in list(lines)[:_LONGEST_STATEMENT]:
+    for line in lines:
         text += "".join(line.split())
         if text.endswith("{") or text.count("(") <= text.count(")"):
             break

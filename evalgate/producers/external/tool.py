@@ -51,6 +51,7 @@ class Results:
     repeats: int = 1  # how often the tool itself ran every case
     retried: dict[str, list[Outcome]] = field(default_factory=dict)  # by name, its other tries beside the deciding one
     gaps: dict[str, str] = field(default_factory=dict)  # why tests may not have run, by how their names start
+    skipped: set[str] = field(default_factory=set)  # those where a skip that the team adds would change the digests
     interdependent: bool = False  # a case's result may rest on those that ran before it
     objection: ToolBroke | None = None  # the outcomes hold, but the run as a whole must not be green
     on_progress: Callable[[], None] | None = None  # it may take outcomes away

@@ -36,12 +36,24 @@ def definition_of(item: Any, sources: dict[Any, list[str]]) -> str:
 
 
 def details_of(item: Any) -> str | None:
-    """A digest of all that its parameters hold. None if its definition covers that already."""
-    parameters = _parameters(item)
+    """A digest of all that its parameters hold, and of its marks to skip it. None if its definition leaves out none."""
+    parameters, skips = _parameters(item), _declared_skips(item)
     in_full = _in_full(parameters, _DEEPEST)
-    if in_full == _portable(parameters):
+    if in_full == _portable(parameters) and not skips:
         return None
-    return digest_of(in_full)
+    return digest_of([in_full, skips])
+
+
+def _declared_skips(item: Any) -> list[str]:
+    """Those in the test's own file, whether or not they apply. What a conftest adds may depend on the machine."""
+    marks = list(getattr(getattr(item, "callspec", None), "marks", ()))
+    skips = []
+    for owner in (getattr(item, name, None) for name in ("function", "cls", "module")):
+        declared = getattr(owner, "pytestmark", [])
+        marks += declared if isinstance(declared, (list, tuple)) else [declared]
+        if getattr(owner, "__unittest_skip__", False):
+            skips.append("unittest")
+    return skips + [mark.name for mark in marks if mark.name in ("skip", "skipif")]
 
 
 def _parameters(item: Any) -> Any:
@@ -83,7 +95,8 @@ def _in_full(value: Any, depth: int) -> Any:
     if isinstance(value, os.PathLike):
         return os.path.basename(value)
     if inspect.isfunction(value):
-        return _source_words(value)
+        is_lambda = value.__name__ == "<lambda>"  # a check in a row; a named function may be the agent itself
+        return [value.__name__, _portable(value.__code__.co_consts if is_lambda else ())]
     return [type(value).__name__, _in_full(_steady_fields(value), depth - 1)]
 
 

@@ -18,6 +18,7 @@ from .files import is_teams, write_event
 
 _ORDERING_MARKS = ("dependency", "depends", "incremental")
 _WRITES = os.O_WRONLY | os.O_RDWR
+_NOT_RESULTS = ("__", "_class", "tearDown_exceptions")  # Python's and unittest's own fields
 _DEEPEST = 3
 _WIDEST = 50
 
@@ -30,6 +31,7 @@ class Sharing:
         self._is_noticed = False
         self._written: set[str] = set()  # the files that earlier tests wrote
         self._opened: dict[str, bool] | None = None  # by the test that runs, with whether it wrote to each
+        self._of_fixture: dict[Any, _Watch] = {}  # those that outlive a test
         sys.addaudithook(self._note_file)
 
         # The agent's own modules are left out where they can be told apart: its caches are no results.
@@ -47,7 +49,10 @@ class Sharing:
     def pytest_fixture_setup(self, fixturedef: Any) -> Any:
         outcome = yield
         if fixturedef.scope != "function" and not outcome.excinfo:
-            self._of_every_test.append(_Watch({"value": outcome.get_result()}, "value"))
+            self._of_fixture[fixturedef] = _Watch({"value": outcome.get_result()}, "value")
+
+    def pytest_fixture_post_finalizer(self, fixturedef: Any) -> None:
+        self._of_fixture.pop(fixturedef, None)
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_call(self, item: Any) -> Any:
@@ -58,14 +63,18 @@ class Sharing:
             self._notice(item)
         self._written.update(path for path, wrote in opened.items() if wrote)
 
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_runtest_teardown(self, item: Any, nextitem: Any) -> None:
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_teardown(self, item: Any, nextitem: Any) -> Any:
         is_last_row = nextitem is None or nextitem.nodeid.partition("[")[0] != item.nodeid.partition("[")[0]
         if self._is_noticed or not is_last_row:
+            yield
             return
+        # Fixtures before they are closed, and variables once a test's patches are undone.
+        fixture_changed = any(watch.has_changed() for watch in self._of_fixture.values())
+        yield
         watches = [*self._of_every_test, *self._of_test_module.get(getattr(item, "module", None), ())]
         is_marked = any(item.get_closest_marker(name) for name in _ORDERING_MARKS)
-        if is_marked or any(watch.has_changed() for watch in watches):
+        if fixture_changed or is_marked or any(watch.has_changed() for watch in watches):
             self._notice(item)
 
     def _note_file(self, event: str, arguments: tuple[Any, ...]) -> None:
@@ -114,7 +123,7 @@ def _outline(value: Any, depth: int) -> Any:
     if kind is SimpleNamespace or is_teams(_file_of(sys.modules.get(owner.__module__))):
         outlines = {}
         for name, field in list(getattr(value, "__dict__", {}).items()):
-            if not name.startswith("__") and (outline := _outline(field, depth - 1)) is not None:
+            if not name.startswith(_NOT_RESULTS) and (outline := _outline(field, depth - 1)) is not None:
                 outlines[name] = outline
         return outlines
     return None
