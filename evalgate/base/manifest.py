@@ -313,6 +313,8 @@ class Execution(Record):
     datasets: tuple[Lineage, ...] = ()
     remote_runs: tuple[RemoteRun, ...] = ()
     uncommitted_files: dict[str, str] | None = None  # their digests at the start, if the agent is local code
+    whole_suites: tuple[str, ...] = ()  # the external suites of which a resume may not run only the rest
+    case_details: dict[str, str] = Field(default_factory=dict)  # by case id, a digest of what its own leaves out
     live_side: LiveSide | None = None
     stop: Stop | None = None
     records_digest: str | None = None  # null while the run lasts, and after a kill
