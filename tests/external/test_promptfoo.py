@@ -1,6 +1,11 @@
-"""How promptfoo's results are read. The tool itself runs in tests/interop/test_suites.py."""
+"""How promptfoo's results are read. The tool itself runs in tests/interop/real_promptfoo.py."""
+
+from pathlib import Path
 
 import pytest
+
+from evalgate.producers.external.promptfoo_cases import Place
+from evalgate.producers.external.promptfoo_results import outcome_of
 
 STAND_IN = """
     #!/bin/sh
@@ -118,3 +123,75 @@ def test_an_assertions_own_file_is_part_of_its_test(run, project):
             run(entry(test={"assert": [{"value": "file://check.js:main"}]})).manifest["evals"][0]["cases"].values()
         )
     assert digests[0] == digests[1] != digests[2]
+
+
+def digest_of_test(run, test):
+    (digest,) = run(entry(test=test)).manifest["evals"][0]["cases"].values()
+    return digest
+
+
+@pytest.mark.parametrize(
+    ("test", "is_edit"),
+    [
+        ({"vars": {"gold": "file://a.txt"}, "assert": [{"type": "equals", "value": "{{ gold | trim }}"}]}, True),
+        ({"vars": {"gold": "file://a.txt"}, "assert": [{"type": "python", "value": "file://check.py"}]}, True),
+        ({"vars": {"context": "file://a.txt"}, "assert": [{"type": "context-recall", "value": "x"}]}, True),
+        ({"options": {"rubricPrompt": "file://a.txt"}}, True),
+        ({"metadata": {"evalgate": {"test": 0, "scoring": "file://a.txt:score"}}}, True),
+        ({"vars": {"system": "file://a.txt"}, "assert": [{"type": "equals", "value": "the system"}]}, False),
+    ],
+)
+def test_a_file_is_part_of_a_test_if_its_grading_may_read_it(run, project, test, is_edit):
+    project.write("a.txt", "within 30 days")
+    before = digest_of_test(run, test)
+    project.write("a.txt", "days")
+    assert (digest_of_test(run, test) != before) == is_edit
+
+
+def assertion(value, passed=True, **more):
+    return part(passed) | {"assertion": {"type": "contains", "value": value, **more}}
+
+
+def read(given):
+    return outcome_of(given, Place(Path("/a"), Path("/a"), Path("/a/p.yaml"), {"/a/": ""}), {}).checks
+
+
+def test_a_checks_id_comes_from_its_definition_alone():
+    first, second = read(entry(assertion("secret words"), assertion("file:///a/b.txt")))
+    moved = read(entry(assertion("new"), assertion("file://b.txt", False, weight=2), assertion("secret words", False)))
+    assert [check.id for check in moved[1:]] == [second.id, first.id]
+    assert len({check.id for check in moved}) == 3
+    assert "secret" not in first.id
+
+
+@pytest.mark.parametrize(("settings", "is_soft"), [({}, False), ({"threshold": 0.5}, True)])
+def test_a_member_of_a_set_gates_unless_the_set_has_a_threshold(settings, is_soft):
+    members = [assertion("a", False), assertion("b")]
+    whole = {
+        "pass": False,
+        "componentResults": members,
+        "metadata": {"assertionSet": {"type": "assert-set"} | settings},
+    }
+    assert read(entry(whole, *members))[1].soft == is_soft
+
+
+def test_a_computed_output_path_is_named(run, project):
+    project.write("promptfooconfig.js", "module.exports = {outputPath: `${Date.now()}.json`}")
+    assert "`outputPath` is computed, so it was not written" in run(entry()).log
+
+
+def test_a_promptfoo_that_takes_no_extension_runs_its_suite_whole(run, project):
+    refusal = """case "$*" in *" -x "*) echo "error: unknown option '-x'"; exit 1;; esac\n    while"""
+    project.write("node_modules/.bin/promptfoo", STAND_IN.replace("while", refusal))
+    done = run(entry())
+    assert done.code == 0
+    assert done.manifest["evals"][0]["runs_whole"]
+
+
+def test_the_secrets_of_the_configs_own_env_file_are_redacted(run, project):
+    project.write("keys.env", "SHOP_API_KEY=swordfish-1234")
+    project.write("promptfooconfig.yaml", {"commandLineOptions": {"envPath": "keys.env"}})
+    project.write("given.json", {"results": {"version": 3, "results": [entry(response={"output": "swordfish-1234"})]}})
+    done = project.run("--config", "promptfooconfig.yaml")
+    assert done.code == 0
+    assert "swordfish" not in done.everything

@@ -1,29 +1,42 @@
 """promptfoo, with its cache, sharing and telemetry off."""
 
 import json
+import os
 import re
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from itertools import cycle
+import shlex
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
 
+from evalgate.base.outcome import Outcome
 from evalgate.base.processes import Child
-from evalgate.config.runtime import Runtime
+from evalgate.config.runtime import Runtime, hide_env_file
 from evalgate.gate.scheduling import Pace
 from evalgate.producers.external.promptfoo_cases import (
+    Entry,
     Groups,
     Identity,
+    NamedCase,
+    Place,
     declared_variables,
     group_by_identity,
+    mark_of,
     name_cases,
+    provider_label,
 )
-from evalgate.producers.external.promptfoo_results import Entry, outcome_of
+from evalgate.producers.external.promptfoo_results import http_status, outcome_of
+from evalgate.producers.external.promptfoo_settings import pass_rate_warning, read_settings
+from evalgate.producers.external.promptfoo_trust import Verdicts
 from evalgate.producers.external.tool import Order, Results, Tool
 from evalgate.suite.external import URL_VARIABLE
 
+_HOOK = Path(__file__).with_name("promptfoo_hook.cjs")
+_LISTED = "listed by evalgate"  # the error of a test that the hook kept from its provider
 _RESULTS_VERSION = 3
 _A_TEST_FAILED = 100
 _GIVES_UP_AT = (401, 403, 404, 501)  # after such a status from a provider it starts no further test
-_LABEL_MATCHED = 200  # a prompt's label may be its whole text
+_RUNS_TO_AGREE = 6  # of the whole suite; a case that still fares otherwise alone depends on the other tests
 _FLAGS = ("--no-cache", "--no-share", "--no-table", "--no-write", "--no-progress-bar")
 _OFF = ("TELEMETRY", "UPDATE", "SHARING", "DEBUG_LOG", "ERROR_LOG")
 _KEPT = ("GRADING_RESULT", "METADATA", "PROMPT_TEXT", "RESPONSE_OUTPUT", "TEST_VARS")
@@ -32,9 +45,29 @@ _VARIABLES = {
     **{f"PROMPTFOO_STRIP_{part}": "false" for part in _KEPT},
     "PROMPTFOO_CACHE_ENABLED": "false",
     "PROMPTFOO_FAILED_TEST_EXIT_CODE": str(_A_TEST_FAILED),
+    "PROMPTFOO_SHORT_CIRCUIT_TEST_FAILURES": "false",  # it would report each failure as an error
 }
 # With these, a test's result depends on the tests or prompts that ran beside it.
-_INTERDEPENDENT = re.compile(r'\b_conversation\b|"(storeOutputAs|conversationId|select-best|max-score)"')
+_INTERDEPENDENT = re.compile(r'\b_conversation\b|"(storeOutputAs|conversationId|select-best|max-score|runSerially)"')
+# A model's API remembers nothing of one test in the next. An agent or the team's JavaScript may.
+_MODEL_API = re.compile(
+    r"echo$|(openai|azure|azureopenai|anthropic|bedrock|google|vertex|mistral|ollama|groq|openrouter|deepseek|xai):"
+    r"(?!.*(agent|assistant|codex|realtime))"
+)
+_JAVASCRIPT_FILE = re.compile(r"\.[cm]?[jt]s\b")
+# Node.js follows an uncaught error with its stack and all its fields, which push the message out of the log's end.
+_ERROR_FIELDS = re.compile(r"^( +at .*) \{\n(?:(?: .*)?\n)*?\}$", re.MULTILINE)
+_LIBRARY_FRAME = re.compile(r"^ +at .*(?:node_modules|node:).*\n", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class _Evaluation:
+    """One run of `promptfoo eval`."""
+
+    entries: list[Entry]  # each with its `outcome`
+    groups: Groups
+    templates: set[str]  # of the prompts
+    config: Entry  # as promptfoo resolved it
 
 
 class Promptfoo(Tool):
@@ -42,138 +75,222 @@ class Promptfoo(Tool):
     pace: Pace = "batch"
 
     def __init__(self, arguments: Sequence[str], runtime: Runtime) -> None:
+        """`arguments` are the paths, from the working folder, of promptfoo's config and of the folder of ours."""
         super().__init__(arguments, runtime)
-        self._identities: dict[str, Identity] = {}  # by the case's name
-        self._entries: dict[Identity, Entry] = {}  # enough of the first run's to ask for its test again
-        self._filter_flags: list[str] = []  # for the run's `filter`, in every run of the tool
+        self._config = runtime.folder / arguments[0]
+        self._home = Path(os.path.normpath(runtime.folder.joinpath(*arguments[1:])))
+        self._settings = read_settings(self._config)
+        self._cases: dict[str, NamedCase] = {}
+        self._verdicts = Verdicts()
+        self._may_keep_state = True  # from one test to the next
+        self._filters: Sequence[str] = ()
+        self._hook_flags = ["-x", f"file://{_HOOK}"]
+        self._unwritten_outputs = () if runtime.tree else self._settings.output_paths
+        for path in self._settings.env_files:
+            hide_env_file(path, runtime.machine.console.redactor)
 
     async def run(self, order: Order, results: Results) -> None:
         if order.trials is None:
-            self._filter_flags = _description_filter(order.filters)
-            groups = await self._run_first(order.url)
+            await self._run_first(order, results)
+            return
+        results.plan = self._plan()
+        if self.pace == "whole":
+            for name, outcome in (await self._run_whole(order.url)).items():
+                results.outcomes[name].append(outcome)
         else:
-            groups = await self._run_again(order.trials, order.url)
-        results.plan = {name: identity.definition for name, identity in self._identities.items()}
+            await self._run_part(order.trials, order.url, results)
 
-        names_by_identity = defaultdict(list)
-        for name in order.trials or self._identities:
-            names_by_identity[self._identities[name]].append(name)
-        for identity, names in names_by_identity.items():  # cases that are alike take the entries in turn
-            for name, entry in zip(cycle(names), groups.get(identity, ())):
-                results.outcomes[name].append(entry["outcome"])
+    def _plan(self) -> dict[str, str]:
+        return {name: case.identity.digest for name, case in self._cases.items()}
 
-    async def _run_first(self, url: str | None) -> Groups:
-        groups, templates = await self._evaluate([], url, may_be_empty=bool(self._filter_flags))
-        self._identities = name_cases(groups, templates)
-        self._entries = {identity: _as_failed(entries[0]) for identity, entries in groups.items()}
-        tests = [entry["testCase"] for entry in self._entries.values()]
-        if _INTERDEPENDENT.search(json.dumps([*templates, *tests])):
+    async def _run_first(self, order: Order, results: Results) -> None:
+        """Where a filter may mean less than a description, the cases are only listed, and run when asked for."""
+        self._filters = order.filters
+        only_lists = any("#" in text or "[" in text for text in order.filters)
+        evaluation = await self._evaluate({"list": only_lists}, order.url)
+        self._cases = name_cases(evaluation.groups, evaluation.templates)
+        results.plan = self._plan()
+        for name, outcome in self._outcomes_in_suite(evaluation, order.url).items():
+            results.outcomes[name].append(outcome)
+
+        entries = evaluation.entries
+        tests = json.dumps([entry["testCase"] for entry in entries])
+        if _INTERDEPENDENT.search(tests + json.dumps(list(evaluation.templates))) or not all(map(mark_of, entries)):
             self.pace = "whole"
-        return groups
+        only_models = all(_is_model_api(entry) for entry in entries)
+        self._may_keep_state = not only_models or bool(_JAVASCRIPT_FILE.search(f"{self._config.name} {tests}"))
+        if not self.runtime.tree:
+            self._warn_of_settings(evaluation)
 
-    async def _run_again(self, trials: Mapping[str, int], url: str | None) -> Groups:
-        copies = Counter(self._identities[name] for name in trials)
-        wanted = set(copies)
-        # `--repeat` replaces the config's own `repeat`, each round of which is a case.
-        repeats = max(copies.values())
-        if self.pace != "whole":
-            repeats *= min(trials.values())
-        flags = ["--repeat", str(repeats)]
-        if self.pace == "whole" or wanted == self._entries.keys():
-            groups, _ = await self._evaluate(flags, url)
-            return groups
+    async def _run_whole(self, url: str | None) -> dict[str, Outcome]:
+        return self._outcomes_in_suite(await self._evaluate({}, url), url)
 
-        groups, _ = await self._evaluate(flags + self._flags_to_run_only(wanted), url, may_be_empty=True)
-        if wanted <= groups.keys():
-            return groups
-        # promptfoo finds tests by their variables, and rebuilds those that it cannot find without all their settings.
-        self.pace = "whole"
-        return await self._run_again(trials, url) | groups
+    def _outcomes_in_suite(self, evaluation: _Evaluation, url: str | None) -> dict[str, Outcome]:
+        outcomes = {}
+        for name, case in self._cases.items():
+            entries = evaluation.groups.get(case.identity, [])
+            if case.ordinal < len(entries) and entries[case.ordinal].get("error") != _LISTED:
+                outcomes[name] = entries[case.ordinal]["outcome"]
+                self._verdicts.add_in_suite((url, name), outcomes[name])
+        return outcomes
 
-    def _flags_to_run_only(self, wanted: set[Identity]) -> list[str]:
-        """Writes these cases to a file of results, as failed, and has promptfoo run what failed there."""
-        path = self.scratch / "wanted.json"
-        entries = [self._entries[identity] for identity in wanted]
-        path.write_text(json.dumps({"results": {"version": _RESULTS_VERSION, "results": entries}}))
-        flags = ["--filter-failing", str(path)]
+    async def _run_part(self, trials: Mapping[str, int], url: str | None, results: Results) -> None:
+        """A case's results without the others count only once it has had the same verdict among them."""
+        alone = await self._run_selected(trials, url)
+        if alone.keys() != trials.keys():  # the config's tests are not what they were, or not in that order
+            self.pace = "whole"
+        elif trials.keys() == self._cases.keys():  # then the first trials were the suite, in its own order
+            for name, outcomes in alone.items():
+                results.outcomes[name].append(outcomes.pop(0))
+                self._verdicts.add_in_suite((url, name), results.outcomes[name][0])
 
-        for entry in self._entries.values():
-            # A test that names its own prompts or providers needs them all to be there.
-            if any(entry["testCase"].get(key) for key in ("provider", "providers", "prompts")):
-                return flags
-        prompts = {identity.prompt for identity in wanted}
-        if any(identity.prompt not in prompts for identity in self._entries):
-            flags.append(f"--filter-prompts={_labels_pattern(prompts)}")
-        providers = {identity.provider for identity in wanted}
-        if any(identity.provider not in providers for identity in self._entries):
-            flags.append(f"--filter-providers={_labels_pattern(providers)}")
-        return flags
+        doubtful = []
+        for name in trials:
+            self._verdicts.add_alone((url, name), alone.get(name, ()))
+            needs_proof = self._may_keep_state and not self._filters
+            if name not in alone or (needs_proof and not self._verdicts.agree((url, name))):
+                doubtful.append(name)
+            else:
+                results.outcomes[name] += alone[name]
 
-    async def _evaluate(
-        self, flags: Sequence[str], url: str | None, *, may_be_empty: bool = False
-    ) -> tuple[Groups, set[str]]:
-        """Runs `promptfoo eval`. Returns the entries, each with its `outcome`, and the prompts' templates."""
+        while doubtful:
+            in_suite = await self._run_whole(url)
+            for name in list(doubtful):
+                if name in in_suite:
+                    results.outcomes[name].append(in_suite[name])
+                if self._verdicts.agree((url, name)):
+                    results.outcomes[name] += alone.get(name, ())
+                elif self._verdicts.count_in_suite((url, name)) >= _RUNS_TO_AGREE:
+                    self.pace = "whole"
+                if self.pace == "whole" or name not in in_suite or len(results.outcomes[name]) >= trials[name]:
+                    doubtful.remove(name)
+
+    async def _run_selected(self, trials: Mapping[str, int], url: str | None) -> dict[str, list[Outcome]]:
+        """All the trials in one process: the first of each case in the suite's order, then the second, and so on."""
+        in_order = sorted(trials, key=lambda name: _position(self._cases[name].entry))
+        items: list[list[str]] = []  # for each test that is to run, the names of the cases that it answers
+        for number in range(max(trials.values())):
+            names_by_test: dict[tuple[int, Identity], list[str]] = defaultdict(list)
+            for name in in_order:
+                case = self._cases[name]
+                if number < trials[name]:
+                    names_by_test[mark_of(case.entry)["test"], case.identity].append(name)
+            items += names_by_test.values()
+        evaluation = await self._evaluate({"select": [_selector(self._cases[names[0]].entry) for names in items]}, url)
+
+        reported = defaultdict(list)
+        for identity, entries in evaluation.groups.items():
+            for entry in entries:
+                reported[mark_of(entry).get("item"), identity].append(entry["outcome"])
+        outcomes = defaultdict(list)
+        for item, names in enumerate(items):
+            for name in names:
+                case = self._cases[name]
+                if case.ordinal_in_test < len(reported[item, case.identity]):
+                    outcomes[name].append(reported[item, case.identity][case.ordinal_in_test])
+        return dict(outcomes)
+
+    async def _evaluate(self, hook_order: Entry, url: str | None) -> _Evaluation:
         path = self.scratch / "results.json"
         path.unlink(missing_ok=True)
-        config = self.arguments[0]
-        words = ["eval", "-c", config, *_FLAGS, "-o", str(path), *self._filter_flags, *flags]
-        child = await self.execute(words, url, **_VARIABLES)
-        if child.code == 1 and "--filter-failing" in flags:  # its filters found nothing
-            return {}, set()
+        outputs = [str(path)]
+        if not hook_order.get("list") or not self._hook_flags:  # the team's own files get one run's results
+            outputs += self._unwritten_outputs
+            self._unwritten_outputs = ()
+        flags = ["-c", self.arguments[0], *_FLAGS, "-o", *outputs, *_description_filter(self._filters)]
+        child = await self._start(flags, hook_order, url)
         if child.code not in (0, _A_TEST_FAILED) or not path.exists():
             raise self.broke(f"promptfoo {child.ending} before it had finished", child)
 
-        placeholders = self._placeholders(url)
         try:
-            summary = json.loads(path.read_bytes())["results"]
+            document = json.loads(path.read_bytes())
+            summary = document["results"]
             if summary["version"] != _RESULTS_VERSION:
                 cause = f"promptfoo's results have version {summary['version']}, and evalgate reads {_RESULTS_VERSION}"
                 raise self.broke(cause, child, "Upgrade whichever of the two is older")
-            entries = [entry | {"outcome": outcome_of(entry)} for entry in summary["results"]]
-            self._require_whole(entries, child, may_be_empty=may_be_empty)
-            groups = group_by_identity(entries, placeholders, (self.runtime.folder / config).parent)
-            templates = {prompt.get("raw") for prompt in summary.get("prompts", ())}
+            self._require_whole(summary["results"], child, may_be_empty=bool(self._filters) or "select" in hook_order)
+            is_part = "select" in hook_order and not self._filters
+            return _read(document, self._place(url), with_derived_metrics=not is_part)
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             cause = f"promptfoo's results are not of the form that evalgate reads ({type(error).__name__})"
             raise self.broke(cause, child, "Use promptfoo 0.126, and please report this") from None
-        return groups, templates
 
-    def _placeholders(self, url: str | None) -> dict[str, str]:
-        """What stands for the folder and the URL in a case's identity, since they differ from run to run."""
-        folder = self.runtime.folder
-        placeholders = {f"{folder.resolve()}/": "", f"{folder}/": ""}
+    async def _start(self, flags: Sequence[str], hook_order: Entry, url: str | None) -> Child:
+        (self.scratch / "order.json").write_text(json.dumps(hook_order))
+        log_path = self.scratch / "log"
+        words = shlex.join([self.program, "eval", *flags, *self._hook_flags])
+        command = f"exec {words} >{shlex.quote(str(log_path))} 2>&1"
+        child = await self.execute(command, url, EVALGATE_HOOK_FOLDER=str(self.scratch), **_VARIABLES)
+        log = log_path.read_text("utf-8", errors="replace") if log_path.exists() else ""
+        if self._hook_flags and child.code == 1 and "unknown option '-x'" in log:  # so it always runs whole
+            self._hook_flags = []
+            return await self._start(flags, hook_order, url)
+        for line in _LIBRARY_FRAME.sub("", _ERROR_FIELDS.sub(r"\1", log)).splitlines():
+            child.show(line.encode())
+        return child
+
+    def _place(self, url: str | None) -> Place:
+        placeholders = {f"{self._home.resolve()}/": "", f"{self._home}/": ""}
+        if self.runtime.tree:  # for files outside that folder
+            placeholders[f"{self.runtime.tree.folder}/"] = f"{self.runtime.tree.workspace}/"
         url = url or self.runtime.machine.environ.get(URL_VARIABLE)
         if url:
             placeholders[url.rstrip("/")] = f"${URL_VARIABLE}"
-        return placeholders
+        return Place(self.runtime.folder, self._home, self._config, placeholders)
 
     def _require_whole(self, entries: Sequence[Entry], child: Child, *, may_be_empty: bool) -> None:
         if not entries and not may_be_empty:
             raise self.broke("promptfoo ran no test", child)
         for entry in entries:
-            status = _http_status(entry)
+            status = http_status(entry)
             if status in _GIVES_UP_AT:
                 cause = f"a provider answered HTTP {status}, at which promptfoo leaves out the remaining tests"
                 raise self.broke(cause, child, "Check the provider's URL, model and key")
 
+    def _warn_of_settings(self, evaluation: _Evaluation) -> None:
+        machine, folder = self.runtime.machine, self.runtime.folder
+        pass_rate = self.scratch / "pass-rate"  # from the hook, which also sees what promptfoo loads from files
+        if pass_rate.exists():
+            machine.console.warn(pass_rate_warning(pass_rate.read_text()))
+        if self._settings.has_unread_output_path:
+            advice = "Make it a plain path in a YAML config, or use results.json in evalgate's output folder."
+            machine.console.warn(f"promptfoo's `outputPath` is computed, so it was not written. {advice}")
+        failed = any(not entry["success"] and entry.get("error") != _LISTED for entry in evaluation.entries)
+        if failed and self._config.parent.resolve() != folder.resolve():
+            machine.console.say(f"promptfoo ran in {folder}. If your team runs it elsewhere, set `working_directory`.")
 
-def _http_status(entry: Entry) -> object:
-    response = entry.get("response") or {}
-    metadata = response.get("metadata") or {}
-    http = metadata.get("http") or {}
-    return http.get("status")
+
+def _read(document: Entry, place: Place, *, with_derived_metrics: bool) -> _Evaluation:
+    """Derived metrics are sums over a whole run, so a part of the suite has none."""
+    config = document.get("config") or {}
+    columns = document["results"].get("prompts", ())
+    derived_by_column: dict[int, Entry] = defaultdict(dict)
+    if with_derived_metrics:
+        for metric in config.get("derivedMetrics") or ():
+            for index, column in enumerate(columns):
+                derived_by_column[index][metric["name"]] = column["metrics"]["namedScores"].get(metric["name"])
+    entries = []
+    for entry in document["results"]["results"]:
+        entries.append(entry | {"outcome": outcome_of(entry, place, derived_by_column[entry.get("promptIdx", 0)])})
+    return _Evaluation(entries, group_by_identity(entries, place), {column.get("raw") for column in columns}, config)
 
 
-def _as_failed(entry: Entry) -> Entry:
-    """An entry that `--filter-failing` picks. It lacks the first run's session, which promptfoo would use again."""
-    kept = {key: entry[key] for key in ("promptId", "promptIdx", "testIdx", "provider", "testCase") if key in entry}
-    return kept | {"vars": declared_variables(entry.get("vars")), "success": False, "failureReason": 1}
+def _is_model_api(entry: Entry) -> bool:
+    return not entry["testCase"].get("provider") and _MODEL_API.match(entry["provider"].get("id") or "") is not None
 
 
-def _labels_pattern(labels: Iterable[str]) -> str:
-    """A regular expression for the starts of these labels, up to any placeholder."""
-    starts = [re.escape(label.partition("$")[0][:_LABEL_MATCHED]) for label in labels]
-    return f"^({'|'.join(starts)})"
+def _position(entry: Entry) -> tuple[int, int]:
+    return entry.get("testIdx", 0), entry.get("promptIdx", 0)
+
+
+def _selector(entry: Entry) -> Entry:
+    """Tells the hook which of its tests to run, on which prompt and provider, and with which values of its lists."""
+    return {
+        "test": mark_of(entry)["test"],
+        "prompt": entry["prompt"].get("label"),
+        "provider": provider_label(entry),
+        "vars": declared_variables(entry["testCase"].get("vars")),
+    }
 
 
 def _description_filter(filters: Sequence[str]) -> list[str]:

@@ -1,21 +1,50 @@
 """Names promptfoo's cases. A prompt or a model is what is under test, so editing one renames and changes none."""
 
 import json
+import os
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from evalgate.base.json_values import digest_of
 from evalgate.base.text import UniqueNames, clip, joined
-from evalgate.producers.external.promptfoo_results import Entry
+
+Entry = dict[str, Any]  # an entry of promptfoo's results, or a part of one
 
 _FROM_FILE = re.compile(r"([^\n{]+?\.\w{1,5}(?::\w+)?): ")  # a label of the path and then the text
+_LEADING_PATH = re.compile(r"[^\n{:]+\.\w{1,5}(?=:|$)")
 _FILE = re.compile(r'"file://([^":]+)')
+# These assertions are handed all the variables, or read some by convention.
+_READS_ANY_VARIABLE = re.compile(r'"file://[^"]+\.(?:py|rb|[cm]?[jt]s)\b|"(?:not-)?(?:context-|webhook)|\bvars\b')
 _LONGEST_DESCRIPTION = 100
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where a suite ran. No case's identity depends on it."""
+
+    folder: Path  # promptfoo's working folder
+    home: Path  # the folder of evalgate's config
+    config: Path  # promptfoo's
+    placeholders: Mapping[str, str]  # for each text that differs from run to run, what stands for it
+
+    def portable(self, value: Any) -> str:
+        text = value if isinstance(value, str) else json.dumps(value, sort_keys=True, ensure_ascii=False)
+        for varying, placeholder in self.placeholders.items():
+            text = text.replace(varying, placeholder)
+        return text
+
+    def prompt_label(self, label: str) -> str:
+        """promptfoo labels a file by its path from the working folder."""
+        path = _LEADING_PATH.match(label)
+        if path and self.folder != self.home and os.path.isfile(self.folder / path[0]):
+            label = os.path.relpath(self.folder / path[0], self.home) + label[path.end() :]
+        return self.portable(label)
 
 
 class Identity(NamedTuple):
@@ -24,6 +53,7 @@ class Identity(NamedTuple):
     description: str
     variables: str  # a digest
     definition: str  # a digest of the variables, the assertions and their code
+    expectations: str  # a digest of the other files and functions that grade it; empty if there are none
     prompt: str  # its label
     provider: str
     twin: int  # its number among the columns that have the same prompt label and provider
@@ -33,37 +63,44 @@ class Identity(NamedTuple):
         """The part that all the prompts and providers of one test share."""
         return self.description, self.variables, self.definition
 
+    @property
+    def digest(self) -> str:
+        return self.definition + self.expectations
+
 
 Groups = dict[Identity, list[Entry]]
 
 
-def group_by_identity(entries: Sequence[Entry], placeholders: Mapping[str, str], folder: Path) -> Groups:
-    """`placeholders` maps what differs from run to run, such as the folder, to a word that stands for it."""
+def mark_of(entry: Entry) -> Entry:
+    """What promptfoo_hook.cjs noted on this entry's test. Empty in a suite that it leaves alone."""
+    metadata = entry["testCase"].get("metadata") or {}
+    return metadata.get("evalgate") or {}
 
+
+def group_by_identity(entries: Sequence[Entry], place: Place) -> Groups:
     @cache
     def words_of_file(reference: str) -> list[bytes]:
         with suppress(OSError, ValueError):
-            return (folder / reference).read_bytes().split()
+            return (place.config.parent / reference).read_bytes().split()
         return []
 
-    def portable(value: Any) -> str:
-        text = value if isinstance(value, str) else json.dumps(value, sort_keys=True, ensure_ascii=False)
-        for varying, placeholder in placeholders.items():
-            text = text.replace(varying, placeholder)
-        return text
+    def words_of_files(value: Any) -> list[list[bytes]]:
+        return [words_of_file(reference) for reference in _FILE.findall(json.dumps(value, ensure_ascii=False))]
 
     def identity_of(entry: Entry) -> Identity:
         test = entry["testCase"]
-        variables = portable(declared_variables(test.get("vars", entry.get("vars"))))
-        definition = portable([test.get(key) or None for key in ("assert", "threshold", "options")])
-        references = _FILE.findall(json.dumps(test.get("assert"), ensure_ascii=False))
-        code = [words_of_file(reference) for reference in references]
+        variables = place.portable(declared_variables(test.get("vars", entry.get("vars"))))
+        definition = place.portable([test.get(key) or None for key in ("assert", "threshold", "options")])
+        mark = mark_of(entry)
+        functions = [place.portable(code) for code in (mark.get("scoring"), *mark.get("functions", ())) if code]
+        files = words_of_files([mark.get("scoring"), _grading_options(test), _graded_variables(test)])
         return Identity(
             description=" ".join(str(test.get("description") or "").split()),
             variables=digest_of(variables)[:8],
-            definition=digest_of([variables, definition, code])[:16],
-            prompt=portable(entry["prompt"].get("label") or ""),
-            provider=portable(entry["provider"].get("label") or entry["provider"].get("id") or ""),
+            definition=digest_of([variables, definition, words_of_files(test.get("assert"))])[:16],
+            expectations=digest_of([functions, files])[:8] if functions or files else "",
+            prompt=place.prompt_label(entry["prompt"].get("label") or ""),
+            provider=place.portable(provider_label(entry)),
             twin=0,
         )
 
@@ -77,12 +114,40 @@ def group_by_identity(entries: Sequence[Entry], placeholders: Mapping[str, str],
     return dict(groups)
 
 
+def provider_label(entry: Entry) -> str:
+    return str(entry["provider"].get("label") or entry["provider"].get("id") or "")
+
+
+def _grading_options(test: Entry) -> list[Any]:
+    options = test.get("options") or {}
+    return [options.get(key) for key in ("transform", "postprocess", "transformVars", "rubricPrompt")]
+
+
+def _graded_variables(test: Entry) -> list[Any]:
+    """The values of the variables that its assertions may read. The others are only input, as a prompt is."""
+    grading = json.dumps([test.get("assert"), _grading_options(test)], ensure_ascii=False)
+    reads_any = _READS_ANY_VARIABLE.search(grading)
+    variables = declared_variables(test.get("vars"))
+    return [variables[name] for name in sorted(variables) if reads_any or _is_in_template(name, grading)]
+
+
+def _is_in_template(name: str, text: str) -> bool:
+    return re.search(rf"\{{[{{%][^}}]*\b{re.escape(name)}\b", text) is not None
+
+
 def declared_variables(variables: Entry | None) -> Entry:
     """A test's variables, without those that promptfoo adds as it runs."""
     return {key: value for key, value in (variables or {}).items() if key != "sessionId" and not key.startswith("_")}
 
 
-def name_cases(groups: Groups, templates: set[str]) -> dict[str, Identity]:
+class NamedCase(NamedTuple):
+    identity: Identity
+    entry: Entry  # of the first run
+    ordinal: int  # among the entries that are alike: repeats, and tests that differ only in what promptfoo masks
+    ordinal_in_test: int  # among those that come from the same test of the config
+
+
+def name_cases(groups: Groups, templates: set[str]) -> dict[str, NamedCase]:
     """One name for each entry. It says no more than is needed to tell it from the others."""
     variables_by_description = defaultdict(set)
     prompts_by_test = defaultdict(set)
@@ -107,8 +172,11 @@ def name_cases(groups: Groups, templates: set[str]) -> dict[str, Identity]:
             column.append(identity.provider)
         if column:
             name += f" [{', '.join(column)}]"
-        for _ in entries:
-            cases[names.take(name)] = identity
+        seen: Counter[int | None] = Counter()
+        for ordinal, entry in enumerate(entries):
+            test = mark_of(entry).get("test")
+            cases[names.take(name)] = NamedCase(identity, entry, ordinal, seen[test])
+            seen[test] += 1
     return cases
 
 

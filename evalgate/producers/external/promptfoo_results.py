@@ -2,47 +2,65 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
 from evalgate.base.errors import AttemptFailed
-from evalgate.base.json_values import as_text, parse_json
+from evalgate.base.json_values import as_text, digest_of, parse_json
 from evalgate.base.outcome import Outcome
 from evalgate.base.records import CheckResult, Turn, Usage
 from evalgate.base.text import joined
+from evalgate.producers.external.promptfoo_cases import Entry, Place, mark_of
 from evalgate.producers.external.tool import score_of
 
-Entry = dict[str, Any]  # an entry of the results, or a part of one
-
 _PROVIDER_ERROR = 2  # as `failureReason`
-# Embeddings, classifiers and webhooks fail without the mark `graderError`.
+_THROTTLED = 429
+_SERVER_ERRORS = range(500, 600)
+# Classifiers and webhooks fail without the mark `graderError`.
 _DEAD_GRADER = re.compile(
     r"API (call |response )?error|Rate limit|Could not perform remote grading|Embedding not found|Webhook error"
     r"|Unknown error fetching|No embedding (found|returned)|Moderation API error"
 )
+# Any other reason of `similar` is its provider's error, in that provider's own words.
+_COMPARED = re.compile(r"(Similarity|Distance) -?\d")
+_SCRIPT_RAISED = re.compile(
+    r"(Python|Ruby) code execution failed: |Error running (Python|Ruby) script: |Custom function threw error: "
+)
+# Of a JavaScript file's error only the message is kept, so Node's `assert` is known by its wording.
+_ASSERTION_ERROR = re.compile(
+    r"(script|Stack Trace): (Error: )?AssertionError\b"
+    r"|threw error: (Expected values to be|The expression evaluated to a falsy|The input did not match)"
+)
+_SCORING_FAILED = ("Scoring function error: ", "Assertion aggregation error: ")
+# What an assertion asks of a reply. Its grader, weight and metric may change, and leave it the same check.
+_DEFINING_KEYS = ("type", "value", "threshold", "transform", "contextTransform", "rubricPrompt", "config")
 
 
-def outcome_of(entry: Entry) -> Outcome:
+def http_status(entry: Entry) -> object:
+    response = entry.get("response") or {}
+    metadata = response.get("metadata") or {}
+    http = metadata.get("http") or {}
+    return http.get("status")
+
+
+def outcome_of(entry: Entry, place: Place, derived_metrics: Mapping[str, Any]) -> Outcome:
+    """`derived_metrics` are those of the entry's prompt and provider, over all the tests."""
     response = entry.get("response") or {}
     grading = entry.get("gradingResult") or {}
     turn = _turn(entry, response)
-    if entry.get("failureReason") == _PROVIDER_ERROR or not (entry["success"] or grading):
-        detail = as_text(entry.get("error") or response.get("error") or "")
-        fault = AttemptFailed("error_event", "promptfoo reported an error", detail, retryable=True).fault
-        return Outcome(fault=fault, unanswered=turn.model_copy(update={"unanswered": True}))
+    if failure := _why_unanswered(entry, response):
+        return Outcome(fault=failure.fault, unanswered=turn.model_copy(update={"unanswered": True}))
 
-    checks = _assertion_checks(entry, grading.get("componentResults") or [])
-    checks += _other_scores(entry, {check.name for check in checks})
-    for check in checks:
-        if check.passed is None:
-            message = f"the grader of `{check.name}` failed"
-            failure = AttemptFailed("ungraded", message, check.reason, retryable=True, source="judge")
-            return Outcome([turn], checks, failure.fault)
+    checks = _assertion_checks(entry, grading.get("componentResults") or [], place)
+    checks += _other_scores(entry, derived_metrics, {check.name for check in checks})
+    if failure := _why_ungraded(grading, checks):
+        return Outcome([turn], checks, failure.fault)
 
     # promptfoo's verdict stands, so it becomes a check if no other shows it.
     if not any(check.passed == entry["success"] for check in checks if not check.soft):
         verdict = CheckResult(
+            id="promptfoo",
             kind="promptfoo",
             name="promptfoo",
             turn=0,
@@ -52,6 +70,32 @@ def outcome_of(entry: Entry) -> Outcome:
         )
         checks.append(verdict)
     return Outcome([turn], checks)
+
+
+def _why_unanswered(entry: Entry, response: Entry) -> AttemptFailed | None:
+    if entry.get("failureReason") == _PROVIDER_ERROR or not (entry["success"] or entry.get("gradingResult")):
+        detail = as_text(entry.get("error") or response.get("error") or "")
+        return AttemptFailed("error_event", "promptfoo reported an error", detail, retryable=True)
+    # Its HTTP provider hands an error page to the assertions, and a ban passes on that.
+    status = http_status(entry)
+    if status == _THROTTLED or status in _SERVER_ERRORS:
+        detail = as_text(response.get("output") or "")
+        return AttemptFailed("http_status", f"promptfoo's provider answered HTTP {status}", detail, retryable=True)
+    return None
+
+
+def _why_ungraded(grading: Entry, checks: list[CheckResult]) -> AttemptFailed | None:
+    ungraded = [check for check in checks if check.passed is None and not check.soft]
+    for check in ungraded:
+        if _SCRIPT_RAISED.match(check.reason or ""):
+            return AttemptFailed("ungraded", f"`{check.name}` crashed", check.reason, retryable=True, source="eval")
+    if ungraded:
+        message = f"the grader of `{ungraded[0].name}` failed"
+        return AttemptFailed("ungraded", message, ungraded[0].reason, retryable=True, source="judge")
+    reason = as_text(grading.get("reason") or "")
+    if reason.startswith(_SCORING_FAILED):
+        return AttemptFailed("ungraded", "the test's score could not be computed", reason, source="eval")
+    return None
 
 
 def _turn(entry: Entry, response: Entry) -> Turn:
@@ -92,22 +136,44 @@ def _usage(counts: Entry | None) -> Usage | None:
     return Usage(input_tokens=prompt, output_tokens=max(completion, total - prompt))
 
 
-def _assertion_checks(entry: Entry, parts: list[Entry]) -> list[CheckResult]:
-    """With a threshold, or in a set, an assertion only adds to a score. If it fails, its check is soft."""
-    is_weighed = entry["testCase"].get("threshold") is not None or bool(entry["success"])
-    set_members: list[Entry] = []
+def _assertion_checks(entry: Entry, parts: list[Entry], place: Place) -> list[CheckResult]:
+    """Where a threshold or a function decides, an assertion only adds to a score. If it fails, its check is soft."""
+    has_threshold = entry["testCase"].get("threshold") is not None
+    is_weighed = has_threshold or bool(mark_of(entry).get("scoring")) or bool(entry["success"])
+    weighed_members: list[Entry] = []
     for part in parts:
-        set_members += part.get("componentResults") or ()
+        if part["pass"] or not _needs_every_member(part):
+            weighed_members += part.get("componentResults") or ()
     checks = []
     for part in parts:
-        soft = not part["pass"] and (is_weighed or part in set_members)
-        checks.append(_check(part, soft=soft))
+        soft = not part["pass"] and (is_weighed or part in weighed_members)
+        checks.append(_check(part, place, soft=soft))
     return checks
 
 
-def _check(part: Entry, *, soft: bool) -> CheckResult:
+def _needs_every_member(part: Entry) -> bool:
+    assertion_set = (part.get("metadata") or {}).get("assertionSet")
+    return assertion_set is not None and assertion_set.get("threshold") is None
+
+
+def _assertion_of(part: Entry) -> Entry:
     metadata = part.get("metadata") or {}
-    assertion = part.get("assertion") or metadata.get("assertionSet") or {}
+    return part.get("assertion") or metadata.get("assertionSet") or {}
+
+
+def _check_id(part: Entry, place: Place) -> str:
+    """The same for one assertion in every trial and on both sides, wherever it stands in its test."""
+    assertion = _assertion_of(part)
+    definition = place.portable([assertion.get(key) for key in _DEFINING_KEYS])
+    members = []
+    if assertion.get("type") == "assert-set":
+        members = sorted({_check_id(member, place) for member in part.get("componentResults") or ()})
+    return digest_of([definition, members])[:12]
+
+
+def _check(part: Entry, place: Place, *, soft: bool) -> CheckResult:
+    metadata = part.get("metadata") or {}
+    assertion = _assertion_of(part)
     kind = assertion.get("type", "assertion")
     value = metadata.get("renderedAssertionValue", assertion.get("value"))
     expected_value = None if value is None else as_text(value)
@@ -117,8 +183,9 @@ def _check(part: Entry, *, soft: bool) -> CheckResult:
     if _is_ungraded(part):
         passed = None
         score = None
-        soft = False
+        soft = assertion.get("weight") == 0  # it only measures
     return CheckResult(
+        id=_check_id(part, place),
         kind="promptfoo",
         name=assertion.get("metric") or kind,
         turn=0,
@@ -133,19 +200,34 @@ def _check(part: Entry, *, soft: bool) -> CheckResult:
 
 def _is_ungraded(part: Entry) -> bool:
     """Whether the grader of this assertion, or of one in its set, failed."""
-    kind = (part.get("assertion") or {}).get("type", "").removeprefix("not-")
-    calls_a_service = kind.startswith(("similar", "classifier", "webhook", "moderation", "answer-", "context-"))
-    if calls_a_service and _DEAD_GRADER.match(as_text(part.get("reason") or "")):
-        return True
     if (part.get("metadata") or {}).get("graderError"):
         return True
-    return any(_is_ungraded(member) for member in part.get("componentResults") or ())
+    members = [member for member in part.get("componentResults") or () if _assertion_of(member).get("weight") != 0]
+    if members:
+        return any(_is_ungraded(member) for member in members)
+
+    kind = _assertion_of(part).get("type", "").removeprefix("not-")
+    reason = as_text(part.get("reason") or "")
+    if _SCRIPT_RAISED.match(reason):
+        return not _ASSERTION_ERROR.search(reason)
+    if kind.startswith("similar"):
+        # With a list of values the error is dropped, and leaves a score of exactly 0.
+        return not _COMPARED.match(reason) and not part.get("score")
+    calls_a_service = kind.startswith(("classifier", "webhook", "moderation", "answer-", "context-"))
+    return calls_a_service and _DEAD_GRADER.match(reason) is not None
 
 
-def _other_scores(entry: Entry, known: set[str]) -> Iterator[CheckResult]:
+def _other_scores(entry: Entry, derived_metrics: Mapping[str, Any], known: set[str]) -> Iterator[CheckResult]:
+    scores = {}
+    for name, value in derived_metrics.items():
+        score = _number(value)
+        scores[name] = math.nan if score is None else score  # a division by zero is written as null
     for name, value in (entry.get("namedScores") or {}).items():
         score = _number(value)
-        if name not in known and score is not None:
+        if score is not None:
+            scores[name] = score
+    for name, score in scores.items():
+        if name not in known:
             yield score_of("promptfoo", name, score)
 
 
