@@ -12,6 +12,7 @@ from evalgate.base.json_values import digest_of
 from evalgate.config.columns import Columns
 from evalgate.config.files import why_unreadable
 from evalgate.config.options import Options
+from evalgate.config.runtime import Runtime
 from evalgate.config.yaml_source import Document
 from evalgate.suite.schema import EvalConfig
 from evalgate.suite.types import Case, Eval, ExternalSuite, Suite
@@ -28,6 +29,28 @@ _SOURCES = {
 
 
 def external_suite_of(config: EvalConfig, folder: Path, where: str) -> ExternalSuite | None:
+    """`folder` is the config's. The suite's own paths start at its working directory, as its team types them."""
+    if not config.working_directory:
+        return _suite_in(folder, config, where)
+    working = folder / config.working_directory
+    if not working.is_dir():
+        cause = f"`working_directory` is no folder: {working}"
+        raise UsageError(cause, "Write it relative to the config", where=where)
+    suite = _suite_in(working, config, where)
+    assert suite
+    if suite.tool == "promptfoo":  # the paths in its cases' names start at the config's folder, wherever it runs
+        suite = replace(suite, arguments=(*suite.arguments, os.path.relpath(folder.resolve(), working.resolve())))
+    return replace(suite, folder=config.working_directory)
+
+
+def runtime_for(external: ExternalSuite, runtime: Runtime) -> Runtime:
+    """From the runtime of its config's folder, on either side."""
+    if external.folder == ".":
+        return runtime
+    return replace(runtime, folder=(runtime.folder / external.folder).resolve())
+
+
+def _suite_in(folder: Path, config: EvalConfig, where: str) -> ExternalSuite | None:
     if config.junit:
         return ExternalSuite("junit", (config.junit.command, config.junit.file))
     if config.promptfoo:
@@ -105,10 +128,11 @@ def reads_url(eval_: Eval) -> bool:
     assert eval_.external
     if URL_VARIABLE in " ".join(eval_.external.arguments):
         return True
-    for path in _source_files(eval_.file.parent, _SOURCES[eval_.external.tool]):
-        with suppress(OSError):
-            if URL_VARIABLE.encode() in path.read_bytes():
-                return True
+    for root in {eval_.file.parent, eval_.file.parent / eval_.external.folder}:
+        for path in _source_files(root, _SOURCES[eval_.external.tool]):
+            with suppress(OSError):
+                if URL_VARIABLE.encode() in path.read_bytes():
+                    return True
     return False
 
 

@@ -16,7 +16,16 @@ from evalgate.config.yaml_source import Document, read_yaml
 
 PYTHON_EVALS = "evals/**/*.eval.py"
 FOLDER_CONFIGS = "evals/**/evalgate.yml"
-_KEYS_WITHOUT_PATHS = ("id", "tags", "description", "send", "skip", "known_failure", "ignore_paths")
+_KEYS_WITHOUT_PATHS = (
+    "id",
+    "tags",
+    "description",
+    "send",
+    "skip",
+    "known_failure",
+    "ignore_paths",
+    "working_directory",
+)
 _CONFIGS = (".yml", ".yaml", ".json")
 _CODE = (".py", ".js", ".mjs", ".cjs", ".ts", ".mts", ".sh", ".toml")
 _TABLES = (".csv", ".tsv", ".jsonl", ".txt", ".md")  # promptfoo's may hold `file://`
@@ -32,6 +41,7 @@ class NamedFiles:
     def __init__(self, document: Document, environ: Mapping[str, str]) -> None:
         self._environ = environ
         self._home = Path(os.path.realpath(document.path.parent))
+        self._starts = {self._home, *(self._home / folder for folder in _working_directories(document))}
         self._files: set[str] = set()
         self._folders: set[str] = set()
         self._globs: set[str] = set()
@@ -57,7 +67,7 @@ class NamedFiles:
             if not name or len(name) > _LONGEST_PATH or not name.isprintable():
                 continue
             may_be_folder = word in (text, words[0]) or "/" in name
-            for start in {folder, self._home}:
+            for start in {folder, *self._starts}:
                 self._add_path(os.path.normpath(start / name), may_be_folder=may_be_folder)
 
     def _add_path(self, path: str, *, may_be_folder: bool) -> None:
@@ -83,6 +93,14 @@ class NamedFiles:
         if file.suffix in (*_CONFIGS, *_CODE, *_TABLES) and os.path.isfile(file):
             for text in _texts_in_file(file):
                 self._add_text(text, file.parent)
+
+
+def _working_directories(document: Document) -> Iterator[str]:
+    """An external suite's paths start there."""
+    evals = document.value.get("evals")
+    for eval_ in evals if isinstance(evals, list) else ():
+        if isinstance(eval_, dict) and isinstance(eval_.get("working_directory"), str):
+            yield eval_["working_directory"]
 
 
 def _texts_in_file(file: Path) -> list[str]:

@@ -1,5 +1,6 @@
 """`evalgate.yml` as users write it."""
 
+import os
 import re
 from typing import Annotated, Any, Literal, Self
 
@@ -71,6 +72,12 @@ def _an_id(text: str) -> str:
     return text.strip()
 
 
+def _a_relative_path(path: str) -> str:
+    if os.path.isabs(path):
+        raise ValueError(f"`{path}` would be the same folder on a baseline. Write it relative to this file")
+    return path
+
+
 Bound = Annotated[str, AfterValidator(_a_bound), BeforeValidator(_number_as_text, json_schema_input_type=str | float)]
 
 
@@ -127,7 +134,7 @@ class SimulateConfig(FileModel):
 
 
 class JunitConfig(FileModel):
-    command: Name = Field(description="A shell command that runs the tests, beside the config file.")
+    command: Name = Field(description="A shell command that runs the tests.")
     file: Name = Field(description="The JUnit XML file that it writes.")
 
 
@@ -142,12 +149,17 @@ class EvalConfig(EvalSettings):
     promptfoo: Name | None = Field(None, description="A promptfoo config, which promptfoo runs.")
     pytest: Name | None = Field(None, description="The tests that pytest runs, and any more of its arguments.")
     junit: JunitConfig | None = Field(None, description="A command that runs tests and reports them as JUnit XML.")
+    working_directory: Annotated[Name, AfterValidator(_a_relative_path)] | None = Field(
+        None, description="Where promptfoo, pytest or the JUnit command runs. Default: beside this file."
+    )
 
     @model_validator(mode="after")
     def _has_a_message(self) -> Self:
         if tools := [tool for tool in TOOLS if getattr(self, tool)]:
             self._refuse_keys_beside(tools[0])
             return self
+        if self.working_directory:
+            raise ValueError("`working_directory` is only for `promptfoo`, `pytest` and `junit`. Remove it")
         if self.turns and self.simulate:
             raise ValueError(f"eval `{self.id}` has both `simulate` and `turns`. Use `send`, with `history` before it")
         if self.turns and self.send is not None:

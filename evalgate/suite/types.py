@@ -85,6 +85,7 @@ class ExternalSuite:
     tool: str
     arguments: tuple[str, ...]
     paths: tuple[Path, ...] = ()  # where its tests are, as far as the config says
+    folder: str = "."  # where its tool runs, from the config's folder
 
 
 @dataclass(frozen=True)
