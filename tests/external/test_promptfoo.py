@@ -130,6 +130,7 @@ def digest_of_test(run, test):
     return digest
 
 
+@pytest.mark.processes
 @pytest.mark.parametrize(
     ("test", "is_edit"),
     [

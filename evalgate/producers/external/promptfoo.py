@@ -256,7 +256,8 @@ class Promptfoo(Tool):
             advice = "Make it a plain path in a YAML config, or use results.json in evalgate's output folder."
             machine.console.warn(f"promptfoo's `outputPath` is computed, so it was not written. {advice}")
         failed = any(not entry["success"] and entry.get("error") != _LISTED for entry in evaluation.entries)
-        if failed and self._config.parent.resolve() != folder.resolve():
+        is_only_candidate = self._config.parent.resolve() == folder.resolve() == Path.cwd()
+        if failed and not is_only_candidate:
             machine.console.say(f"promptfoo ran in {folder}. If your team runs it elsewhere, set `working_directory`.")
 
 
