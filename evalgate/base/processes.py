@@ -161,10 +161,10 @@ class Service(Child):
     def process_exited(self) -> None:
         pass
 
-    async def stop(self) -> None:
+    async def stop(self, first_signal: int = signal.SIGTERM) -> None:
         """The whole group, since the shell's children hold the port."""
         give_up_at = time.monotonic() + GRACE_S
-        is_alive = self._signal_group(signal.SIGTERM)
+        is_alive = self._signal_group(first_signal)
         try:
             while is_alive and time.monotonic() < give_up_at:
                 await asyncio.sleep(0.02)

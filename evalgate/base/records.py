@@ -57,6 +57,30 @@ class ToolCall(Record):
     approval: Literal["approved", "denied", "pending"] | None = None  # null: none was asked for
 
 
+StepKind = Literal["model", "tool", "agent", "retrieval"]
+
+
+class Step(Record):
+    """One thing that the agent did, by its trace. A turn's steps are a tree, listed depth first."""
+
+    kind: StepKind
+    name: str
+    depth: int = 0
+    start_s: float | None = None  # from the trace's start; null if it came after the turn was graded
+    duration_s: float | None = None  # null if it had not ended
+    usage: Usage | None = None
+    error: str | None = None  # null unless it failed
+
+
+class Trace(Record):
+    """What is kept of a turn's spans."""
+
+    id: str
+    steps: tuple[Step, ...] = ()
+    gap: str | None = None  # why it is not enough, in our own words; the turn's calls, context and usage are then null
+    seen_calls: tuple[ToolCall, ...] = ()  # in spite of that gap
+
+
 class Turn(Record):
     """One message to the agent and all that came back. `tool_calls` is null if the target cannot tell."""
 
@@ -73,12 +97,24 @@ class Turn(Record):
     model: str | None = None
     session: str | None = None
     trace_id: str | None = None
+    trace: Trace | None = None  # with the target's `traces`
     inputs_digest: str | None = None  # of what was sent beside the message; empty for nothing, null if unknown
     redacted: bool = False  # a secret was masked in it, so it is not what the checks saw
     unanswered: bool = False  # the conversation broke off here; it holds the time, calls and usage that were seen
     raw_reply: str | None = None  # as it came, if `strip_thinking` changed it
     unmatched: tuple[str, ...] = ()  # the target's paths that found nothing in it, as "key: path"
     warnings: tuple[str, ...] = ()  # for the reviewer, in our own words
+
+    @property
+    def trace_gap(self) -> str | None:
+        return self.trace.gap if self.trace else None
+
+    @property
+    def seen_calls(self) -> tuple[ToolCall, ...]:
+        """Its calls, as far as they are known."""
+        if self.tool_calls is None and self.trace:
+            return self.trace.seen_calls
+        return self.tool_calls or ()
 
 
 class CheckResult(Record):

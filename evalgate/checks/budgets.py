@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from evalgate.base.records import Turn, total
-from evalgate.checks.check import Check, CheckType, Finding, Need, Subject, Ungradable
+from evalgate.checks.check import Check, CheckType, Finding, Need, Subject, Ungradable, require_whole_traces
 from evalgate.checks.text import a_number
 
 _UNREPORTED = {"tools": "tool calls", "usage": "token usage", "cost": "token usage", None: "latency"}
@@ -23,6 +23,8 @@ def _budget(
     def test(check: Check, subject: Subject) -> Finding:
         amount = total(map(spent, subject.turns))
         if amount is None:
+            if needs:
+                require_whole_traces(subject.turns)
             raise Ungradable(f"the target did not report its {_UNREPORTED[needs]}")
         return Finding(round(amount, 12) <= check.expected, actual=f"{amount:,.6g} {unit}")
 

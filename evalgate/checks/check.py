@@ -70,6 +70,12 @@ class Missed(Exception):
     """The reply does not have the part or the form that a check reads. The check fails, and so does its `not`."""
 
 
+def require_whole_traces(turns: Iterable[Turn]) -> None:
+    for turn in turns:
+        if turn.trace_gap:
+            raise Ungradable(turn.trace_gap)
+
+
 def as_list(value: Any) -> list[Any]:
     """A list as it is, and any other value as a list of one."""
     return value if isinstance(value, list) else [value]

@@ -70,10 +70,34 @@ def _evaluate_on(check: Check, turns: Sequence[Turn], turn: int) -> CheckResult:
             return _ban_broken_by_part(check, turn, subject) or on_whole
         return on_whole
     except CHECK_ERRORS as cause:
+        if seen := _failure_in_cut_trace(check, turns, turn):
+            return seen
         failure = without_finding(check, turn, cause)
         if check.spec.of == "reply":
             return failure
         return failure.model_copy(update={"actual": "nothing to check"})
+
+
+def _failure_in_cut_trace(check: Check, turns: Sequence[Turn], turn: int) -> CheckResult | None:
+    """The check's failure on the calls that were seen, if no call that was lost could undo it."""
+    if check.spec.needs != "tools" or not _failure_is_final(check) or not any(one.trace_gap for one in turns):
+        return None
+    as_seen = []
+    for one in turns:
+        if one.trace_gap:
+            one = one.model_copy(update={"tool_calls": one.seen_calls, "trace": None})
+        as_seen.append(one)
+    graded = _evaluate_on(_without_lower_bound(check), as_seen, turn)
+    if graded.passed is not False:
+        return None
+    return graded.model_copy(update={"expected": describe(check)})
+
+
+def _without_lower_bound(check: Check) -> Check:
+    """A count that is too low may still grow."""
+    if check.spec.negate:
+        return check
+    return replace(check, spec=check.spec.model_copy(update={"at_least": None}))
 
 
 def _ban_broken_by_part(check: Check, turn: int, subject: Subject) -> CheckResult | None:
@@ -129,9 +153,7 @@ def lasting_failure(check: Check, transcript: Transcript, turn: int) -> CheckRes
     if not _failure_is_final(check):
         return None
     spec = check.spec
-    one_sided = check
-    if not spec.negate:  # a count that is too low may still grow
-        one_sided = replace(check, spec=spec.model_copy(update={"at_least": None}))
+    one_sided = _without_lower_bound(check)
     for turns in transcript.broken_off:
         for seen in _turns_to_grade(spec, turns):
             last_seen = min(turn, len(seen) - 1) if check.on_every_turn else turn

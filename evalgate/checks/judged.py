@@ -20,6 +20,7 @@ from evalgate.checks.check import (
     Subject,
     Ungradable,
     quoted,
+    require_whole_traces,
     switched_on,
 )
 from evalgate.checks.retrieval import parsed
@@ -121,6 +122,7 @@ class ClaimsRubric(Rubric):
     """The score is the share of the answer's claims that are supported."""
 
     def require_evidence(self, turns: Sequence[Turn]) -> None:
+        require_whole_traces(turns)
         sources = [turn.context for turn in turns]
         for turn in turns:
             sources += [call.result for call in turn.tool_calls or ()]

@@ -8,13 +8,24 @@ from typing import Any
 from evalgate.base.json_values import as_text, parse_json
 from evalgate.base.lists import list_in
 from evalgate.base.records import Turn
-from evalgate.checks.check import TAKES_LIST, Check, Finding, Subject, Ungradable, as_list, local_check, quoted
+from evalgate.checks.check import (
+    TAKES_LIST,
+    Check,
+    Finding,
+    Subject,
+    Ungradable,
+    as_list,
+    local_check,
+    quoted,
+    require_whole_traces,
+)
 
 _MOST_SHOWN = 10
 
 
 def context_in(turns: Sequence[Turn]) -> list[Any]:
     """The context of each turn that reported one. A context that is an empty list says that nothing was found."""
+    require_whole_traces(turns)
     reported = [_parsed_context(turn.context) for turn in turns if turn.context is not None]
     if not reported:
         raise Ungradable("the target reported no context. Set its `context`, or have the function return one")

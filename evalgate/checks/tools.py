@@ -35,7 +35,7 @@ def calls_in(subject: Subject) -> list[ToolCall]:
     calls: list[ToolCall] = []
     for turn in subject.turns:
         if turn.tool_calls is None:
-            raise Ungradable("the target reported no tool calls either way")
+            raise Ungradable(turn.trace_gap or "the target reported no tool calls either way")
         calls += turn.tool_calls
     return calls
 

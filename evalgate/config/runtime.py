@@ -31,6 +31,7 @@ class Runtime:
     private: bool = False
     direct: bool = False  # the app was started by this run, so no proxy can reach it
     tree: Tree | None = None  # another commit's files, if `folder` is among them
+    tracing: Mapping[str, str] = field(default_factory=dict)  # the variables by which its programs are traced
 
     @property
     def seconds_left(self) -> float:
@@ -49,6 +50,7 @@ class Runtime:
         if self.machine.in_container:  # bytecode would belong to root, and block a later step or checkout
             environ["PYTHONDONTWRITEBYTECODE"] = "1"
         environ["PWD"] = str(self.folder)
+        environ.update(self.tracing)
         environ.update(variables or {})
         if self.tree:
             environ = self.tree.variables_in(self.folder, environ)

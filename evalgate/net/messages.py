@@ -145,13 +145,13 @@ def encoded(request: Request, url: httpx2.URL, configured: Mapping[str, str]) ->
 
 
 def _merged_headers(protocols: Mapping[str, str], configured: Mapping[str, str]) -> dict[str, tuple[str, str]]:
-    """By lower-case name. Configured ones outrank a protocol's, except those that frame a body or choose the reply."""
+    """By lower-case name. Configured ones outrank a protocol's, but for framing, `Accept` and `traceparent`."""
     headers = {}
     for name, value in (*_DEFAULTS.items(), *protocols.items(), *configured.items()):
         headers[name.lower()] = name, value
     for name, value in protocols.items():
-        if name.lower() == "accept":
-            headers["accept"] = name, value
+        if name.lower() in ("accept", "traceparent"):
+            headers[name.lower()] = name, value
     headers.pop("content-length", None)
     headers.pop("transfer-encoding", None)
     return headers

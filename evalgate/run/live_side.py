@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from evalgate.base.errors import Inconclusive
 from evalgate.base.manifest import Flaw, LiveSide
 from evalgate.baseline.live import LiveBaseline
+from evalgate.config.runtime import Runtime
 from evalgate.producers.producer import RunContext
 from evalgate.suite.plan import Trial
 from evalgate.targets.agent import Agent
@@ -19,12 +20,15 @@ Connect = Callable[[Mapping[str, Target]], dict[str, Agent]]
 
 
 class LiveSideRunner:
-    def __init__(self, baseline: LiveBaseline, run: RunContext, connect: Connect, stack: AsyncExitStack) -> None:
+    def __init__(
+        self, baseline: LiveBaseline, run: RunContext, connect: Connect, stack: AsyncExitStack, for_server: Runtime
+    ) -> None:
         self.baseline = baseline
         self.agents: dict[str, Agent] = {}  # by target, once it is started
         self._run = run
         self._connect = connect
         self._stack = stack
+        self._for_server = for_server
         self._is_started = False
         self._discovered: set[str] = set()  # evals
 
@@ -40,7 +44,7 @@ class LiveSideRunner:
         run.store.update_execution(live_side=await self.baseline.prepare(self._side, run.runtime))
         if not self._side.flaw:
             self.agents.update(self._connect(self.baseline.targets))
-            await self.baseline.start(self.agents, run.runtime, run.note, self._stack)
+            await self.baseline.start(self.agents, self._for_server, run.note, self._stack)
 
     async def own_trials(self, trials: Sequence[Trial], external_suites: "Mapping[str, ExternalRuns]") -> list[Trial]:
         """These trials of its side as it is asked them, without those that it turns out it cannot be asked."""

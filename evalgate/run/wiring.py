@@ -1,15 +1,18 @@
 """Gives each seam its implementations: the graders, the agents and the producers of one run.
 
-It imports Foundry and the external tools only for runs that use them.
+It imports Foundry, tracing and the external tools only for runs that use them.
 """
 
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
+from evalgate.base.records import Side
 from evalgate.baseline.live import LiveBaseline
 from evalgate.checks.check import GraderName
+from evalgate.config.runtime import Runtime
 from evalgate.foundry.usage import on_foundry, uses_foundry
 from evalgate.grading.graders import Grader, Graders, Judge, TeamCode
 from evalgate.grading.similarity import Similarity
@@ -31,6 +34,8 @@ from evalgate.targets.target import Target
 if TYPE_CHECKING:
     from evalgate.foundry.service import Foundry
     from evalgate.producers.external.producer import ExternalRuns
+    from evalgate.producers.late_calls import LateCalls
+    from evalgate.traces.tracing import Tracing
 
 
 @asynccontextmanager
@@ -39,9 +44,10 @@ async def connect(run: RunContext, setup: Setup) -> AsyncIterator[Producers]:
     async with AsyncExitStack() as stack:
         _guard_against_team_code(run, stack)
         await stack.enter_async_context(run.progress.showing())
-        if run.suite.config.server:
-            await stack.enter_async_context(running_server(run.suite.config.server, run.runtime))
         wiring = _Wiring(run, setup, stack)
+        await wiring.start_tracing()
+        if run.suite.config.server:
+            await stack.enter_async_context(running_server(run.suite.config.server, wiring.server_runtime("head")))
         graders = await wiring.graders()
         live = await wiring.live_side()
         yield Producers(run, graders, await wiring.producers_by_target(graders, live), wiring.external_suites(), live)
@@ -66,6 +72,30 @@ class _Wiring:
         self._stack = stack
         self._foundry: Foundry | None = None
         self._judge_model: ModelClient | None = None
+        self._tracing: Tracing | None = None
+        self._late_calls: LateCalls | None = None
+
+    async def start_tracing(self) -> None:
+        """Before any app starts, so that the last look at late spans comes after each has stopped."""
+        sides: dict[Side, Mapping[str, Target]] = {
+            "head": self._called(self._run.suite.targets),
+            "baseline": self._called(self._setup.baseline_targets),
+        }
+        if not any(target.config.traces for targets in sides.values() for target in targets.values()):
+            return
+        from evalgate.producers.late_calls import LateCalls
+        from evalgate.traces.tracing import Tracing
+
+        self._tracing = await self._stack.enter_async_context(aclosing(Tracing()))
+        self._late_calls = LateCalls(self._run, self._tracing)
+        self._stack.callback(self._late_calls.review)
+        for side, targets in sides.items():
+            await self._tracing.add_side(side, targets, self._run.suite.config.server)
+
+    def server_runtime(self, side: Side) -> Runtime:
+        if self._tracing:
+            return self._tracing.server_runtime(side, self._run.runtime)
+        return self._run.runtime
 
     async def graders(self) -> Graders:
         """Builds the graders that call something. Local checks need no grader."""
@@ -99,8 +129,11 @@ class _Wiring:
 
     async def producers_by_target(self, graders: Graders, live: LiveSideRunner | None) -> dict[str, Producer]:
         run = self._run
-        agents: Agents = {"head": self._connect_agents(run.suite.targets), "baseline": live.agents if live else {}}
-        conversations = Conversations(run, agents, graders, self._judge_model)
+        heads = self._connect_agents("head", run.suite.targets)
+        agents: Agents = {"head": heads, "baseline": live.agents if live else {}}
+        conversations: Producer = Conversations(run, agents, graders, self._judge_model)
+        if self._late_calls:
+            conversations = self._late_calls.after_each_round_of(conversations)
         producers: dict[str, Producer] = {}
         for name, target in run.suite.called_targets.items():
             if name in self._setup.answers:
@@ -116,27 +149,39 @@ class _Wiring:
     async def live_side(self) -> LiveSideRunner | None:
         for baseline in self._setup.baselines:
             if isinstance(baseline, LiveBaseline) and baseline.targets:
-                runner = LiveSideRunner(baseline, self._run, self._connect_agents, self._stack)
+                connect_agents = partial(self._connect_agents, "baseline")
+                for_server = self.server_runtime("baseline")
+                runner = LiveSideRunner(baseline, self._run, connect_agents, self._stack, for_server)
                 if not baseline.starts_late:  # so that a set-up that cannot work is refused before anything is paid for
                     await runner.start()
                 return runner
         return None
 
-    def _connect_agents(self, targets: Mapping[str, Target]) -> dict[str, Agent]:
-        agents = {}
+    def _called(self, targets: Mapping[str, Target]) -> dict[str, Target]:
+        called = {}
         for name in self._run.suite.called_targets:
             if name in targets and targets[name].calls_agent and name not in self._setup.answers:
-                agents[name] = self._connect_agent(targets[name])
-                self._stack.push_async_callback(agents[name].aclose)
+                called[name] = targets[name]
+        return called
+
+    def _connect_agents(self, side: Side, targets: Mapping[str, Target]) -> dict[str, Agent]:
+        agents = {}
+        for name, target in self._called(targets).items():
+            if self._tracing:
+                agent = self._connect_agent(target, self._tracing.agent_runtime(side, target, self._run.runtime))
+                agents[name] = self._tracing.traced(side, target, agent)
+            else:
+                agents[name] = self._connect_agent(target, self._run.runtime)
+            self._stack.push_async_callback(agents[name].aclose)
         return agents
 
-    def _connect_agent(self, target: Target) -> Agent:
+    def _connect_agent(self, target: Target, runtime: Runtime) -> Agent:
         if self._foundry and on_foundry(target):
             return self._foundry.agent(target)
         assert isinstance(target.protocol, AgentProtocol)
         may_start_app = self._run.suite.config.server is not None or target.tree is not None
         direct = may_start_app and is_loopback(target.config.url)
-        runtime = replace(self._run.runtime, folder=target.folder.absolute(), direct=direct, tree=target.tree)
+        runtime = replace(runtime, folder=target.folder.absolute(), direct=direct, tree=target.tree)
         return target.protocol.connect(runtime)
 
     def external_suites(self) -> "dict[str, ExternalRuns]":

@@ -4,17 +4,21 @@ from collections.abc import Collection, Sequence
 from typing import TypeVar
 
 from evalgate.base.manifest import Plan, PlannedEval, RowTraits
-from evalgate.base.records import Attempt, CheckResult, Fault, Record, ToolCall, Turn
+from evalgate.base.records import Attempt, CheckResult, Fault, Record, ToolCall, Trace, Turn
 from evalgate.base.redaction import MASK, Redactor
 from evalgate.base.text import clip
 
 LONGEST_DETAIL = 4000
+_LONGEST_STEP_TEXT = 300
 SEEN_BY_CHECKS = ("message", "reply", "raw_reply", "context", "tool_calls")  # of a turn
 _R = TypeVar("_R", bound=Record)
 
 # With `report.private`, only these are kept. A field added later stays out until it is listed.
 _PUBLIC: dict[type[Record], tuple[str, ...]] = {
-    Turn: ("tool_calls", "usage", "cost_usd", "latency_s", "model", "trace_id", "unanswered", "unmatched", "warnings"),
+    Turn: (
+        "tool_calls", "usage", "cost_usd", "latency_s", "model", "trace_id", "trace", "unanswered", "unmatched",
+        "warnings",
+    ),
     ToolCall: ("name", "approval"),
     CheckResult: (
         "id", "kind", "name", "turn", "passed", "applicable", "pending", "carried_over", "soft", "score", "line",
@@ -31,7 +35,7 @@ _FREE_TEXT: dict[type[Record], tuple[str, ...]] = {
 
 
 def scrubbed(attempt: Attempt, redactor: Redactor, *, private: bool) -> Attempt:
-    if not (private or redactor or attempt.fault):
+    if not (private or redactor or attempt.fault or any(turn.trace for turn in attempt.turns)):
         return attempt
     turns = tuple(scrubbed_part(turn, redactor, private=private) for turn in attempt.turns)
     checks = tuple(scrubbed_part(check, redactor, private=private) for check in attempt.checks)
@@ -67,11 +71,26 @@ def scrubbed_part(record: _R, redactor: Redactor, *, private: bool = False) -> _
         changes["tool_calls"] = record.tool_calls
         if record.tool_calls:
             changes["tool_calls"] = tuple(scrubbed_part(call, redactor, private=private) for call in record.tool_calls)
+        if record.trace:
+            changes["trace"] = _scrubbed_trace(record.trace, redactor, private=private)
         changes["warnings"] = tuple(map(redactor.text, record.warnings))
         changes["redacted"] = record.redacted or any(changes[name] != getattr(record, name) for name in SEEN_BY_CHECKS)
+        if record.trace and changes["trace"].seen_calls != record.trace.seen_calls and not private:
+            changes["redacted"] = True
     if changes.get("detail"):  # only now, or the cut could leave half a secret
         changes["detail"] = clip(changes["detail"], LONGEST_DETAIL)
     return record.model_copy(update=changes)
+
+
+def _scrubbed_trace(trace: Trace, redactor: Redactor, *, private: bool) -> Trace:
+    """A private run keeps no step."""
+    steps = []
+    for step in () if private else trace.steps:
+        error = step.error and clip(redactor.text(step.error), _LONGEST_STEP_TEXT)
+        name = clip(redactor.text(step.name), _LONGEST_STEP_TEXT)
+        steps.append(step.model_copy(update={"name": name, "error": error}))
+    calls = tuple(scrubbed_part(call, redactor, private=private) for call in trace.seen_calls)
+    return Trace(id=trace.id, steps=tuple(steps), gap=redactor.value(trace.gap), seen_calls=calls)
 
 
 def scrubbed_plan(plan: Plan, redactor: Redactor) -> Plan:

@@ -111,6 +111,9 @@ def read_config(
 def _targets_with_secrets(expansion: Expansion) -> frozenset[str]:
     names = set()
     for location in expansion.secrets_at:
+        depth = 1 if location[0] == "target" else 2
+        if location[depth : depth + 1] == ("traces",):  # those go to the store of traces alone
+            continue
         if location[0] == "target":
             names.add(DEFAULT_TARGET)
         elif location[0] == "targets":

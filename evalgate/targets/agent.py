@@ -40,7 +40,17 @@ class CaseInputs:
     checked_columns: Collection[str] = ()  # those that the case's checks read
 
 
+@dataclass(frozen=True, slots=True)
+class TraceContext:
+    """What ties an agent's spans to one turn."""
+
+    traceparent: str  # W3C's header
+    variables: Mapping[str, str]  # for a program that is started for this turn
+
+
 class Session(ABC):
+    trace_context: TraceContext | None = None  # of the next turn, which hands it to the agent
+
     @abstractmethod
     async def send(self, message: str, tool_results: Mapping[str, Any]) -> Turn:
         """Raises AttemptFailed."""
@@ -95,8 +105,14 @@ class TargetProtocol(ABC):
         return self.location()
 
     @abstractmethod
+    def reply_reports(self) -> set[str]:
+        """Which of "tools" and "usage" its replies report."""
+
     def reports(self) -> set[str]:
-        """Which of "tools" and "usage" its turns report."""
+        """Which of those its turns report."""
+        if self.config.traces:
+            return {"tools", "usage"}
+        return self.reply_reports()
 
     def unseen_calls(self) -> Problem | None:
         """The tool calls that its turns leave out, though it reports others."""

@@ -12,10 +12,12 @@ from evalgate.config.file_model import Count, FileModel, Name, Price, Seconds, T
 from evalgate.config.jsonpath import JsonPath
 from evalgate.net.urls import checked_url
 from evalgate.targets import protocols
+from evalgate.targets.agent import AgentProtocol
 
 # These change how a run is carried out, not what it tests.
 OPERATIONAL = {"allowed_hosts", "concurrency", "ready_timeout"}
-_FOR_EVERY_PROTOCOL = OPERATIONAL | {"protocol", "strip_thinking"}
+_FOR_EVERY_PROTOCOL = OPERATIONAL | {"protocol", "strip_thinking", "traces"}
+TRACE_ID = "{trace_id}"
 
 
 def _checked_headers(headers: dict[str, str]) -> dict[str, str]:
@@ -59,6 +61,23 @@ class PollConfig(FileModel):
     every: Seconds = Field(1, description="Seconds between polls, unless `Retry-After` says otherwise.")
 
 
+class TracesConfig(FileModel):
+    url: Url | None = Field(None, description="Where a store gives a trace as OTLP JSON, with `{trace_id}` in it.")
+    headers: Headers = Field(default_factory=dict)
+    port: int | None = Field(None, ge=1, le=65535, description="Where an app that already runs exports. Default: 4318.")
+    timeout: Seconds = Field(15, description="Seconds to wait for a turn's trace, after its reply.")
+
+    @model_validator(mode="after")
+    def _check_one_source(self) -> Self:
+        if self.url and TRACE_ID not in self.url:
+            raise ValueError(f"`url` would give the same trace for every turn. Write `{TRACE_ID}` where the id goes")
+        if self.url and self.port:
+            raise ValueError("traces are either fetched from `url` or received on `port`. Keep one")
+        if self.headers and not self.url:
+            raise ValueError("`headers` are sent to `url`, which is not set. Add it, or remove them")
+        return self
+
+
 class TargetConfig(FileModel):
     protocol: str = Field("openai-chat", json_schema_extra={"enum": list(protocols.NAMES)})
     url: Name | None = Field(None, description="Replaced by `--url` and by preview discovery.")
@@ -74,6 +93,9 @@ class TargetConfig(FileModel):
     # Unset is not spelled `True`, since a target's digest leaves defaults out and must keep a `true` that is written.
     strip_thinking: bool | None = Field(None, description="`false` keeps `<think>` blocks in the reply that is graded.")
     ready_timeout: float = Field(30, ge=0, description="Seconds to wait until it accepts requests; 0 skips the probe.")
+    traces: Annotated[TracesConfig | None, BeforeValidator(_expand_switch, TracesConfig | bool | None)] = Field(
+        None, description="Take tool calls, context and usage from the agent's OpenTelemetry traces."
+    )
 
     stream: bool = Field(False, description="Ask for a streamed reply. For `langgraph`, it is on unless set.")
     system: str | None = Field(None, description="A system prompt.")
@@ -90,7 +112,7 @@ class TargetConfig(FileModel):
     tool_calls: str | None = Field(None, description="`http`, `recorded`: where the tool calls are.")
     session: JsonPath | None = Field(None, description="`http`: where the conversation's id is.")
     context: str | None = Field(None, description="`http`, `recorded`: where the retrieved context is.")
-    usage: JsonPath | None = Field(None, description="`http`, `ai-sdk`: where the token counts are.")
+    usage: JsonPath | None = Field(None, description="`http`, `ai-sdk`, `recorded`: where the token counts are.")
     done: Name | None = Field(None, description="`http`: the event name, data or JSONPath that ends a stream.")
     ends_by_closing: bool = Field(False, description="`http`: a stream has no end event.")
     open: OpenConfig | None = Field(None, description="`http`: a request that opens each conversation.")
@@ -138,6 +160,8 @@ class TargetConfig(FileModel):
                 takers = [name for name in protocols.NAMES if key in protocols.protocol_class(name).keys]
                 advice = f"Remove it, or set a protocol that takes it: {listed(takers)}"
                 raise ValueError(f"`{given}` means nothing for protocol `{self.protocol}`. {advice}")
+        if self.traces and (self.execution == "cloud" or not issubclass(protocol, AgentProtocol)):
+            raise ValueError("`traces` needs an agent that evalgate calls itself. Remove it")
         protocol(self).validate()
         return self
 

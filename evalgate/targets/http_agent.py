@@ -138,6 +138,8 @@ class HttpSession(Session):
 
     async def _ask_once(self, request: Request, draft: Draft) -> tuple[float, float]:
         """Reads one reply into the draft. Gives the times at which the request was sent and the reply ended."""
+        if self.trace_context:
+            request = replace(request, headers={**request.headers, "traceparent": self.trace_context.traceparent})
         try:
             async with self._client.exchange(request, self._limit, self._cookies) as reply:
                 if reply.media_type in ("text/event-stream", *_LINE_STREAMS):
@@ -234,7 +236,7 @@ class HttpSession(Session):
             tools += draft.tools.values()
             if draft.context is not None:
                 context = draft.context
-        shows_calls = "tools" in self._protocol.reports() and not any(draft.hides_calls for draft in drafts)
+        shows_calls = "tools" in self._protocol.reply_reports() and not any(draft.hides_calls for draft in drafts)
         tool_calls = tuple(calls) if shows_calls else None
 
         if usage is not None and usage.total == 0 and any(last.text) and not last.cut_short:

@@ -107,7 +107,7 @@ class HttpProtocol(AgentProtocol):
         if not isinstance(self.config.body, dict | None):
             raise ValueError("`body` holds fields to add to each request, so it must be a mapping")
 
-    def reports(self) -> set[str]:
+    def reply_reports(self) -> set[str]:
         return {"tools", "usage"}
 
     def card_addresses(self, url: httpx2.URL) -> Sequence[str]:

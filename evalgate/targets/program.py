@@ -44,7 +44,7 @@ class ProgramProtocol(AgentProtocol):
     runs_from_workspace = True
     hands_over_row = True
 
-    def reports(self) -> set[str]:
+    def reply_reports(self) -> set[str]:
         return {"tools", "usage"}
 
     def why_no_history(self) -> Problem | None:
@@ -78,6 +78,8 @@ class ProgramSession(Session):
         self._last_answer = None
         self._messages.append({"role": "user", "content": message})
         request = {"message": message, "messages": self._messages, "session": self._id, "row": self._row}
+        if self.trace_context:
+            request["traceparent"] = self.trace_context.traceparent
         await self.prepare()
         started = time.perf_counter()
         answer = await self.answer(json.dumps(request, default=str).encode() + b"\n")

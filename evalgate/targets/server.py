@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import signal
 import tempfile
 import time
 from collections.abc import AsyncIterator
@@ -41,7 +42,8 @@ async def running_server(config: ServerConfig, runtime: Runtime) -> AsyncIterato
                     raise Inconclusive(f"`server.command` {cause}", _advice(log, runtime))
                 yield
             finally:
-                await app.stop()
+                # On SIGTERM, uvicorn ends without sending its last spans.
+                await app.stop(signal.SIGINT if runtime.tracing else signal.SIGTERM)
 
 
 async def _why_not_started(app: Service, url: str, seconds: float) -> str | None:

@@ -88,7 +88,7 @@ class Target:
 
     def is_same_as(self, other: "Target") -> bool:
         """Whether both are one deployment under the same settings."""
-        ignored = OPERATIONAL | {"url"}
+        ignored = OPERATIONAL | {"url", "traces"}
         if self.config.model_dump(exclude=ignored) != other.config.model_dump(exclude=ignored):
             return False
         return self.protocol.address() == other.protocol.address()

@@ -13,10 +13,11 @@ import os
 import sys
 import warnings
 from collections.abc import Iterator, Sequence, Set, ValuesView
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import IO, Any
 
 MARK = "\x1eevalgate "  # before each answer, since a launcher may print too
+RECORDER = "EVALGATE_RECORDER"  # with `traces: true`, it names the file that records the spans
 _OFFERED = ("messages", "session", "row")
 _JSON = (str, dict, list, int, float, type(None))
 
@@ -237,6 +238,28 @@ def _event_loop() -> Any:
     return loop
 
 
+class _NoRecorder:
+    def instrument(self) -> None:
+        pass
+
+    def turn(self, traceparent: str | None) -> Any:
+        return nullcontext()
+
+    def while_idle(self, loop: Any, read: Any) -> Any:
+        return read()
+
+
+def _recorder() -> Any:
+    """It stays out of `sys.modules`, where a baseline could take it for the code under test."""
+    path = os.environ.pop(RECORDER, None)
+    spec = importlib.util.spec_from_file_location("evalgate_recorder", path) if path else None
+    if spec is None or spec.loader is None:
+        return _NoRecorder()
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module.Recorder()
+
+
 def main(spec: str, workspace: str | None = None) -> None:
     # What the function reads and prints must not meet our own lines.
     requests = os.fdopen(os.dup(0), "rb")
@@ -253,16 +276,21 @@ def main(spec: str, workspace: str | None = None) -> None:
     _event_loop()
     sys.path.insert(0, os.getcwd())
     try:
+        recorder = _recorder()
         module, function = _load(spec)
+        recorder.instrument()
         names = _declared_names(function)
     except BaseException as error:
         host.say_crash(error)
         return
     host.say(takes=names, file=getattr(module, "__file__", None))
-    for line in requests:
-        host.request_id, _, request = line.decode().partition(" ")
+    while line := recorder.while_idle(_event_loop(), requests.readline):
+        host.request_id, _, text = line.decode().partition(" ")
         try:
-            host.say(result=host.call(function, names, json.loads(request)))
+            request = json.loads(text)
+            with recorder.turn(request.get("traceparent")):
+                result = host.call(function, names, request)
+            host.say(result=result)
         except BaseException as error:
             host.say_crash(error)
 

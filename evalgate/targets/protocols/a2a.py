@@ -36,7 +36,7 @@ class A2A(HttpProtocol):
         self._artifacts: dict[object, str] = {}  # that it had by then
         self._remark = ""  # the latest status message
 
-    def reports(self) -> set[str]:
+    def reply_reports(self) -> set[str]:
         return set()
 
     def card_addresses(self, url: httpx2.URL) -> Sequence[str]:

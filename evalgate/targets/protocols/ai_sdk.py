@@ -45,7 +45,7 @@ class AISDK(EventProtocol):
         if self.system:
             self._begin("system", [_Text([self.system])])
 
-    def reports(self) -> set[str]:
+    def reply_reports(self) -> set[str]:
         # The protocol has no place for usage, but many apps put it in a message's metadata.
         return {"tools", "usage"} if self.config.usage else {"tools"}
 

@@ -18,7 +18,7 @@ class AppKit(EventProtocol):
     takes_tool_results = False
     concurrency = 4  # it refuses a user's sixth stream, and may count one that has just ended
 
-    def reports(self) -> set[str]:
+    def reply_reports(self) -> set[str]:
         return {"tools"}
 
     def ask(self, message: str) -> Request:

@@ -54,8 +54,9 @@ class _CommandSession(ProgramSession):
 
     async def answer(self, request: bytes) -> Any:
         agent = self._agent
+        variables = self.trace_context.variables if self.trace_context else None
         try:
-            child = await agent.children.run(agent.config.command or "", request)
+            child = await agent.children.run(agent.config.command or "", request, variables)
         except OSError as error:
             message = f"the command could not be started: {error.strerror}"
             raise AttemptFailed("connection", message, retryable=True) from None

@@ -90,7 +90,7 @@ class Http(HttpProtocol):
         if self.config.done and self.config.done.startswith("$"):
             jsonpath.find(self.config.done, None)
 
-    def reports(self) -> set[str]:
+    def reply_reports(self) -> set[str]:
         reported = set()
         if self.config.tool_calls:
             reported.add("tools")

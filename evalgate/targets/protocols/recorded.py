@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from evalgate.base.errors import AttemptFailed, Problem
-from evalgate.base.json_values import as_text, is_blank
+from evalgate.base.json_values import as_text, is_blank, parse_json
 from evalgate.base.lists import list_in
-from evalgate.base.records import ToolCall, Turn
+from evalgate.base.records import ToolCall, Trace, Turn, Usage
 from evalgate.base.text import listed
 from evalgate.config import jsonpath
 from evalgate.config.columns import Columns, column_key
@@ -17,15 +17,17 @@ from evalgate.targets.config import TargetConfig
 from evalgate.targets.content import is_content, reply_text
 from evalgate.targets.draft import finished_call, reported_calls
 from evalgate.targets.giving_up import checked_for_giving_up
+from evalgate.targets.usage import cost_of, updated_usage
 
 REPLY_COLUMNS = ("response", "reply", "output")
+TRACE_COLUMN = "evalgate_trace"  # in which a row from a file of traces has its steps
 ONE_REPLY = "a row holds one reply, so it answers one message"
 NAME_REPLY_COLUMN = "Name the replies' column with `reply`"
 _AGENT_ROLES = ("assistant", "ai", "model")
 
 
 class Recorded(TargetProtocol):
-    keys = frozenset({"reply", "tool_calls", "context"})
+    keys = frozenset({"reply", "tool_calls", "context", "usage", "price"})
     runs_from_workspace = True
 
     def validate(self) -> None:
@@ -34,8 +36,13 @@ class Recorded(TargetProtocol):
     def location(self) -> str:
         return "recorded answers"
 
-    def reports(self) -> set[str]:
-        return {"tools"} if self.config.tool_calls else set()
+    def reply_reports(self) -> set[str]:
+        reported = set()
+        if self.config.tool_calls:
+            reported.add("tools")
+        if self.config.usage:
+            reported.add("usage")
+        return reported
 
     def why_no_history(self) -> Problem | None:
         return None  # it is for the judge to see
@@ -59,7 +66,7 @@ class Recorded(TargetProtocol):
         if config.reply and column_key(config.reply) in map(column_key, cases[0].checked_columns):
             cause = f"a check reads `{config.reply}`, so the replies would be held against themselves"
             return Problem(cause, "Use two columns")
-        for key in sorted(self.keys):
+        for key in ("context", "reply", "tool_calls", "usage"):
             name = getattr(config, key)
             if name and not any(_cells(name, case.row) for case in cases):
                 cause = f"`{key}` names the column `{name}`, which no row has (found {listed(columns)})"
@@ -76,6 +83,9 @@ class RecordedRow:
         """The row's answer, as a turn without its message. Raises AttemptFailed if it holds no usable reply."""
         name = reply_column(self.config, self.case) or ""
         reply = self._cell(name)
+        trace = _trace(self.case.row.get(TRACE_COLUMN))
+        if reply is None and trace:  # it ends before the answer, but may show a banned call
+            return self._turn("", trace).model_copy(update={"reply_unread": True})
         if reply is None and may_be_empty and name in self.case.row:
             reply = ""
         holder = self._cell(name.rpartition(".")[0])  # the message, if the reply is a field of one
@@ -88,9 +98,20 @@ class RecordedRow:
         if isinstance(reply, list) and any(isinstance(item, dict) and "role" in item for item in reply):
             advice = "Name the text with a path, such as `reply: response[-1].content`"
             raise AttemptFailed("bad_reply", f"the row's reply is a list of messages. {advice}")
-        calls = _tool_calls(self._cell(self.config.tool_calls))
-        turn = Turn(message="", reply=_text(reply), tool_calls=calls, context=self._cell(self.config.context))
-        return checked_for_giving_up(turn)
+        return checked_for_giving_up(self._turn(_text(reply), trace))
+
+    def _turn(self, reply: str, trace: Trace | None) -> Turn:
+        usage = _usage(self._cell(self.config.usage))
+        return Turn(
+            message="",
+            reply=reply,
+            tool_calls=_tool_calls(self._cell(self.config.tool_calls)),
+            context=self._cell(self.config.context),
+            usage=usage,
+            cost_usd=cost_of(usage, self.config.price),
+            trace_id=trace.id if trace else None,
+            trace=trace,
+        )
 
     def _cell(self, name: str | None) -> Any:
         """The one value that the name finds, a list if it finds several, or None. Blanks do not count."""
@@ -136,6 +157,21 @@ def _text(reply: Any) -> str:
     except (TypeError, ValueError):
         message = "the row's reply holds content that cannot be read. Name its text with a path in `reply`"
         raise AttemptFailed("bad_reply", message, as_text(reply)) from None
+
+
+def _trace(cell: Any) -> Trace | None:
+    try:
+        return Trace.model_validate(cell) if isinstance(cell, dict) else None
+    except ValueError:
+        raise AttemptFailed("bad_reply", f"the row's `{TRACE_COLUMN}` cannot be read. Remove that column") from None
+
+
+def _usage(cell: Any) -> Usage | None:
+    try:
+        return updated_usage(None, [parse_json(cell) if isinstance(cell, str) else cell])
+    except (TypeError, AttributeError, ValueError):
+        message = "the row's usage cannot be read. Write a mapping of `input_tokens` and `output_tokens`"
+        raise AttemptFailed("bad_reply", message, as_text(cell)) from None
 
 
 def _tool_calls(cell: Any) -> tuple[ToolCall, ...] | None:

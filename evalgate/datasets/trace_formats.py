@@ -1,0 +1,52 @@
+"""Tells a file of traces from a file of rows, and names the formats of traces that are not read."""
+
+from collections.abc import Iterator
+from itertools import chain
+
+from evalgate.config.columns import column_key
+from evalgate.datasets.prompts import INPUT_COLUMNS
+from evalgate.datasets.rows import Row, RowProblems
+from evalgate.traces.otlp import EXPORT_AS_OTLP, is_export
+
+# Each by keys that its rows have.
+_OTHER_FORMATS = (
+    ("an MLflow trace", {"info", "data.spans"}),
+    ("a Jaeger trace in the form of its UI", {"traceID", "spans"}),
+    ("a Phoenix trace", {"traceId", "spans"}),
+    ("a Phoenix span", {"context", "span_kind", "start_time"}),
+    ("a Phoenix span", {"context.trace_id", "context.span_id"}),
+    ("a span from OpenTelemetry's console exporter", {"context", "parent_id", "start_time", "resource"}),
+    ("a Langfuse observation", {"traceId", "type", "startTime"}),
+    ("a Langfuse observation", {"trace_id", "type", "start_time"}),
+    ("a Zipkin span", {"traceId", "id", "localEndpoint"}),
+    ("an Application Insights row", {"OperationId", "DependencyType"}),
+    ("an Application Insights row", {"operation_Id", "customDimensions"}),
+    ("an Application Insights row", {"TraceId", "SpanId", "TimeGenerated"}),
+    ("OTLP in protobuf's own spelling of JSON", {"resource_spans"}),
+)
+
+
+def with_traces_as_rows(rows: Iterator[Row], problems: RowProblems) -> Iterator[Row]:
+    """The rows of a JSON file as they are, unless they are exports."""
+    first = next(rows, None)
+    if first is None:
+        return rows
+    rows = chain([first], rows)
+    if is_export(first.values):
+        from evalgate.datasets.traces import trace_rows
+
+        return trace_rows(rows, problems)
+    _name_other_format(first, problems)
+    return rows
+
+
+def _name_other_format(row: Row, problems: RowProblems) -> None:
+    found = set(row.values)
+    if isinstance(row.values.get("data"), dict):
+        found.update(f"data.{key}" for key in row.values["data"])
+    for name, keys in _OTHER_FORMATS:
+        if keys <= found:
+            if not any(column_key(column) in INPUT_COLUMNS for column in row.values):
+                raise problems.fatal(f"this is {name}, a format that is not read", EXPORT_AS_OTLP, line=row.number)
+            problems.warn(row.number, f"this is {name}, and is read as a plain row", EXPORT_AS_OTLP)
+            return

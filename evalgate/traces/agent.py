@@ -1,0 +1,91 @@
+"""Wraps any agent, so that each of its turns has a trace, and takes its evidence from that."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from evalgate.base.errors import AttemptFailed
+from evalgate.base.records import Turn
+from evalgate.base.text import joined
+from evalgate.base.time_limits import TimeLimit
+from evalgate.config.file_model import Price
+from evalgate.targets.agent import Agent, CaseInputs, Session, TraceContext
+from evalgate.targets.usage import cost_of
+from evalgate.traces.reader import NO_TRACE, Evidence, read_trace, with_evidence
+from evalgate.traces.sources import OpenTrace, SpanSource
+from evalgate.traces.tree import Tree
+
+_AFTER_ERROR_S = 0.2  # what comes later is looked at with the other late spans
+
+
+@dataclass(frozen=True)
+class TracedAgent(Agent):
+    agent: Agent
+    source: SpanSource
+    price: Price | None
+
+    def open_session(self, case: CaseInputs, limit: TimeLimit) -> Session:
+        return _TracedSession(self.agent.open_session(case, limit), self, limit)
+
+    async def wait_until_ready(self, seconds_left: float, *, in_container: bool) -> None:
+        await self.agent.wait_until_ready(seconds_left, in_container=in_container)
+
+    async def aclose(self) -> None:
+        await self.agent.aclose()
+
+
+class _TracedSession(Session):
+    def __init__(self, session: Session, agent: TracedAgent, limit: TimeLimit) -> None:
+        self._session = session
+        self._source = agent.source
+        self._price = agent.price
+        self._limit = limit
+        self._trace: OpenTrace | None = None  # of the turn that is under way
+        self._earlier_ids: set[str] = set()  # of the calls of earlier turns
+
+    async def send(self, message: str, tool_results: Mapping[str, Any]) -> Turn:
+        trace = self._trace = self._source.begin()
+        self._session.trace_context = TraceContext(trace.traceparent, self._source.variables_for(trace))
+        try:
+            turn = await self._session.send(message, tool_results)
+        except AttemptFailed:
+            await self._wait(trace, Turn(message=message), min(_AFTER_ERROR_S, self._source.timeout_s))
+            raise
+        waited_s = await self._wait(trace, turn, self._source.timeout_s)
+        turn = self._close(trace, turn, waited_s)
+        if turn.trace and turn.trace.gap:
+            warning = f"In some turns {turn.trace.gap}. Their checks on tools, context and usage could not run."
+            return turn.model_copy(update={"warnings": (*turn.warnings, warning)})
+        return turn
+
+    def broken_turn(self, message: str) -> Turn:
+        turn = self._session.broken_turn(message)
+        if self._trace is None:
+            return turn
+        return self._close(self._trace, turn, 0)
+
+    async def aclose(self) -> None:
+        await self._session.aclose()
+
+    async def _wait(self, trace: OpenTrace, turn: Turn, seconds: float) -> float:
+        started = time.monotonic()
+        with self._limit.paused():
+            await self._source.wait(trace, lambda: self._read(trace, turn).gap is None, seconds)
+        return time.monotonic() - started
+
+    def _read(self, trace: OpenTrace, turn: Turn) -> Evidence:
+        return read_trace(Tree(trace.operations.values()), trace.parent_id, turn, self._earlier_ids)
+
+    def _close(self, trace: OpenTrace, turn: Turn, waited_s: float) -> Turn:
+        evidence = self._read(trace, turn)
+        if trace.loss:
+            evidence = replace(evidence, gap=trace.loss)
+        elif evidence.gap == NO_TRACE:
+            evidence = replace(evidence, gap=joined(". ", NO_TRACE, self._source.advice()))
+        self._source.close(trace, evidence.unrun, 0 if evidence.gap else waited_s)
+        self._trace = None
+        self._earlier_ids.update(call.id for call in evidence.calls if call.id)
+        turn = with_evidence(turn, evidence, trace.id)
+        changes = {"trace_id": turn.trace_id or trace.id, "cost_usd": cost_of(turn.usage, self._price)}
+        return turn.model_copy(update=changes)

@@ -1,0 +1,1 @@
+"""What runs in the process of a traced function, under the team's own interpreter."""

@@ -1,0 +1,113 @@
+"""OpenInference's conventions, which spell a list as one attribute for each field of each item."""
+
+from collections import defaultdict
+from typing import Any
+
+from evalgate.base.json_values import as_text
+from evalgate.base.records import StepKind, ToolCall
+from evalgate.targets.draft import finished_call
+from evalgate.targets.langchain_messages import hosted_calls
+from evalgate.traces.operations import HIDDEN, Message, Operation, decoded, result_in, tool_call, tool_result, usage_in
+
+KIND = "openinference.span.kind"
+_KINDS: dict[str, StepKind] = {"LLM": "model", "TOOL": "tool", "AGENT": "agent", "RETRIEVER": "retrieval"}
+_USAGE = {
+    "input_tokens": ["llm.token_count.prompt"],
+    "output_tokens": ["llm.token_count.completion"],
+    "cached_tokens": ["llm.token_count.prompt_details.cache_read"],
+    "reasoning_tokens": ["llm.token_count.completion_details.reasoning"],
+}
+
+
+def read(operation: Operation, attributes: dict[str, Any]) -> None:
+    """Fills in the operation. It raises as plain indexing does."""
+    operation.kind = _KINDS.get(attributes[KIND].upper())
+    if operation.kind == "model":
+        _read_model_call(operation, attributes)
+    elif operation.kind == "tool":
+        _read_tool_call(operation, attributes)
+    elif operation.kind == "retrieval":
+        documents = _items(attributes, "retrieval.documents.")
+        operation.documents = [{"id": one.get("document.id"), "text": one.get("document.content")} for one in documents]
+    else:
+        operation.outputs = _graph_messages(attributes.get("output.value"))
+
+
+def _read_model_call(operation: Operation, attributes: dict[str, Any]) -> None:
+    operation.name = as_text(attributes.get("llm.model_name") or operation.name)
+    operation.usage = usage_in(attributes, _USAGE)
+    outputs = [_message(fields) for fields in _items(attributes, "llm.output_messages.")]
+    hosted = _hosted_calls(decoded(attributes.get("output.value")))
+    if hosted:
+        hosted_ids = {call.id for call in hosted}
+        for message in outputs:  # which list some of them as if the app had to answer
+            message.calls = [call for call in message.calls if call.id not in hosted_ids]
+        outputs.append(Message("assistant", hosted_calls=hosted))
+    operation.outputs = outputs
+    operation.inputs = [_message(fields) for fields in _items(attributes, "llm.input_messages.")]
+
+
+def _hosted_calls(response: Any) -> list[ToolCall]:
+    """The attributes leave most of them out, so they are read from the provider's or LangChain's own response."""
+    if not isinstance(response, dict):
+        return []
+    messages = [{"content": response.get("output") or response.get("content")}]
+    for generations in response.get("generations") or ():
+        messages += [(generation.get("message") or {}).get("kwargs") or {} for generation in generations]
+    return [finished_call(call) for message in messages for call in hosted_calls(message)]
+
+
+def _read_tool_call(operation: Operation, attributes: dict[str, Any]) -> None:
+    if "tool.name" not in attributes and operation.name.startswith("handoff"):  # the model's request names the tool
+        operation.kind = "agent"
+        operation.is_handoff = True
+        return
+    operation.name = attributes.get("tool.name") or operation.name
+    result = result_in(attributes.get("output.value"))
+    operation.call = tool_call(operation.name, attributes.get("tool.id"), attributes.get("input.value"), result)
+
+
+def _message(fields: dict[str, Any]) -> Message:
+    message = Message(fields.get("message.role") or "")
+    texts = [fields.get("message.content")]
+    if texts == [None]:
+        parts = _items(fields, "message.contents.")
+        texts = [part.get("message_content.text") for part in parts if part.get("message_content.type") == "text"]
+    text = "".join(as_text(piece) for piece in texts if piece is not None)
+    if message.role in ("tool", "function") or "message.tool_call_id" in fields:
+        message.results.append(tool_result(fields.get("message.name"), fields.get("message.tool_call_id"), text))
+    elif text != HIDDEN:
+        message.text = text
+    for call in _items(fields, "message.tool_calls."):
+        arguments = call.get("tool_call.function.arguments", "")
+        message.calls.append(tool_call(call.get("tool_call.function.name"), call.get("tool_call.id"), arguments))
+    if name := fields.get("message.function_call_name"):
+        message.calls.append(tool_call(name, None, fields.get("message.function_call_arguments_json")))
+    return message
+
+
+def _graph_messages(written: Any) -> list[Message]:
+    """Those in a LangGraph node's output, which still show a call whose own spans were lost."""
+    if not isinstance(written, str) or '"tool_calls"' not in written:
+        return []
+    state = decoded(written)
+    if not isinstance(state, dict) or not isinstance(state.get("messages"), list):
+        return []
+    messages = []
+    for item in state["messages"]:
+        if not isinstance(item, dict):
+            continue
+        calls = (item.get("data") or {}).get("tool_calls") or ()
+        asked = [tool_call(call["name"], call.get("id"), call.get("args")) for call in calls]
+        messages.append(Message(item.get("type") or item.get("role") or "", calls=asked))
+    return messages
+
+
+def _items(attributes: dict[str, Any], prefix: str) -> list[dict[str, Any]]:
+    """The list that `prefix.0.*`, `prefix.1.*` and so on spell."""
+    by_index: dict[int, dict[str, Any]] = defaultdict(dict)
+    for key, value in attributes.items():
+        if key.startswith(prefix):
+            index, _, name = key.removeprefix(prefix).partition(".")
+            by_index[int(index)][name] = value
+    return [by_index[index] for index in sorted(by_index)]

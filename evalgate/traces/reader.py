@@ -1,0 +1,160 @@
+"""The one reader from a trace's spans to a turn's evidence, and the one rule for when they are enough."""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from evalgate.base.json_values import same_json
+from evalgate.base.records import Step, ToolCall, Trace, Turn, Usage
+from evalgate.base.text import listed
+from evalgate.targets.usage import sum_usage
+from evalgate.traces.calls import TracedCall, calls_in, is_same_call, merged
+from evalgate.traces.operations import Operation, decoded
+from evalgate.traces.tree import Tree
+
+NO_TRACE = "no span of the turn's trace arrived"
+NO_MODEL_CALL = "the trace shows no model call"
+_STILL_OPEN = "the trace is unfinished: a span was still open"
+_ORPHANED = "the trace is cut: a span's parent is missing"
+_DAMAGED = (
+    "the trace is cut: a span has lost attributes, or they cannot be read. "
+    "Raise OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT and OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT in the app"
+)
+_NO_CONTENT = (
+    "the trace does not say what a model answered. "
+    "Have the app record content, as with OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=SPAN_ONLY"
+)
+_UNASKED = "the trace is cut: it has a tool call that none of its model calls asked for"
+_UNANSWERED = "the trace is cut: it has a tool call whose result none of its model calls was given"
+OUTPUT_TOOL = "final_result"  # by which pydantic-ai's models give a structured answer
+
+
+@dataclass(frozen=True)
+class Evidence:
+    steps: tuple[Step, ...]
+    calls: tuple[ToolCall, ...]  # those that were seen; all, unless there is a gap
+    unrun: tuple[ToolCall, ...]  # those among them that have no span of their own
+    context: list[dict[str, Any]] | None
+    usage: Usage | None
+    model: str | None
+    gap: str | None  # why the trace is not enough
+
+
+def read_trace(tree: Tree, parent_id: str, turn: Turn, earlier_ids: Collection[str] = ()) -> Evidence:
+    """`parent_id` is the span that the trace hangs from, and `turn` is as the agent itself reported it."""
+    calls = calls_in(tree, earlier_ids)
+    named = [traced for traced in calls if traced.call.name]
+    outermost = [model for model in tree.model_calls if not tree.is_inside_tool(model)]
+    return Evidence(
+        steps=tree.steps(),
+        calls=tuple(traced.call for traced in named),
+        unrun=tuple(traced.call for traced in named if traced.ran_as is None),
+        context=_documents(tree.of_kind("retrieval")),
+        usage=_usage(tree.model_calls),
+        model=outermost[-1].name if outermost else None,
+        gap=_gap_in_spans(tree, parent_id) or _gap_in_calls(calls, tree, turn),
+    )
+
+
+def with_evidence(turn: Turn, evidence: Evidence, trace_id: str) -> Turn:
+    """With a gap, its calls, context and usage are unknown, even if the reply reports some: there may be more."""
+    calls = merged(evidence.calls, turn.tool_calls or ())
+    if evidence.gap:
+        trace = Trace(id=trace_id, steps=evidence.steps, gap=evidence.gap, seen_calls=calls)
+        return turn.model_copy(update={"trace": trace, "tool_calls": None, "context": None, "usage": None})
+    changes = {
+        "trace": Trace(id=trace_id, steps=evidence.steps),
+        "tool_calls": calls,
+        "context": turn.context if evidence.context is None else evidence.context,
+        "usage": evidence.usage,
+        "model": turn.model or evidence.model,
+    }
+    return turn.model_copy(update=changes)
+
+
+def _gap_in_spans(tree: Tree, parent_id: str) -> str | None:
+    operations = tree.operations
+    if not operations:
+        return NO_TRACE
+    if any(not operation.end_ns for operation in operations):
+        return _STILL_OPEN
+    parents = {operation.parent_id for operation in operations} - {"", parent_id}
+    if tree.has_cycle or parents - tree.by_id.keys():
+        return _ORPHANED
+    others = [operation for operation in operations if operation.kind != "model"]
+    if any(operation.is_damaged for operation in (*tree.model_calls, *others)):
+        return _DAMAGED
+    answered = [model for model in tree.model_calls if model.error is None]
+    if not answered:
+        missing = [name for operation in operations for name in operation.missing_packages]
+        if missing:
+            return f"{NO_MODEL_CALL}. Install {listed(missing)} beside the function"
+        return NO_MODEL_CALL
+    if not all(model.outputs for model in answered):
+        return _NO_CONTENT
+    return None
+
+
+def _gap_in_calls(calls: Sequence[TracedCall], tree: Tree, turn: Turn) -> str | None:
+    """No span counts its children, so a lost model call shows only in the calls before and after it."""
+    if any(traced.asked_by is None and not traced.is_accounted_for for traced in calls):
+        return _UNASKED
+    for model in tree.model_calls:
+        unanswered = [traced for traced in calls if traced.asked_by is model and not traced.is_answered]
+        if unanswered and not _needs_no_answer(model, unanswered, tree, turn):
+            return _UNANSWERED
+    return None
+
+
+def _needs_no_answer(model: Operation, unanswered: Sequence[TracedCall], tree: Tree, turn: Turn) -> bool:
+    """Whether the model's run ended on these calls, so that no later model call is missing."""
+    if _handed_off(model, tree):
+        return True
+    reply = decoded(turn.reply)
+    waiting = [call for call in turn.tool_calls or () if call.result is None and not call.arguments_unknown]
+    for traced in unanswered:
+        call = traced.call
+        if traced.ran_as:
+            is_the_end = bool(turn.reply) and same_json(decoded(call.result), reply)
+        else:
+            is_the_answer = call.name.startswith(OUTPUT_TOOL) or same_json(call.arguments, reply)
+            waits_for_caller = model is tree.model_calls[-1] and any(is_same_call(call, one) for one in waiting)
+            is_the_end = is_the_answer or waits_for_caller
+        if is_the_end:
+            return True
+    return False
+
+
+def _handed_off(model: Operation, tree: Tree) -> bool:
+    """The agent that takes over may be given a history without tool calls."""
+    later = [call for call in tree.model_calls if call.start_ns > model.start_ns]
+    for handoff in tree.operations:
+        if handoff.is_handoff and handoff.start_ns >= model.start_ns:
+            is_next = not any(call.start_ns < handoff.start_ns and not tree.is_inside_tool(call) for call in later)
+            if is_next and any(call.start_ns >= handoff.start_ns for call in later):
+                return True
+    return False
+
+
+def _documents(retrievals: Iterable[Operation]) -> list[dict[str, Any]] | None:
+    """None if nothing was retrieved, or if a retrieval does not say what."""
+    documents = None
+    for retrieval in retrievals:
+        if retrieval.documents is None and retrieval.error is None:
+            return None
+        documents = documents or []
+        documents += [document for document in retrieval.documents or () if document not in documents]
+    return documents
+
+
+def _usage(model_calls: Sequence[Operation]) -> Usage | None:
+    """A call that failed without counts used none. Instrumentors leave out a count of cached tokens that is 0."""
+    parts = [call.usage for call in model_calls if call.usage or call.error is None]
+    usage = sum_usage(parts)
+    if usage is None or not usage.total:  # a server that does not count, on which no budget could fail
+        return None
+    for name in ("cached_tokens", "reasoning_tokens"):
+        counts = [getattr(part, name) for part in parts if getattr(part, name) is not None]
+        if counts:
+            usage = usage.model_copy(update={name: sum(counts)})
+    return usage
