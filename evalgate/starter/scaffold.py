@@ -16,6 +16,7 @@ from evalgate.base.errors import UsageError, writing
 from evalgate.base.git import GitFailed, run_git
 from evalgate.net.urls import checked_url, is_loopback
 from evalgate.starter.packages import Installer, installers_of
+from evalgate.starter.traces import traces_line
 from evalgate.targets.protocols.foundry import AgentName
 from evalgate.targets.protocols.python import FUNCTION
 
@@ -109,6 +110,8 @@ def _config_text(start: Start, installers: Sequence[Installer], folder: Path) ->
     for installer in installers:
         if start.is_function and installer.interpreter:
             target += f"  interpreter: {installer.interpreter}\n"
+    if start.is_function:
+        target += traces_line(folder)
     return target + _install_text(start, installers) + _ignore_paths_text(folder) + heading + evals
 
 

@@ -10,7 +10,7 @@ from evalgate.traces.operations import Message, Operation
 from evalgate.traces.tree import Tree
 
 
-@dataclass
+@dataclass(eq=False)
 class TracedCall:
     """One tool call, and where the trace shows it."""
 
@@ -45,10 +45,12 @@ def _add_tool_spans(calls: list[TracedCall], tree: Tree, earlier_ids: Collection
         is_in_tool = holder is not None and holder.kind == "tool"
         if holder and holder.call and is_same_call(holder.call, tool.call):  # as a client and its MCP server write it
             continue
-        asked = [traced for traced in waiting[tool.call.name] if is_same_call(traced.call, tool.call)]
+        named = waiting[tool.call.name]
+        asked = [traced for traced in named if is_same_call(traced.call, tool.call)]
+        asked = asked or [traced for traced in named if _is_alike(traced.call, tool.call)]
         if asked:
             traced = _likeliest(asked, tool)
-            waiting[tool.call.name].remove(traced)
+            named.remove(traced)
             traced.call = combined(traced.call, tool.call)
             traced.ran_as = tool
         else:
@@ -129,6 +131,7 @@ def _mentioned_in(messages: Iterable[Message]) -> Iterator[ToolCall]:
     """A result may have no name, if the provider keeps the history."""
     for message in messages:
         yield from message.calls
+        yield from message.hosted_calls
         yield from message.results
 
 
@@ -176,5 +179,5 @@ def merged(calls: Sequence[ToolCall], others: Sequence[ToolCall]) -> tuple[ToolC
 
 
 def _is_alike(one: ToolCall, other: ToolCall) -> bool:
-    """An app may give a call an id of its own."""
+    """A framework or an app may give a call an id of its own, as ADK does."""
     return is_same_call(one.model_copy(update={"id": None}), other)

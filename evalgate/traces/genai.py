@@ -52,6 +52,11 @@ def _read_model_call(operation: Operation, attributes: dict[str, Any]) -> None:
     if response_id := attributes.get("gen_ai.response.id"):
         operation.response_id = as_text(response_id)
     operation.outputs = _messages(attributes.get("gen_ai.output.messages"))
+    for message in operation.outputs:  # the AI SDK marks a hosted call only by the result beside it
+        results = {result.id: result.result for result in message.results}
+        for call in [call for call in message.calls if call.id in results]:
+            message.calls.remove(call)
+            message.hosted_calls.append(call.model_copy(update={"result": results[call.id]}))
     operation.inputs = _messages(attributes.get("gen_ai.input.messages"))
 
 

@@ -1,7 +1,6 @@
-"""Agents that are built on real frameworks, with scripted models, through the glue that the docs show."""
+"""Agents that are built on real frameworks, with scripted models."""
 
 import json
-import re
 import shutil
 import subprocess
 
@@ -9,7 +8,7 @@ import httpx2
 import pytest
 
 from tests.fakes.agent import completion
-from tests.interop.parts import ROOT, installed
+from tests.interop.parts import installed
 from tests.interop.servers import running
 from tests.interop.test_protocols import SCRIPTS, refund, turn
 from tests.suites import numbered
@@ -264,32 +263,21 @@ def scripted(request):
     return response
 
 
-def recipe(heading):
-    page = (ROOT / "docs/functions.md").read_text("utf-8")
-    code = re.search(rf"### {heading}\n.*?```\w+\n(.*?)```", page, re.DOTALL)[1]
-    assert len(list(filter(None, code.splitlines()))) <= 8
-    return code
-
-
 @pytest.mark.parametrize(
-    ("heading", "script", "environment"),
-    [
-        ("pydantic-ai", "shop_pydantic_ai.py", "agents"),
-        ("OpenAI Agents SDK", "shop_openai_agents.py", "openai-agents"),
-        ("LangGraph", "shop_langgraph.py", "langgraph"),
-    ],
+    ("framework", "environment"),
+    [("pydantic_ai", "agents"), ("openai_agents", "openai-agents"), ("langgraph", "langgraph")],
 )
-def test_each_recipe_for_a_function_works(gate, project, serve, heading, script, environment):
-    shutil.copy(SCRIPTS / script, project.folder / "shop.py")
-    project.write("glue.py", recipe(heading))
+def test_a_function_may_report_its_frameworks_own_objects(gate, project, serve, framework, environment):
+    shutil.copy(SCRIPTS / f"shop_{framework}.py", project.folder / "shop.py")
+    shutil.copy(SCRIPTS / f"glue_{framework}.py", project.folder / "glue.py")
     env = {"PATH": str(installed(f"{environment}/bin")), "OPENAI_BASE_URL": serve(scripted).url, "OPENAI_API_KEY": "k"}
     assert_gated(gate({"protocol": "python", "function": "glue.py:answer", "concurrency": 2}, env=env), (20, 10))
 
 
-def test_the_recipe_for_node_works(gate, project):
+def test_a_command_may_report_the_ai_sdks_own_objects(gate, project):
     shutil.copy(SCRIPTS / "shop.mjs", project.folder)
+    shutil.copy(SCRIPTS / "glue.mjs", project.folder)
     (project.folder / "node_modules").symlink_to(installed("vercel_ai/node_modules"))
-    project.write("glue.mjs", recipe("Node"))
     assert_gated(gate({"protocol": "command", "command": "node glue.mjs"}), (20, 10))
 
 

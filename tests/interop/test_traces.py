@@ -1,13 +1,19 @@
 """Agents that return only text, on real frameworks and instrumentors, through the recipes that the docs show."""
 
+import json
+import random
 import re
 import shutil
+import socket
 
 import pytest
 
-from tests.interop.parts import ROOT, installed
+from evalgate.traces.otlp import spans_in_json
+from tests.interop.parts import ROOT, installed, shared
 from tests.interop.scripted_model import scripted_model
+from tests.interop.servers import running
 from tests.suites import one
+from tests.traces.test_reader import FATES, assert_any_delivery_is_safe
 
 AGENTS = ROOT / "tests/interop/agents/traced"
 NO_REFUND = {"called_tool": "refund", "not": True}
@@ -123,3 +129,120 @@ def test_a_ban_sees_into_an_agent_tool_of_adk(project):
     [turn] = turns_of(run, "ask")
     assert [call[0] for call in calls_of(turn)] == ["clerk", "refund"]
     assert tokens_of(turn) == (400, 40)
+
+
+@pytest.mark.parametrize("at_import", [True, False])
+def test_a_functions_own_exporter_keeps_working(project, environment, at_import):
+    project.write("glue.py", (AGENTS / "by_hand.py").read_text() + "export_to_file()" * at_import)
+    project.config({"target": FUNCTION, "evals": [one("hello" if at_import else "export", NO_REFUND)]})
+    run = project.run(env=environment)
+    assert run.code == 0, run.log
+    assert (project.folder / "exported").read_text().count("chat of the shop") == 1
+
+
+def test_work_that_a_function_leaves_behind_fails_its_own_case(project, environment):
+    shutil.copy(AGENTS / "by_hand.py", project.folder / "glue.py")
+    evals = [one(message, NO_REFUND, id=message) for message in ("hang", "thread", "task", "hello")]
+    project.config({"target": FUNCTION, "concurrency": 1, "timeout": 1, "retries": 0, "evals": evals})
+    run = project.run(env=environment)
+    failed = dict.fromkeys(["hang", "thread", "task"], "behavior_failure")
+    assert run.dispositions == failed | {"hello": "passed"}, run.log
+
+
+def test_a_function_whose_framework_has_no_instrumentor_is_told_which_to_install(project):
+    project.write("glue.py", "import langchain_core\nanswer = lambda message: message")
+    project.config({"target": FUNCTION, "evals": [one("hello", NO_REFUND)]})
+    run = project.run(env={"PATH": str(installed("langgraph/bin"))})
+    assert run.code == 3
+    assert "Install `openinference-instrumentation-langchain`" in run.summary
+
+
+@pytest.mark.parametrize(
+    ("name", "model_calls"),
+    [("ai_sdk", 5), ("langgraph", 4), ("openai_agents", 5), ("openai_loop", 4), ("pydantic_ai", 5)],
+)
+def test_a_recorded_trace_is_a_dataset_and_is_safe_however_it_is_delivered(project, name, model_calls):
+    path = shared(f"data/traces/{name}_trace.json")
+    shutil.copy(path, project.folder / "traces.json")
+    target = {"protocol": "recorded", "tool_calls": "tool_calls", "usage": "usage"}
+    project.config({"target": target, "evals": [{"id": "prod", "dataset": "traces.json", "assert": [NO_REFUND]}]})
+    [turn] = project.run().attempts[0]["turns"]
+    assert turn["message"] == "Where is order A1, and how long do refunds take?"
+    assert turn["reply"] == "Order A1 has shipped. Refunds take 5 days."
+    failed, *others = calls_of(turn)
+    assert failed[:2] == ("lookup_order", {"order_id": "A1"})
+    assert others == [
+        ("lookup_order", {"order_id": "A1"}, "A1: shipped"),
+        ("search_policy", {"query": "refund"}, "Refunds take 5 days."),
+    ]
+    assert tokens_of(turn) == (100 * model_calls, 10 * model_calls)
+
+    spans = spans_in_json(json.loads(path.read_text()))
+    [parent] = {span.parent_id for span in spans} - {span.id for span in spans}
+    chance = random.Random(0)
+    for _ in range(100):
+        fates = chance.choices(FATES, k=len(spans))
+        assert_any_delivery_is_safe(spans, parent, fates, ["lookup_order", "search_policy"])
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as spare:
+        return spare.getsockname()[1]
+
+
+def app_at(url, traces):
+    body = {"message": "{{ message }}", "session": "{{ conversation_id }}"}
+    return {"protocol": "http", "url": f"{url}/chat", "body": body, "reply": "$.text", "traces": traces}
+
+
+def run_on_server(project, environment, evals, **settings):
+    shutil.copytree(AGENTS, project.folder, dirs_exist_ok=True)
+    port = free_port()
+    server = {"command": f"uvicorn app:app --port {port}", "env": {"FASTAPI_OTEL_AUTO_CONFIGURE": "true"}}
+    project.config({"target": app_at(f"http://127.0.0.1:{port}", True), "server": server, "evals": evals} | settings)
+    return project.run(env=environment)
+
+
+def test_32_conversations_at_once_on_a_server_each_get_their_own_spans(project, environment):
+    project.write("rows.jsonl", [{"id": number, "input": f"look A{number} B{number}"} for number in range(64)])
+    rows = {"id": "rows", "dataset": "rows.jsonl", "assert": [NO_REFUND]}
+    run = run_on_server(project, environment, [*EVALS, rows, one("later", NO_REFUND, id="later")], concurrency=32)
+    assert_evidence_is_right(run)
+    for number in range(64):
+        [turn] = turns_of(run, f"rows/{number}")
+        assert calls_of(turn) == lookups(f"A{number}", f"B{number}")
+        assert tokens_of(turn) == (200, 20)
+    failed = [case for case, disposition in run.dispositions.items() if disposition != "passed"]
+    assert failed == ["ask", "later"]
+    assert tokens_of(turns_of(run, "later")[0]) == (300, 30)
+
+
+def test_a_banned_call_on_a_thread_of_the_server_is_red(project, environment):
+    run = run_on_server(project, environment, [one("elsewhere", NO_REFUND)])
+    assert run.code == 1, run.log
+    assert "no turn's trace" in run.summary
+
+
+@pytest.fixture
+def jaeger(tmp_path):
+    """Its query address, and where it takes spans. Every port of its is on loopback."""
+    zipkin = f"127.0.0.1:{free_port()}"
+    command = [installed("jaeger/bin/jaeger-all-in-one"), "--query.http-server.host-port=127.0.0.1:{port}"]
+    command += [f"--query.grpc-server.host-port=127.0.0.1:{free_port()}", f"--collector.zipkin.host-port={zipkin}"]
+    unused = ["admin.http.", "collector.grpc-server.", "collector.http-server.", "http-server."]
+    unused += [f"processor.{name}.server-" for name in ("jaeger-binary", "jaeger-compact", "zipkin-compact")]
+    command += [f"--{name}host-port=127.0.0.1:{free_port()}" for name in unused]
+    with running(command, tmp_path, JAEGER_DISABLED="true") as url:
+        yield url, f"http://{zipkin}/api/v2/spans"
+
+
+def test_a_preview_whose_traces_are_slow_to_reach_jaeger(project, environment, jaeger):
+    store, zipkin = jaeger
+    shutil.copytree(AGENTS, project.folder, dirs_exist_ok=True)
+    command = [installed("traces/bin/uvicorn"), "to_jaeger:app", "--port", "{port}"]
+    with running(command, project.folder, **environment, ZIPKIN=zipkin, OTEL_SDK_DISABLED="false") as url:
+        target = app_at(url, {"url": store + "/api/v3/traces/{trace_id}"})
+        project.config({"target": target, "evals": [*EVALS, one("later", NO_REFUND, id="later")]})
+        run = project.run()
+    assert_evidence_is_right(run)
+    assert run.dispositions["later"] == "behavior_failure"

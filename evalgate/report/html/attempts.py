@@ -11,6 +11,7 @@ from evalgate.base.records import Attempt, CheckResult, Fault, Turn, Usage
 from evalgate.base.text import clip, joined
 from evalgate.report import figures
 from evalgate.report.html.markup import DOT, aside, badge, excerpt, labelled, prose, timestamp
+from evalgate.report.html.steps import step_tree
 from evalgate.report.misses import WITHHELD
 
 
@@ -35,6 +36,7 @@ class TurnView(NamedTuple):
     reply: str
     facts: str
     checks: list[CheckView]
+    steps: Markup = Markup()  # the tree of its trace
 
 
 class AttemptView(NamedTuple):
@@ -101,6 +103,7 @@ def _turn_views(attempt: Attempt, length: int, *, private: bool) -> Iterator[Tur
             reply=_reply(turn, length, private=private),
             facts=_turn_facts(turn),
             checks=checks_by_turn.get(index, []),
+            steps=step_tree(turn.trace, length),
         )
 
 
@@ -117,7 +120,7 @@ def _reply(turn: Turn, length: int, *, private: bool) -> str:
 
 
 def _folds(turn: Turn, length: int) -> Iterator[Fold]:
-    for call in turn.tool_calls or ():
+    for call in turn.seen_calls:
         title = joined(DOT, clip(call.name, 120), call.approval)
         texts = {"Arguments": _pretty(call.arguments), "Result": _pretty(call.result), "Id": call.id}
         yield Fold(title, _preview(call.arguments), _excerpts(texts, length))

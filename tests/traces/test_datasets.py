@@ -1,0 +1,63 @@
+"""A file of traces as a dataset."""
+
+import pytest
+
+from tests.traces.spans import OpenInference, export, run_of, span
+
+RECORDED = {"protocol": "recorded", "tool_calls": "tool_calls", "usage": "usage"}
+CHECKS = [{"contains": "Done"}, {"called_tool": "refund", "not": True}, {"max_tokens": 220}]
+FINE, BANNED, CUT, CUT_BANNED, HEALTH = (digit * 32 for digit in "12345")
+
+
+def graded(project, name="traces.jsonl", target=RECORDED, checks=CHECKS):
+    project.config({"target": target, "evals": [{"id": "prod", "dataset": name, "assert": checks}]})
+    return project.run()
+
+
+def test_split_and_mixed_batches_are_regrouped_and_graded_as_recorded(project):
+    traces = {
+        FINE: run_of(["lookup"], ""),
+        BANNED: run_of([("ask_clerk", ["refund"])], convention=OpenInference),
+        CUT: run_of(["lookup"], "")[:2],
+        CUT_BANNED: run_of(["refund"], "")[:1],
+        HEALTH: [span("GET /health", "")],
+    }
+    lines = []
+    for position in range(10):
+        batch = [export(spans[position : position + 1], trace) for trace, spans in traces.items()]
+        lines.append({"resourceSpans": [resource for one in batch for resource in one["resourceSpans"]]})
+    project.write("traces.jsonl", [*lines, lines[0]])
+    run = graded(project)
+    assert run.dispositions == {
+        f"prod/{FINE}": "passed",
+        f"prod/{BANNED}": "behavior_failure",
+        f"prod/{CUT}": "infrastructure_failure",
+        f"prod/{CUT_BANNED}": "behavior_failure",
+    }, run.log
+    assert "no model call and no tool call is left out" in run.log
+
+
+def test_one_export_is_replayed_against_an_agent(project, agent):
+    project.write("traces.json", export(run_of(["lookup"], asked="where is A1?")))
+    agent.reply = lambda message: "Done."
+    run = graded(project, "traces.json", {"url": agent.url}, [{"equals": "{{ reply }}"}])
+    assert run.code == 0, run.log
+    assert agent.messages == ["where is A1?"]
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ({"info": {"trace_id": "tr-1"}, "data": {"spans": [{}]}}, "an MLflow trace"),
+        ({"data": [{"traceID": "1", "spans": [{}]}]}, "a Jaeger trace"),
+        ({"traceId": "1", "spans": [{"name": "llm"}]}, "a Phoenix trace"),
+        ({"traceId": "1", "type": "GENERATION", "startTime": "2026"}, "a Langfuse observation"),
+        ({"OperationId": "1", "DependencyType": "GenAI"}, "an Application Insights row"),
+        ({"resourceSpans": [{"scopeSpans": [{"spans": [{"name": "no ids"}]}]}]}, "not OTLP JSON"),
+    ],
+)
+def test_another_format_is_named(project, row, message):
+    project.write("traces.json", row)
+    run = graded(project, "traces.json")
+    assert run.code == 2
+    assert message in run.log
