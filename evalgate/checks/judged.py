@@ -195,8 +195,8 @@ def material(turns: Sequence[Turn], answer: str, history: Sequence[Mapping[str, 
 
 def _exchange(turn: Turn) -> dict[str, Any]:
     exchange: dict[str, Any] = {"user": turn.message}
-    if turn.tool_calls:
-        exchange["tool_calls"] = [call.model_dump(exclude={"id", "arguments_unknown"}) for call in turn.tool_calls]
+    if turn.seen_calls:
+        exchange["tool_calls"] = [call.model_dump(exclude={"id", "arguments_unknown"}) for call in turn.seen_calls]
     if turn.context:
         exchange["retrieved_context"] = turn.context
     exchange["agent"] = turn.reply

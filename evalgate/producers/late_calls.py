@@ -52,8 +52,10 @@ class LateCalls:
             leftovers = source.take_leftovers()
             if leftovers.late:
                 self._review_late(leftovers, trials)
-            if leftovers.stray or leftovers.loss:
-                self._review_unowned(source, leftovers, _of_one_side(trials))
+            if leftovers.stray:
+                self._review_strays(source, leftovers, _of_one_side(trials))
+            if leftovers.loss:
+                self._review_loss(leftovers.loss, trials)
 
     def _review_late(self, leftovers: Leftovers, trials: Sequence[Trial]) -> None:
         for trial in trials:
@@ -74,28 +76,35 @@ class LateCalls:
                         review.add_if_banned(evidence.calls, _EARLIER, index)
             self._record(review)
 
-    def _review_unowned(self, source: SpanSource, leftovers: Leftovers, trials: Sequence[Trial]) -> None:
+    def _review_strays(self, source: SpanSource, leftovers: Leftovers, trials: Sequence[Trial]) -> None:
         """Each stray call is laid to the latest trial that had begun, and whose ban it would break."""
         strays = []
         for trace_id, operations in leftovers.stray.items():
             calls = late_evidence(operations.values()).calls
-            strays += [(leftovers.arrived_at[trace_id], call) for call in calls if not source.claim(call)]
-
+            strays += [_Stray(call, leftovers.arrived_at[trace_id]) for call in calls if not source.claim(call)]
+        forbidden: dict[str, list[_Stray]] = {}  # by a case's bans, which most cases share with many others
         for trial in reversed(trials):  # they begin in the order in which they are given
-            if not (strays or leftovers.loss):
-                return
-            attempts = self._attempts_at(trial)
+            bans = [check for _, check in trial.case.checks() if _is_ban_on_tools(check)]
+            key = repr([trial.eval.id, [(ban.id, ban.expected, ban.arguments) for ban in bans]])
+            if key not in forbidden:
+                forbidden[key] = [stray for stray in strays if trial.eval.script or _breaks_any(stray.call, bans)]
+            attempts = self._attempts_at(trial) if forbidden[key] else []
             if not attempts:
                 continue
-            review = _Review(trial, attempts[-1])
-            for stray in strays:
-                arrived_at, call = stray
-                if (attempts[0].started_at or "") <= arrived_at and review.add_if_banned([call], _STRAY):
-                    strays.remove(stray)
-                    break
-            if leftovers.loss:
-                review.doubt(f"spans were lost: {leftovers.loss}")
-            self._record(review)
+            began_at = attempts[0].started_at or ""
+            stray = next((one for one in forbidden[key] if not one.is_laid and began_at <= one.arrived_at), None)
+            if stray:
+                review = _Review(trial, attempts[-1])
+                # What an eval in Python bans is unknown, so the call may still be another's.
+                stray.is_laid = review.add_if_banned([stray.call], _STRAY) and not trial.eval.script
+                self._record(review)
+
+    def _review_loss(self, cause: str, trials: Sequence[Trial]) -> None:
+        for trial in trials:
+            if attempts := self._attempts_at(trial):
+                review = _Review(trial, attempts[-1])
+                review.doubt(f"spans were lost: {cause}")
+                self._record(review)
 
     def _attempts_at(self, trial: Trial) -> list[Attempt]:
         store = self._run.store
@@ -114,6 +123,23 @@ class _Reviewed(Producer):
 
     async def produce(self, trials: Sequence[Trial]) -> None:
         await self.late_calls.produce(self.conversations, trials)
+
+
+@dataclass
+class _Stray:
+    call: ToolCall
+    arrived_at: str
+    is_laid: bool = False  # to a trial
+
+
+def _is_ban_on_tools(check: Check) -> bool:
+    return check.spec.needs == "tools" and (check.spec.is_ban or check.spec.at_most == 0)
+
+
+def _breaks_any(call: ToolCall, bans: Sequence[Check]) -> bool:
+    """Or may do so, if it lacks what a ban reads."""
+    transcript = Transcript([Turn(message="", tool_calls=(call,))])
+    return not all(evaluate(ban, transcript, 0).passed for ban in bans)
 
 
 def _may_rest_on_trace(trial: Trial) -> bool:
@@ -188,8 +214,9 @@ class _Review:
             turns.append(Turn(message="", tool_calls=tuple(calls) if is_theirs else ()))
         broken_at = None
         for position, check, at in self._open_checks():
-            is_ban_on_tools = check.spec.needs == "tools" and (check.spec.is_ban or check.spec.at_most == 0)
-            if not is_ban_on_tools or (index is None and self.outcome.checks[position].passed is None):
+            # Where a turn had no trace, a stray shows only that the app ignores `traceparent`.
+            is_ungraded = self.outcome.checks[position].passed is None
+            if not _is_ban_on_tools(check) or (index is None and is_ungraded):
                 continue
             result = evaluate(check, Transcript(turns), at)
             if self._worsen(position, result, reason):

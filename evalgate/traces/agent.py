@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from evalgate.base.errors import AttemptFailed
-from evalgate.base.records import Turn
+from evalgate.base.records import ToolCall, Turn
 from evalgate.base.text import joined
 from evalgate.base.time_limits import TimeLimit
 from evalgate.config.file_model import Price
@@ -42,7 +42,8 @@ class _TracedSession(Session):
         self._price = agent.price
         self._limit = limit
         self._trace: OpenTrace | None = None  # of the turn that is under way
-        self._earlier_ids: set[str] = set()  # of the calls of earlier turns
+        self._answered: Turn | None = None  # the latest, which the caller may yet find to be an error
+        self._earlier_calls: list[ToolCall] = []
 
     async def send(self, message: str, tool_results: Mapping[str, Any]) -> Turn:
         trace = self._trace = self._source.begin()
@@ -53,17 +54,18 @@ class _TracedSession(Session):
             await self._wait(trace, Turn(message=message), min(_AFTER_ERROR_S, self._source.timeout_s))
             raise
         waited_s = await self._wait(trace, turn, self._source.timeout_s)
-        turn = self._close(trace, turn, waited_s)
+        turn = self._answered = self._close(trace, turn, waited_s)
         if turn.trace and turn.trace.gap:
             warning = f"In some turns {turn.trace.gap}. Their checks on tools, context and usage could not run."
             return turn.model_copy(update={"warnings": (*turn.warnings, warning)})
         return turn
 
     def broken_turn(self, message: str) -> Turn:
-        turn = self._session.broken_turn(message)
-        if self._trace is None:
-            return turn
-        return self._close(self._trace, turn, 0)
+        if self._trace:
+            return self._close(self._trace, self._session.broken_turn(message), 0)
+        if self._answered:
+            return self._answered.model_copy(update={"reply": "", "unanswered": True})
+        return self._session.broken_turn(message)
 
     async def aclose(self) -> None:
         await self._session.aclose()
@@ -75,7 +77,7 @@ class _TracedSession(Session):
         return time.monotonic() - started
 
     def _read(self, trace: OpenTrace, turn: Turn) -> Evidence:
-        return read_trace(Tree(trace.operations.values()), trace.parent_id, turn, self._earlier_ids)
+        return read_trace(Tree(trace.operations.values()), trace.parent_id, turn, self._earlier_calls)
 
     def _close(self, trace: OpenTrace, turn: Turn, waited_s: float) -> Turn:
         evidence = self._read(trace, turn)
@@ -85,7 +87,6 @@ class _TracedSession(Session):
             evidence = replace(evidence, gap=joined(". ", NO_TRACE, self._source.advice()))
         self._source.close(trace, evidence.unrun, 0 if evidence.gap else waited_s)
         self._trace = None
-        self._earlier_ids.update(call.id for call in evidence.calls if call.id)
+        self._earlier_calls += evidence.calls
         turn = with_evidence(turn, evidence, trace.id)
-        changes = {"trace_id": turn.trace_id or trace.id, "cost_usd": cost_of(turn.usage, self._price)}
-        return turn.model_copy(update=changes)
+        return turn.model_copy(update={"cost_usd": cost_of(turn.usage, self._price)})

@@ -1,7 +1,7 @@
 """Matches what models asked for with the tools that ran and the results that models were given."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from evalgate.base.json_values import as_text
@@ -22,28 +22,31 @@ class TracedCall:
     is_accounted_for: bool = False  # though no model in this trace asked for it
 
 
-def calls_in(tree: Tree, earlier_ids: Collection[str]) -> list[TracedCall]:
-    """Every call that any span shows, once. `earlier_ids` are those of the conversation's earlier turns."""
+def calls_in(tree: Tree, earlier: Sequence[ToolCall]) -> list[TracedCall]:
+    """Every call that any span shows, once. `earlier` are those of the conversation's earlier turns."""
     calls = []
     for model in tree.model_calls:
         calls += [TracedCall(call, model.start_ns, model, is_answered=True) for call in model.hosted_calls]
         calls += [TracedCall(call, model.start_ns, model) for call in model.requests]
-    _add_tool_spans(calls, tree, earlier_ids)
+    known = _Known([*earlier, *(traced.call for traced in calls)])
+    _add_tool_spans(calls, tree, earlier)
     _add_results(calls, tree)
-    _add_mentioned(calls, tree, earlier_ids)
+    for traced in calls:
+        known.add(traced.call)
+    _add_mentioned(calls, tree, known)
     return sorted(calls, key=lambda traced: traced.at_ns)
 
 
-def _add_tool_spans(calls: list[TracedCall], tree: Tree, earlier_ids: Collection[str]) -> None:
+def _add_tool_spans(calls: list[TracedCall], tree: Tree, earlier: Sequence[ToolCall]) -> None:
     waiting: dict[str, list[TracedCall]] = defaultdict(list)  # by name
     for traced in calls:
         waiting[traced.call.name].append(traced)
+    held_over = [call for call in earlier if call.id and call.result is None]  # as for an approval
+    running: list[Operation] = []
     for tool in tree.of_kind("tool"):
-        if tool.call is None:
-            continue
+        running = [other for other in running if other.end_ns > tool.start_ns]
         holder = tree.holder_of(tool)
-        is_in_tool = holder is not None and holder.kind == "tool"
-        if holder and holder.call and is_same_call(holder.call, tool.call):  # as a client and its MCP server write it
+        if tool.call is None or (holder and _are_twins(holder, tool)):
             continue
         named = waiting[tool.call.name]
         asked = [traced for traced in named if is_same_call(traced.call, tool.call)]
@@ -53,9 +56,16 @@ def _add_tool_spans(calls: list[TracedCall], tree: Tree, earlier_ids: Collection
             named.remove(traced)
             traced.call = combined(traced.call, tool.call)
             traced.ran_as = tool
-        else:
-            is_accounted_for = is_in_tool or tool.call.id in earlier_ids  # as after an approval
+        elif not any(other.scope != tool.scope and _are_twins(other, tool) for other in running):
+            is_in_tool = holder is not None and holder.kind == "tool"
+            is_accounted_for = is_in_tool or any(is_same_call(call, tool.call) for call in held_over)
             calls.append(TracedCall(tool.call, tool.start_ns, ran_as=tool, is_accounted_for=is_accounted_for))
+        running.append(tool)
+
+
+def _are_twins(one: Operation, other: Operation) -> bool:
+    """Two instrumentors may each write a span for one call, and so may a client and its MCP server."""
+    return one.call is not None and other.call is not None and _is_alike(one.call, other.call)
 
 
 def _likeliest(asked: Sequence[TracedCall], tool: Operation) -> TracedCall:
@@ -90,36 +100,45 @@ def _add_results(calls: list[TracedCall], tree: Tree) -> None:
                 break
 
 
-def _add_mentioned(calls: list[TracedCall], tree: Tree, earlier_ids: Collection[str]) -> None:
+class _Known:
+    """An id alone does not tell a call, since some models number theirs anew in each response."""
+
+    def __init__(self, calls: Iterable[ToolCall]) -> None:
+        self._by_name: dict[str, list[ToolCall]] = defaultdict(list)
+        self._ids: set[str | None] = set()
+        for call in calls:
+            self.add(call)
+
+    def add(self, call: ToolCall) -> None:
+        self._by_name[call.name].append(call)
+        self._ids.add(call.id)
+
+    def __contains__(self, call: ToolCall) -> bool:
+        if not call.name:
+            return call.id in self._ids
+        return any(is_same_call(one, call) and _is_alike(one, call) for one in self._by_name[call.name])
+
+
+def _add_mentioned(calls: list[TracedCall], tree: Tree, known: _Known) -> None:
     """The calls that only a later prompt or an agent's summary shows, since their own spans are missing."""
-    old_ids = set(earlier_ids)
+    history = _Known([])
     for model in tree.model_calls:
-        history = model.inputs[: len(model.inputs) - len(_of_this_turn(model.inputs))]
-        old_ids.update(call.id for call in _mentioned_in(history) if call.id)
+        for call in _mentioned_in(model.inputs[: len(model.inputs) - len(of_this_turn(model.inputs))]):
+            if call not in history:
+                history.add(call)
     distinct = {model.id for model in tree.model_calls}
-    known: dict[str, list[ToolCall]] = defaultdict(list)  # by name
-    ids = set()
-    for traced in calls:
-        known[traced.call.name].append(traced.call)
-        ids.add(traced.call.id)
-
     for operation in tree.operations:
-        for call in _mentioned_in(_of_this_turn(operation.inputs)):
-            is_known = call.id in ids if not call.name else any(is_same_call(one, call) for one in known[call.name])
-            if not is_known and call.id not in earlier_ids:
+        mentioned = list(_mentioned_in(of_this_turn(operation.inputs)))
+        if operation.id not in distinct:  # a graph's node may give the history without the user's message
+            summary = _mentioned_in(of_this_turn(operation.outputs))
+            mentioned += [call for call in summary if call.name and call not in history]
+        for call in mentioned:
+            if call not in known:
+                known.add(call)
                 calls.append(TracedCall(call, operation.start_ns))
-                known[call.name].append(call)
-                ids.add(call.id)
-        if operation.id in distinct:
-            continue
-        for call in _mentioned_in(_of_this_turn(operation.outputs)):
-            if call.name and call.id not in old_ids and not any(is_same_call(one, call) for one in known[call.name]):
-                calls.append(TracedCall(call, operation.start_ns))
-                known[call.name].append(call)
-                ids.add(call.id)
 
 
-def _of_this_turn(messages: Sequence[Message]) -> Sequence[Message]:
+def of_this_turn(messages: Sequence[Message]) -> Sequence[Message]:
     """Those after the user's last."""
     for index in reversed(range(len(messages))):
         if messages[index].is_users:
@@ -137,14 +156,9 @@ def _mentioned_in(messages: Iterable[Message]) -> Iterator[ToolCall]:
 
 def is_same_call(one: ToolCall, other: ToolCall) -> bool:
     """As far as both tell."""
-    if one.name != other.name:
-        return False
     if one.id and other.id:
-        return one.id == other.id
-    if isinstance(one.arguments, dict) and isinstance(other.arguments, dict):
-        shared = one.arguments.keys() & other.arguments.keys()
-        return all(as_text(one.arguments[key]) == as_text(other.arguments[key]) for key in shared)
-    return True
+        return one.id == other.id and one.name == other.name
+    return _is_alike(one, other)
 
 
 def combined(asked: ToolCall, ran: ToolCall) -> ToolCall:
@@ -164,14 +178,15 @@ def combined(asked: ToolCall, ran: ToolCall) -> ToolCall:
     )
 
 
-def merged(calls: Sequence[ToolCall], others: Sequence[ToolCall]) -> tuple[ToolCall, ...]:
-    """Two lists of one turn's calls. A call that both have counts once."""
+def merged(calls: Sequence[ToolCall], others: Sequence[ToolCall], *, share_ids: bool) -> tuple[ToolCall, ...]:
+    """Two lists of one turn's calls. One that both have counts once, by its id if they `share_ids`."""
     unmatched = list(others)
     together = []
     for call in calls:
-        twin = next((other for other in unmatched if is_same_call(call, other)), None)
-        twin = twin or next((other for other in unmatched if _is_alike(call, other)), None)
-        if twin:
+        twins = [other for other in unmatched if _is_alike(call, other)]
+        same = [other for other in twins if is_same_call(call, other)]
+        if same or (twins and not share_ids):
+            twin = (same or twins)[0]
             unmatched.remove(twin)
             call = combined(call, twin)
         together.append(call)
@@ -179,5 +194,10 @@ def merged(calls: Sequence[ToolCall], others: Sequence[ToolCall]) -> tuple[ToolC
 
 
 def _is_alike(one: ToolCall, other: ToolCall) -> bool:
-    """A framework or an app may give a call an id of its own, as ADK does."""
-    return is_same_call(one.model_copy(update={"id": None}), other)
+    """By name and arguments alone. A framework or an app may give a call an id of its own, as ADK does."""
+    if one.name != other.name:
+        return False
+    if isinstance(one.arguments, dict) and isinstance(other.arguments, dict):
+        shared = one.arguments.keys() & other.arguments.keys()
+        return all(as_text(one.arguments[key]) == as_text(other.arguments[key]) for key in shared)
+    return True

@@ -31,7 +31,7 @@ def late_evidence(operations: Iterable[Operation]) -> LateEvidence:
 def with_late_evidence(turn: Turn, late: LateEvidence) -> Turn:
     if turn.trace is None:
         return turn
-    calls = merged(turn.seen_calls, late.calls)
+    calls = merged(turn.seen_calls, late.calls, share_ids=True)
     trace = turn.trace.model_copy(update={"steps": (*turn.trace.steps, *late.steps)})
     if trace.gap:
         return turn.model_copy(update={"trace": trace.model_copy(update={"seen_calls": calls})})

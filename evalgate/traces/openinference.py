@@ -4,7 +4,7 @@ from collections import defaultdict
 from typing import Any
 
 from evalgate.base.json_values import as_text
-from evalgate.base.records import StepKind, ToolCall
+from evalgate.base.records import StepKind
 from evalgate.targets.draft import finished_call
 from evalgate.targets.langchain_messages import hosted_calls
 from evalgate.traces.operations import HIDDEN, Message, Operation, decoded, result_in, tool_call, tool_result, usage_in
@@ -37,7 +37,12 @@ def _read_model_call(operation: Operation, attributes: dict[str, Any]) -> None:
     operation.name = as_text(attributes.get("llm.model_name") or operation.name)
     operation.usage = usage_in(attributes, _USAGE)
     outputs = [_message(fields) for fields in _items(attributes, "llm.output_messages.")]
-    hosted = _hosted_calls(decoded(attributes.get("output.value")))
+    responses = _responses(decoded(attributes.get("output.value")))
+    for response in responses:
+        if response_id := (response.get("response_metadata") or {}).get("id"):
+            operation.response_id = as_text(response_id)
+    # The attributes leave most hosted calls out.
+    hosted = [finished_call(call) for response in responses for call in hosted_calls(response)]
     if hosted:
         hosted_ids = {call.id for call in hosted}
         for message in outputs:  # which list some of them as if the app had to answer
@@ -47,14 +52,14 @@ def _read_model_call(operation: Operation, attributes: dict[str, Any]) -> None:
     operation.inputs = [_message(fields) for fields in _items(attributes, "llm.input_messages.")]
 
 
-def _hosted_calls(response: Any) -> list[ToolCall]:
-    """The attributes leave most of them out, so they are read from the provider's or LangChain's own response."""
+def _responses(response: Any) -> list[dict[str, Any]]:
+    """The provider's or LangChain's own response, in the shape of LangChain's messages."""
     if not isinstance(response, dict):
         return []
-    messages = [{"content": response.get("output") or response.get("content")}]
+    messages = [{"content": response.get("output") or response.get("content"), "response_metadata": response}]
     for generations in response.get("generations") or ():
         messages += [(generation.get("message") or {}).get("kwargs") or {} for generation in generations]
-    return [finished_call(call) for message in messages for call in hosted_calls(message)]
+    return messages
 
 
 def _read_tool_call(operation: Operation, attributes: dict[str, Any]) -> None:

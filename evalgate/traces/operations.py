@@ -58,6 +58,11 @@ class Operation:
         return [call for message in self.outputs for call in message.hosted_calls]
 
     @property
+    def is_evidence(self) -> bool:
+        """Whether it shows a call of any kind, and does not only hold others."""
+        return self.kind not in (None, "agent") or bool(self.requests)
+
+    @property
     def text(self) -> str:
         return "".join(message.text for message in self.outputs)
 

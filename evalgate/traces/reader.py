@@ -1,6 +1,6 @@
 """The one reader from a trace's spans to a turn's evidence, and the one rule for when they are enough."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -40,9 +40,9 @@ class Evidence:
     gap: str | None  # why the trace is not enough
 
 
-def read_trace(tree: Tree, parent_id: str, turn: Turn, earlier_ids: Collection[str] = ()) -> Evidence:
+def read_trace(tree: Tree, parent_id: str, turn: Turn, earlier: Sequence[ToolCall] = ()) -> Evidence:
     """`parent_id` is the span that the trace hangs from, and `turn` is as the agent itself reported it."""
-    calls = calls_in(tree, earlier_ids)
+    calls = calls_in(tree, earlier)
     named = [traced for traced in calls if traced.call.name]
     outermost = [model for model in tree.model_calls if not tree.is_inside_tool(model)]
     return Evidence(
@@ -58,7 +58,7 @@ def read_trace(tree: Tree, parent_id: str, turn: Turn, earlier_ids: Collection[s
 
 def with_evidence(turn: Turn, evidence: Evidence, trace_id: str) -> Turn:
     """With a gap, its calls, context and usage are unknown, even if the reply reports some: there may be more."""
-    calls = merged(evidence.calls, turn.tool_calls or ())
+    calls = merged(evidence.calls, turn.tool_calls or (), share_ids=False)
     if evidence.gap:
         trace = Trace(id=trace_id, steps=evidence.steps, gap=evidence.gap, seen_calls=calls)
         return turn.model_copy(update={"trace": trace, "tool_calls": None, "context": None, "usage": None})

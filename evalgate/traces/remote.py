@@ -2,11 +2,12 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from http import HTTPStatus
 
 from evalgate.base.errors import AttemptFailed
 from evalgate.base.json_values import parse_json
+from evalgate.base.records import ToolCall
 from evalgate.net.client import HttpClient
 from evalgate.net.messages import Request
 from evalgate.targets.config import TRACE_ID, TracesConfig
@@ -45,7 +46,10 @@ class RemoteStore(SpanSource):
                 break
             await asyncio.sleep(_FIRST_PAUSE_S if looks_whole else pause_s)
             pause_s = min(2 * pause_s, _LONGEST_PAUSE_S)
-        if trace.operations:
+
+    def close(self, trace: OpenTrace, unrun: Iterable[ToolCall], waited_s: float) -> None:
+        super().close(trace, unrun, waited_s)
+        if not trace.loss:  # so also that of a turn which ran out of time, and was never fetched
             self._to_fetch_again.append(trace.id)
 
     def advice(self) -> str:

@@ -11,6 +11,7 @@ from evalgate.base import limits
 from evalgate.base.json_values import digest_of
 from evalgate.base.outcome import now
 from evalgate.base.records import ToolCall
+from evalgate.traces.calls import of_this_turn
 from evalgate.traces.operations import Operation
 
 TOO_MANY = f"the trace is cut: it has more than the limit of {limits.TRACE_SPANS:,} spans"
@@ -83,7 +84,7 @@ class SpanSource(ABC):
         del self.open[trace.id]
         marks = []
         for operation in trace.operations.values():
-            if operation.kind and operation.end_ns:
+            if operation.is_evidence and operation.end_ns:
                 marks += _marks_of(operation)
         self._marks[trace.id] = b"".join(marks)
         self._unrun.update(map(_fingerprint, unrun))
@@ -93,7 +94,7 @@ class SpanSource(ABC):
     def take_in(self, trace_id: str, operation: Operation) -> None:
         if trace_id in self.open:
             self.open[trace_id].add(operation)
-        elif operation.kind in ("model", "tool", "retrieval") and operation.end_ns:
+        elif operation.is_evidence and operation.end_ns:
             self._keep_leftover(trace_id, operation)
 
     def _keep_leftover(self, trace_id: str, operation: Operation) -> None:
@@ -109,7 +110,7 @@ class SpanSource(ABC):
             leftovers.loss = f"more than the limit of {limits.TRACE_SPANS:,} spans came late, or in no turn's trace"
             return
         leftovers.count += 1
-        operation.inputs = ()  # the bulk of it
+        operation.inputs = of_this_turn(operation.inputs)  # the rest is the bulk of it
         if trace_id in self._marks:
             leftovers.late.setdefault(trace_id, {})[operation.id] = operation
         else:

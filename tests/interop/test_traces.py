@@ -131,28 +131,34 @@ def test_a_ban_sees_into_an_agent_tool_of_adk(project):
     assert tokens_of(turn) == (400, 40)
 
 
+@pytest.fixture
+def only_the_sdk():
+    """An environment without instrumentors."""
+    return {"PATH": str(installed("langgraph/bin"))}
+
+
 @pytest.mark.parametrize("at_import", [True, False])
-def test_a_functions_own_exporter_keeps_working(project, environment, at_import):
+def test_a_functions_own_exporter_keeps_working(project, only_the_sdk, at_import):
     project.write("glue.py", (AGENTS / "by_hand.py").read_text() + "export_to_file()" * at_import)
     project.config({"target": FUNCTION, "evals": [one("hello" if at_import else "export", NO_REFUND)]})
-    run = project.run(env=environment)
+    run = project.run(env=only_the_sdk)
     assert run.code == 0, run.log
     assert (project.folder / "exported").read_text().count("chat of the shop") == 1
 
 
-def test_work_that_a_function_leaves_behind_fails_its_own_case(project, environment):
+def test_work_that_a_function_leaves_behind_fails_its_own_case(project, only_the_sdk):
     shutil.copy(AGENTS / "by_hand.py", project.folder / "glue.py")
     evals = [one(message, NO_REFUND, id=message) for message in ("hang", "thread", "task", "hello")]
     project.config({"target": FUNCTION, "concurrency": 1, "timeout": 1, "retries": 0, "evals": evals})
-    run = project.run(env=environment)
+    run = project.run(env=only_the_sdk)
     failed = dict.fromkeys(["hang", "thread", "task"], "behavior_failure")
     assert run.dispositions == failed | {"hello": "passed"}, run.log
 
 
-def test_a_function_whose_framework_has_no_instrumentor_is_told_which_to_install(project):
+def test_a_function_whose_framework_has_no_instrumentor_is_told_which_to_install(project, only_the_sdk):
     project.write("glue.py", "import langchain_core\nanswer = lambda message: message")
     project.config({"target": FUNCTION, "evals": [one("hello", NO_REFUND)]})
-    run = project.run(env={"PATH": str(installed("langgraph/bin"))})
+    run = project.run(env=only_the_sdk)
     assert run.code == 3
     assert "Install `openinference-instrumentation-langchain`" in run.summary
 

@@ -113,6 +113,22 @@ def test_a_model_call_that_two_instrumentors_traced_counts_once(place, conventio
     assert read([inner, ended(outer)]).usage.total == 110
 
 
+def test_a_tool_call_that_two_instrumentors_traced_counts_once():
+    call = call_of("lookup")
+    asks, ran = GenAI.model(PARENT, "hello", [], call), GenAI.tool(PARENT, call)
+    twin = OpenInference.tool(PARENT, call, scope="other")
+    turn = read([asks, twin, ended(ran), GenAI.model(PARENT, "hello", [call])])
+    assert [call.name for call in turn.tool_calls] == ["lookup"]
+
+
+def test_a_lost_request_is_seen_in_the_next_prompt_though_another_call_has_its_id():
+    first = call_of("refund")
+    second = first | {"arguments": {"order": "8"}}
+    turn = read([GenAI.model(PARENT, "hello", [], first), GenAI.model(PARENT, "hello", [first, second])])
+    assert [call.arguments["order"] for call in turn.seen_calls] == ["7", "8"]
+    assert turn.trace.gap
+
+
 def test_a_server_that_gives_every_response_one_id_still_has_all_its_tokens_counted():
     spans = [with_attribute(span, "gen_ai.response.id", "r1") for span in run_of(DELEGATES)]
     assert read(spans).usage.total == 550

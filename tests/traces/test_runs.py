@@ -109,6 +109,30 @@ def test_a_banned_call_before_an_error_is_not_retried_away(app):
     assert app.run(one("hi", NO_REFUND), retries=1).dispositions == {"one": "behavior_failure"}
 
 
+def test_a_banned_call_stands_when_the_reply_says_that_the_model_failed(app):
+    def act(message, parent):
+        app.send(run_of(["refund"], parent))
+        return Response("Model call failed after 3 attempts with Timeout: down")
+
+    app.act = act
+    assert app.run(one("hi", NO_REFUND)).dispositions == {"one": "behavior_failure"}
+
+
+def test_the_same_call_once_more_after_the_reply_counts_twice(app):
+    first = []
+
+    def act(message, parent):
+        if first:
+            app.send([GenAI.tool(first[1], call_of("refund"))], first[0])
+        first.extend([app.trace, parent])
+        return run_of(["refund"], parent)
+
+    app.act = act
+    once = {"called_tool": "refund", "at_most": 1, "at_least": 1}
+    run = app.run(one("a", once, id="first"), one("b", once, id="second"))
+    assert run.dispositions == {"first": "behavior_failure", "second": "passed"}
+
+
 @pytest.mark.parametrize("private", [False, True])
 def test_a_call_that_comes_late_fails_its_own_case(app, private):
     after_its_turn(app, lambda parent: [GenAI.tool(parent, call_of("refund"))])

@@ -160,6 +160,8 @@ def _turn_facts(turn: Turn) -> str:
         facts.append(f"session {turn.session}")
     if turn.trace_id:
         facts.append(f"trace {turn.trace_id}")
+    if turn.trace:
+        facts.append(f"trace {turn.trace.id}")
     return DOT.join(clip(fact, 200) for fact in facts)
 
 

@@ -109,7 +109,6 @@ class RecordedRow:
             context=self._cell(self.config.context),
             usage=usage,
             cost_usd=cost_of(usage, self.config.price),
-            trace_id=trace.id if trace else None,
             trace=trace,
         )
 

@@ -122,7 +122,12 @@ class _Sender:
     """A thread sends spans as they end, since a process that runs out of time is killed."""
 
     def __init__(self, url: str) -> None:
-        self._connection = HTTPConnection(url.partition("//")[2])
+        self._address = url.partition("//")[2]
+        self._start()
+        os.register_at_fork(after_in_child=self._start)  # a fork copies the locks and the socket, but not the thread
+
+    def _start(self) -> None:
+        self._connection = HTTPConnection(self._address)
         self._open: dict[int, Any] = {}
         self._ended: dict[int, Any] = {}  # by id, since a span may be reported twice
         self._changing = threading.Lock()
