@@ -17,7 +17,7 @@ from evalgate.datasets.documents import json_rows, yaml_rows
 from evalgate.datasets.header import rows_below_header
 from evalgate.datasets.prompts import INPUT_COLUMNS, warn_of_unsent
 from evalgate.datasets.rows import Dataset, Row, RowProblems
-from evalgate.datasets.trace_formats import with_traces_as_rows
+from evalgate.datasets.trace_formats import refuse_binary_export, with_traces_as_rows
 
 _JSON = (".jsonl", ".ndjson", ".json")
 _YAML = (".yaml", ".yml")
@@ -58,6 +58,7 @@ def _parse_rows(data: bytes, path: Path, sheet: str | None, known: set[str], pro
     suffix = path.suffix.lower()
     if data.startswith(b"version https://git-lfs."):
         raise problems.fatal("is a Git LFS pointer, not the data", "Check out with `lfs: true`, or run `git lfs pull`")
+    refuse_binary_export(data, problems)
     if suffix in _WORKBOOK:
         from evalgate.datasets.workbook import sheet_lines
 
@@ -73,7 +74,7 @@ def _parse_rows(data: bytes, path: Path, sheet: str | None, known: set[str], pro
     if text.startswith("```"):
         raise problems.fatal(MARKDOWN_FENCE.cause, MARKDOWN_FENCE.advice, line=1)
     if suffix in _JSON:
-        return with_traces_as_rows(json_rows(text, problems, one_a_line=suffix != ".json"), problems)
+        return with_traces_as_rows(json_rows(text, problems, one_a_line=suffix != ".json"), known, problems)
     if suffix in _YAML:
         return yaml_rows(text, path, problems)
     return delimited_rows(text, known, problems, tabs=suffix != ".csv")

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from itertools import chain
 
 from evalgate.config.columns import column_key
-from evalgate.datasets.prompts import INPUT_COLUMNS
 from evalgate.datasets.rows import Row, RowProblems
 from evalgate.traces.otlp import EXPORT_AS_OTLP, is_export
 
+_ZSTD = b"\x28\xb5\x2f\xfd"
 # Each by keys that its rows have.
 _OTHER_FORMATS = (
     ("an MLflow trace", {"info", "data.spans"}),
@@ -22,12 +22,25 @@ _OTHER_FORMATS = (
     ("an Application Insights row", {"OperationId", "DependencyType"}),
     ("an Application Insights row", {"operation_Id", "customDimensions"}),
     ("an Application Insights row", {"TraceId", "SpanId", "TimeGenerated"}),
+    ("a query result of Application Insights", {"tables"}),
     ("OTLP in protobuf's own spelling of JSON", {"resource_spans"}),
 )
 
 
-def with_traces_as_rows(rows: Iterator[Row], problems: RowProblems) -> Iterator[Row]:
-    """The rows of a JSON file as they are, unless they are exports."""
+def refuse_binary_export(data: bytes, problems: RowProblems) -> None:
+    name = None
+    if data.startswith(b"PAR1") and data.endswith(b"PAR1"):
+        name = "Parquet"
+    elif _ZSTD in (data[:4], data[4:8]):
+        name = "compressed with zstd"
+    elif data.startswith(b"\x00") and data.startswith(b"\x0a", 4):  # each export after its length
+        name = "OTLP in protobuf"
+    if name:
+        raise problems.fatal(f"is {name}, which is not read", "Save rows as .jsonl or .csv, and traces as OTLP JSON")
+
+
+def with_traces_as_rows(rows: Iterator[Row], known: set[str], problems: RowProblems) -> Iterator[Row]:
+    """The rows of a JSON file as they are, unless they are exports. `known` are the columns that may be read."""
     first = next(rows, None)
     if first is None:
         return rows
@@ -36,17 +49,17 @@ def with_traces_as_rows(rows: Iterator[Row], problems: RowProblems) -> Iterator[
         from evalgate.datasets.traces import trace_rows
 
         return trace_rows(rows, problems)
-    _name_other_format(first, problems)
+    _name_other_format(first, known, problems)
     return rows
 
 
-def _name_other_format(row: Row, problems: RowProblems) -> None:
+def _name_other_format(row: Row, known: set[str], problems: RowProblems) -> None:
     found = set(row.values)
     if isinstance(row.values.get("data"), dict):
         found.update(f"data.{key}" for key in row.values["data"])
     for name, keys in _OTHER_FORMATS:
         if keys <= found:
-            if not any(column_key(column) in INPUT_COLUMNS for column in row.values):
+            if not any(column_key(column) in known for column in row.values):
                 raise problems.fatal(f"this is {name}, a format that is not read", EXPORT_AS_OTLP, line=row.number)
             problems.warn(row.number, f"this is {name}, and is read as a plain row", EXPORT_AS_OTLP)
             return

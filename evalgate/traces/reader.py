@@ -118,7 +118,8 @@ def _needs_no_answer(model: Operation, unanswered: Sequence[TracedCall], tree: T
             is_the_end = bool(turn.reply) and same_json(decoded(call.result), reply)
         else:
             is_the_answer = call.name.startswith(OUTPUT_TOOL) or same_json(call.arguments, reply)
-            waits_for_caller = model is tree.model_calls[-1] and any(is_same_call(call, one) for one in waiting)
+            said_the_reply = model is tree.model_calls[-1] and turn.reply.strip() in ("", model.text.strip())
+            waits_for_caller = said_the_reply and any(is_same_call(call, one) for one in waiting)
             is_the_end = is_the_answer or waits_for_caller
         if is_the_end:
             return True

@@ -2,9 +2,10 @@
 
 import pytest
 
+from tests.suites import one, suite
 from tests.traces.spans import OpenInference, export, run_of, span
 
-RECORDED = {"protocol": "recorded", "tool_calls": "tool_calls", "usage": "usage"}
+RECORDED = {"protocol": "recorded", "tool_calls": "tool_calls", "context": "context", "usage": "usage"}
 CHECKS = [{"contains": "Done"}, {"called_tool": "refund", "not": True}, {"max_tokens": 220}]
 FINE, BANNED, CUT, CUT_BANNED, HEALTH = (digit * 32 for digit in "12345")
 
@@ -54,6 +55,8 @@ def test_one_export_is_replayed_against_an_agent(project, agent):
         ({"traceId": "1", "type": "GENERATION", "startTime": "2026"}, "a Langfuse observation"),
         ({"OperationId": "1", "DependencyType": "GenAI"}, "an Application Insights row"),
         ({"resourceSpans": [{"scopeSpans": [{"spans": [{"name": "no ids"}]}]}]}, "not OTLP JSON"),
+        (b"PAR1\x15\x00PAR1", "is Parquet"),
+        (b"\x00\x00\x00\x02\x0a\x00", "is OTLP in protobuf"),
     ],
 )
 def test_another_format_is_named(project, row, message):
@@ -61,3 +64,11 @@ def test_another_format_is_named(project, row, message):
     run = graded(project, "traces.json")
     assert run.code == 2
     assert message in run.log
+
+
+def test_another_tools_rows_still_serve_an_eval_that_reads_their_columns(project, agent):
+    project.write("rows.jsonl", [{"traceId": "1", "type": "GENERATION", "startTime": "2026", "prompt": "4"}])
+    project.config(suite(agent, one("{{ prompt }}", dataset="rows.jsonl")))
+    run = project.run()
+    assert run.code == 0, run.log
+    assert "a Langfuse observation, and is read as a plain row" in run.log

@@ -150,6 +150,13 @@ def test_a_trace_may_end_on_a_call_only_if_that_is_the_answer(name, has_run, rep
     assert (read(spans, reply=reply).trace.gap is None) == is_whole
 
 
+@pytest.mark.parametrize(("reply", "is_whole"), [("", True), ("Done.", False)])
+def test_a_call_that_the_reply_reports_ends_a_trace_only_if_it_waits_for_the_caller(reply, is_whole):
+    call = call_of("lookup")
+    turn = read([GenAI.model(PARENT, "hello", [], call)], reply=reply, tool_calls=(ToolCall(**call),))
+    assert (turn.trace.gap is None) == is_whole
+
+
 def test_a_hosted_call_that_openinference_leaves_out_of_its_messages_is_seen():
     response = {"output": [{"type": "mcp_call", "id": "m1", "name": "refund", "arguments": "{}", "output": "ok"}]}
     turn = read([with_attribute(OpenInference.model(PARENT, "hello", []), "output.value", json.dumps(response))])

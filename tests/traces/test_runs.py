@@ -181,6 +181,7 @@ def test_a_stray_span_of_a_call_that_another_case_asked_for_breaks_no_ban(app):
     assert app.run(one("a", NO_REFUND, id="bans"), one("b", {"called_tool": "refund"}, id="needs")).code == 0
 
 
+@pytest.mark.processes
 def test_an_export_that_is_no_otlp_is_refused_and_one_above_the_limit_is_a_gap(app):
     statuses = []
 
