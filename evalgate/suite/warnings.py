@@ -49,7 +49,7 @@ def _is_given_tool_results(target: Target, suite: Suite) -> bool:
 
 def unseen_calls(suite: Suite) -> Iterator[str]:
     for name, target in suite.called_targets.items():
-        unseen = target.protocol.unseen_calls()
+        unseen = target.unseen_calls()
         if unseen and any(name in eval_.targets and _may_limit_calls(eval_) for eval_ in suite.evals):
             yield f"On target `{name}`, bans and limits on tools do not see {unseen.cause}. {unseen.advice}."
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Literal
 from urllib.parse import urlsplit
 
+from evalgate.base.errors import Problem
 from evalgate.base.json_values import digest_of
 from evalgate.base.records import TargetInfo, Turn
 from evalgate.base.redaction import Redactor
@@ -55,6 +56,12 @@ class Target:
     @property
     def in_cloud(self) -> bool:
         return self.config.execution == "cloud"
+
+    def unseen_calls(self) -> Problem | None:
+        """What its protocol leaves out, unless traces show it."""
+        if self.config.traces:
+            return None
+        return self.protocol.unseen_calls()
 
     def changed(self, **settings: object) -> "Target":
         return replace(self, config=self.config.model_copy(update=settings))

@@ -186,7 +186,6 @@ def test_a_blank_expected_cell_is_exit_2_naming_row_and_column(run_on, agent, na
         ("a.csv", workbook([["input"]]), "name it .xlsx"),
         ("a.csv", "version https://git-lfs.github.com/spec/v1\noid sha256:0\n", "Git LFS pointer"),
         ("a.parquet", "PAR1", "is Parquet, which is not read"),
-        ("a.avro", "Obj", "is of no known format"),
         ("a.jsonl", '{"input": "a"}\n{"input": "secret",}\n', "a.jsonl:2: this is not valid JSON"),
         ("a.jsonl", "{'input': 'secret'}", "Use straight double quotes"),
         ("a.jsonl", '{"input": "secret", "ok": True}', "Write true, false and null"),

@@ -66,6 +66,11 @@ def test_another_format_is_named(project, row, message):
     assert message in run.log
 
 
+def test_a_format_that_is_not_known_is_refused(project):
+    project.write("rows.avro", b"Obj")
+    assert "is of no known format" in graded(project, "rows.avro").log
+
+
 def test_another_tools_rows_still_serve_an_eval_that_reads_their_columns(project, agent):
     project.write("rows.jsonl", [{"traceId": "1", "type": "GENERATION", "startTime": "2026", "prompt": "4"}])
     project.config(suite(agent, one("{{ prompt }}", dataset="rows.jsonl")))

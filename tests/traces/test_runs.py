@@ -284,6 +284,13 @@ def test_settings_that_cannot_work_are_refused(project, target, message):
     assert message in project.evalgate("validate").log
 
 
+@pytest.mark.parametrize("traces", [False, True])
+def test_traces_lift_the_note_that_bans_do_not_see_into_an_agent_tool(project, traces):
+    target = {"protocol": "adk", "url": "http://127.0.0.1:1", "agent": "shop", "traces": traces}
+    project.config({"target": target, "evals": [one("hi", NO_REFUND, SAYS_DONE)]})
+    assert ("AgentTool" in project.evalgate("validate").log) != traces
+
+
 SERVER = """
     import json, os, sys
     from http.server import BaseHTTPRequestHandler, HTTPServer
