@@ -59,6 +59,9 @@ class Results(BaseModel):
     notes: list[str] = []
     unaffected: bool = Field(False, description="Only files under `ignore_paths` changed, so nothing ran.")
     comparison: dict[str, Any] | None = Field(None, description="With the baseline; null without one.")
+    rules_out: float | None = Field(
+        None, ge=0, le=1, description="The largest fall of the pass rate that the trials leave possible, at 95%."
+    )
     suite_changes: dict[str, list[str]] = Field({}, description="`removed`, `edited`, `skipped`, `rules` and `files`.")
     counts: Counts
     repeats: Reliability | None = Field(None, description="How reliably repeated cases passed.")

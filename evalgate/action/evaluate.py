@@ -18,6 +18,7 @@ from evalgate.run.load import load_suite
 from evalgate.run.storage import unaffected_store
 from evalgate.store.folder import Store
 from evalgate.suite.addresses import at_preview
+from evalgate.suite.recording import as_only_baseline
 
 PREVIEW_S = 600
 UNLIKELY_PREVIEW_S = 20  # for a deployment to show up at all, after a deploy step that gave nothing
@@ -38,11 +39,14 @@ def evaluate(step: Step) -> Store:
         return unaffected_store(step.settings)
 
     on_base_branch = subject.on_base_branch and not (step.regraded or is_aimed_by_hand)
+    names_live_baseline = step.settings.options.names_live_baseline or bool(step.inputs.baseline_environment)
     both = without_inputs_for_pull_requests(step, subject, on_base_branch=on_base_branch)
     awaits_preview = step.inputs.url_is_empty or environment is not None
     suite = load_suite(
         step.settings.options, step.machine, awaits_preview=awaits_preview, on_base_branch=on_base_branch
     )
+    if not (both and names_live_baseline):
+        suite = as_only_baseline(suite)
     if not (holds_subject or step.regraded):
         refuse_agents_in_workspace(suite)
     step.is_baseline_run = suite.is_baseline_run

@@ -8,8 +8,8 @@ from evalgate.base.manifest import AdvisoryBaseline, BaselineInfo, Flaw, LiveSid
 from evalgate.gate.decision import OutsideChange
 from evalgate.gate.evidence import FAIL, PASS, CaseKey, Evidence
 from evalgate.gate.exact import Table, stratified_p
-from evalgate.gate.samples import Sample, samples_of
-from evalgate.gate.significance import RECORD_SHARE, Samples, holds_against_record, level_of_passes
+from evalgate.gate.samples import Sample, Samples, samples_of
+from evalgate.gate.significance import RECORD_SHARE, holds_against_record, level_of_passes
 
 CHECKED_TRIALS = 6  # of a live baseline, where a failed case's results there disagree with the record
 _TOLERANCE = 0.1  # of the record's pass rate: a provider's bad hour should block nobody
@@ -77,7 +77,8 @@ def cases_to_check(manifest: Manifest, evidence: Evidence, only: Mapping[CaseKey
 def _by_target(samples: Samples) -> dict[str, dict[CaseKey, Sample]]:
     groups: dict[str, dict[CaseKey, Sample]] = defaultdict(dict)
     for (case, target), sample in samples.items():
-        groups[target][case, target] = sample
+        if not sample.known_failure:
+            groups[target][case, target] = sample
     return groups
 
 
@@ -193,7 +194,7 @@ def _any_record_agrees(plan: Plan, target: str, samples: Samples) -> bool:
 
 def _failed_with_record(samples: Samples) -> dict[CaseKey, Sample]:
     """They are chosen by the trials here, which leaves a test of the record against the live baseline exact."""
-    return {key: sample for key, sample in samples.items() if sample.suspected and sample.advisory}
+    return {key: sample for key, sample in samples.items() if sample.failed and sample.compared and sample.advisory}
 
 
 def _failing_against_records(plan: Plan, samples: Samples) -> Samples:

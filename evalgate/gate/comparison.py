@@ -3,20 +3,28 @@
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from evalgate.base.manifest import BaselineInfo, Plan
+from evalgate.base.manifest import BaselineInfo, Plan, PlannedEval
 from evalgate.base.records import Change
+from evalgate.gate.bans import newly_broken_bans
 from evalgate.gate.basis import Basis
 from evalgate.gate.decision import CaseResult, Comparison, Drift
 from evalgate.gate.deltas import deltas_of
-from evalgate.gate.drift import Pair, drifts_of
-from evalgate.gate.evidence import UNGRADED, CaseKey, Evidence
-from evalgate.gate.exact import Table, fisher_p
+from evalgate.gate.drift import Pair, drifts_of, trials_of_second_look
+from evalgate.gate.evidence import UNGRADED, AttemptSummary, CaseKey, Evidence
 from evalgate.gate.metrics import case_results
-from evalgate.gate.samples import Sample, samples_of
-from evalgate.gate.significance import Findings, Samples, budget_of, examine, extra_trials_spent, unsettled_cases
+from evalgate.gate.outages import cannot_run_only_here
+from evalgate.gate.samples import Sample, Samples, samples_of
+from evalgate.gate.significance import (
+    Findings,
+    budget_of,
+    examine,
+    extra_trials_run,
+    has_improved,
+    suite_change,
+    unsettled_cases,
+)
+from evalgate.gate.suite_change import suites_by_target
 from evalgate.gate.suite_edits import removed_cases
-
-_CLEAR_GAIN = 0.05
 
 
 def compare(basis: Basis, cases: Sequence[CaseResult]) -> tuple[list[CaseResult], Comparison | None]:
@@ -34,6 +42,7 @@ def compare(basis: Basis, cases: Sequence[CaseResult]) -> tuple[list[CaseResult]
     regressed = set(findings.regressed)
     in_a_fall = _part_of_a_fall(samples, findings)
     lacking_trials = unsettled_cases(plan, samples)
+    broken_bans = newly_broken_bans(plan, evidence, samples)
     compared = []
     for case in cases:
         sample = samples[case.key]
@@ -44,55 +53,84 @@ def compare(basis: Basis, cases: Sequence[CaseResult]) -> tuple[list[CaseResult]
             change = "undecided"
         else:
             was_asked = comparison.called and not (plan.advisory and sample.awaits_baseline)
-            change = _unconfirmed_change(sample, was_asked=was_asked)
+            change = _unconfirmed_change(plan, sample, was_asked=was_asked)
         case = replace(case, change=change)
-        if plan.gate.mode == "regression":
+        if plan.gate.mode != "regression":
+            compared.append(case)
+        elif case.key in broken_bans and sample.must_pass in (None, "new", "thin") and not sample.awaits_baseline:
+            compared.append(_as_breaking_a_ban(case, sample, broken_bans[case.key]))
+        else:
             has_fallen = case.key in regressed or case.key in in_a_fall
-            case = _apply_waivers(case, sample, has_fallen=has_fallen, lacks_trials=case.key in lacking_trials)
-        compared.append(case)
+            if has_fallen or _allows_no_failure(case, sample):
+                case = _failed_by_any_trial(case, evidence)
+            compared.append(
+                _apply_waivers(case, sample, has_fallen=has_fallen, lacks_trials=case.key in lacking_trials)
+            )
     return compared, comparison
 
 
 def _part_of_a_fall(samples: Samples, findings: Findings) -> set[CaseKey]:
     """The cases that fell as a group, or that did worse in a suite that fell."""
-    fallen_targets = {suite.target for suite in findings.suites if suite.change == "regressed"}
     keys = set(findings.fell_together)
     for (case, target), sample in samples.items():
-        if target in fallen_targets and sample.did_worse:
+        if target in findings.fallen_targets and sample.suspected and sample.did_worse:
             keys.add((case, target))
     return keys
 
 
-def _unconfirmed_change(sample: Sample, *, was_asked: bool) -> Change:
+def _unconfirmed_change(plan: Plan, sample: Sample, *, was_asked: bool) -> Change:
     if sample.absent == "not_base":
         return "undecided" if sample.failed else "unchanged"
-    if sample.absent or (sample.new and not (sample.suspected and sample.may_have_regressed)):
+    if sample.absent or (sample.new and not sample.may_have_regressed):
         return "new"
-    if not sample.compared:
-        passed_unopposed = sample.planned.head_trials and not sample.failed and not was_asked
-        return "unchanged" if passed_unopposed else "undecided"
-    if sample.failed:
-        return "undecided" if sample.may_have_regressed or sample.must_pass else "unchanged"
-    baseline_passes, baseline_trials, head_passes, head_trials = sample.planned
-    gain_p = fisher_p(Table(head_passes, head_trials, baseline_passes, baseline_trials))
-    if baseline_passes == 0 or gain_p <= _CLEAR_GAIN:
+    if has_improved(plan, sample):
         return "improved"
+    if sample.known_failure:
+        return "unchanged"
+    if not sample.compared:
+        passed_unopposed = sample.planned.head_trials and not sample.ever_failed and not was_asked
+        return "unchanged" if passed_unopposed else "undecided"
+    if sample.may_have_regressed or (sample.failed and sample.must_pass):
+        return "undecided"
     return "unchanged"
+
+
+def _as_breaking_a_ban(case: CaseResult, sample: Sample, attempt: AttemptSummary) -> CaseResult:
+    change: Change = "new" if sample.absent or sample.new else "regressed"
+    return replace(case, disposition="behavior_failure", shown=attempt, change=change, broke_ban=True)
+
+
+def _allows_no_failure(case: CaseResult, sample: Sample) -> bool:
+    """Whether nothing could forgive the failure of an extra trial, as nothing could that of a planned one."""
+    if not sample.ever_failed or case.eval.min_passes:
+        return False
+    return case.eval.critical or sample.must_pass in ("ungraded", "not_base")
+
+
+def _failed_by_any_trial(case: CaseResult, evidence: Evidence) -> CaseResult:
+    """The planned trials may have passed, or missed the check that fell. The trial that failed most stands for it."""
+    failures = [attempt for attempt in evidence.trials(case.key).values() if attempt.disposition == "behavior_failure"]
+    worst = max(failures, key=lambda attempt: attempt.failure.failed_count if attempt.failure else 0)
+    return replace(case, disposition="behavior_failure", shown=worst)
 
 
 def _apply_waivers(case: CaseResult, sample: Sample, *, has_fallen: bool, lacks_trials: bool) -> CaseResult:
     """Whether the baseline forgives its failure, or can say nothing of it."""
+    if sample.known_failure:
+        return case
     if sample.stands_alone and sample.passes_ahead >= 0 and not case.eval.critical:
         if sample.passes_ahead < sample.head.count(UNGRADED):  # those might have made it a majority
             return replace(case, unsettled=True)
         return replace(case, waived=True)
-    if sample.planned.head_trials and sample.must_pass:
-        return replace(case, must_pass=sample.must_pass)
-    if has_fallen or case.eval.critical or not sample.suspected:
+    if sample.must_pass and (sample.planned.head_trials or case.failed):
+        case = replace(case, must_pass=sample.must_pass)
+        if case.failed:
+            return case
+    if has_fallen or (case.failed and case.eval.critical):
         return case
     if lacks_trials:
         return replace(case, change="undecided", unsettled=True)
-    return replace(case, waived=True)
+    return replace(case, waived=sample.suspected)
 
 
 def _comparison(
@@ -106,13 +144,15 @@ def _comparison(
     baseline_evals = plan.evals if plan.has_live_baseline else baseline.evals_by_ids_now()
     before = {case.key: case for case in case_results(baseline_evals, evidence, "baseline") if case.key in samples}
 
+    suites = suites_by_target(samples)
     # Beside an advisory baseline, a live one ran only the failures of the other targets, which are no fair sample.
-    compared_whole = {suite.target for suite in findings.suites}
+    compared_whole = {target: suite for target, suite in suites.items() if suite.is_compared}
     pairs = []
     for case in cases:
         sample = samples[case.key]
         # Also where a live baseline gave nothing, since a watched figure then lacks its evidence.
-        if sample.planned.head_trials and not sample.absent and (case.target in compared_whole or plan.gate.watch):
+        has_trials = sample.planned.head_trials and not (sample.absent or sample.known_failure)
+        if has_trials and (case.target in compared_whole or plan.gate.watch):
             pairs.append((before[case.key], case))
 
     clocks = {target.name: target.latency_source for target in baseline.targets}
@@ -120,21 +160,48 @@ def _comparison(
     return Comparison(
         baseline_cases={key: case for key, case in before.items() if case.planned},
         deltas=deltas_of(pairs, same_clock),
-        drifts=_drifts(plan, pairs, same_clock),
+        drifts=_drifts(plan, evidence, pairs, same_clock),
         removed=removed_cases(plan),
         name=baseline.origin.branch or "the baseline",
-        suites=findings.suites,
+        suites=tuple(suite_change(plan, target, suite, findings) for target, suite in compared_whole.items()),
+        rules_out=max((suite.largest_fall() for suite in suites.values()), default=None),
         fell_together=findings.fell_together,
+        cannot_run=frozenset(cannot_run_only_here(evidence, samples)),
         called=not plan.has_live_baseline or bool(evidence.outcomes["baseline"]),
         thin=sum(sample.thin for sample in samples.values()),
-        extra_trials=extra_trials_spent(samples),
+        extra_trials=extra_trials_run(evidence, samples),
         budget=budget_of(plan),
     )
 
 
-def _drifts(plan: Plan, pairs: Sequence[Pair], same_clock: Collection[str]) -> tuple[Drift, ...]:
+def _drifts(plan: Plan, evidence: Evidence, pairs: Sequence[Pair], same_clock: Collection[str]) -> tuple[Drift, ...]:
     drifts: list[Drift] = []
     for target in plan.targets:
-        on_target = [(before, here) for before, here in pairs if here.target == target.name]
-        drifts += drifts_of(plan, target.name, on_target, same_clock=target.name in same_clock)
+        looks = [[(before, here) for before, here in pairs if here.target == target.name]]
+        if plan.gate.watch and (second := _second_look(plan, evidence, looks[0])):
+            looks.append(second)
+        drifts += drifts_of(plan, target.name, looks, same_clock=target.name in same_clock)
     return tuple(drifts)
+
+
+def _second_look(plan: Plan, evidence: Evidence, pairs: Sequence[Pair]) -> list[Pair]:
+    """The pairs with their extra trials counted as planned ones; empty unless every case has them."""
+    trials = trials_of_second_look(plan)
+    if all(here.eval.repeats >= trials for _, here in pairs):
+        return []
+    second = []
+    for before, here in pairs:
+        here = _with_trials(here, evidence.trials(here.key).values(), trials)
+        if plan.has_live_baseline:
+            before = _with_trials(before, evidence.trials(here.key, "baseline").values(), trials)
+        if len(here.planned) < trials or (plan.has_live_baseline and len(before.planned) < trials):
+            return []
+        second.append((before, here))
+    return second
+
+
+def _with_trials(case: CaseResult, attempts: Collection[AttemptSummary], trials: int) -> CaseResult:
+    planned: PlannedEval = case.eval.model_copy(update={"repeats": max(trials, case.eval.repeats)})
+    return replace(
+        case, eval=planned, planned=tuple(attempt for attempt in attempts if attempt.trial <= planned.repeats)
+    )

@@ -29,8 +29,12 @@ _WHY_IT_MUST_PASS: dict[MustPass, str] = {
 
 def regressions(plan: Plan, cases: Sequence[CaseResult], comparison: Comparison) -> Iterator[Violation]:
     """Of single cases, of a target's whole suite, and of a group of cases."""
-    if any(case.change == "regressed" for case in cases):
-        yield _regressed_cases(plan, cases, comparison)
+    banned = [case for case in cases if case.broke_ban]
+    if banned:
+        reason = f"{counted(len(banned), 'case')} broke a ban on a tool that {comparison.name} never broke"
+        yield naming(plan, reason, banned)
+    if any(case.change == "regressed" and not case.broke_ban for case in cases):
+        yield _regressed_cases(plan, [case for case in cases if not case.broke_ban], comparison)
     for suite in comparison.suites:
         if suite.change == "regressed":
             worse = [case for case in cases if case.target == suite.target and case.failed and not case.waived]
@@ -153,10 +157,10 @@ def doubts(
         if uncompared:
             failed = f"{counted(len(uncompared), 'case')} failed{on_targets(plan, uncompared)}"
             yield Violation(f"{failed} before the baseline could be compared", keys_of(uncompared))
-        suspected += _suspected_cases(plan, cases)
         if is_cut_short:  # being red or stopped, it spent no more trials on clearing them
-            yield from suspected
-            suspected = []
+            yield from _suspected_cases(plan, [case for case in cases if case.failed])
+        else:
+            suspected += _suspected_cases(plan, cases)
         suspected += _suspected_suites(plan, comparison)
     if gate.on_doubt == "inconclusive":
         for doubt in (*suspected, *drifted(plan, comparison, "undecided")):
@@ -176,14 +180,18 @@ def _suspected_suites(plan: Plan, comparison: Comparison) -> Iterator[Violation]
             yield Violation(f"{_suite_name(plan, suite)} may have got worse ({_suite_evidence(suite, comparison)})")
 
 
-def why_passed(plan: Plan, cases: Sequence[CaseResult], comparison: Comparison, passed: str) -> str:
-    """Of a run with failures that its baseline forgives. `passed` counts the other cases."""
+def why_passed(plan: Plan, cases: Sequence[CaseResult], comparison: Comparison, passed: str) -> str | None:
+    """Of a run with doubts, or with failures that its baseline forgives. `passed` counts the other cases."""
+    if plan.gate.mode != "regression":
+        return None
     suspected = [*_suspected_cases(plan, cases), *_suspected_suites(plan, comparison)]
     if suspected:
         doubts_left = " and ".join(doubt.reason for doubt in suspected)
         doubts_left += _new_and_failing(cases)
         return f"no confirmed regression against {comparison.name}; {passed}, and {doubts_left}"
     excused = [case for case in cases if case.excused]
+    if all(case.eval.known_failure for case in excused):
+        return None
     verb = "does" if len(excused) == 1 else "do"
     failures = f"{counted(len(excused), 'failure')} {verb} not block"
     return f"no regression against {comparison.name}; {passed}, and {failures}{_new_and_failing(excused)}"

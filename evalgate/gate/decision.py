@@ -18,7 +18,7 @@ class CaseResult:
     id: str
     target: str
     eval: PlannedEval
-    disposition: Disposition  # over the planned trials
+    disposition: Disposition  # over the planned trials, unless an extra one that failed is held against it
     trials: int  # graded ones, extra trials included
     passes: int
     planned: tuple[AttemptSummary, ...]  # the deciding attempts of the planned trials that ran
@@ -26,9 +26,11 @@ class CaseResult:
     must_pass: MustPass | None = None  # set only in regression mode
     waived: bool = False  # its failure, by a baseline, a baseline run or `known_failure`; a floor still counts it
     blocks: bool = False  # it failed, and a violation names it
-    unsettled: bool = False  # it failed, and the trials that could excuse it went ungraded
+    unsettled: bool = False  # the trials that could clear it went ungraded
     edited: bool = False  # a stored run has it, defined otherwise
     cause: str | None = None  # why it counts as ungraded, where no attempt says so
+    broke_ban: bool = False  # on a tool, which the baseline never broke
+    shown: AttemptSummary | None = None  # the failed trial that stands for it, which may be an extra one
 
     @property
     def key(self) -> CaseKey:
@@ -70,6 +72,8 @@ class CaseResult:
     @property
     def representative_attempt(self) -> AttemptSummary | None:
         """The attempt that best explains the disposition; None if the case never ran."""
+        if self.shown:
+            return self.shown
         alike = [entry for entry in self.planned if entry.disposition == self.disposition]
         return max(alike, key=lambda entry: entry.soft_misses, default=None)
 
@@ -169,11 +173,11 @@ class SuiteChange:
     change: Literal["regressed", "undecided", "unchanged"]
     lost: int  # cases whose first trial passed on the baseline and failed here
     gained: int
-    p_value: float  # exact and one-sided, of the planned trials
+    p_value: float  # exact and one-sided, of the planned trials; it is shown, and never gates
     lost_in_all: int  # as `lost`, over every pair of trials that a live baseline took part in
     gained_in_all: int
-    trials_passed: tuple[float, float]  # the share of the planned trials, on the baseline and here
-    shown_by_pairs: bool  # the finding rests on `lost_in_all` and `gained_in_all`, not on the planned trials
+    trials_passed: tuple[float, float]  # the share in the whole rounds, on the baseline and here
+    shown_by_pairs: bool  # the fall shows in `lost_in_all` and `gained_in_all`, and not in `trials_passed`
 
 
 @dataclass(frozen=True)
@@ -222,7 +226,9 @@ class Comparison:
     removed: tuple[str, ...]  # the ids of cases that only the baseline has
     name: str = "the baseline"  # its branch, if known: "5 of 5 on main"
     suites: tuple[SuiteChange, ...] = ()
+    rules_out: float | None = None  # the largest fall of a target's pass rate that the trials leave possible
     fell_together: tuple[CaseKey, ...] = ()  # confirmed as a group, though none is by itself
+    cannot_run: frozenset[CaseKey] = frozenset()  # in any of five attempts here, though they run on the baseline
     drifts: tuple[Drift, ...] = ()  # of the watched figures, and of others whose worsening is confirmed
     called: bool = True  # false: nothing failed, so a live baseline was left alone
     thin: int = 0  # cases with too few stored trials for the false-alarm bound

@@ -7,9 +7,10 @@ from dataclasses import dataclass, replace
 from evalgate.base.manifest import Plan, Watch
 from evalgate.gate.decision import CaseResult, Drift
 from evalgate.gate.evidence import AttemptSummary
-from evalgate.gate.exact import ranked_p
+from evalgate.gate.exact import MOST_RANKED, ranked_p
 from evalgate.gate.metrics import mean
 from evalgate.gate.significance import WATCH_SHARE
+from evalgate.gate.suite_change import most_trials_a_case
 
 LATENCY = "avg_latency_seconds"
 # The figures that are not scores, each with the field of AttemptSummary that holds it.
@@ -59,17 +60,30 @@ class _CaseValues:
         return self.before + [math.inf] * self.lost_before, self.here + [-math.inf] * self.lost_here
 
 
-def drifts_of(plan: Plan, target: str, pairs: Sequence[Pair], *, same_clock: bool) -> Iterator[Drift]:
-    """One for each watched figure, and one for each other figure that is confirmed to be noticeably worse."""
+def trials_of_second_look(plan: Plan) -> int:
+    """How many trials each case has when a figure that was in doubt is tested again."""
+    return min(MOST_RANKED, most_trials_a_case(max(1, plan.case_count // len(plan.targets))))
+
+
+def drifts_of(plan: Plan, target: str, looks: Sequence[Sequence[Pair]], *, same_clock: bool) -> Iterator[Drift]:
+    """One for each watched figure, and one for each other figure that is confirmed to be noticeably worse.
+
+    The first look has the planned trials. A second has extra ones too.
+    """
     gate = plan.gate
     target_level = gate.false_alarm * WATCH_SHARE / len(plan.targets)
+    pairs = looks[0]
+    may_look_again = any(here.eval.repeats < trials_of_second_look(plan) for _, here in pairs)
 
     for watch in gate.watch:
-        cases = _values_by_case(plan, watch.figure, pairs, same_clock=same_clock)
-        level = target_level / len(gate.watch)
-        drift = _test_drift(watch, target, cases, level, doubt_level=gate.false_alarm)
-        if drift.change != "regressed" and _rests_on_lost_trials(cases, level, gate.max_infrastructure_rate):
-            drift = replace(drift, change="unsettled")
+        level = target_level / len(gate.watch) / (2 if may_look_again else 1)
+        for look in looks:
+            cases = _values_by_case(plan, watch.figure, look, same_clock=same_clock)
+            drift = _test_drift(watch, target, cases, level, doubt_level=gate.false_alarm)
+            if drift.change == "regressed":
+                break
+            if _rests_on_lost_trials(cases, level, gate.max_infrastructure_rate):
+                drift = replace(drift, change="unsettled")
         yield drift
 
     watched = {watch.figure for watch in gate.watch}

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from copy import copy
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 from evalgate.base.records import Attempt, CheckResult, Disposition, Fault, Side, Usage, total
 from evalgate.checks.catalog import CHECK_TYPES
@@ -14,6 +15,28 @@ CaseKey = tuple[str, str]  # case id, target name
 # A case's trials as text, one letter each, which is quick to count, slice and cache.
 PASS, FAIL, UNGRADED, MISSING = "P", "F", "U", "."
 _LETTERS = {"passed": PASS, "behavior_failure": FAIL}
+
+
+class CheckSummary(NamedTuple):
+    id: str
+    is_placed: bool  # its id comes from what it is, and not from its position among the checks of its name
+    kind: str
+    asks: int  # a hash of what it expects; 0 in a private record, which does not say
+    failed: bool
+    soft: bool
+    bans_tool: bool
+
+
+class Failure(NamedTuple):
+    """Which checks an attempt failed, among all that it had."""
+
+    eval: str
+    definition: str  # the digest of its case
+    checks: tuple[CheckSummary, ...]
+
+    @property
+    def failed_count(self) -> int:
+        return sum(check.failed for check in self.checks)
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +55,7 @@ class AttemptSummary:
     not_applicable: tuple[str, ...] = ()  # the checks that an evaluator skipped
     skipped_required_check: bool = False  # one of those is not soft
     lower_is_better: tuple[str, ...] = ()  # among its scores
+    failure: Failure | None = None
 
     @property
     def graded(self) -> bool:
@@ -57,6 +81,7 @@ class Evidence:
     def __init__(self) -> None:
         self._attempts: dict[Side, dict[CaseKey, list[AttemptSummary]]] = defaultdict(dict)
         self.outcomes: dict[Side, dict[CaseKey, str]] = defaultdict(dict)  # a letter for each trial
+        self.broke_tool_ban: dict[Side, dict[CaseKey, None]] = defaultdict(dict)  # a set, in order
         self.spent: dict[Side, Spending] = {"head": Spending(), "baseline": Spending()}
         self.retries = 0  # here, of attempts that could not run
         self.unmatched: dict[str, set[str]] = {}  # by target, the paths that found nothing in any reply here
@@ -76,6 +101,7 @@ class Evidence:
         view = copy(self)
         view._attempts = self._attempts | {"baseline": self._attempts[side] if side else {}}
         view.outcomes = self.outcomes | {"baseline": self.outcomes[side] if side else {}}
+        view.broke_tool_ban = self.broke_tool_ban | {"baseline": self.broke_tool_ban[side] if side else {}}
         return view
 
     def note(self, key: CaseKey, side: Side, summary: AttemptSummary) -> None:
@@ -85,6 +111,8 @@ class Evidence:
         letter = _LETTERS.get(summary.disposition, UNGRADED)
         letters = self.outcomes[side].get(key, "").ljust(index, MISSING)
         self.outcomes[side][key] = letters[:index] + letter + letters[index + 1 :]
+        if summary.failure and any(check.failed and check.bans_tool for check in summary.failure.checks):
+            self.broke_tool_ban[side][key] = None
 
     def _note_doubts(self, attempt: Attempt) -> None:
         """Keeps what a reviewer should hear of: retries, warnings, and paths that never match."""
@@ -139,11 +167,15 @@ def _summarize(attempt: Attempt) -> AttemptSummary:
     if tokens is not None:
         tokens = int(tokens)
     not_applicable = [check for check in attempt.checks if not check.applicable]
+    disposition = _disposition(attempt)
+    failure = None
+    if disposition == "behavior_failure":
+        failure = Failure(attempt.case.eval, attempt.case.digest, tuple(map(_summarize_check, attempt.checks)))
     return AttemptSummary(
         id=attempt.id,
         trial=attempt.trial,
         number=attempt.number,
-        disposition=_disposition(attempt),
+        disposition=disposition,
         fault=fault,
         scores=_shared(tuple((check.name, check.score) for check in attempt.checks if check.score is not None)),
         soft_misses=sum(check.soft and check.passed is False for check in attempt.checks),
@@ -154,7 +186,17 @@ def _summarize(attempt: Attempt) -> AttemptSummary:
         not_applicable=tuple(check.name for check in not_applicable),
         skipped_required_check=any(not check.soft for check in not_applicable),
         lower_is_better=tuple(check.name for check in attempt.checks if check.lower_is_better),
+        failure=failure,
     )
+
+
+def _summarize_check(check: CheckResult) -> CheckSummary:
+    check_id = check.id or check.name
+    check_type = CHECK_TYPES.get(check.kind)
+    bans_tool = check_type is not None and check_type.needs == "tools" and check_type.is_ban != bool(check.negated)
+    asks = hash((check.expected, repr(check.expected_arguments))) if check.expected else 0
+    is_placed = check_id != check.name and not check_id.startswith(f"{check.name}~")
+    return CheckSummary(check_id, is_placed, check.kind, asks, check.passed is False, check.soft, bans_tool)
 
 
 @lru_cache(maxsize=256)

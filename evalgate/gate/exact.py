@@ -5,15 +5,13 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from itertools import combinations
-from operator import mul
+from operator import add, mul
 from typing import NamedTuple
 
 _NEGLIGIBLE = 1e-18
 MOST_RANKED = 6  # trials on each side of a case
 _MOST_CONVOLVED = 1000  # cases
 _CLOSE_CALLS = (1e-5, 0.5)  # where a bound on a p-value is outside these, the exact one would change nothing
-# How lopsided the pairs that differ might be: the share of them that are losses.
-_LOSS_SHARES = (0.53, 0.6, 0.7, 0.8, 0.9, 0.97)
 
 
 class Table(NamedTuple):
@@ -23,6 +21,9 @@ class Table(NamedTuple):
     baseline_trials: int
     head_passes: int
     head_trials: int
+
+    def plus(self, other: "Table") -> "Table":
+        return Table(*map(add, self, other))
 
 
 class _Distribution(NamedTuple):
@@ -36,12 +37,6 @@ class _Distribution(NamedTuple):
         if count <= self.least:
             return 1.0
         return min(1.0, math.fsum(self.chances[count - self.least :]) + self.dropped)
-
-
-@lru_cache(maxsize=4096)
-def fisher_p(table: Table) -> float:
-    """Fisher's exact test of one case."""
-    return _baseline_passes(table).chance_of_at_least(table.baseline_passes)
 
 
 def stratified_p(tables: Mapping[Table, int]) -> float:
@@ -155,38 +150,3 @@ def _convolve(one: _Distribution, other: _Distribution) -> _Distribution:
     first, end = kept[0], kept[-1] + 1
     dropped = one.dropped + other.dropped + sum(chances[:first]) + sum(chances[end:])
     return _Distribution(one.least + other.least + first, tuple(chances[first:end]), dropped)
-
-
-@lru_cache(maxsize=4096)
-def binomial_tail(count: int, trials: int, chance: float) -> float:
-    """The chance of at least `count` successes."""
-    if count <= 0 or chance >= 1:
-        return 1.0
-    if chance <= 0:
-        return 0.0
-    log_success = math.log(chance)
-    log_failure = math.log1p(-chance)
-    log_orders = math.lgamma(trials + 1)
-    terms = []
-    for successes in range(count, trials + 1):
-        failures = trials - successes
-        log_ways = log_orders - math.lgamma(successes + 1) - math.lgamma(failures + 1)
-        terms.append(math.exp(log_ways + successes * log_success + failures * log_failure))
-    return min(1.0, math.fsum(terms))
-
-
-def sign_p(lost: int, gained: int) -> float:
-    """The sign test of the pairs of trials that differ."""
-    return binomial_tail(lost, lost + gained, 0.5)
-
-
-def anytime_sign_p(lost: int, gained: int) -> float:
-    """A sign test that stays valid however earlier pairs steered the choice of later ones.
-
-    It is 1 over a martingale: the mean of the likelihood ratios of `_LOSS_SHARES` to an even chance.
-    """
-    log_ratios = [lost * math.log(2 * share) + gained * math.log(2 - 2 * share) for share in _LOSS_SHARES]
-    largest = max(log_ratios)  # taken out, so that no ratio overflows
-    scaled_sum = sum(math.exp(log_ratio - largest) for log_ratio in log_ratios)
-    log_mean = largest + math.log(scaled_sum / len(log_ratios))
-    return math.exp(-max(0, log_mean))

@@ -1,7 +1,9 @@
 """The evidence that a run lacks. Any gap makes it inconclusive, unless it failed."""
 
+import math
 from collections.abc import Iterator, Sequence
 
+from evalgate.base.errors import Problem
 from evalgate.base.manifest import GateRules, Manifest, Plan
 from evalgate.base.text import counted
 from evalgate.gate.comparison_rules import drifted, missing_base, naming, on_target
@@ -10,6 +12,8 @@ from evalgate.gate.metrics import count, on_targets, rate_groups
 from evalgate.gate.rules import unforeseen_failures
 from evalgate.gate.tags import unmeasured_floors
 from evalgate.gate.thresholds import owed_values, unmeasured_thresholds
+
+_FEW = 0.2  # of the cases
 
 
 def missing_evidence(
@@ -29,7 +33,7 @@ def missing_evidence(
         for where, group in rate_groups(manifest.plan, cases).items():
             if gap := _too_few_graded(manifest.plan.gate, group, where, bounds_means=bounds_means):
                 yield gap
-        yield from _cases_that_no_rate_excuses(manifest.plan, cases)
+        yield from _cases_that_no_rate_excuses(manifest.plan, cases, comparison)
     if any_graded:
         yield from unmeasured_thresholds(thresholds)
         yield from _unmeasured_watches(manifest.plan, cases)
@@ -61,7 +65,10 @@ def _too_few_graded(
     graded = f"{counts.graded:,} of {counts.planned:,} graded"
     lost = _could_not_run(cases)
     if lost and len(lost) / counts.planned > gate.max_infrastructure_rate:
-        return Violation(f"{counted(len(lost), 'case')} could not run{where} ({graded})", keys_of(lost))
+        problem = Problem(
+            f"{counted(len(lost), 'case')} could not run{where} ({graded})", _allowance(gate, lost, cases)
+        )
+        return Violation(str(problem), keys_of(lost), headline=problem.headline)
     if bounds_means:
         partly = sum(case.graded and case.incomplete for case in cases)
         if partly and (len(lost) + partly) / counts.planned > gate.max_infrastructure_rate:
@@ -77,7 +84,17 @@ def _too_few_graded(
     return None
 
 
-def _cases_that_no_rate_excuses(plan: Plan, cases: Sequence[CaseResult]) -> Iterator[Violation]:
+def _allowance(gate: GateRules, lost: Sequence[CaseResult], cases: Sequence[CaseResult]) -> str | None:
+    """Advice for the few cases of a large suite that may never run, and would keep every run from a verdict."""
+    if gate.max_infrastructure_rate or len(lost) > _FEW * len(cases):
+        return None
+    rate = math.ceil(100 * len(lost) / len(cases)) / 100
+    return f"If that is to be expected, allow it with `gate: {{max_infrastructure_rate: {rate:g}}}`"
+
+
+def _cases_that_no_rate_excuses(
+    plan: Plan, cases: Sequence[CaseResult], comparison: Comparison | None
+) -> Iterator[Violation]:
     critical = [case for case in cases if case.eval.critical and not case.graded]
     if critical:
         yield naming(plan, f"{counted(len(critical), 'critical case')} went ungraded", critical)
@@ -85,13 +102,17 @@ def _cases_that_no_rate_excuses(plan: Plan, cases: Sequence[CaseResult]) -> Iter
     if unloadable:
         evals = len({case.id for case in unloadable})
         yield Violation(f"{counted(evals, 'eval')} could not be loaded", keys_of(unloadable))
+    if comparison and comparison.cannot_run and plan.gate.max_infrastructure_rate:
+        broken = [case for case in cases if case.key in comparison.cannot_run]
+        reason = f"{counted(len(broken), 'case')} could not run in five attempts, and ran on {comparison.name}"
+        yield naming(plan, reason, broken)
     unsettled = [case for case in cases if case.unsettled]
     if unsettled:
-        failed = f"{counted(len(unsettled), 'case')} failed{on_targets(plan, unsettled)}"
-        reason = (
-            f"{failed}, and too few trials were graded to tell a regression from chance; `--resume` runs them again"
-        )
-        yield Violation(reason, keys_of(unsettled))
+        failed = [case for case in unsettled if case.failed]
+        reason = "too few trials were graded to tell a regression from chance; `--resume` runs them again"
+        if failed:
+            reason = f"{counted(len(failed), 'case')} failed{on_targets(plan, failed)}, and {reason}"
+        yield Violation(reason, keys_of(failed))
 
 
 def _unmeasured_watches(plan: Plan, cases: Sequence[CaseResult]) -> Iterator[Violation]:

@@ -3,31 +3,24 @@
 A case's planned trials are its repeats. Its extra trials follow them.
 """
 
-from collections.abc import Collection
-from dataclasses import dataclass
+import math
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
 from evalgate.base.manifest import LiveSide, Manifest, Plan
 from evalgate.gate.decision import MustPass
+from evalgate.gate.evalues import ALL_FELL, BROKE, evidence_in, evidence_in_pairs, log_mean, suspicion
 from evalgate.gate.evidence import FAIL, MISSING, PASS, UNGRADED, CaseKey, Evidence
-from evalgate.gate.exact import Table, fisher_p
+from evalgate.gate.exact import Table
+from evalgate.gate.failed_checks import ByCheck, Outcomes, outcomes_by_check
 
 ENOUGH_REPEATS = 5  # a stored baseline with fewer is thin
 
-# Alpha spending: after this many extra trials (a look) a case is tested, at this share of its level.
-# The planned trials get the rest.
-LOOKS = {6: 0.15, 12: 0.2, 24: 0.1, 60: 0.4}
-PLANNED_LOOK = 1 - sum(LOOKS.values())
-LAST_LOOK = max(LOOKS)
-WHOLE_RUNS_LOOK = 12  # stands for the last, where each trial is a run of the whole suite
-
-# A case is followed while its rate is this far below the baseline's, give or take a few trials.
-# These decide only where trials are spent, so the false-alarm bound does not rest on them.
-_FALL = 0.45
-_SLACK_LIVE = 1.3
-_SLACK_WITH_ADVISORY = 0.95
-_SLACK_STORED = 2.6
-_WORTHWHILE_P = 0.005  # the least that a stored baseline must be able to show
+# These decide only where trials are spent.
+MOST_EXTRA_TRIALS = 60  # of a case that is followed by itself
+_GIVE_UP = 1.1  # a case is followed while its suspicion is above this
+_WORTHWHILE = math.log(40)  # the least evidence that a stored baseline must be able to give
 
 # A new case with no baseline result is run until its passes or its failures are this far ahead, or this often.
 _PASSES_AHEAD = 3
@@ -35,7 +28,7 @@ _FAILURES_AHEAD = 5
 _MOST_TRIALS_ALONE = 12
 
 
-def _table(baseline: str, head: str) -> Table:
+def table_of(baseline: str, head: str) -> Table:
     baseline_passes, head_passes = baseline.count(PASS), head.count(PASS)
     return Table(baseline_passes, baseline_passes + baseline.count(FAIL), head_passes, head_passes + head.count(FAIL))
 
@@ -52,54 +45,87 @@ class Sample:
     repeats: int
     live: bool  # whether the baseline is live, and so runs extra trials too
     absent: MustPass | None  # why the baseline has no such case
-    advisory: str = ""  # its outcomes in an advisory baseline, which decide only where trials are spent
-    pooled_look: int = LAST_LOOK  # at which it is tested in a group with others
-    new: bool = False  # the base branch lacks the case, though a live baseline can be asked it
+    advisory: str  # its outcomes in an advisory baseline, which are never evidence
+    runs_whole: bool  # each extra trial is a run of all the cases of its tool
+    new: bool  # the base branch lacks the case, though a live baseline can be asked it
+    known_failure: bool  # so its failures are no evidence
+    by_check: ByCheck
+
+    # What was run.
 
     @cached_property
     def planned(self) -> Table:
         """The planned trials. All those of a stored baseline count, however many repeats it had."""
-        baseline = self.baseline[: self.repeats] if self.live else self.baseline
-        return _table(baseline, self.head[: self.repeats])
+        return self.table_after(0)
+
+    def table_after(self, rounds: int) -> Table:
+        """The planned trials, and so many extra ones."""
+        trials = self.repeats + rounds
+        return table_of(self.baseline[:trials] if self.live else self.baseline, self.head[:trials])
+
+    @cached_property
+    def table(self) -> Table:
+        return table_of(self.baseline, self.head)
+
+    @cached_property
+    def extra_count(self) -> int:
+        """How many extra trials were begun."""
+        return max(0, len(self.head) - self.repeats)
+
+    @cached_property
+    def paired(self) -> bool:
+        """Whether each of its extra trials may come to be run on both sides."""
+        return self.live and not self.stands_alone
+
+    @cached_property
+    def awaits_baseline(self) -> bool:
+        """Whether a live baseline has yet to run the planned trials of a case that was graded here."""
+        return self._lacks_baseline(self.repeats)
+
+    @cached_property
+    def has_half_pairs(self) -> bool:
+        """Whether a live baseline has yet to match any of the trials here."""
+        return self._lacks_baseline(self.repeats + self.extra_count)
+
+    def _lacks_baseline(self, trials: int) -> bool:
+        if not self.live or self.absent or not self.table.head_trials:
+            return False
+        return len(self.baseline) < trials or MISSING in self.baseline[:trials]
+
+    # How it takes part.
 
     @cached_property
     def failed(self) -> bool:
         """Whether a planned trial failed here."""
-        return self.planned.head_passes < self.planned.head_trials
+        return FAIL in self.head[: self.repeats] and not self.known_failure
+
+    @cached_property
+    def ever_failed(self) -> bool:
+        return FAIL in self.head and not self.known_failure
 
     @cached_property
     def compared(self) -> bool:
-        """Whether both sides graded a planned trial."""
-        return bool(self.planned.baseline_trials and self.planned.head_trials)
+        """Whether both sides graded a trial."""
+        return bool(self.table.baseline_trials and self.table.head_trials) and not self.known_failure
+
+    @cached_property
+    def comparable(self) -> bool:
+        """Whether it is compared, or would be if a live baseline were asked."""
+        return self.compared or (self.awaits_baseline and not self.known_failure)
 
     @cached_property
     def suspected(self) -> bool:
-        """Whether it is a suspected regression.
-
-        No outcome of the baseline or of an extra trial has a say in that. The tests of extra trials rest on this.
-        """
-        return self.failed and self.compared
-
-    @cached_property
-    def against_advisory(self) -> Table:
-        """The planned trials here, beside an advisory baseline's. A case that it lacks may have been steady."""
-        baseline = self.advisory or PASS * ENOUGH_REPEATS
-        return _table(baseline, self.head[: self.repeats])
-
-    @cached_property
-    def did_worse(self) -> bool:
-        """Whether a smaller share of the planned trials passed here."""
-        baseline_passes, baseline_trials, head_passes, head_trials = self.planned
-        return head_passes * baseline_trials < baseline_passes * head_trials
+        """Whether it is a suspected regression. No outcome of the baseline has a say in that."""
+        return self.ever_failed and self.compared
 
     @cached_property
     def thin(self) -> bool:
-        return not self.live and 0 < self.planned.baseline_trials < ENOUGH_REPEATS
+        return not self.live and 0 < self.table.baseline_trials < ENOUGH_REPEATS and not self.known_failure
 
     @cached_property
     def must_pass(self) -> MustPass | None:
         """Why the baseline cannot excuse a failure of this case; None if it can."""
-        if self.planned.baseline_trials:
+        if self.table.baseline_trials:
             if self.thin and FAIL not in self.baseline:
                 return "thin"
             return None
@@ -124,68 +150,13 @@ class Sample:
         """Whether a case that stands alone should get more trials."""
         return -_FAILURES_AHEAD < self.passes_ahead < _PASSES_AHEAD and self.extra_count < _MOST_TRIALS_ALONE
 
-    @cached_property
-    def paired(self) -> bool:
-        """Whether each of its extra trials is run on both sides."""
-        return self.live and not self.stands_alone
+    # What it shows.
 
     @cached_property
-    def awaits_baseline(self) -> bool:
-        """Whether a live baseline has yet to run the planned trials of a case that was graded here."""
-        if not self.live or self.absent or not self.planned.head_trials:
-            return False
-        return len(self.baseline) < self.repeats or MISSING in self.baseline[: self.repeats]
-
-    @property
-    def head_extra(self) -> str:
-        return self.head[self.repeats :]
-
-    @cached_property
-    def _extra_by_side(self) -> tuple[str, ...]:
-        """The outcomes of the extra trials, on each side that takes them."""
-        if self.paired:
-            return self.head_extra, self.baseline[self.repeats :]
-        return (self.head_extra,)
-
-    @cached_property
-    def extra_count(self) -> int:
-        """How many extra trials were begun, on the side that has most."""
-        return max(len(outcomes) for outcomes in self._extra_by_side)
-
-    def cost_of(self, extra_count: int) -> int:
-        """What so many extra trials take of the budget, which counts both sides."""
-        return extra_count * len(self._extra_by_side)
-
-    @cached_property
-    def unfinished(self) -> bool:
-        """Whether a run was cut short in the middle of this case's extra trials."""
-        return self.extra_count > 0 and not self._has_run(self.extra_count)
-
-    def _has_run(self, extra_count: int) -> bool:
-        """Whether the first so many extra trials all have a record."""
-        return all(
-            len(outcomes) >= extra_count and MISSING not in outcomes[:extra_count] for outcomes in self._extra_by_side
-        )
-
-    def _table_at(self, extra_count: int) -> Table:
-        """After so many extra trials. The planned trials here are left out: their failure is why it was picked."""
-        baseline = self.baseline[: self.repeats + extra_count] if self.live else self.baseline
-        return _table(baseline, self.head_extra[:extra_count])
-
-    def p_at(self, look: int) -> float:
-        """The p-value after so many extra trials, or 1 if the case did not get that far."""
-        if not self._has_run(look):
-            return 1.0
-        return fisher_p(self._table_at(look))
-
-    @cached_property
-    def extra_p(self) -> float:
-        """One p-value for all the looks at extra trials."""
-        return min(self.p_at(look) / share for look, share in LOOKS.items())
-
-    @cached_property
-    def planned_p(self) -> float:
-        return fisher_p(self.planned) / PLANNED_LOOK
+    def did_worse(self) -> bool:
+        """Whether a smaller share of the trials passed here."""
+        baseline_passes, baseline_trials, head_passes, head_trials = self.table
+        return head_passes * baseline_trials < baseline_passes * head_trials
 
     def flips(self, trials: int | None = None) -> tuple[int, int]:
         """Losses and gains among the first so many pairs of trials, or among all."""
@@ -193,60 +164,110 @@ class Sample:
         return pairs.count((PASS, FAIL)), pairs.count((FAIL, PASS))
 
     @cached_property
-    def drop(self) -> float:
-        """The baseline's rate less the rate here, over every trial of a case that is compared."""
-        table = _table(self.baseline, self.head)
-        return table.baseline_passes / table.baseline_trials - table.head_passes / table.head_trials
+    def _views(self) -> tuple[Outcomes, ...]:
+        """The case as a whole, and then each check that failed here."""
+        return Outcomes(self.baseline, self.head), *self.by_check.failed
+
+    @cached_property
+    def evidence_that_it_broke(self) -> float:
+        """Half of the weight is on the case as a whole, and its checks share the other half."""
+        whole, *checks = [self._evidence_in(view) for view in self._views]
+        if not checks:
+            return whole
+        return log_mean([whole, *checks], [0.5] + [0.5 / self.by_check.check_count] * len(checks))
+
+    def _evidence_in(self, view: Outcomes) -> float:
+        if self.live:
+            known = table_of(self.advisory, "")
+            return log_mean([evidence_in_pairs(view.baseline, view.head, factor, known) for factor in BROKE])
+        # Its first failure is why it is suspected, so only the trials after that are a fair sample.
+        fresh = view.head[self.head.index(FAIL) + 1 :]
+        return _evidence_in_one_block(table_of(view.baseline, fresh))
+
+    @cached_property
+    def evidence_in_all_pairs(self) -> tuple[float, ...]:
+        """Against a live baseline, for each of the factors in ALL_FELL."""
+        known = table_of(self.advisory, "")
+        return tuple(evidence_in_pairs(self.baseline, self.head, factor, known) for factor in ALL_FELL)
+
+    @cached_property
+    def evidence_that_it_improved(self) -> float:
+        """That the baseline is the one that broke."""
+        if not self.looks_improved:
+            return -math.inf
+        if self.live:
+            return log_mean([evidence_in_pairs(self.head, self.baseline, factor) for factor in BROKE])
+        return _evidence_in_one_block(table_of(self.head, self.baseline))
+
+    @cached_property
+    def looks_improved(self) -> bool:
+        """Whether it has only passed here, and mostly failed on the baseline."""
+        mostly_failed = self.baseline.count(FAIL) > self.baseline.count(PASS)
+        return mostly_failed and PASS in self.head and FAIL not in self.head
+
+    @cached_property
+    def suspicion(self) -> float:
+        """Of the view that looks worst."""
+        return max(self._suspicion_of(view) for view in self._views)
+
+    def _suspicion_of(self, view: Outcomes) -> float:
+        baseline = view.baseline
+        if not self.live:
+            if _evidence_in_one_block(table_of(baseline, FAIL * MOST_EXTRA_TRIALS)) < _WORTHWHILE:
+                return 0
+        elif PASS not in baseline or self.advisory.count(PASS) > self.advisory.count(FAIL):
+            # A record in which it mostly failed may be older than its fix, so that yields to a pass on the live one.
+            baseline += self.advisory
+        return suspicion(table_of(baseline, view.head))
 
     @cached_property
     def may_have_regressed(self) -> bool:
         """Whether a suspected regression may still turn out to have fallen far."""
-        baseline_passes, baseline_trials, head_passes, head_trials = self._table_at(self.extra_count)
-        rate_before = baseline_passes / baseline_trials
-        if self.live:
-            slack = _SLACK_WITH_ADVISORY if self.advisory else _SLACK_LIVE
-            return baseline_passes > 0 and head_passes <= (rate_before - _FALL) * head_trials + slack
-        p_if_all_fail = fisher_p(Table(baseline_passes, baseline_trials, 0, LAST_LOOK))
-        if p_if_all_fail > _WORTHWHILE_P:
-            return False
-        return head_passes <= max(0, rate_before - _FALL) * head_trials + rate_before * _SLACK_STORED
+        return self.suspected and self.suspicion > _GIVE_UP
 
     @cached_property
     def at_worst(self) -> "Sample":
         """As if each ungraded trial had passed on the baseline and failed here. Itself, if none went ungraded."""
         if not self.compared:
             return self
-        baseline = self.baseline.replace(UNGRADED, PASS)
-        if self.failed:
-            head = self.head.replace(UNGRADED, FAIL)
-        else:  # an ungraded planned trial then makes a case that could not run, and not a failure
-            head = self.head[: self.repeats] + self.head_extra.replace(UNGRADED, FAIL)
-        if baseline == self.baseline and head == self.head:
+        whole, *checks = [self._at_worst(view) for view in self._views]
+        if whole == self._views[0]:
             return self
-        return _shared_sample(
-            baseline, head, self.repeats, self.live, self.absent, self.advisory, self.pooled_look, self.new
-        )
+        return replace(self, **whole._asdict(), by_check=self.by_check._replace(failed=tuple(checks)))
+
+    def _at_worst(self, view: Outcomes) -> Outcomes:
+        # Until a trial fails, those that went ungraded make a case that could not run, which the rates govern.
+        spared = 0 if self.failed else max(self.repeats, len(self.head) - len(self.head.lstrip(UNGRADED)))
+        head = view.head[:spared] + view.head[spared:].replace(UNGRADED, FAIL)
+        return Outcomes(view.baseline.replace(UNGRADED, PASS), head)
 
     @cached_property
     def in_doubt(self) -> bool:
         """Whether further trials could still confirm a suspected regression, with its ungraded ones at their worst."""
-        if self.must_pass or self.extra_count >= LAST_LOOK:
+        if (self.must_pass and self.failed) or self.extra_count >= MOST_EXTRA_TRIALS:
             return False
-        if self.at_worst.may_have_regressed:
-            return True
-        # A steady case can fail once on the baseline, too, and that must not hide its fall.
-        may_be_steady = self.advisory.count(PASS) >= self.advisory.count(FAIL)
-        return self.live and len(self.baseline) == 1 and may_be_steady
+        return self.at_worst.may_have_regressed
 
     @cached_property
-    def worth_more(self) -> bool:
-        """Whether a suspected regression that is not yet confirmed should get more trials."""
-        ungraded = max(outcomes.count(UNGRADED) for outcomes in self._extra_by_side)
-        is_mostly_ungraded = self.extra_count >= min(LOOKS) and 2 * ungraded > self.extra_count
-        return self.in_doubt and not is_mostly_ungraded
+    def rests_on_one_trial(self) -> bool:
+        """Whether all that would excuse it is a single trial of a live baseline, which may have been unlucky."""
+        return self.live and not self.advisory and len(self.head) == 1
+
+    @cached_property
+    def is_mostly_ungraded(self) -> bool:
+        """Whether more extra trials would only be lost."""
+        ungraded = self.head[self.repeats :].count(UNGRADED)
+        if self.live:
+            ungraded = max(ungraded, self.baseline[self.repeats :].count(UNGRADED))
+        return ungraded > 3 and 2 * ungraded > self.extra_count
 
 
-_shared_sample = lru_cache(maxsize=4096)(Sample)
+def _evidence_in_one_block(table: Table) -> float:
+    return log_mean([evidence_in(table, factor) for factor in BROKE])
+
+
+Samples = Mapping[CaseKey, Sample]
+_shared_sample = lru_cache(maxsize=16384)(Sample)
 
 
 def samples_of(
@@ -258,7 +279,6 @@ def samples_of(
     baseline_cases = _BaselineCases(plan, manifest.execution.live_side or LiveSide())
     samples = {}
     for planned in plan.evals:
-        pooled_look = WHOLE_RUNS_LOOK if planned.runs_whole else LAST_LOOK
         for target in planned.targets:
             advisory = _advisory_outcomes(plan, target)
             for case, digest in planned.cases.items():
@@ -270,14 +290,28 @@ def samples_of(
                 absent = baseline_cases.why_absent(key, digest, has_records=bool(baseline))
                 if absent:
                     baseline = ""
+                if live:  # it may have run further, in search of a broken ban
+                    baseline = baseline[: max(len(head), planned.repeats)]
+                by_check = _WHOLE
+                if FAIL in head:
+                    by_check = outcomes_by_check(evidence, key, Outcomes(baseline, head), strict=plan.gate.strict)
                 traits = planned.for_case(case)
-                if traits.known_failure and not traits.critical:  # it takes no part in any test
-                    baseline = head = ""
-                is_new = case in baseline_cases.new
                 samples[key] = _shared_sample(
-                    baseline, head, planned.repeats, live, absent, advisory.get(case, ""), pooled_look, is_new
+                    baseline,
+                    head,
+                    planned.repeats,
+                    live,
+                    absent,
+                    advisory.get(case, ""),
+                    planned.runs_whole,
+                    case in baseline_cases.new,
+                    bool(traits.known_failure) and not traits.critical,
+                    by_check,
                 )
     return samples
+
+
+_WHOLE = ByCheck()
 
 
 def _advisory_outcomes(plan: Plan, target: str) -> dict[str, str]:

@@ -98,9 +98,9 @@ def _mark_unverified_critical_case(case: CaseResult, plan: Plan, evidence: Evide
 
 def _apply_waivers(case: CaseResult, plan: Plan) -> CaseResult:
     """What forgives a failure, or demands a pass, apart from a comparison."""
-    if case.eval.known_failure and not case.eval.critical:
-        if case.change:
-            case = replace(case, change="improved" if case.disposition == "passed" else "unchanged")
+    if case.eval.known_failure and not (case.eval.critical or case.broke_ban):
+        if case.change == "new":
+            case = replace(case, change="unchanged")
         return replace(case, waived=case.failed)
     if plan.is_baseline_run:
         return replace(case, waived=case.failed and not case.eval.critical)
@@ -175,8 +175,8 @@ def _why_passed(plan: Plan, cases: Sequence[CaseResult], comparison: Comparison 
     if plan.is_baseline_run:
         recorded = f"recorded a baseline of {counted(counts.planned, 'case')}"
         return f"{recorded}, with {known_failures}" if counts.behavior_failure else recorded
-    if comparison and gate.mode == "regression" and rules.unforeseen_failures(cases):
-        return comparison_rules.why_passed(plan, cases, comparison, passed)
+    if comparison and (why := comparison_rules.why_passed(plan, cases, comparison, passed)):
+        return why
     if counts.behavior_failure and gate.min_pass_rate is not None:
         return f"{passed}, which meets the minimum pass rate of {gate.min_pass_rate * 100:g}%"
     if counts.behavior_failure:

@@ -32,6 +32,16 @@ class Budget:
         if self._max_cost is not None and self._cost() - self._earlier_cost >= self._max_cost:
             raise OverBudget(f"the run reached its cap of ${self._max_cost:g} (`max_cost`)", _RAISE_THE_CAP)
 
+    @property
+    def share_used(self) -> float:
+        """Of the cap that is nearest; 0 without one."""
+        shares = [0.0]
+        if self._max_calls:
+            shares.append(self._calls / self._max_calls)
+        if self._max_cost:
+            shares.append((self._cost() - self._earlier_cost) / self._max_cost)
+        return max(shares)
+
     def _cost(self) -> float:
         cost = 0.0
         for spent in self._evidence.spent.values():

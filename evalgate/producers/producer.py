@@ -1,5 +1,6 @@
 """The producer seam, and what all the attempts of a run share."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
@@ -33,6 +34,14 @@ class RunContext:
         self.progress = Progress(machine.console)
         self.recorder = Recorder(store, machine.console.redactor, self.progress)
         self.budget = Budget(suite.config.max_calls, suite.config.max_cost, store.evidence)
+
+    def spare_trials(self) -> float:
+        """About how many more the deadline and the caps allow, at the pace so far."""
+        share_of_time = 1 - self.runtime.seconds_left / self.suite.config.deadline
+        share_used = max(share_of_time, self.budget.share_used)
+        if not (self.progress.done and share_used > 0):
+            return math.inf
+        return self.progress.done * (1 - share_used) / share_used
 
     def retry_policy(self, eval_: Eval) -> RetryPolicy:
         return RetryPolicy(eval_.retries, self.deadline)

@@ -24,6 +24,10 @@ class Progress:
     def advance(self, disposition: str) -> None:
         self._done[disposition] += 1
 
+    @property
+    def done(self) -> int:
+        return self._done.total()
+
     def _state(self) -> str:
         done = self._done
         state = f"{done['passed']:,} passed, {done['behavior_failure']:,} failed"
@@ -47,7 +51,7 @@ class Progress:
         while True:
             await asyncio.sleep(HEARTBEAT_S)
             elapsed = time.monotonic() - started
-            self._console.say(f"[{elapsed:.0f} s] {self._done.total():,} of {self._expected:,} trials: {self._state()}")
+            self._console.say(f"[{elapsed:.0f} s] {self.done:,} of {self._expected:,} trials: {self._state()}")
 
     async def _bar(self) -> None:
         import rich.console
@@ -59,6 +63,5 @@ class Progress:
         with columns.Progress(*shown, state, console=screen, transient=True, auto_refresh=False) as bar:
             task = bar.add_task("")
             while True:
-                done = self._done.total()
-                bar.update(task, total=self._expected, completed=done, description=self._state(), refresh=True)
+                bar.update(task, total=self._expected, completed=self.done, description=self._state(), refresh=True)
                 await asyncio.sleep(0.1)

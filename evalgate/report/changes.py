@@ -1,5 +1,6 @@
 """What changed against the baseline, in the words that the comment and the log share."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -39,7 +40,7 @@ class DeltaRow:
 
 def kind_of(report: Report, case: CaseResult) -> str | None:
     """How the case changed: one of `_KINDS`, or that it is known to fail. None if there is nothing to tell."""
-    if case.eval.known_failure and not case.eval.critical:
+    if case.eval.known_failure and not (case.eval.critical or case.broke_ban):
         if case.disposition == "passed":
             return "fixed"
         return _KNOWN if case.failed else None
@@ -72,7 +73,7 @@ def _kind_against_baseline(case: CaseResult, comparison: Comparison) -> str | No
 
 def standing(report: Report, case: CaseResult) -> str | None:
     """What to say beside a failed case, such as "regressed: passed 5 of 5 times on main, 0 of 12 times now"."""
-    if case.eval.known_failure:
+    if case.eval.known_failure and not case.broke_ban:
         known = f"known failure: {clip(case.eval.known_failure, 200)}"
         if case.disposition == "passed":
             return f"was a {known}"
@@ -88,6 +89,8 @@ def standing(report: Report, case: CaseResult) -> str | None:
 def _standing_label(report: Report, case: CaseResult) -> str | None:
     if report.decision.comparison is None:
         return "flaky" if case.flaky else None
+    if case.broke_ban:
+        return "broke a ban"
     if case.unsettled:
         return "undecided, since too few trials were graded"
     if case.must_pass and case.change != "regressed":
@@ -131,7 +134,7 @@ def summary(report: Report) -> str | None:
     if not comparison.called:
         if decision.counts.behavior_failure:
             return "The live baseline was not called."
-        return "The live baseline was not called, since no case failed."
+        return joined(" ", "The live baseline was not called, since no case failed.", _what_is_ruled_out(report))
 
     kinds = Counter(kind_of(report, case) for case in decision.cases)
     kinds["removed"] = len(decision.edits.removed)
@@ -148,7 +151,18 @@ def summary(report: Report) -> str | None:
             sentences.append(f"{fall[0].upper()}{fall[1:]}.")
         if decision.verdict == "passed" and (kinds["regressed"] or falls):
             sentences.append("That would block only with `gate: {mode: regression}`.")
-    return " ".join(sentences)
+    return joined(" ", *sentences, _what_is_ruled_out(report))
+
+
+def _what_is_ruled_out(report: Report) -> str | None:
+    """How much a green run's trials are worth."""
+    comparison = report.decision.comparison
+    if report.decision.verdict != "passed" or comparison is None or comparison.rules_out is None:
+        return None
+    points = max(1, math.ceil(round(100 * comparison.rules_out, 6)))
+    if points >= 100:
+        return "The trials are too few to rule out any fall in the pass rate."
+    return f"The trials rule out a fall in the pass rate of more than {counted(points, 'point')}, at 95%."
 
 
 def _summary_without_baseline(manifest: Manifest) -> str | None:
@@ -219,8 +233,10 @@ def about_baseline(report: Report) -> Iterator[str]:
     else:
         yield "The comparison does not gate; `gate: {mode: regression}` makes it."
     if comparison.extra_trials or not comparison.budget:
-        took = f"{counted(comparison.extra_trials, 'extra trial')} of at most {comparison.budget:,}"
-        yield f"A case that fails is run again, to tell a regression from chance. That took {took}."
+        took = counted(comparison.extra_trials, "extra trial")
+        if plan.gate.max_extra_trials is not None or 2 * comparison.extra_trials > comparison.budget:
+            took += f" of at most {comparison.budget:,}"
+        yield f"Cases are run again where a regression is in doubt. That took {took}."
 
 
 def _limits_of_gating(baseline: BaselineInfo, comparison: Comparison) -> Iterator[str]:
@@ -230,7 +246,7 @@ def _limits_of_gating(baseline: BaselineInfo, comparison: Comparison) -> Iterato
             "what passed there must pass, and the false-alarm bound does not apply."
         )
     if baseline.kind == "stored":
-        how = "rerun its workflow run" if baseline.origin.run_url else "run its commit with `--repeats 5`"
+        how = "rerun its workflow run" if baseline.origin.run_url else "run its commit with more `--repeats`"
         yield f"A lucky baseline can block many pull requests; to record it again, {how}."
 
 

@@ -44,6 +44,7 @@ def _all_but_cases(report: Report) -> dict[str, Any]:
         "notes": report.notes,
         "unaffected": plan.unaffected,
         "comparison": _comparison(report),
+        "rules_out": decision.comparison.rules_out if decision.comparison else None,
         "suite_changes": _suite_changes(decision.edits),
         "counts": asdict(decision.counts),
         "pass_rate": decision.counts.pass_rate,

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from evalgate.base.manifest import Manifest
-from evalgate.base.text import clip, counted
-from evalgate.gate.comparison_rules import MOST_NAMED, amount, drift_in_words, names_of, on_target
-from evalgate.gate.decision import CaseResult, Drift, ThresholdResult
+from evalgate.base.text import clip
+from evalgate.gate.comparison_rules import MOST_NAMED, amount, drift_in_words, on_target
+from evalgate.gate.decision import Drift, ThresholdResult
 from evalgate.gate.drift import LATENCY
 from evalgate.gate.thresholds import shortfall
 from evalgate.report.changes import LATENCY_CAVEAT
@@ -19,7 +19,7 @@ class Worsening(NamedTuple):
 
 
 def worsenings_of(report: Report) -> list[Worsening]:
-    return [*_missed_thresholds(report), *_drifts(report), *_further_failed_checks(report)]
+    return [*_missed_thresholds(report), *_drifts(report)]
 
 
 def _missed_thresholds(report: Report) -> Iterator[Worsening]:
@@ -75,38 +75,3 @@ def _drift_sentences(manifest: Manifest, drift: Drift) -> Iterator[str]:
     baseline = manifest.plan.baseline
     if drift.figure == LATENCY and drift.cases and baseline and baseline.kind == "stored":
         yield LATENCY_CAVEAT
-
-
-def _further_failed_checks(report: Report) -> Iterator[Worsening]:
-    """The gate compares whole cases, so it forgives one that now fails in a further way."""
-    comparison = report.decision.comparison
-    if comparison is None:
-        return
-    worse = []
-    for case in report.decision.cases:
-        before = comparison.baseline_cases.get(case.key)
-        if case.excused and case.waived and before and _fails_a_further_check(case, before):
-            worse.append(case)
-    if worse:
-        failed = f"{counted(len(worse), 'case')} that failed on {comparison.name} too"
-        names = names_of(report.manifest.plan, worse)
-        text = f"In {failed}, a check that passed there now fails. That does not block: {names}."
-        yield Worsening(text, named=[case.id for case in worse[:MOST_NAMED]])
-
-
-def _fails_a_further_check(case: CaseResult, before: CaseResult) -> bool:
-    if before.passes:
-        return False
-    return bool(_checks_that_always_scored(0, case) & _checks_that_always_scored(1, before))
-
-
-def _checks_that_always_scored(wanted: float, case: CaseResult) -> set[tuple[int, str]]:
-    """In every graded trial. An attempt's summary has no ids of checks, so each is known by its place and name."""
-    checks_by_trial = []
-    for attempt in case.planned:
-        if attempt.graded:
-            scores = enumerate(attempt.scores)
-            checks_by_trial.append({(place, name) for place, (name, score) in scores if score == wanted})
-    if not checks_by_trial:
-        return set()
-    return set.intersection(*checks_by_trial)

@@ -15,6 +15,7 @@ from evalgate.producers.resume import ResumedRun
 from evalgate.producers.stored import StoredAnswers
 from evalgate.run.live_side import LiveSideRunner
 from evalgate.suite.plan import Trial
+from evalgate.suite.recording import with_enough_repeats
 from evalgate.suite.types import Suite
 
 if TYPE_CHECKING:
@@ -46,7 +47,7 @@ class Producers:
             except (RunError, asyncio.CancelledError) as interruption:
                 return Discovery(external.with_discovered_cases(suite), interruption)
             suite = external.with_discovered_cases(suite)
-        return Discovery(suite)
+        return Discovery(with_enough_repeats(suite))
 
     async def produce(self, trials: Sequence[Trial]) -> None:
         await self._in_their_own_code(await self._as_asked(trials), self._produce)
@@ -91,7 +92,7 @@ class Producers:
             return []
         by_case = {trial.key: trial for trial in planned}
         paces = {key: self._pace_of(trial) for key, trial in by_case.items()}
-        wanted = wanted_trials(store.manifest, store.evidence, paces)
+        wanted = wanted_trials(store.manifest, store.evidence, paces, self.run.spare_trials())
         return [replace(by_case[key], side=side, number=number) for key, side, number in wanted]
 
     async def _as_asked(self, trials: Sequence[Trial]) -> Sequence[Trial]:

@@ -182,6 +182,7 @@ class EvalLoader:
             concurrency=options.concurrency or folder.concurrency or config.concurrency,
             retries=retries,
             repeats=settings.repeats or config.repeats,
+            has_own_repeats=settings.repeats is not None,
         )
 
 

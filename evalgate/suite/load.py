@@ -19,11 +19,11 @@ from evalgate.suite.addresses import server_for, targets_of
 from evalgate.suite.config_file import ConfigFile
 from evalgate.suite.evals import EvalLoader, EvalSource
 from evalgate.suite.external import refuse_unsupported, standing_in
+from evalgate.suite.recording import FEWEST_REPEATS
 from evalgate.suite.schema import BOUND, TOLERANCE, Config
 from evalgate.suite.selection import selected
 from evalgate.suite.types import FunctionLoader, Suite
 
-BASELINE_REPEATS = 5
 _CHOOSES_MODEL = re.compile(r"(model|deployment|provider|config)(-?(id|name))?$", re.IGNORECASE)
 
 
@@ -42,7 +42,7 @@ def whole_suite(
     config = file.config
     is_baseline_run = on_base_branch and _is_fit_for_a_baseline(config, options)
     if is_baseline_run and "repeats" not in config.model_fields_set:
-        config = config.model_copy(update={"repeats": BASELINE_REPEATS})
+        config = config.model_copy(update={"repeats": FEWEST_REPEATS})
 
     targets, target_problems = targets_of(file, options, machine.console.redactor)
     loader = EvalLoader(document, config, targets, options, machine, offline, functions)

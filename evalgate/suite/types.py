@@ -111,6 +111,7 @@ class Eval:
     description: str | None = None
     tags: tuple[str, ...] = ()
     critical: bool = False
+    has_own_repeats: bool = False
     min_passes: int | None = None
     known_failure: str | None = None
     skip: str | None = None
@@ -195,6 +196,7 @@ class Suite:
     hosted_models: Mapping[GraderName, HostedModel] = field(default_factory=dict)
     judge_variables: str = ""  # as `Target.variables`
     is_baseline_run: bool = False
+    is_only_baseline: bool = False  # what it records will have no live baseline beside it
     regraded: Regraded | None = None  # the run whose answers stand in for the agents
     touched_files: tuple[str, ...] = ()  # those of its own that the pull request changes
     comment_template: str | None = None

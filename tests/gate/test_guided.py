@@ -33,7 +33,8 @@ def test_a_stored_failure_excuses_nothing_without_a_live_one(scene):
     itself = scene.run("--baseline", "base", "--baseline-url", scene.head.url, refund="F")
     assert (itself.code, itself.results["cases"][0]["must_pass"]) == (1, "no_baseline")
     scene.base.requests.clear()
-    assert (both(scene, refund="F", base={"refund": "F"}).code, scene.base.messages) == (0, ["refund"])
+    assert both(scene, refund="F", base={"refund": "F"}).code == 0
+    assert set(scene.base.messages) == {"refund"}
 
 
 def test_a_suite_that_looks_fallen_runs_whole_on_the_live_baseline(scene):

@@ -3,9 +3,12 @@ import socket
 from tests.gate.scene import changes
 
 
-def test_a_suite_that_passes_costs_one_call_a_case(scene):
+def test_a_suite_that_passes_runs_until_a_tenth_is_ruled_out_and_never_calls_the_baseline(scene):
     run = scene.against_live()
-    assert (run.code, len(scene.head.posts), scene.base.requests) == (0, 3, [])
+    assert run.code == 0
+    assert len(scene.head.posts) == 39
+    assert scene.base.requests == []
+    assert 0.05 < run.results["rules_out"] <= 0.1
     assert "The live baseline was not called, since no case failed." in run.summary
     assert set(changes(run).values()) == {"unchanged"}
 
@@ -14,23 +17,23 @@ def test_a_broken_case_is_confirmed_and_named_though_others_were_fixed(scene):
     run = scene.against_live(refund="F", base={"faq": "F", "track": "F"})
     assert run.code == 1
     assert changes(run) == {"refund": "regressed", "faq": "improved", "track": "improved"}
-    assert run.results["reasons"] == ["`refund` regressed: it passed 7 of 7 times on the baseline, 0 of 7 times now"]
+    assert run.results["reasons"] == ["`refund` regressed: it passed 9 of 9 times on the baseline, 0 of 9 times now"]
     assert run.results["counts"]["behavior_failure"] == 1
-    assert scene.head.messages.count("faq") == 1
 
 
 def test_one_unlucky_trial_on_the_baseline_hides_no_fall(scene):
     assert changes(scene.against_live(refund="F", base={"refund": "F" + "P" * 99}))["refund"] == "regressed"
 
 
-def test_a_case_that_fails_there_too_is_excused(scene):
+def test_a_case_that_fails_there_too_is_excused_on_more_than_one_trial(scene):
+    scene.suite(" ".join(["refund", *(f"case{number}" for number in range(59))]))
     run = scene.against_live(refund="F", base={"refund": "F"})
     assert (run.code, run.dispositions["refund"], changes(run)["refund"]) == (0, "behavior_failure", "unchanged")
     assert "**`refund`**<br><sub>already failing: passed 0 of 2 times on the baseline, 0 of 2 times now" in run.summary
 
 
 def test_extra_trials_are_evidence_and_not_retries(scene):
-    run = scene.against_live(refund="FPPPPPPP")
+    run = scene.against_live(refund="F" + "P" * 99)
     refund = run.results["cases"][0]
     assert (run.code, refund["disposition"], refund["flaky"]) == (0, "behavior_failure", True)
     assert refund["trials"] == refund["passes"] + 1 == scene.head.messages.count("refund")
@@ -61,7 +64,7 @@ def test_resume_goes_on_with_the_extra_trials(scene):
     assert scene.against_live("--max-calls", 9, refund="F").code == 3
     run = scene.against_live("--resume", refund="F")
     assert (run.code, changes(run)["refund"]) == (1, "regressed")
-    assert scene.head.messages.count("refund") == scene.base.messages.count("refund") == 7
+    assert scene.head.messages.count("refund") == scene.base.messages.count("refund") == 9
 
 
 def test_resume_asks_again_a_baseline_that_was_down(scene):

@@ -9,25 +9,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from evalgate.gate import samples, significance
 from evalgate.gate.deltas import paired_interval, student_975
-from evalgate.gate.exact import Table, anytime_sign_p, binomial_tail, fisher_p, ranked_p, sign_p, stratified_p
+from evalgate.gate.evalues import ALL_FELL, BROKE, evidence_in, evidence_in_pairs, evidence_that_some_broke
+from evalgate.gate.exact import Table, ranked_p, stratified_p
 
 side = st.integers(1, 70).flatmap(lambda trials: st.tuples(st.integers(0, trials), st.just(trials)))
 tables = st.builds(lambda before, here: Table(*before, *here), side, side)
-
-
-@given(tables)
-def test_fisher_matches_scipy(table):
-    baseline_passes, baseline_trials, head_passes, head_trials = table
-    cells = [[baseline_passes, baseline_trials - baseline_passes], [head_passes, head_trials - head_passes]]
-    assert fisher_p(table) == pytest.approx(stats.fisher_exact(cells, "greater").pvalue, rel=1e-9)
-
-
-@given(st.integers(0, 300), st.integers(0, 300), st.floats(0, 1))
-def test_the_binomial_tail_matches_scipy(count, others, chance):
-    wanted = stats.binom.sf(count - 1, count + others, round(chance, 6))
-    assert binomial_tail(count, count + others, round(chance, 6)) == pytest.approx(wanted, rel=1e-9, abs=1e-200)
 
 
 @pytest.mark.parametrize(("lost", "gained"), [(1, 0), (0, 4), (209, 152), (10_200, 9_800), (20_000, 0), (0, 20_000)])
@@ -35,8 +22,6 @@ def test_with_one_trial_a_side_the_suite_test_is_the_sign_test(lost, gained):
     suite = +Counter({Table(1, 1, 0, 1): lost, Table(0, 1, 1, 1): gained, Table(1, 1, 1, 1): 500})
     wanted = stats.binomtest(lost, lost + gained, alternative="greater").pvalue
     assert stratified_p(suite) == pytest.approx(wanted, rel=1e-9, abs=1e-14)
-    assert sign_p(lost, gained) == pytest.approx(wanted, rel=1e-9)
-    assert 0 <= anytime_sign_p(lost, gained) <= 1
 
 
 @settings(max_examples=30)
@@ -51,21 +36,40 @@ def test_the_suite_test_is_the_tail_of_a_sum_of_hypergeometrics(suite, copies):
     assert stratified_p(Counter(suite * copies)) == pytest.approx(wanted, rel=1e-8, abs=1e-14)
 
 
-@pytest.mark.parametrize("level", [0.01, 0.05, 0.25])
-def test_the_anytime_test_keeps_its_level_when_looked_at_after_every_pair(level):
-    walking, rejected = {0: 1.0}, 0
-    for pairs in range(1, 151):
-        after = Counter()
-        for (lost, chance), step in itertools.product(walking.items(), (0, 1)):
-            after[lost + step] += chance / 2
-        walking = {lost: chance for lost, chance in after.items() if anytime_sign_p(lost, pairs - lost) > level}
-        rejected = 1 - math.fsum(walking.values())
-    assert level / 4 < rejected <= level
+small_side = st.integers(0, 8).flatmap(lambda trials: st.tuples(st.integers(0, trials), st.just(trials)))
+records = st.builds(lambda stored: Table(*stored, 0, 0), small_side)
+factors = st.sampled_from([*BROKE, *ALL_FELL])
 
 
-def test_the_shares_of_the_bound_add_up_to_it():
-    assert significance.SUITE_SHARE + significance.CASE_SHARE + significance.POOLED_SHARE == 1
-    assert samples.PLANNED_LOOK > 0
+@settings(max_examples=40)
+@given(st.integers(1, 25), st.integers(1, 8), st.floats(0.01, 0.99), factors, records)
+def test_the_evidence_of_an_unchanged_case_has_a_mean_of_one_whatever_its_rate(before, here, rate, factor, known):
+    chances = np.outer(*(stats.binom.pmf(range(trials + 1), trials, rate) for trials in (before, here)))
+    mean = 0
+    for (baseline_passes, head_passes), chance in np.ndenumerate(chances):
+        mean += chance * math.exp(evidence_in(Table(baseline_passes, before, head_passes, here), factor, known))
+    assert mean == pytest.approx(1)
+
+
+@settings(max_examples=40)
+@given(st.lists(st.sampled_from(["PP", "PF", "FP", "FF", "UF", "PU"]), max_size=12), factors, records)
+def test_a_further_pair_is_a_fair_bet_whatever_came_before(pairs, factor, known):
+    def evidence(*last):
+        baseline, head = ("".join(pair[side] for pair in (*pairs, *last)) for side in (0, 1))
+        return math.exp(evidence_in_pairs(baseline, head, factor, known))
+
+    assert (evidence("PF") + evidence("FP")) / 2 == pytest.approx(evidence())
+    assert evidence("PF") > evidence()
+    assert evidence("PP") == evidence("FF") == evidence("UF") == evidence()
+
+
+@given(st.lists(st.floats(-5, 30), min_size=1, max_size=4), st.integers(0, 2))
+def test_that_some_broke_is_a_weighted_mean_over_the_sets_of_cases(logs, unsuspected):
+    cases = len(logs) + unsuspected
+    evidences = [math.exp(log) for log in logs] + [0] * unsuspected
+    sets = [some for size in range(1, cases + 1) for some in itertools.combinations(evidences, size)]
+    wanted = np.average([math.prod(some) for some in sets], weights=[cases ** -len(some) for some in sets])
+    assert math.exp(evidence_that_some_broke(logs, cases)) == pytest.approx(wanted)
 
 
 @pytest.mark.parametrize(("freedom", "within"), [(2, 0.01), (6, 1e-4), (30, 1e-7), (20_000, 1e-9)])

@@ -49,7 +49,7 @@ def test_the_comment_leads_with_the_change_and_names_the_baseline(scene):
     run = scene.against_stored(refund="F")
     assert run.code == 1
     assert run.summary.startswith(
-        "### ❌ evalgate failed: `refund` regressed: it passed 5 of 5 times on main, 0 of 13 times now\n"
+        "### ❌ evalgate failed: `refund` regressed: it passed 5 of 5 times on main, 0 of 5 times now\n"
     )
     assert "Against main: 1 regressed, 1 fixed." in run.summary
     assert "stored from `main` at `aaaaaaa`" in run.summary
@@ -185,7 +185,7 @@ def test_resume_copies_nothing_twice_and_report_needs_no_baseline_folder(scene):
     scene.store()
     assert scene.against_stored("--max-calls", 5, refund="F").code == 3
     run = scene.against_stored("--resume", refund="F")
-    assert (run.code, len(copied(run)), scene.head.messages.count("refund")) == (1, 15, 13)
+    assert (run.code, len(copied(run)), scene.head.messages.count("refund")) == (1, 15, 5)
     drawn = run.everything.removeprefix(run.log)
     (scene.project.folder / "base").rename(scene.project.folder / "gone")
     again = scene.project.evalgate("report", "evalgate-results")

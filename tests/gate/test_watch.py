@@ -73,7 +73,8 @@ def test_a_confirmed_rise_blocks_only_beyond_the_tolerance_of_one_trials_mean(si
 
 def test_a_gain_and_one_outlier_block_nothing(sides):
     sides.watch({"total_tokens": "5%"})
-    for tokens in (lambda _: 11, lambda case: 5000 if case == 0 else 14):
+    outlier = iter([5000])
+    for tokens in (lambda _: 11, lambda _: next(outlier, 14)):
         sides.head.reply = spending(tokens)
         run = sides.live()
         assert (run.code, "` got worse" in run.summary) == (0, False)
@@ -113,10 +114,19 @@ def test_latency_against_a_stored_baseline_is_said_to_be_of_another_day(sides):
         assert (run.code, "of another day" in run.summary) == (1, compare == sides.stored)
 
 
-def test_too_few_cases_leave_a_doubt_that_is_told(sides):
+@pytest.mark.parametrize("kind", ["live", "stored"])
+def test_a_rise_in_a_few_cases_gets_the_trials_that_confirm_it(sides, kind):
+    sides.watch({"total_tokens": "20%"}, cases=6)
+    sides.head.reply = spending(lambda _: 1500)
+    run = getattr(sides, kind)()
+    assert run.code == 1
+    assert "`total_tokens` got worse" in run.summary.splitlines()[0]
+
+
+def test_without_extra_trials_too_few_cases_leave_a_doubt_that_is_told(sides):
     sides.head.reply = spending(lambda _: 150)
     for on_doubt, code in (("pass", 0), ("inconclusive", 3)):
-        sides.watch({"total_tokens": "20%"}, cases=3, on_doubt=on_doubt)
+        sides.watch({"total_tokens": "20%"}, cases=3, on_doubt=on_doubt, max_extra_trials=0)
         run = sides.live()
         assert (run.code, "`total_tokens` may have got worse" in run.summary) == (code, True)
     assert sides.live("--repeats", 3).code == 1
@@ -189,7 +199,7 @@ def test_a_few_cases_that_got_far_worse_are_not_lost_among_many_that_got_a_littl
 
 
 def test_spending_that_doubled_unconfirmed_is_in_doubt(sides):
-    sides.watch({"total_tokens": "20%"}, on_doubt="inconclusive")
+    sides.watch({"total_tokens": "20%"}, on_doubt="inconclusive", max_extra_trials=0)
     sides.head.reply = spending(lambda case: 5000 if case < 2 else 14)
     run = sides.live()
     assert (run.code, "may have got worse" in run.summary) == (3, True)
