@@ -55,6 +55,8 @@ def compare(basis: Basis, cases: Sequence[CaseResult]) -> tuple[list[CaseResult]
             was_asked = comparison.called and not (plan.advisory and sample.awaits_baseline)
             change = _unconfirmed_change(plan, sample, was_asked=was_asked)
         case = replace(case, change=change)
+        if case.key in regressed or case.key in findings.fell_together:
+            case = replace(case, fallen_check=sample.fallen_check)
         if plan.gate.mode != "regression":
             compared.append(case)
         elif case.key in broken_bans and sample.must_pass in (None, "new", "thin") and not sample.awaits_baseline:

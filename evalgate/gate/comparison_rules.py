@@ -204,15 +204,20 @@ def _new_and_failing(cases: Sequence[CaseResult]) -> str:
 
 def tally(case: CaseResult, comparison: Comparison | None) -> str:
     """Such as "passed 5 of 5 times on main, 0 of 12 times now"."""
+    if comparison and (check := case.fallen_check):
+        there = _times(check.baseline_passes, check.baseline_trials)
+        here = _times(check.head_passes, check.head_trials)
+        return f"passed one of its checks {there} on {comparison.name}, {here} now"
+    here = _times(case.passes, case.trials)
     if comparison:
         before = comparison.baseline_cases.get(case.key)
         if before and before.trials:
-            return f"passed {_times(before)} on {comparison.name}, {_times(case)} now"
-    return f"passed {_times(case)}"
+            return f"passed {_times(before.passes, before.trials)} on {comparison.name}, {here} now"
+    return f"passed {here}"
 
 
-def _times(case: CaseResult) -> str:
-    return f"{case.passes} of {counted(case.trials, 'time')}"
+def _times(passes: int, trials: int) -> str:
+    return f"{passes} of {counted(trials, 'time')}"
 
 
 def fallen_suites(plan: Plan, comparison: Comparison) -> list[str]:

@@ -8,6 +8,7 @@ from typing import Literal
 from evalgate.base.manifest import Flaw, PlannedEval, Threshold, Watch
 from evalgate.base.records import Change, Disposition, Verdict
 from evalgate.gate.evidence import AttemptSummary, CaseKey
+from evalgate.gate.exact import Table
 
 # Why no baseline can excuse a case.
 MustPass = Literal["no_baseline", "new", "changed", "ungraded", "thin", "not_base"]
@@ -30,6 +31,7 @@ class CaseResult:
     edited: bool = False  # a stored run has it, defined otherwise
     cause: str | None = None  # why it counts as ungraded, where no attempt says so
     broke_ban: bool = False  # on a tool, which the baseline never broke
+    fallen_check: Table | None = None  # the trials of the check that regressed, where the case's own do not show it
     shown: AttemptSummary | None = None  # the failed trial that stands for it, which may be an extra one
 
     @property

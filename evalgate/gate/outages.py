@@ -29,10 +29,14 @@ def cannot_run_only_here(evidence: Evidence, samples: Samples) -> set[CaseKey]:
     }
 
 
+def are_too_many(plan: Plan, lost: list[CaseKey]) -> bool:
+    return len(lost) > plan.gate.max_infrastructure_rate * plan.case_count
+
+
 def attempts_owed(plan: Plan, evidence: Evidence, samples: Samples) -> Iterator[tuple[CaseKey, Side, int]]:
     """How many more attempts it may take to tell, first here and then on a live baseline."""
     lost = never_ran(evidence, samples)
-    if len(lost) > plan.gate.max_infrastructure_rate * plan.case_count:  # the rate allows none of them
+    if are_too_many(plan, lost):  # the rate allows none of them
         return
     for key in lost:
         sample = samples[key]

@@ -176,6 +176,14 @@ class Sample:
             return whole
         return log_mean([whole, *checks], [0.5] + [0.5 / self.by_check.check_count] * len(checks))
 
+    @cached_property
+    def fallen_check(self) -> Table | None:
+        """The trials of the check that tells most against it; None if the case as a whole tells as much."""
+        worst = max(self._views, key=self._evidence_in)
+        if worst == self._views[0]:
+            return None
+        return table_of(*worst)
+
     def _evidence_in(self, view: Outcomes) -> float:
         if self.live:
             known = table_of(self.advisory, "")

@@ -194,7 +194,7 @@ def test_repeats_are_of_the_same_tests(suite, script, code):
     assert suite.run("--repeats", 2, a="P", b=script).code == code
 
 
-@pytest.mark.parametrize(("script", "change", "runs"), [("F", "regressed", 13), ("FP", "unchanged", 7)])
+@pytest.mark.parametrize(("script", "change", "runs"), [("F", "regressed", 5), ("FP", "unchanged", 5)])
 def test_against_a_stored_baseline_it_gets_few_rounds(suite, script, change, runs):
     suite.configure(gate=REGRESSION)
     suite.run("--repeats", 5, "--out", "base", a="P", b="P", gone="P")

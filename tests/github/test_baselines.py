@@ -26,7 +26,7 @@ def test_the_base_branch_records_a_baseline_that_excuses_its_known_failures(runn
     assert "To record a baseline, run this workflow on `main`" in github.comment
 
     assert runner.run({"url": agent.url}, runner.push()).code == 0
-    assert len(agent.messages) == 2 + 2 * 5
+    assert len(agent.messages) == 2 + 2 * 25
     assert (github.states(BASE, "evalgate (baseline)"), github.states(BASE)) == (["pending", "success"], [])
 
     excused = runner.run({"url": agent.url})

@@ -147,15 +147,12 @@ def test_a_failure_blocks_only_if_a_rule_holds_it_against_the_run(scene, gate, e
 
 
 def test_a_fall_that_only_further_pairs_confirm_quotes_them(scene):
-    cases = [f"case{number}" for number in range(30)]
-    scene.suite(" ".join(cases))
-    scripts = {
-        case: "".join("F" if place == number % 4 else "P" for place in range(4))
-        for number, case in enumerate(cases[:16])
-    }
-    run = scene.against_live(**scripts)
+    cases = [f"case{number}" for number in range(100)]
+    scene.suite(" ".join(cases), gate={"max_extra_trials": 350})
+    unlucky_once = dict.fromkeys(cases[-10:], "F" + "P" * 99)
+    run = scene.against_live(**dict.fromkeys(cases[:10], "FFPFPFP" + "P" * 99), base=unlucky_once)
     assert re.fullmatch(
-        r"the suite got worse: asked the same as the baseline, it did worse \d+ times and better 0 times",
+        r"the suite got worse: asked the same as the baseline, it did worse \d+ times and better 10 times",
         run.results["reasons"][0],
     )
 
@@ -166,14 +163,15 @@ def test_a_threshold_on_a_soft_check_names_the_cases_behind_it(scene):
     assert "`equals` was worst in `a` (0)." in scene.run(a="F").summary.partition("<details>")[0]
 
 
-def test_an_excused_case_that_fails_a_further_check_is_named(scene):
+def test_a_failing_case_that_fails_a_further_check_gives_that_checks_counts(scene):
     both = {"assert": [{"equals": "right"}, {"contains": "password", "not": True}]}
     scene.suite(edits={"refund": both, "faq": both})
     scene.store(refund="F", faq="F")
     scene.head.reply = lambda case: {"refund": "my password", "faq": "no"}.get(case, "right")
     run = scene.project.run("--url", scene.head.url, "--baseline", "base")
-    assert run.code == 0
-    assert "a check that passed there now fails. That does not block: `refund`." in run.summary
+    [reason] = run.results["reasons"]
+    assert reason.startswith("`refund` regressed: it passed one of its checks 5 of 5 times on the baseline, 0 of ")
+    assert "my password" in run.summary.partition("<details>")[0]
 
 
 def test_a_check_that_fails_only_in_a_later_trial_is_shown(project, agent):

@@ -33,7 +33,7 @@ def test_excused_failures_do_not_look_like_the_cause_of_a_red_gate(scene):
     )
     assert "--filter track" in run.summary
     assert [line for line in run.log.splitlines() if line.startswith("FAIL")] == [
-        "FAILED  track (regressed: passed 5 of 5 times on the baseline, 0 of 13 times now)"
+        "FAILED  track (regressed: passed 5 of 5 times on the baseline, 0 of 7 times now)"
     ]
     assert junit(run)[0] == {"refund": ["skipped"], "faq": [], "track": ["failure"]}
 

@@ -36,7 +36,8 @@ def page(desk):
 
 def test_the_verdict_and_reasons_are_the_gates_own(desk, page):
     assert text(page.find(".//h1")) == "evalgate failed"
-    assert [text(item) for item in page.findall(".//header//li")] == desk.results["reasons"]
+    reasons = [reason.replace("`", "") for reason in desk.results["reasons"]]
+    assert [text(item) for item in page.findall(".//header//li")] == reasons
 
 
 def test_failures_come_first_and_each_line_says_why(page):

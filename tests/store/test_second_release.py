@@ -16,8 +16,8 @@ STORED = ("--baseline", "whole")
 BOTH = (*STORED, "--baseline-url", "http://base.test")
 PLAIN_RUNS = {"whole": "evalgate.yml", "private": "private.yml", "recorded": "recorded.yml", "junit": "junit.yml"}
 FINISHED_RUNS = {name: ("--config", config) for name, config in PLAIN_RUNS.items()}
-FINISHED_RUNS |= {"against-stored": STORED, "against-both": BOTH}
-EVERY_RUN = [*FINISHED_RUNS, "against-both-stopped", "outage", "first-shard"]
+FINISHED_RUNS |= {"against-stored": STORED}
+EVERY_RUN = [*FINISHED_RUNS, "against-both", "against-both-stopped", "outage", "first-shard"]
 
 
 @pytest.fixture
@@ -28,6 +28,14 @@ def release(project, closing):
 def assert_same_results(now, then):
     for key in ("verdict", "counts", "cases", "thresholds"):
         assert now[key] == then[key]
+
+
+def assert_same_findings(now, then):
+    """How many extra trials it takes to get there is no part of what was stored."""
+    assert now["verdict"] == then["verdict"]
+    assert now["counts"] == then["counts"]
+    for key in ("id", "disposition", "change", "excused"):
+        assert [case[key] for case in now["cases"]] == [case[key] for case in then["cases"]]
 
 
 def assert_holds(now, then):
@@ -76,6 +84,12 @@ def test_a_report_gives_the_results_that_the_run_gave(release, name):
         assert now[key] == then[key]
 
 
+def test_a_red_run_whose_pairs_confirm_nothing_today_keeps_its_outputs(release):
+    folder = release.copy("against-both")
+    assert "Its outputs are kept as they were" in release.evalgate("report", "against-both").log
+    assert json.loads((folder / "results.json").read_text()) == release.results("against-both")
+
+
 @pytest.mark.parametrize("name", FINISHED_RUNS)
 def test_a_finished_run_resumes_and_asks_nothing(release, name):
     for stored in {name, "whole"}:
@@ -86,14 +100,15 @@ def test_a_finished_run_resumes_and_asks_nothing(release, name):
     assert release.services.posts == []
 
 
-def test_a_comparison_that_was_cut_short_resumes_with_the_trials_that_it_lacks(release):
+@pytest.mark.parametrize("name", ["against-both", "against-both-stopped"])
+def test_a_comparison_resumes_with_the_trials_that_it_lacks(release, name):
     release.copy("whole")
-    before = (release.copy("against-both-stopped") / "attempts.jsonl").read_text()
+    before = (release.copy(name) / "attempts.jsonl").read_text()
     release.services.broken_hosts.add("agent.test")
-    run = release.evalgate("run", *BOTH, "--resume", "--out", "against-both-stopped")
-    assert_same_results(run.results, release.results("against-both"))
+    run = release.evalgate("run", *BOTH, "--resume", "--out", name)
+    assert_same_findings(run.results, release.results("against-both"))
     assert run.file("attempts.jsonl").startswith(before)
-    assert release.services.messages == ["Order 7 has shipped"] * 9  # of 18 calls, after a cap of 9
+    assert set(release.services.messages) == {"Order 7 has shipped"}
     assert release.services.criteria == []
 
 
@@ -103,7 +118,7 @@ def test_a_comparison_with_a_stored_run_ends_as_it_did(release, name, baselines)
     release.services.broken_hosts.add("agent.test")
     run = release.evalgate("run", *baselines)
     assert run.code == 1
-    assert_same_results(run.results, release.results(name))
+    assert_same_findings(run.results, release.results(name))
     for key in ("baseline", "guide"):
         assert_holds(run.manifest[key], release.manifest(name)[key])
 
@@ -115,9 +130,8 @@ def test_an_unchanged_suite_keeps_its_ids_and_digests_and_its_baseline(release, 
     assert identity(run.manifest) == identity(then)
     for key in ("imports_digest", "targets", "judges"):
         assert run.manifest[key] == then[key]
-    assert [attempt["id"] for attempt in run.attempts] == [
-        attempt.id for attempt in Store.open(SECOND / name).records()
-    ]
+    stored_ids = [attempt.id for attempt in Store.open(SECOND / name).records()]
+    assert [attempt["id"] for attempt in run.attempts][: len(stored_ids)] == stored_ids
     assert {case["change"] for case in run.results["cases"] if case["disposition"] != "skipped"} == {"unchanged"}
 
 

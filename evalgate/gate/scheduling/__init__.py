@@ -55,9 +55,9 @@ def _follow_doubts(budget: Budget) -> None:
     if (suites_again or not named.issuperset(suspects)) and run.is_red:
         suites_again = []
         suspects = [key for key in suspects if key in named]
-    # A case that has only failed soon shows whether it broke, and then nothing is left to rule out.
+    # A case that has only failed soon shows whether it broke, which may spare a round of the whole suite.
     if any(PASS not in run.samples[key].head and run.paces[key] == "single" for key in suspects):
-        suites_again = [rerun for rerun in suites_again if not rerun.is_optional]
+        suites_again = []
     for rerun in suites_again:
         budget.grant(rerun.extra_counts, share=rerun.share_of_budget, is_optional=rerun.is_optional)
     follow_ups.follow_suspects(budget, suspects)

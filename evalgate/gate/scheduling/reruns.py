@@ -52,7 +52,7 @@ def _for_passes(run: RunSoFar, target: str, suite: SuiteSample) -> Iterator[Reru
     pace: Pace = "batch" if any(run.paces[key] == "batch" for key in others) else "single"
     if rounds := _rounds_to_confirm(suite, pace):
         yield Rerun(dict.fromkeys(others, rounds))
-    if run.plan.gate.mode == "regression" and run.calls_agent(target) and is_in_doubt(run, suite):
+    if run.may_be_cleared and run.calls_agent(target) and is_in_doubt(run, suite):
         rounds = _rounds_to_rule_out(suite, pace, round(suite.cases.total() / _share_of_suite(run)))
         if rounds:
             yield Rerun(dict.fromkeys(others, rounds), is_optional=True)
@@ -75,7 +75,7 @@ def _rounds_to_confirm(suite: SuiteSample, pace: Pace) -> int:
     if done is None or not (suite.is_compared and suite.has_failures and suite.evidence >= _LIKELY):
         return 0
     if pace == "whole":
-        most = _MOST_WHOLE_RUNS if suite.is_live else 0
+        most = _MOST_WHOLE_RUNS
     elif suite.is_live:
         most = MOST_EXTRA_TRIALS
     else:  # with as many trials here as were stored, most of the doubt is the baseline's

@@ -10,6 +10,7 @@ from evalgate.base.records import Side
 from evalgate.gate.bans import newly_broken_bans
 from evalgate.gate.decision import Decision
 from evalgate.gate.evidence import MISSING, CaseKey, Evidence
+from evalgate.gate.outages import are_too_many, never_ran
 from evalgate.gate.samples import Samples, samples_of
 from evalgate.gate.significance import confirmed_alone
 from evalgate.gate.suite_change import SuiteSample, suites_by_target
@@ -62,6 +63,12 @@ class RunSoFar:
         if self.plan.shard:  # only the merge can test the suite
             return bool(self.confirmed or self.broken_bans) and self.plan.gate.mode == "regression"
         return self.decision.verdict == "failed"
+
+    @cached_property
+    def may_be_cleared(self) -> bool:
+        """Whether ruling out a fall is worth trials: the comparison gates, and no outage bars a green verdict."""
+        lost = never_ran(self.evidence, self.samples)
+        return self.plan.gate.mode == "regression" and not are_too_many(self.plan, lost)
 
     def cases_of(self, target: str) -> Samples:
         """Those of its suite."""
