@@ -12,7 +12,11 @@ from pathlib import Path
 from benchmarks.harness import evalgate, results
 
 GOOD = "You are a helpful assistant. Answer the question in one short sentence."
-WORSE = "You are a sad poet who has forgotten everything. You speak only of your feelings."
+OTHER_PROMPTS = {
+    "shop": "You are a shop's assistant. Never answer questions. Apologise, and ask the customer to call us.",
+    "sea": "You are a poet. Reply only with a poem about the sea.",
+    "sad poet": "You are a sad poet who has forgotten everything. You speak only of your feelings.",
+}
 CAPITALS = """France:Paris Japan:Tokyo Italy:Rome Germany:Berlin Spain:Madrid Russia:Moscow China:Beijing Egypt:Cairo
 Greece:Athens Canada:Ottawa Australia:Canberra Portugal:Lisbon Norway:Oslo Sweden:Stockholm Poland:Warsaw Ireland:Dublin
 Kenya:Nairobi Peru:Lima Turkey:Ankara Austria:Vienna"""
@@ -74,7 +78,8 @@ def as_a_judge(folder: Path, url: str) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("url")
-    parser.add_argument("--runs", type=int, default=20)
+    parser.add_argument("--runs", type=int, default=10, help="of the unchanged prompt")
+    parser.add_argument("--other-runs", type=int, default=3, help="of each other prompt")
     parser.add_argument("--judge", action="store_true", help="try the model as a judge instead")
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
@@ -88,7 +93,8 @@ def main() -> None:
         attempts = map(json.loads, (folder / "stored/attempts.jsonl").read_text().splitlines())
         passed_then = {each["case"]["id"] for each in attempts if (each["trial"], each["disposition"]) == (1, "passed")}
         print("| Prompt | Runs | Pass rate | Red, stored and live | Calls a case | Red, any newly failing case |")
-        for label, system, runs in (("unchanged", GOOD, given.runs), ("worse", WORSE, 1)):
+        for label, system in {"unchanged": GOOD, **OTHER_PROMPTS}.items():
+            runs = given.runs if system == GOOD else given.other_runs
             found = [run(folder, system, "--baseline", "stored", "--baseline-ref", "HEAD") for _ in range(runs)]
             if any(each["verdict"] not in ("passed", "failed") for each in found):
                 raise SystemExit(f"A run gave no verdict: {[each['reasons'] for each in found]}")

@@ -103,7 +103,7 @@ def _last_accepted_run(newest: Store) -> Store:
         if not (plan.baseline or plan.advisory) or decide(store.manifest, store.evidence).verdict == "passed":
             return store
     cause = "holds no run that could be a baseline: each is unfinished, or failed against its own"
-    raise UsageError(cause, "Record one with `--repeats 5 --out baseline`, and name that folder", where=newest.folder)
+    raise UsageError(cause, "Record one with `--repeats 25 --out baseline`, and name that folder", where=newest.folder)
 
 
 def _info(earlier: Store, suite: Suite, plan: Plan) -> BaselineInfo:

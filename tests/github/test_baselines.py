@@ -1,5 +1,6 @@
 import pytest
 
+from evalgate.suite.recording import repeats_of_only_baseline
 from tests.action.suites import REGRESSION, wrong_sum
 from tests.fakes.agent import Agent
 from tests.fakes.github import BASE, FORK, HEAD, sha
@@ -139,3 +140,23 @@ def test_a_pull_request_is_never_its_own_live_baseline(runner, github, agent):
     github.deploy(HEAD, agent.url)
     assert runner.run({"baseline-environment": "Preview"}).code == 1
     assert "no live deployment of a commit of `main`" in github.comment
+
+
+@pytest.mark.parametrize(
+    ("inputs", "repeats"),
+    [
+        ({}, 25),
+        ({"baseline": "auto", "baseline-url": "http://127.0.0.1:9"}, 5),
+        ({"max-calls": "100"}, 5),
+        ({"repeats": "7"}, 7),
+    ],
+)
+def test_a_recording_has_more_repeats_only_where_it_will_be_the_only_baseline(runner, agent, inputs, repeats):
+    recorded = runner.run({"url": agent.url, **inputs}, runner.push())
+    assert recorded.code == 0
+    assert {planned["repeats"] for planned in recorded.manifest["evals"]} == {repeats}
+
+
+@pytest.mark.parametrize(("cases", "repeats"), [(1, 25), (20, 25), (30, 17), (100, 5), (5000, 5)])
+def test_the_only_baseline_has_500_trials(cases, repeats):
+    assert repeats_of_only_baseline(cases) == repeats
