@@ -19,7 +19,9 @@ ENOUGH_REPEATS = 5  # a stored baseline with fewer is thin
 
 # These decide only where trials are spent.
 MOST_EXTRA_TRIALS = 60  # of a case that is followed by itself
-_GIVE_UP = 1.1  # a case is followed while its suspicion is above this
+# A case is followed while its suspicion is above this. Against a stored baseline, a further trial costs half as much.
+_GIVE_UP_LIVE = 1.1
+_GIVE_UP_STORED = 0.6
 _WORTHWHILE = math.log(40)  # the least evidence that a stored baseline must be able to give
 
 # A new case with no baseline result is run until its passes or its failures are this far ahead, or this often.
@@ -231,7 +233,7 @@ class Sample:
     @cached_property
     def may_have_regressed(self) -> bool:
         """Whether a suspected regression may still turn out to have fallen far."""
-        return self.suspected and self.suspicion > _GIVE_UP
+        return self.suspected and self.suspicion > (_GIVE_UP_LIVE if self.live else _GIVE_UP_STORED)
 
     @cached_property
     def at_worst(self) -> "Sample":
