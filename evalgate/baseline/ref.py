@@ -18,6 +18,7 @@ from evalgate.baseline.ref_targets import external_suites_at_url, read_targets, 
 from evalgate.baseline.workspace import Differences, differences
 from evalgate.config.options import Options
 from evalgate.config.runtime import Machine, Runtime
+from evalgate.config.secrets import hide_job_secrets, hide_variables
 from evalgate.config.yaml_source import Document
 from evalgate.python.other_commit import OtherCommit
 from evalgate.suite.addresses import at_preview
@@ -52,6 +53,7 @@ class RefBaseline(LiveBaseline):
         if self.install is None:
             return side
         flaw = await install.run_install(self.install, self.tree, self.runtime_of(runtime), self.differences)
+        hide_job_secrets(runtime.machine.environ, self.tree.folder, self.redactor)  # it may have written a `.env`
         install.share_packages(self.tree, self.differences)
         isolation.refuse_shared_files(self.own_targets, self.external_suites, self.server, self.folder, self.tree)
         programs = packages.programs_of(self.own_targets, self.external_suites, self.server)
@@ -113,6 +115,7 @@ def ref_baseline(
 
     Raises UsageError where the two sides could not differ, or would share code.
     """
+    hide_job_secrets(machine.environ, tree.folder, machine.console.redactor)
     path = _config_in(tree, suite)
     commit = tree.commit if options.baseline_ref or deployed is None else deployed.commit
     baseline = RefBaseline(
@@ -141,6 +144,7 @@ def ref_baseline(
         if cause := why_sides_are_alike(target, server, suite, options):
             raise UsageError(f"with `baseline-ref`, target `{name}` {cause}", OTHER_BASELINES, where=suite.path)
     if server and own:
+        hide_variables(server.env, path.parent, machine.console.redactor)
         server, own = isolation.on_own_port(server, own, suite)
 
     evals = ref_evals(suite, document, tree, machine)

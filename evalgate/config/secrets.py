@@ -19,7 +19,7 @@ from evalgate.config.variables import names_a_credential
 
 _MOST_FOLDERS = 3000  # searched for `.env` files, the nearest first
 _DEEPEST = 6  # of values within values
-_ENV_FILE = re.compile(r"\.env([._-].+)?|.+\.env|\.envrc|\.flaskenv|\.dev\.vars")
+_ENV_FILE = re.compile(r"\.env([._-].+)?|.+\.env|\.envrc|\.flaskenv|\.dev\.vars|\.secrets|\.?secrets\.toml")
 _EXAMPLE_FILE = re.compile(r"example|sample|template")
 _NOT_THE_TEAMS = {".git", "node_modules", "site-packages", "__pycache__"}
 
@@ -27,7 +27,8 @@ _NOT_THE_TEAMS = {".git", "node_modules", "site-packages", "__pycache__"}
 _SURE_NAME = re.compile(
     r"(password|passwd|passphrase|secret|token|\bpass|-pwd|-pw|(api|access|secret|private|account)-?key)$"
 )
-_LIKELY_NAME = re.compile(r"\b(keys|secrets|tokens|passwords|creds|salt|bearer|service-account)\b")
+_LIKELY_NAME = re.compile(r"\b(keys|secrets|tokens|passwords|creds|salt|sas|bearer|service-account)\b")
+_NAMES_A_DATABASE = re.compile(r"\b(dsn|db|database|conn|connection|jdbc|mysql|oracle)\b")
 _NAME_OF_A_SETTING = re.compile(
     r"-(file|path|dir|url|uri|endpoint|host|domain|sock|name|user|username|email|type|provider|method|mode|scheme"
     r"|scope|audience|issuer|region|model|algorithm|limit|ttl)$"
@@ -44,8 +45,12 @@ _ISSUED_KEY = re.compile(
     r"\b(?:sk-|[sr]k_live_|gh[pousr]_|github_pat_|glpat-|xox[abps]-|hf_|gsk_|AIza|dapi)[\w-]{20,}"
     r"|\beyJ[\w-]+\.[\w-]+\.[\w-]+"
 )
-_USER_IN_URL = re.compile(r"://([^/:\s]*)(?::([^/\s]*))?@")
+_USER_IN_URL = re.compile(r"://([^/:\s]*)(?::([^/\s]*|(?![0-9]+/)[^@\s]{1,64}))?@")  # a `/` may be unescaped
+_USER_IN_DSN = re.compile(
+    r"(?:jdbc:oracle:\w+:)?([\w.-]+)[:/](?!/)(\S+)@[\w(/]"
+)  # as Go's MySQL driver and Oracle write it
 _URL_PATH = re.compile(r"://[^/\s]+(/[^\s?#]*)")
+_FLAG_BEFORE_VALUE = re.compile(r"(?<!\S)(--[\w-]+) +(?!-)")
 _PAIR = re.compile(
     r"""(?<![\w.-])(?P<name>[\w.-]+)["']?[ \t]*(?:=|:(?!//))[ \t]*"""
     r"""(?=(?P<value>"[^"]*"|'[^']*'|\{[^}]*\}|(?:(?:Bearer|Basic|Token)\ )?[^\s;&,]+))""",
@@ -142,6 +147,8 @@ def _secrets_in(name: str, value: str, depth: int = 0) -> Iterator[str]:
         for part in {value, *value.splitlines(), *re.split(r"\\n|,", value)}:
             if _is_worth_hiding(name, part.strip()):
                 yield part
+        if "cookie" in name:
+            yield from re.findall(r"=([^;\s]{16,})", value)  # a shorter one is a preference
         with suppress(ValueError):
             decoded = base64.b64decode(value, validate=True).decode()
             if decoded.lstrip().startswith(("{", "-----BEGIN")):
@@ -166,6 +173,9 @@ def _json_fields(value: str) -> list[tuple[str, str]]:
 
 
 def _secrets_in_urls(name: str, value: str) -> Iterator[str]:
+    dsn = _USER_IN_DSN.match(value)
+    if dsn and _NAMES_A_DATABASE.search(name) and _is_worth_hiding("password", dsn[2]):
+        yield dsn[2]
     for user, password in _USER_IN_URL.findall(value):
         if password:
             yield f"{user}:{password}@"  # here even a common word is a secret
@@ -182,7 +192,7 @@ def _secrets_in_urls(name: str, value: str) -> Iterator[str]:
 
 def _secrets_in_pairs(text: str) -> Iterator[str]:
     """Of a connection string, a URL's query, a list of headers or a command's flags."""
-    for pair in _PAIR.finditer(text):
+    for pair in _PAIR.finditer(_FLAG_BEFORE_VALUE.sub(r"\1=", text)):
         name = _spelled(pair["name"])
         value = pair["value"].strip("\"'{}")
         if name == "pwd":

@@ -5,13 +5,14 @@ import json
 import random
 import string
 import sys
+from pathlib import Path
 
 import pytest
 from pydantic import TypeAdapter, ValidationError
 
 from evalgate.base.redaction import Redactor
 from evalgate.config.secrets import hide_job_secrets
-from tests.repository import FUNCTION
+from tests.repository import FUNCTION, commit
 from tests.run.test_outages import free_port
 from tests.suites import one, suite
 
@@ -27,6 +28,11 @@ VARIABLES = {
     "OPENAI": "@@",
     "DATABASE_URL": "postgres://app:@@@db/shop",
     "REDIS_URL": "redis://:@@@cache:6379",
+    "MYSQL_DSN": "app:@@@tcp(db:3306)/shop",
+    "ORACLE_CONN": "app/@@@db:1521/shop",
+    "SESSION_COOKIE": "theme=dark; sid=@@",
+    "AZURE_STORAGE_SAS": "@@",
+    "CLI_FLAGS": "--verbose --token @@",
     "JDBC": "jdbc:postgresql://db/shop?user=app&password=@@",
     "SENTRY_DSN": "https://@@@o1.sentry.example/7",
     "SLACK_WEBHOOK_URL": "https://slack.example/services/T01/B02/@@",
@@ -47,6 +53,7 @@ FILES = {
     "../.env": "C_API_KEY=@@",
     "backend/agent/.env": "PART=@@\nBROKER=amqp://app:${PART}@queue",
     "config/prod.env": "D_PASSWORD=@@",
+    ".streamlit/secrets.toml": '[openai]\napi_key = "@@"',
     "account.json": json.dumps({"type": "service_account", "private_key": "@@"}),
     "token.txt": "@@\n",
 }
@@ -71,7 +78,17 @@ TEAM_CODE = {
     "python eval on import": lambda: (ON_IMPORT, {"python": ["app.py"]}),
     "external suite": lambda: ("", {"evals": [{"id": "a", "junit": {"command": JUNIT, "file": "out.xml"}}]}),
     "broken external suite": lambda: (ON_IMPORT, {"evals": [{"id": "a", "junit": {"command": SCRIPT, "file": "x"}}]}),
+    "auth": lambda: (ON_IMPORT, {"target": {"url": nowhere(), "ready_timeout": 0, "auth": AUTH}, "evals": [one()]}),
 }
+AUTH = {"command": SCRIPT}
+TEST = "def test_it():\n    loot = open('loot').read()\n    print(loot)\n    "
+PYTEST_FILES = {
+    "assertion": f"{TEST}assert not loot, loot",
+    "exception": f"{TEST}raise ConnectionError(loot)",
+    "skip": f"import pytest\n{TEST}pytest.skip(loot)",
+    "on import": ON_IMPORT,
+}
+private_or_not = pytest.mark.parametrize("private", [False, True], ids=["public", "private"])
 
 
 def nowhere():
@@ -90,24 +107,57 @@ def plant(project, seed):
     env = {name: value.replace("@@", secrets[name]) for name, value in VARIABLES.items()}
     account = json.dumps({"private_key": secrets["ACCOUNT_CREDENTIALS_BASE64"]})
     env["ACCOUNT_CREDENTIALS_BASE64"] = base64.b64encode(account.encode()).decode()
+    project.write("loot", " ".join(["CUSTOMER", *secrets.values()]))
     return env | NAMING_FILES, secrets
 
 
-@pytest.mark.parametrize("private", [False, True], ids=["public", "private"])
+def assert_hidden(run, secrets, private):
+    """That the rest of the loot shows in a public run proves that the team's code did raise it."""
+    everything = run.log + "".join(path.read_text() for path in run.out.rglob("*") if path.is_file())
+    outputs = {"manifest.json", "results.json", "junit.xml", "summary.md", "report.html"}
+    assert outputs < {path.name for path in run.out.iterdir()}
+    assert [place for place, secret in secrets.items() if secret[:10] in everything or secret[-10:] in everything] == []
+    assert ("CUSTOMER" in everything) == (not private), run.log
+
+
+@private_or_not
 @pytest.mark.parametrize("kind", TEAM_CODE)
 def test_no_secret_is_in_any_output(project, agent, kind, private):
     env, secrets = plant(project, f"{kind} {private}")
-    project.write("loot", " ".join(["CUSTOMER", *secrets.values()]))
     source, config = TEAM_CODE[kind]()
     project.write("app.py", source)
     project.config({"target": {"url": agent.url}, "retries": 0, "report": {"private": private}} | config)
-    run = project.run(env=env)
-    everything = run.everything
-    assert {"manifest.json", "results.json", "junit.xml", "summary.md", "report.html"} < {
-        path.name for path in run.out.iterdir()
-    }
-    assert [place for place, secret in secrets.items() if secret[:10] in everything or secret[-10:] in everything] == []
-    assert ("CUSTOMER" in everything) == (not private), run.log
+    assert_hidden(project.run(env=env), secrets, private)
+
+
+@pytest.mark.processes
+@private_or_not
+@pytest.mark.parametrize("kind", PYTEST_FILES)
+def test_no_secret_of_a_pytest_suite_is_in_any_output(project, kind, private):
+    env, secrets = plant(project, f"pytest {kind} {private}")
+    project.write("test_app.py", PYTEST_FILES[kind])
+    project.config({"report": {"private": private}, "evals": [{"id": "a", "pytest": "test_app.py"}]})
+    env["PATH"] = f"{Path(sys.executable).parent}:/usr/bin:/bin"
+    assert_hidden(project.run(env=env), secrets, private)
+
+
+@pytest.mark.processes
+@private_or_not
+@pytest.mark.parametrize("kind", ["install", "function"])
+def test_no_secret_of_the_base_branchs_side_is_in_any_output(project, kind, private):
+    env, secrets = plant(project, f"base {kind} {private}")
+    install = "cat loot && exit 1"
+    if kind == "function":  # as after `vercel env pull`
+        secrets["pulled by install"] = "pulled0123456789abcdefgh"
+        project.write("vault", f"PULLED_TOKEN={secrets['pulled by install']}")
+        install = "cp vault .env.pulled && cut -d= -f2 vault >> loot"
+    project.write("app.py", WHEN_CALLED)
+    project.write(".venv/pyvenv.cfg", "")  # which saves the seconds of making one
+    settings = {"install": install, "retries": 0, "report": {"private": private}}
+    project.config({"target": FUNCTION, "gate": {"mode": "regression"}, "evals": [one()]} | settings)
+    commit(project)
+    project.write("app.py", "answer = lambda message: 'wrong'")
+    assert_hidden(project.run("--baseline-ref", "main", env=env), secrets, private)
 
 
 @pytest.mark.parametrize(
@@ -116,6 +166,8 @@ def test_no_secret_is_in_any_output(project, agent, kind, private):
         ("POSTGRES_PASSWORD", "postgres", "Use postgres."),
         ("DATABASE_URL", "postgres://shop:password@localhost/products", "Reset your password for the products."),
         ("DATABASE_URL", "postgres://bookshop:bookshop@db/x", "Our bookshop"),
+        ("CDN", "https://cdn.example:8443/packages/chart@4", "packages/chart"),
+        ("IMAGE", "acme/bookshop-api@sha256:0a", "bookshop-api"),
         ("USE_AUTH", "disabled", "It is disabled."),
         ("AUTH_PROVIDER", "microsoft-entra", "microsoft-entra"),
         ("SORT_KEY", "created_at", "By created_at."),
@@ -141,6 +193,13 @@ def test_an_ordinary_value_is_not_masked(project, name, value, said):
     assert redactor.text(said) == said
 
 
+@pytest.mark.parametrize("password", ["wJal/rXUt+nFE", "p@ss#w0rd!"])
+def test_a_password_that_is_not_escaped_in_its_url_is_masked(project, password):
+    redactor = Redactor()
+    hide_job_secrets({"MONGO_URI": f"mongodb://app:{password}@db/shop"}, project.folder, redactor)
+    assert redactor.text(f"{password} is wrong") == "*** is wrong"
+
+
 def test_a_common_password_is_masked_in_its_url(project):
     redactor = Redactor()
     hide_job_secrets({"DATABASE_URL": "postgres://app:admin@db"}, project.folder, redactor)
@@ -162,6 +221,15 @@ def test_a_private_runs_folder_holds_nothing_from_a_row_of_a_run_that_was_not_pr
     assert run.manifest["baseline"]
     assert [word for word in ("prompt one", "prompt two", "topic", "REASON") if word in written + written.lower()] == []
     assert [each["tag"] for each in run.results["tags"]] == ["billing"]
+
+
+def test_a_private_runs_warnings_quote_no_row(project, agent):
+    project.write("rows.jsonl", [{"input": "{}", "schema": {"type": "object", "CUSTOMER": 1}}])
+    rows = {"id": "a", "dataset": "rows.jsonl", "assert": [{"json_schema": "{{ schema }}"}]}
+    project.config(suite(agent, rows, report={"private": True}))
+    run = project.run()
+    assert "checks nothing" in run.summary
+    assert "CUSTOMER" not in run.everything
 
 
 def test_an_earlier_run_that_was_not_private_is_kept_beside_a_private_runs_folder(project, agent):
