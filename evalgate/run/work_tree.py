@@ -16,8 +16,14 @@ from evalgate.net.urls import is_loopback
 from evalgate.store.folder import ATTEMPTS
 from evalgate.suite.types import Suite
 
-_CODE = (".py", ".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".tsx", ".sh", ".go", ".rs", ".rb", ".java", ".kt", ".cs")
-_PROMPTS_AND_SETTINGS = (".md", ".txt", ".json", ".yaml", ".yml", ".toml", ".jinja", ".j2", ".prompt", ".prompty")
+_CODE = (
+    ".py", ".ipynb", ".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".cts", ".tsx", ".sh", ".go", ".rs", ".rb", ".php",
+    ".java", ".kt", ".scala", ".cs", ".swift", ".ex", ".c", ".cpp", ".h", ".sql",
+)  # fmt: skip
+_PROMPTS_AND_SETTINGS = (
+    ".md", ".mdx", ".txt", ".jinja", ".jinja2", ".j2", ".tmpl", ".tpl", ".hbs", ".mustache", ".prompt", ".prompty",
+    ".json", ".yaml", ".yml", ".toml", ".ini", ".cfg", ".csv",
+)  # fmt: skip
 _WRITTEN_BY_RUNS = (".log", ".pyc", ".db", ".sqlite", ".sqlite3")
 _UNTRACKED = "untracked:"  # before a digest
 _MOST_NAMED = 500

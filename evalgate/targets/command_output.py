@@ -14,7 +14,7 @@ _MOST_TRIED = 200  # of the lines that start like a mapping
 _BESIDE_THE_REPLY = {"tool_calls", "context", "usage", "error"}
 _CODE_BLOCK = re.compile(r"```.*?```", re.DOTALL)
 # As JSON, Python or Node write a mapping's key.
-_OUR_KEY = re.compile(r"""[{,]\s*\\?["']?(?:reply|tool_calls|context|usage)\\?["']?\s*:""")
+_OUR_KEY = re.compile(r"""[{,]\s*\\?["']?(?:reply|tool_?calls|context|usage)\\?["']?\s*:""", re.IGNORECASE)
 _NO_VALUE = re.compile(r"undefined|null|None|\[object \w+\]|Promise \{.*\}|<.+ at 0x[0-9a-f]+>")
 _TO_STANDARD_ERROR = "Print logs to standard error"
 
@@ -80,8 +80,12 @@ def _echoes(printed: str, request: Mapping[str, Any]) -> bool:
         return True
     if _shows(printed, {"role": "user", "content": request["message"]}):
         return True
-    # A right answer in JSON may well have the row's own fields.
-    return len(request["row"]) > 1 and _shows(printed, request["row"]) and _whole_json(printed) is None
+    row = request["row"]
+    if len(row) < 2 or not _shows(printed, row):
+        return False
+    # A right answer in JSON may well have the row's own fields, but is not the very row with its question.
+    value = _whole_json(printed)
+    return value is None or (value == row and request["message"] in row.values())
 
 
 def _shows(printed: str, fields: Mapping[str, Any]) -> bool:

@@ -16,6 +16,9 @@ REQUEST = {"message": "Capital?", "messages": [{"role": "user", "content": "Capi
     [
         ('working... {"reply": "Sydney", "context": ["Canberra"]}', "a line of its own"),
         ('{"answer": "Sydney", "context": ["Canberra"]}', "under `reply`"),
+        ('{"Reply": "Sydney", "Context": ["Canberra"]}', "under `reply`"),
+        ('{"text": "Sydney", "toolCalls": [{"name": "Canberra"}]}', "under `reply`"),
+        (json.dumps(ROW), "its own request"),
         ('{"result": {"reply": "Sydney"}}', "under `reply`"),
         ('{"answer": null, "error": "busy"}', "under `reply`"),
         ("{'reply': 'Sydney', 'context': ['Canberra']}", "as JSON"),
