@@ -20,6 +20,8 @@ _OF_A_WRAPPER = {"type", "name", "description", "strict"}
 _INDIRECT = {"then", "else", "minContains", "maxContains", "exclusiveMinimum", "exclusiveMaximum", "required"}
 _REMARKS = {"title", "description", "default", "examples", "example", "deprecated", "readOnly", "writeOnly", "id"}
 _REMARKS |= {"definitions", "$defs", "$schema", "$id", "$comment", "$anchor", "$dynamicAnchor", "$vocabulary"}
+_OF_SOME_DRAFTS = {"dependencies", "additionalItems", "dependentRequired", "dependentSchemas", "prefixItems", "const"}
+_OF_SOME_DRAFTS |= {"unevaluatedItems", "unevaluatedProperties", "contains", "propertyNames", "if"}
 
 
 @lru_cache(maxsize=256)
@@ -29,6 +31,8 @@ def _compiled(schema_json: str) -> tuple["Validator", list[str]]:
     import referencing
     import referencing.exceptions
     import referencing.jsonschema
+
+    from evalgate.checks.formats import format_checker
 
     schema = json.loads(schema_json)
     dialect = jsonschema.validators.validator_for(schema, jsonschema.Draft202012Validator)
@@ -48,7 +52,7 @@ def _compiled(schema_json: str) -> tuple["Validator", list[str]]:
         unchecked += _unchecked(part, dialect)
     if unchecked and not schema.keys() & dialect.VALIDATORS.keys():
         raise ValueError("the schema has no keyword that checks, so any JSON fits. Put its fields under `properties`")
-    return dialect(schema, registry=registry, format_checker=dialect.FORMAT_CHECKER), unchecked
+    return dialect(schema, registry=registry, format_checker=format_checker()), unchecked
 
 
 def _parts(resource: Any, resolver: Any) -> Iterator[dict[str, Any]]:
@@ -63,15 +67,21 @@ def _parts(resource: Any, resolver: Any) -> Iterator[dict[str, Any]]:
 
 def _unchecked(part: dict[str, Any], dialect: Any) -> Iterator[str]:
     """Warns of the keywords and formats that a validator ignores. Raises ValueError for what looks like a typo."""
+    from evalgate.checks.formats import format_checker
+
     known = {keyword.lower(): keyword for keyword in (*dialect.VALIDATORS, *_INDIRECT)}
     for key in sorted(part.keys() - {*known.values(), *_REMARKS}):
         if key.startswith("x-"):
             continue
+        if key in _OF_SOME_DRAFTS:
+            raise ValueError(f"`{key}` is of another draft, so it would check nothing. Name its draft in `$schema`")
         if meant := difflib.get_close_matches(key.lower(), known, n=1, cutoff=0.8):
             raise ValueError(f"`{key}` is no keyword, so it would check nothing. Did you mean `{known[meant[0]]}`?")
+        if isinstance(part[key], dict) and isinstance(part[key].get("type"), str):
+            raise ValueError(f"`{key}` is no keyword, so it would check nothing. Put a field under `properties`")
         yield f"`{key}` is no keyword of this schema's draft, so it checks nothing"
-    if "format" in part and part["format"] not in dialect.FORMAT_CHECKER.checkers:
-        yield f"`format: {part['format']}` is not checked. Add a `pattern`"
+    if "format" in part and part["format"] not in format_checker().checkers:
+        yield f"`format: {part['format']}` is none of JSON Schema's, so it checks nothing. Add a `pattern`"
 
 
 def _a_schema(value: Any) -> str:

@@ -21,6 +21,7 @@ Location = tuple[str | int, ...]
 _CORE_TAG = re.compile(r"tag:yaml\.org,2002:(str|int|float|bool|null|map|seq|merge|timestamp|value|yaml)")
 _CUT_BY_COMMENT = re.compile(r"[ \t]+#(?:[^\s#]| [0-9]).*")
 _CUT_BY_COMMA = re.compile(r",[0-9]{3}(?![0-9])")
+_BACKSPACE = Problem("in double quotes, `\\b` is a backspace", "For a regular expression, use single quotes")
 
 
 @dataclass
@@ -28,9 +29,23 @@ class Document:
     path: Path
     value: Any = None
     lines: dict[Location, int] = field(default_factory=dict)
-    warnings: list[str] = field(default_factory=list)  # for the log
-    notes: list[str] = field(default_factory=list)  # for the comment too
+    doubts: dict[Location, Problem] = field(default_factory=dict)  # values that YAML may not have read as meant
+    notes: list[str] = field(default_factory=list)  # for the log and the comment
     imported: bool = False  # translated from another tool's file
+
+    @property
+    def warnings(self) -> list[str]:
+        """For the log. An alias repeats a doubt."""
+        return [f"{problem}." for problem in dict.fromkeys(self.doubts.values())]
+
+    def refuse_doubts(self, *locations: Location) -> None:
+        """Raises UsageError for any in or under these values."""
+        problems = []
+        for place, problem in self.doubts.items():
+            if any(place[: len(location)] == location for location in locations):
+                problems.append(problem)
+        if problems:
+            raise UsageError.of(dict.fromkeys(problems))
 
     def line(self, location: Location) -> int:
         """The line of a value or, if it is absent, of the nearest one that holds it."""
@@ -72,13 +87,12 @@ def parse_yaml(text: str, path: Path, *, quoting: bool = True) -> Document:
     if roots:
         reader.check_size(roots[0], 0)
         document.value = reader.value(roots[0], ())
-    document.warnings = list(dict.fromkeys(document.warnings))  # an alias repeats them
     return document
 
 
 @dataclass
 class _Reader:
-    """Turns nodes into values, and fills in the document's lines and warnings. It counts lines from 0."""
+    """Turns nodes into values, and fills in the document's lines and doubts. It counts lines from 0."""
 
     document: Document
     text_lines: list[str]
@@ -91,9 +105,9 @@ class _Reader:
     def too_deep(self, line: int) -> UsageError:
         return self.error(line, f"values are nested deeper than the limit of {limits.NESTING} levels", "Flatten them")
 
-    def _warn(self, line: int, cause: str, advice: str) -> None:
-        problem = Problem(cause, advice, where=f"{self.document.path}:{line + 1}")
-        self.document.warnings.append(f"{problem}.")
+    def _doubt(self, location: Location, line: int, problem: Problem | None) -> None:
+        if problem:
+            self.document.doubts[location] = replace(problem, where=f"{self.document.path}:{line + 1}")
 
     def check_size(self, node: Node, depth: int) -> tuple[int, int]:
         """The values and characters that a node expands to. It visits each once, so no bomb of aliases explodes."""
@@ -132,19 +146,20 @@ class _Reader:
             return [self.value(item, (*location, index)) for index, item in enumerate(node.value)]
         if isinstance(node, MappingNode):
             return self._mapping(node, location)
-        return self._scalar(node)
+        return self._scalar(node, location)
 
-    def _scalar(self, node: Any) -> str | None:
+    def _scalar(self, node: Any, location: Location) -> str | None:
         text = text_of(node)
         line = node.start_mark.line
         if node.style == ">" and not text:  # `>5` starts a block of text
             self._refuse_if_unquoted(line)
         if node.style == '"' and "\b" in text:
-            self._warn(line, "in double quotes, `\\b` is a backspace", "For a regular expression, use single quotes")
+            self._doubt(location, line, _BACKSPACE)
         if node.style or self._text_line(line).startswith("!!str ", node.start_mark.column):
             return text
         if text:
-            self._warn_if_misread(text, node.end_mark.line, node.end_mark.column)
+            end = node.end_mark
+            self._doubt(location, end.line, self._misreading(text, end.line, end.column))
         if str(node.tag).endswith(":null"):
             return None
         return Plain(text)
@@ -158,16 +173,17 @@ class _Reader:
         if problem := needs_quotes(self.text_lines[line], quoting=self.quoting):
             raise self.error(line, problem.cause, problem.advice)
 
-    def _warn_if_misread(self, text: str, line: int, end: int) -> None:
-        """For an unquoted value, which ends at column `end`."""
+    def _misreading(self, text: str, line: int, end: int) -> Problem | None:
+        """Of an unquoted value, which ends at column `end`."""
         if comment := _CUT_BY_COMMENT.match(self._text_line(line), end):
-            self._warn_of_comment(text, comment[0], line)
-        elif text[-1:].isdigit() and _CUT_BY_COMMA.match(self._text_line(line), end):
-            self._warn(line, "in brackets, a comma ends a value, also in 1,200", "Quote the number, or add a space")
-        elif text.startswith(("“", "‘", "„")) and text.endswith(("”", "’", "“")):
-            self._warn(line, "curly quotes are part of the value", "To quote it, use straight ones")
+            return self._cut_by_comment(text, comment[0])
+        if text[-1:].isdigit() and _CUT_BY_COMMA.match(self._text_line(line), end):
+            return Problem("in brackets, a comma ends a value, also in 1,200", "Quote the number, or add a space")
+        if text.startswith(("“", "‘", "„")) and text.endswith(("”", "’", "“")):
+            return Problem("curly quotes are part of the value", "Put straight ones in their place, or around them")
+        return None
 
-    def _warn_of_comment(self, text: str, comment: str, line: int) -> None:
+    def _cut_by_comment(self, text: str, comment: str) -> Problem:
         if self.quoting:
             effect = f"ends at `{text}`"
             remedy = f'write "{(text + comment).strip()}"'
@@ -176,7 +192,8 @@ class _Reader:
             remedy = "put the value in quotes"
         if not text:
             effect = "is empty"
-        self._warn(line, f"`#` starts a comment, so the value {effect}", f"If the rest belongs to it, {remedy}")
+        advice = f"If the rest belongs to it, {remedy}; if not, move it to a line of its own"
+        return Problem(f"`#` starts a comment, so the value {effect}", advice)
 
     def _mapping(self, node: MappingNode, location: Location) -> dict[str, Any]:
         mapping: dict[str, Any] = {}
@@ -196,7 +213,7 @@ class _Reader:
                 raise self.error(line, f"`{key}` was already set on line {first_line}", advice)
             mapping[key] = self.value(value_node, (*location, key))
             if value_node.value == "" and not value_node.style:  # an empty value has no position to go by
-                self._warn_if_misread("", line, key_node.end_mark.column + 1)
+                self._doubt((*location, key), line, self._misreading("", line, key_node.end_mark.column + 1))
         for source in merged:  # last, so that a line is that of the value that wins
             if not isinstance(source, MappingNode):
                 raise self.error(node.start_mark.line, "`<<` merges mappings only", "Point it at one")

@@ -71,7 +71,7 @@ def json_rows(text: str, problems: RowProblems, *, one_a_line: bool) -> Iterator
 
 def yaml_rows(text: str, path: Path, problems: RowProblems) -> Iterator[Row]:
     document = parse_yaml(text, path, quoting=False)
-    problems.remarks += document.warnings
+    document.refuse_doubts(())
     values = document.value
     location: Location = ()
     if key := _list_key(values, problems):

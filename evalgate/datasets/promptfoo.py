@@ -109,7 +109,7 @@ class _Test:
             elif column == "__threshold":
                 self._warn(_THRESHOLD_UNUSED)
             elif re.match("__(ex|assert|config(?!:.*:threshold))", column):
-                self._warn(f"column `{column}` is read as data", "A check's starts `__expected`")
+                self._refuse(f"column `{column}` would check nothing", "Start a check's name with `__expected`")
             elif isinstance(cell, str) and cell.startswith("file://") and "__expected" in "".join(cells):
                 self._refuse(f"column `{column}` names a file, and none is loaded", "Put its text in the cell")
 
@@ -179,12 +179,12 @@ class _Test:
             advice = f"Use one of {', '.join(_CHECKS)}, or write an eval in Python"
             self._refuse(f"{place} has the assertion type `{kind}`, which evalgate lacks", advice)
             return None
-        variables = _VARIABLE.findall(text)
-        if text.startswith("file://") or any(name in self._values for name in variables):
-            self._refuse(f"{place} names a file or a `{{{{ variable }}}}`, but data is never rendered", "Write it out")
+        if text.startswith("file://"):
+            self._refuse(f"{place} names a file, and none is loaded", "Write it out")
             return None
-        if variables:
-            self._warn(f"{place} is read as typed: `{{{{ {variables[0]} }}}}` is not filled in")
+        if variable := _VARIABLE.search(text):
+            self._refuse(f"{place} names `{{{{ {variable[1]} }}}}`, but data is never rendered", "Write it out")
+            return None
         try:
             assertion = Assertion.model_validate(_check_fields(kind, spec) | _modifiers(spec))
             prepare(assertion, getattr(assertion, assertion.kind))

@@ -51,7 +51,7 @@ class Translation:
 
     def document(self, config: dict[str, Any]) -> Document:
         source = self.source
-        return Document(source.path, config, self._lines, source.warnings, self._notes, imported=True)
+        return Document(source.path, config, self._lines, source.doubts, self._notes, imported=True)
 
 
 def evaluator_name(written: str) -> str:

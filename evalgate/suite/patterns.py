@@ -19,6 +19,8 @@ from evalgate.config.yaml_source import Document, Location, read_yaml
 from evalgate.datasets.prompts import INPUT_COLUMNS, prompt_of
 from evalgate.suite.types import FunctionLoader, Step
 
+_FIGURE = re.compile(r"[0-9.]+|true|false")  # what follows one is surely a comment
+_IN_A_CELL = "a part of a row's value checks nothing. To see which, write that value in the config"  # quotes no cell
 _SEPARATED = re.compile(r"[;|\n]|,(?![0-9]{3})")
 _NAME = r"\w[\w.&'-]*+(?: [\w.&'-]++)?"  # of one or two words
 _NAMES = re.compile(rf"{_NAME}(?: ?[;|] ?{_NAME})+")
@@ -74,6 +76,9 @@ class CheckPattern:
         self._prefix = f"`{spec.kind}`: "
 
         expected = getattr(spec, spec.kind)
+        if not _FIGURE.fullmatch(as_text(expected)):
+            document.refuse_doubts((*location, spec.kind))
+        document.refuse_doubts((*location, "with"), (*location, "extract"))
         if spec.type.may_name_file and isinstance(expected, str) and "{{" not in expected:
             file = read_yaml(document.path.parent / expected)
             expected = typed(file.value)
@@ -108,7 +113,7 @@ class CheckPattern:
                 raise Mistake(self.location, cause, "For JSON in a text cell, add `| from_json`")
             expected = self._function or prepare(self.spec, self._render_expected(row))
             for warning in self.spec.type.warnings(expected):
-                self.warnings[warning] = None
+                self.warnings[warning if self._expected.constant else _IN_A_CELL] = None
             return Check(
                 self.spec, expected, arguments, self._inputs.render(row), self._line, self._id, self._on_every_turn
             )

@@ -142,7 +142,10 @@ NEEDS_B = {"type": "object", "required": ["b"]}
         ({"type": "object", "requried": ["b"]}, 2, "Did you mean `required`?"),
         ({"properties": {"a": {"max_length": 1}}}, 2, "Did you mean `maxLength`?"),
         ({"a": "string"}, 2, "any JSON fits"),
-        ({"properties": {"a": {"format": "date-time"}}}, 0, "`format: date-time` is not checked"),
+        ({"type": "object", "b": {"type": "string"}}, 2, "under `properties`"),
+        ({"type": "object", "dependencies": {"a": ["b"]}}, 2, "of another draft"),
+        ({"properties": {"a": {"format": "date-time"}}}, 1, "is not a 'date-time'"),
+        ({"properties": {"a": {"format": "int32"}}}, 0, "`format: int32` is none of JSON Schema's"),
         ({"type": "object", "nullable": True}, 0, "`nullable` is no keyword"),
     ],
 )

@@ -145,12 +145,26 @@ def test_all_mistakes_are_reported_at_once(validate):
 
 
 @pytest.mark.parametrize(
-    ("old", "new", "warning"),
+    ("old", "new", "cause"),
     [
         ("Grüße", "Where is order #42?", 'write "Where is order #42?"'),
         ("Grüße", "“Hello”", "curly quotes"),
         ("contains: x", "contains_any: [1,200, twelve hundred]", "also in 1,200"),
         ("contains: x", 'matches: "\\bword\\b"', "is a backspace"),
+        ("contains: x", "contains: order #42", "`#` starts a comment"),
+        ("contains: x", "{called_tool: a, with: {b: “c”}, not: true}", "curly quotes"),
+    ],
+)
+def test_a_message_or_an_expected_value_that_yaml_may_have_misread_is_refused(validate, old, new, cause):
+    run = validate(CONFIG.replace(old, new))
+    assert run.code == 2
+    assert cause in run.log
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "warning"),
+    [
+        ("contains: x", "max_tool_calls: 3 #enough", "`#` starts a comment"),
         ("contains: x", "{contains: x, not: true}", "an empty reply would pass eval `a`"),
         ("contains: x", "matches: .*", "an empty reply would pass eval `a`"),
     ],

@@ -209,6 +209,12 @@ def test_a_doubtful_file_is_refused_by_its_cause_and_no_cell_is_quoted(refusal, 
     assert "secret" not in said
 
 
+def test_a_cell_that_yaml_cuts_short_is_refused_and_not_quoted(read):
+    with pytest.raises(UsageError, match=r"a\.yaml:1: `#` starts a comment") as refused:
+        read("a.yaml", "- input: secret #42 secret\n")
+    assert "secret" not in str(refused.value)
+
+
 @pytest.mark.parametrize(
     ("name", "content", "warning"),
     [
@@ -216,7 +222,6 @@ def test_a_doubtful_file_is_refused_by_its_cause_and_no_cell_is_quoted(refusal, 
         ("a.csv", "input,expected,\na,b,secret\n", "row 2: a cell with no name above it"),
         ("a.csv", 'input,expected\na, "secret"\n', "row 2: a cell starts with a space"),
         ("a.csv", "input,expected\nsecret,1\nTotal,1\n", "row 3: this last row looks like a total"),
-        ("a.yaml", "- input: secret #42 secret\n", "a.yaml:1: `#` starts a comment"),
     ],
 )
 def test_a_doubt_is_a_warning_that_quotes_no_cell(read, name, content, warning):
