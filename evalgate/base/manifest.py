@@ -330,6 +330,7 @@ class Presentation(Record):
     config: str
     origin: Origin = Field(default_factory=Origin)
     notes: tuple[str, ...] = ()  # warnings that a reviewer should see
+    blind_spots: tuple[str, ...] = ()  # those of them that say what the checks cannot see
     links: tuple[Link, ...] = ()
     trend: tuple[TrendPoint, ...] = ()
     report_url: str | None = None

@@ -34,10 +34,11 @@ class Record(BaseModel):
 
 
 class Usage(Record):
-    """Token counts; unknown stays null. Cached tokens are part of input, reasoning tokens of output."""
+    """Token counts; unknown stays null. Both counts of the cache are part of input, and reasoning of output."""
 
     input_tokens: int | None = None
     cached_tokens: int | None = None
+    cache_write_tokens: int | None = None
     output_tokens: int | None = None
     reasoning_tokens: int | None = None
 
@@ -67,6 +68,7 @@ class Turn(Record):
     context: Any = None
     tools: Any = None  # the definitions of the server's own tools, as far as it gave them
     cut_short: str | None = None  # why the model stopped early, such as "length"
+    unknown_ending: str | None = None  # a finish reason that may or may not mean that it did
     usage: Usage | None = None
     cost_usd: float | None = None
     latency_s: float | None = None

@@ -16,6 +16,7 @@ from evalgate.checks.check import (
     Finding,
     Missed,
     Subject,
+    Ungradable,
     local_check,
     one_text,
     quoted,
@@ -175,6 +176,10 @@ def succeeded(check: Check, subject: Subject) -> Finding:
     for turn in subject.turns:
         if turn.cut_short:
             return Finding(not check.expected, reason=f"the model stopped early: {turn.cut_short}")
+    for turn in subject.turns:
+        if turn.unknown_ending:
+            advice = "Have the server send `stop` for a whole reply, or remove the check"
+            raise Ungradable(f"the reply ended with an unknown finish reason `{turn.unknown_ending}`. {advice}")
     return Finding(check.expected)
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from evalgate.base.json_values import as_text, digest_of, is_blank
 
+SESSION_STATE = "session_state"  # the column of what an agent's session holds before its first turn
 WHOLE_ROW = "*"  # among the names of columns, it stands for all
 
 

@@ -70,3 +70,4 @@ class Price(FileModel):
     input_per_mtok: float = Field(ge=0)
     output_per_mtok: float = Field(ge=0)
     cached_per_mtok: float | None = Field(None, ge=0, description="Default: the input price.")
+    cache_write_per_mtok: float | None = Field(None, ge=0, description="Default: 1.25 times the input price.")

@@ -4,6 +4,7 @@ from typing import Any
 
 from pydantic.alias_generators import to_camel
 
+from evalgate.config.columns import SESSION_STATE
 from evalgate.datasets.rows import Row, RowProblems
 from evalgate.targets.content import content_text
 
@@ -31,9 +32,6 @@ def _read_case(case: Any, number: int, problems: RowProblems) -> Row | None:
         if any(part.get("text") is None for part in parts):
             problems.refuse(number, "a message has a part that is not text, and only text is sent", "Remove that part")
             return None
-    state = _field(_field(case, "session_input") or {}, "state")
-    if state:
-        problems.warn(number, "the session's first `state` is not sent", "A function or `setup` can read `row.state`")
 
     replies = [content_text((_field(turn, "final_response") or {}).get("parts")) for turn in turns]
     calls = [_calls_in(turn) for turn in turns]
@@ -44,7 +42,7 @@ def _read_case(case: Any, number: int, problems: RowProblems) -> Row | None:
         "expected_tools": calls[-1],
         "all_expected": replies,
         "all_expected_tools": [call for of_turn in calls for call in of_turn],
-        "state": state,
+        SESSION_STATE: _field(_field(case, "session_input") or {}, "state") or None,
     }
     return Row(values, number)
 

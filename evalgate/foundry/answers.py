@@ -8,18 +8,19 @@ from typing import Any
 
 from evalgate.base.errors import AttemptFailed
 from evalgate.base.json_values import as_text, parse_json
-from evalgate.base.records import ToolCall, Turn, Usage
+from evalgate.base.records import FILTERED, ToolCall, Turn, Usage
 from evalgate.base.text import joined
 from evalgate.foundry.batches import Json
 from evalgate.foundry.catalog import is_number
 from evalgate.foundry.failures import failure_of
 from evalgate.targets.config import TargetConfig
-from evalgate.targets.draft import FILTERED, WAS_FILTERED, DraftCall, finished_call, read_ending
+from evalgate.targets.content import content_text, is_content, role_of
+from evalgate.targets.draft import WAS_FILTERED, Draft, DraftCall, finished_call
 from evalgate.targets.protocols.foundry import AgentName
 from evalgate.targets.usage import cost_of, usage_from
 
 _FILTER_CODE = re.compile(rf"""code\\?["']?: *\\?["']?{FILTERED}\b""")
-_TEXT_PARTS = ("text", "output_text", "refusal")
+_RESULTS = ("tool_result", "function_call_output", "openapi_call_output")
 
 
 def refuse_if_crashed(item: Json) -> None:
@@ -65,13 +66,16 @@ def _read_turn(echo: Json, sample: Json, message: str, config: TargetConfig) -> 
     latency_s = None
     if latency_ms and is_number(latency_ms):
         latency_s = latency_ms / 1000
-    cut_short, warnings = read_ending(sample.get("finish_reason"))
+    ending = Draft()
+    ending.stopped_by(sample.get("finish_reason"))
     return Turn(
         message=message,
         reply=reply or "",
+        reply_unread=not reply and any(output.has_unread for output in text_outputs),
         tool_calls=tool_calls,
-        cut_short=cut_short,
-        warnings=warnings,
+        cut_short=ending.cut_short,
+        unknown_ending=ending.unknown_ending,
+        warnings=ending.warnings,
         usage=usage,
         cost_usd=cost_of(usage, config.price),
         latency_s=latency_s,
@@ -87,6 +91,7 @@ class _Output:
 
     texts: list[str] = field(default_factory=list)  # the assistant's, one a message
     calls: dict[object, ToolCall] = field(default_factory=dict)
+    has_unread: bool = False
 
     @classmethod
     def of(cls, value: Any) -> "_Output":
@@ -96,12 +101,13 @@ class _Output:
 
     def _read(self, value: Any) -> None:
         entries = list(_entries(value))
-        pieces = [_text_of(entry) for entry in entries if _is_text(entry)]
-        if pieces:
-            self.texts.append("".join(pieces))
+        if blocks := [entry for entry in entries if _is_text(entry)]:
+            self.texts.append(content_text(blocks))
         for entry in entries:
-            if "role" in entry or entry.get("type") == "message":
+            if _is_message(entry):
                 self._read_message(entry)
+            elif "type" in entry and role_of(entry) == "unknown":
+                self.has_unread = True
             elif not _is_text(entry):
                 self._read_tool_entry(entry, None)
 
@@ -114,7 +120,7 @@ class _Output:
             call_id = message.get("tool_call_id")
             for entry in _entries(message.get("content")):
                 if _is_text(entry):
-                    self._read_tool_entry({"type": "tool_result", "output": _text_of(entry)}, call_id)
+                    self._read_tool_entry({"type": "tool_result", "output": content_text([entry])}, call_id)
                 else:
                     self._read_tool_entry(entry, call_id)
 
@@ -178,21 +184,12 @@ def _is_entry(value: Any) -> bool:
     if not isinstance(value, dict):
         return False
     kind = value.get("type")
-    return (
-        (value.get("role") in ("assistant", "user", "tool", "system") and "content" in value)
-        or (kind in _TEXT_PARTS and isinstance(value.get("text"), str))
-        or (kind in ("tool_call", "function_call") and "name" in value)
-        or kind in ("tool_result", "function_call_output", "openapi_call_output")
-    )
+    return is_content([value]) or kind in _RESULTS or (kind in ("tool_call", "function_call") and "name" in value)
+
+
+def _is_message(entry: Json) -> bool:
+    return "role" in entry or entry.get("type") == "message"
 
 
 def _is_text(entry: Json) -> bool:
-    if "role" in entry:
-        return False
-    if "type" in entry:
-        return entry["type"] in _TEXT_PARTS
-    return "text" in entry
-
-
-def _text_of(entry: Json) -> str:
-    return str(entry.get("text", entry.get("refusal", "")))
+    return not _is_message(entry) and role_of(entry) == "text"

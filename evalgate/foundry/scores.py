@@ -7,14 +7,13 @@ from contextlib import suppress
 from typing import Any
 
 from evalgate.base.json_values import as_text
-from evalgate.base.records import CheckResult, Turn, Usage
+from evalgate.base.records import FILTERED, CheckResult, Turn, Usage
 from evalgate.base.text import clip
 from evalgate.checks import evaluation
 from evalgate.checks.check import Check, Finding, Ungradable
 from evalgate.foundry.batches import Criterion, Json
 from evalgate.foundry.catalog import Evaluator, Scale, is_number
 from evalgate.foundry.failures import ServiceFailure, failure_of
-from evalgate.targets.draft import FILTERED
 from evalgate.targets.usage import usage_from
 
 _SCORE_KEYS = ("score", "value", "result", "rating")

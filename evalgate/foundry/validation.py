@@ -45,6 +45,7 @@ def validate_suite(suite: Suite, judge_flag: str | None, environ: Mapping[str, s
         problems.append(mistake)
     problems += _misspelt_evaluators(suite)
     problems += _cloud_run_mistakes(suite)
+    problems += _unenforceable_cost_cap(suite)
     problems += mistakes(suite, {})
     flaws = [*check_flaws(suite, {}), *threshold_flaws(suite, {})]
     if not document.imported:  # otherwise another tool accepted these, and the file is to run as it is
@@ -64,6 +65,20 @@ def _hosted_models(suite: Suite, judge_flag: str | None) -> dict[GraderName, Hos
     if suite.uses("evaluator"):
         models["evaluator"] = HostedModel(project.judge_deployment, project.endpoint)
     return models
+
+
+def _unenforceable_cost_cap(suite: Suite) -> Iterator[Problem]:
+    if not suite.config.max_cost:
+        return
+    causes = []
+    if suite.file.calls_agent and any(target.in_cloud for target in suite.called_targets.values()):
+        causes.append("a cloud run tells its cost only when it has ended")
+    for _, check in evaluator_checks(suite):
+        evaluator = evaluator_of(check, {})
+        if evaluator.judge_key or evaluator.finds_harm or evaluator.family == "custom":
+            causes.append(f"Foundry's evaluator `{evaluator.name}` reports no cost")
+    if causes:
+        yield Problem(f"`max_cost` cannot be enforced, since {causes[0]}", "Use `max_calls` instead", suite.path)
 
 
 def evaluator_checks(suite: Suite) -> Iterator[tuple[Eval, Check]]:

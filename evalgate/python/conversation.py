@@ -3,14 +3,14 @@
 import sys
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from functools import partial
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn, TypeVar, cast
 
 from evalgate.base.lists import list_in
 from evalgate.base.text import UniqueNames
 from evalgate.checks import evaluation
 from evalgate.python.handle import Handle
 from evalgate.python.matchers import Matcher, make_check, record_check, record_function, record_matcher
-from evalgate.python.view import TurnView
+from evalgate.python.view import TurnView, UnreadReply
 from evalgate.suite.types import Case, Dialogue, GradeCheck
 from evalgate.targets.agent import Simulation
 
@@ -78,7 +78,10 @@ class Conversation(TurnView):
             raise TypeError(f"`send` takes text, not {type(message).__name__}. For a row of messages, see `user_turns`")
 
         async def turn() -> str:
-            return (await self._dialogue.send(message, tool_results or {})).reply
+            answer = await self._dialogue.send(message, tool_results or {})
+            if answer.reply_unread:
+                return cast(str, UnreadReply())
+            return answer.reply
 
         return self._track(turn)
 

@@ -1,10 +1,21 @@
 """What the team's Python sees of a case and its last turn."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 from evalgate.base.records import ToolCall, Turn
 from evalgate.datasets.prompts import INPUT_COLUMNS, prompt_of
+
+_UNREAD = "the reply has no text, and a part that the target's protocol does not read"
+
+
+class UnreadReply:
+    """What `send` gives for such a reply. An eval that checks only the calls ignores it, and any use of it raises."""
+
+    def _refuse(self, *_: object) -> NoReturn:
+        raise ValueError(_UNREAD)
+
+    __getattr__ = __str__ = __repr__ = __bool__ = __len__ = __iter__ = __contains__ = __eq__ = __hash__ = _refuse
 
 
 class TurnView:
@@ -35,7 +46,10 @@ class TurnView:
 
     @property
     def reply(self) -> str:
-        return self._last_turn().reply
+        turn = self._last_turn()
+        if turn.reply_unread:
+            raise ValueError(_UNREAD)
+        return turn.reply
 
     @property
     def tool_calls(self) -> Sequence[ToolCall]:

@@ -56,6 +56,7 @@ class CommentView:
     cause: str  # the first reason, without its detail and advice
     advice: str  # the rest of it
     notes: Sequence[str]
+    blind_spots: Sequence[str]  # the notes on what the checks cannot see
     counts: CountsRow
     pass_rate: str
     evals: Sequence[EvalRow]
@@ -133,6 +134,7 @@ def comment_view(report: Report, rows: int) -> CommentView:
         cause=cause,
         advice=advice,
         notes=report.notes[: max(few, len(report.provenance) + len(decision.notes))],
+        blind_spots=presentation.blind_spots[:10],
         counts=counts_row(decision.counts),
         pass_rate=figures.percent(decision.counts.pass_rate),
         evals=[_eval_row(report, result, foreseen_by_eval) for result in evals[: rows // 2]],

@@ -63,6 +63,7 @@ def _manifest_for(suite: Suite, baselines: Sequence[Baseline], settings: Setting
     manifest = manifest.with_execution(datasets=tuple(datasets)).with_presentation(
         config=suite.path.as_posix(),
         notes=tuple(redactor.text(note) for note in (*settings.notes, *suite.notes)),
+        blind_spots=tuple(map(redactor.text, suite.blind_spots)),
         comment_template=suite.comment_template,
     )
     for baseline in baselines:

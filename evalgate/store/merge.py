@@ -73,6 +73,7 @@ def _merged_manifest(first: Manifest, by_index: Mapping[int, Manifest], count: i
     )
     return merged.with_presentation(
         notes=_union(manifest.presentation.notes for manifest in manifests),
+        blind_spots=_union(manifest.presentation.blind_spots for manifest in manifests),
         links=_union(manifest.presentation.links for manifest in manifests),
     )
 

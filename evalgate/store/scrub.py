@@ -23,11 +23,14 @@ _PUBLIC: dict[type[Record], tuple[str, ...]] = {
     Fault: ("source", "category", "retryable", "message"),
 }  # fmt: skip
 _FREE_TEXT: dict[type[Record], tuple[str, ...]] = {
-    Turn: ("message", "reply", "raw_reply", "context", "tools", "cut_short", "model", "session", "trace_id"),
+    Turn: (
+        "message", "reply", "raw_reply", "context", "tools", "cut_short", "unknown_ending", "model", "session",
+        "trace_id",
+    ),
     ToolCall: ("name", "id", "arguments", "result"),
     CheckResult: ("expected", "expected_arguments", "actual", "reason"),
     Fault: ("message", "detail"),
-}
+}  # fmt: skip
 
 
 def scrubbed(attempt: Attempt, redactor: Redactor, *, private: bool) -> Attempt:

@@ -116,10 +116,12 @@ class CaseBuilder:
             if index == len(config.turns) - 1:
                 checks += self._compile_checks(closing, self._location, of_whole_eval=True)
             with self._gathering_problems():
+                self._document.refuse_doubts((*location, "send"))
                 turns.append(TurnPattern(turn.send, config.tool_results | turn.tool_results, checks, location))
         if not config.turns:
             checks = self._compile_checks(closing, self._location, of_whole_eval=True)
             with self._gathering_problems():
+                self._document.refuse_doubts((*self._location, "send"))
                 turns.append(TurnPattern(config.send, config.tool_results, checks, self._location))
         return turns
 
@@ -215,7 +217,14 @@ class CaseBuilder:
         digest = case_digest(self._digest + rows.digest, content)
         fields = rows.fill(values, self._location)
         return Case(
-            case_id, digest, tuple(steps), row=values, system=system, checked_columns=self._checked_columns, **fields
+            case_id,
+            digest,
+            tuple(steps),
+            row=values,
+            system=system,
+            checked_columns=self._checked_columns,
+            has_ban=any(check.spec.is_ban for step in steps for check in step.checks),
+            **fields,
         )
 
     def _row_checks(self, specs: Sequence[Assertion], steps: Sequence[Step]) -> list[Check]:

@@ -1,19 +1,26 @@
 """Finds, before any call, what would keep a suite from running or from ever failing."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 from evalgate.base.errors import Problem, suggest
+from evalgate.base.json_values import as_text
 from evalgate.base.manifest import Threshold, Watch
 from evalgate.base.text import counted
 from evalgate.checks.assertion import Assertion
+from evalgate.config.columns import SESSION_STATE, WHOLE_ROW
 from evalgate.config.yaml_source import Document
 from evalgate.gate.drift import MEASURES
 from evalgate.gate.metrics import RUN_METRICS
 from evalgate.suite.types import Case, Eval, Suite
 from evalgate.targets.target import Target
 
+ONLY_HTTP_RENDERS = "Only an `http` target's path, headers and body are rendered"
+_MAY_LOOK_TEMPLATED = ("url", "path", "headers", "body", "system", "model")
+_FIRST_NAME_IN_BRACES = re.compile(r"\{\{\s*(\w+)")
+_TEMPLATE_NAMES = ("row", "message", "messages", "session", "conversation_id")
 _METRIC_NEEDS = {"total_tokens": "usage", "total_cost_usd": "cost"}
 _UNREPORTED = {
     "tools": Problem(
@@ -148,7 +155,44 @@ def _why_unanswerable(eval_: Eval, target: Target) -> Problem | None:
     has_history = any(case.history for case in eval_.cases)
     if has_history and (problem := target.protocol.why_no_history()):
         return problem
+    if part := unsent_part(eval_, [case for case in eval_.cases if case.has_ban], target):
+        cause = f"it has no place for the rows' {part}, and without them a ban proves nothing"
+        return Problem(cause, "Use a protocol that sends them, or take them out of the rows")
+    if problem := _unfilled_template(eval_, target):
+        return problem
     return target.protocol.why_unanswerable(eval_.cases, max(map(_most_turns, eval_.cases)))
+
+
+def unsent_part(eval_: Eval, cases: Sequence[Case], target: Target) -> str | None:
+    """What the rows of these cases hold for the agent beside their messages, and cannot reach it."""
+    if not target.calls_agent:
+        return None
+    if not target.sends_system and any(case.system for case in cases):
+        return "system prompts"
+    may_get_state = eval_.setup or eval_.script or target.row_columns & {SESSION_STATE, WHOLE_ROW}
+    if not may_get_state and any(case.row.get(SESSION_STATE) for case in cases):
+        return "session states"
+    return None
+
+
+def unrendered_settings(target: Target) -> dict[str, str]:
+    """The text of each setting in which `{{ }}` might be expected to work, and does not."""
+    texts = {}
+    for key in _MAY_LOOK_TEMPLATED:
+        if key not in target.protocol.rendered_keys and not (key == "body" and target.in_cloud):
+            texts[key] = as_text(getattr(target.config, key))
+    return texts
+
+
+def _unfilled_template(eval_: Eval, target: Target) -> Problem | None:
+    """Braces around other names, and any in a prompt's own file, may be meant for the agent."""
+    for key, text in unrendered_settings(target).items():
+        if key == "system" and target.config.system_file:
+            continue
+        for name in _FIRST_NAME_IN_BRACES.findall(text):
+            if name in _TEMPLATE_NAMES or name in eval_.cases[0].row:
+                return Problem(f"its `{key}` names `{name}` in braces, but would be sent as typed", ONLY_HTTP_RENDERS)
+    return None
 
 
 def _most_turns(case: Case) -> int:

@@ -83,13 +83,10 @@ def suite_to_run(suite: Suite, options: Options) -> Suite:
             "Make one check a gate, add `gate.thresholds`, or use `strict`",
             where=suite.path,
         )
-    notes = (
-        *warnings.unseen_calls(suite),
-        *suite.notes,
-        *warnings.unsent_prompts(suite),
-        *warnings.ignored_settings(suite),
-    )
-    return replace(suite, notes=notes, advice=(*suite.file.document.warnings, *warnings.weak_evals(suite)))
+    blind_spots = tuple(warnings.unseen_calls(suite))
+    notes = (*blind_spots, *suite.notes, *warnings.unsent_parts(suite), *warnings.ignored_settings(suite))
+    advice = (*suite.file.document.warnings, *warnings.weak_evals(suite))
+    return replace(suite, notes=notes, blind_spots=blind_spots, advice=advice)
 
 
 def _is_fit_for_a_baseline(config: Config, options: Options) -> bool:

@@ -201,6 +201,7 @@ class Suite:
     touched_files: tuple[str, ...] = ()  # those of its own that the pull request changes
     comment_template: str | None = None
     notes: tuple[str, ...] = ()  # for the log and the comment
+    blind_spots: tuple[str, ...] = ()  # those of the notes that say what its checks cannot see
     advice: tuple[str, ...] = ()  # for the log alone
 
     @property

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 
-from evalgate.base.json_values import as_text
 from evalgate.base.outcome import Transcript
 from evalgate.base.records import Turn
 from evalgate.checks.check import Check
 from evalgate.checks.evaluation import evaluate
+from evalgate.suite.lint import ONLY_HTTP_RENDERS, unrendered_settings, unsent_part
 from evalgate.suite.types import Eval, Suite
 from evalgate.targets.target import Target
 
-_MAY_LOOK_TEMPLATED = ("url", "path", "headers", "body", "system", "model")
+_SPENDING = ("total_tokens", "total_cost_usd")
 
 
 def ignored_settings(suite: Suite) -> Iterator[str]:
@@ -22,16 +22,13 @@ def ignored_settings(suite: Suite) -> Iterator[str]:
         for key in ("timeout", "concurrency"):
             if key in suite.config.model_fields_set:
                 yield f"{suite.path}: `{key}` has no effect on another tool's suite. Set it in that tool."
-    if suite.config.max_cost and suite.uses("evaluator"):
-        yield f"{suite.path}: `max_cost` cannot be enforced for Foundry's evaluators, which report no cost."
 
 
 def _ignored_by(target: Target, suite: Suite) -> Iterator[str]:
     """Each warning completes "the target ..."."""
-    for key in _MAY_LOOK_TEMPLATED:
-        rendered = key in target.protocol.rendered_keys or (key == "body" and target.in_cloud)
-        if not rendered and "{{" in as_text(getattr(target.config, key)):
-            yield f"sends `{key}` as typed, braces and all. Only an `http` target's path, headers and body are rendered"
+    for key, text in unrendered_settings(target).items():
+        if "{{" in text:
+            yield f"sends `{key}` as typed, braces and all. {ONLY_HTTP_RENDERS}"
     if not target.protocol.takes_tool_results and _is_given_tool_results(target, suite):
         yield "runs its tools itself, so `tool_results` is not used"
 
@@ -48,31 +45,33 @@ def _is_given_tool_results(target: Target, suite: Suite) -> bool:
 
 
 def unseen_calls(suite: Suite) -> Iterator[str]:
+    limits_spending = any(rule.metric in _SPENDING for rule in suite.gate.thresholds)
+    limits_spending |= any(watch.figure in _SPENDING for watch in suite.gate.watch)
     for name, target in suite.called_targets.items():
         unseen = target.protocol.unseen_calls()
-        if unseen and any(name in eval_.targets and _may_limit_calls(eval_) for eval_ in suite.evals):
-            yield f"On target `{name}`, bans and limits on tools do not see {unseen.cause}. {unseen.advice}."
+        has_limit = limits_spending or any(name in eval_.targets and _may_limit_calls(eval_) for eval_ in suite.evals)
+        if unseen and has_limit:
+            yield f"On target `{name}`, bans and limits do not see {unseen.cause}. {unseen.advice}."
 
 
 def _may_limit_calls(eval_: Eval) -> bool:
-    """Whether a call that is not seen could have failed the eval."""
-    if eval_.script:
+    """Whether a call that is not seen, of a tool or a model, could have failed the eval."""
+    if eval_.script or eval_.check_functions:
         return True
     for check in eval_.distinct_checks:
         spec = check.spec
         is_limit = spec.negate or spec.type.is_limit or spec.at_most is not None or spec.order == "exact"
-        if spec.needs == "tools" and is_limit:
+        if spec.needs in ("tools", "usage", "cost") and is_limit:
             return True
     return False
 
 
-def unsent_prompts(suite: Suite) -> Iterator[str]:
+def unsent_parts(suite: Suite) -> Iterator[str]:
     for eval_ in suite.evals:
-        targets = [suite.targets[name] for name in eval_.targets]
-        without_system = [target for target in targets if target.calls_agent and not target.sends_system]
-        if without_system and any(case.system for case in eval_.cases):
-            cause = f"target `{without_system[0].name}` has no place for one"
-            yield f"{eval_.where}: the rows' system prompts are not sent, since {cause}."
+        for name in eval_.targets:
+            if part := unsent_part(eval_, eval_.cases, suite.targets[name]):
+                yield f"{eval_.where}: the rows' {part} are not sent, since target `{name}` has no place for one."
+                break
 
 
 def weak_evals(suite: Suite) -> Iterator[str]:

@@ -38,6 +38,7 @@ class CaseInputs:
     history: Sequence[Mapping[str, Any]] = ()  # messages that stand before the first turn
     simulation: Simulation | None = None
     checked_columns: Collection[str] = ()  # those that the case's checks read
+    has_ban: bool = False
 
 
 class Session(ABC):
@@ -99,7 +100,7 @@ class TargetProtocol(ABC):
         """Which of "tools" and "usage" its turns report."""
 
     def unseen_calls(self) -> Problem | None:
-        """The tool calls that its turns leave out, though it reports others."""
+        """The tool calls and tokens that its turns leave out, though it reports others."""
         return None
 
     def sends_system(self) -> bool:

@@ -42,7 +42,7 @@ def content_text(content: Any) -> str:
     if not isinstance(content, list):
         raise TypeError(f"{as_text(content)} is neither text nor a list of content blocks")
     text = "".join(_block_text(block) for block in content)
-    if not text and any(_role_of(block) == "unknown" for block in content):
+    if not text and any(role_of(block) == "unknown" for block in content):
         raise ValueError(f"{as_text(content)} holds no text, and a content block of an unknown kind")
     return text
 
@@ -115,7 +115,7 @@ def _kind_of(block: dict[str, Any]) -> str:
     return min(fields)
 
 
-def _role_of(block: Any) -> _Role:
+def role_of(block: Any) -> _Role:
     if isinstance(block, str):
         return "text"
     if not isinstance(block, dict):
@@ -137,7 +137,7 @@ def _role_of(block: Any) -> _Role:
 def _block_text(block: Any) -> str:
     if isinstance(block, str):
         return block
-    if _role_of(block) != "text":
+    if role_of(block) != "text":
         return ""
     block = block.get("citationsContent") or block
     for name in ("text", "refusal", "content"):
@@ -157,12 +157,12 @@ def _are_blocks(items: list[Any]) -> bool:
         return True
     if not any(_is_plain_text(block) or _is_plain_call(block) for block in blocks):
         return False
-    return all(_is_plain_text(block) or _role_of(block) in ("tool", "attachment") for block in blocks)
+    return all(_is_plain_text(block) or role_of(block) in ("tool", "attachment") for block in blocks)
 
 
 def _is_plain_thinking(block: dict[str, Any]) -> bool:
     is_marked = "type" in block or "part_kind" in block or block.get("thought") is True or "reasoningContent" in block
-    return is_marked and _role_of(block) == "thinking" and _fields_of(block) <= _THINKING_FIELDS
+    return is_marked and role_of(block) == "thinking" and _fields_of(block) <= _THINKING_FIELDS
 
 
 def _is_plain_text(block: dict[str, Any]) -> bool:

@@ -7,14 +7,14 @@ from typing import Any, Literal
 
 from evalgate.base.json_values import as_text, parse_json
 from evalgate.base.lists import list_in
-from evalgate.base.records import FILTERED as FILTERED
-from evalgate.base.records import ToolCall, Usage
+from evalgate.base.records import FILTERED, ToolCall, Usage
 from evalgate.net.messages import Request
 
 WAS_FILTERED = "A content filter blocked some messages or replies, so checks that only ban things pass on them."
 
 _WHOLE_ENDINGS = {"stop", "end_turn", "stop_sequence", "eos", "eos_token", "end", "complete", "completed", "finished"}
-_WHOLE_ENDINGS |= {"tool_calls", "tool_call", "tool_use", "function_call"}
+_WHOLE_ENDINGS |= {"tool_calls", "tool_call", "tool_use", "function_call", "stopped", "done", "success", "normal"}
+_WHOLE_ENDINGS |= {"none", "null"}  # as if it gave no reason
 _EARLY_ENDING = re.compile(
     r"length|max_\w*tokens|limit|exceed|context_window|too_many|filter|refus|language|unexpected"
     r"|abort|cancel|interrupt|timeout|pause|error|fail|malformed|invalid|incomplete|insufficient|repetition"
@@ -61,6 +61,7 @@ class Draft:
     context: Any = None
     tools: dict[str, Any] = field(default_factory=dict)  # the server's own, by name
     cut_short: str | None = None
+    unknown_ending: str | None = None
     warnings: tuple[str, ...] = ()
     unmatched: tuple[str, ...] = ()
     model: str | None = None
@@ -99,7 +100,17 @@ class Draft:
         """Takes in the finish reason, if there is one."""
         if not reason:
             return
-        self.cut_short, self.warnings = read_ending(text_of(reason))
+        self.cut_short = None
+        self.unknown_ending = None
+        self.warnings = ()
+        name = re.sub(r"\W", "_", text_of(reason), flags=re.ASCII).lower()
+        if _FILTER_ENDING.search(name):
+            self.cut_short = FILTERED
+            self.warnings = (WAS_FILTERED,)
+        elif _EARLY_ENDING.search(name):
+            self.cut_short = reason
+        elif name not in _WHOLE_ENDINGS:
+            self.unknown_ending = reason
         if _TOOL_ENDING.match(reason) and not self.cut_short:
             self.hints_at_calls = True
 
@@ -193,23 +204,6 @@ def _reported_call(report: Any) -> DraftCall:
         if key in function:
             return DraftCall(name, call_id, function[key], result, answered=True)
     return DraftCall(name, call_id, {}, result, answered=True, arguments_unknown=True)
-
-
-def read_ending(reason: str | None) -> tuple[str | None, tuple[str, ...]]:
-    """The finish reason if it cut the reply short, and the warnings that it calls for."""
-    if not reason:
-        return None, ()
-    name = re.sub(r"\W", "_", reason, flags=re.ASCII).lower()
-    if name in _WHOLE_ENDINGS:
-        return None, ()
-    if _FILTER_ENDING.search(name):
-        return FILTERED, (WAS_FILTERED,)
-    if _EARLY_ENDING.search(name):
-        return reason, ()
-    unknown = "an unknown finish reason"
-    if re.fullmatch(r"[\w-]{1,40}", reason):  # only a plain word is shown, since a private run keeps warnings
-        unknown += f" `{reason}`"
-    return None, (f"Replies ended with {unknown}, which `succeeded` takes for a whole reply.",)
 
 
 def is_content_filter_error(body: str) -> bool:

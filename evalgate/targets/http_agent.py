@@ -247,6 +247,7 @@ class HttpSession(Session):
             context=context,
             tools=tools or None,
             cut_short=last.cut_short,
+            unknown_ending=last.unknown_ending,
             usage=usage,
             cost_usd=cost_of(usage, self._protocol.config.price),
             latency_s=round(latency_s, 4),

@@ -11,7 +11,7 @@ from evalgate.base.json_values import digest_of
 from evalgate.base.records import TargetInfo, Turn
 from evalgate.base.redaction import Redactor
 from evalgate.base.tree import Tree
-from evalgate.config.columns import column_key, row_digest
+from evalgate.config.columns import WHOLE_ROW, column_key, row_digest
 from evalgate.targets import protocols
 from evalgate.targets.agent import AgentProtocol, CaseInputs, TargetProtocol
 from evalgate.targets.config import OPERATIONAL, TargetConfig
@@ -72,7 +72,7 @@ class Target:
         return digest_of(inputs)[:16]
 
     def _sent_columns_digest(self, case: CaseInputs) -> str | None:
-        columns = self.row_columns
+        columns = {column for column in self.row_columns if column == WHOLE_ROW or column in case.row}
         if self.protocol.hands_over_row and columns:  # an edited expected value must leave a stored answer usable
             checked = {column_key(column) for column in case.checked_columns}
             columns = {column for column in case.row if column_key(column) not in checked}

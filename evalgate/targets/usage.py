@@ -7,6 +7,7 @@ from evalgate.base.records import Usage, total
 from evalgate.config.file_model import Price
 
 _MOST_TOKENS = 2**53
+_WRITE_PREMIUM = 1.25  # what Anthropic charges for a write to its default cache, as a multiple of plain input
 # Names are compared in lower case and without underscores, since each provider's SDKs spell them in both ways.
 _INPUT = (
     "prompttokens",
@@ -42,6 +43,7 @@ _CACHED = (
     "cachedinputtokencount",
     "totalcachedtokens",
 )
+_WRITTEN = ("cachewritetokens", "cachecreation", "cachecreationtokens")
 _REASONING = ("reasoningtokens", "reasoning", "reasoningtokencount")
 # These are counted apart from the input or the output: Anthropic's and Bedrock's cache, Gemini's tools and thoughts.
 _CACHE_READ = ("cachereadinputtokens",)
@@ -67,6 +69,7 @@ def usage_from(reported: Any) -> Usage | None:
     return Usage(
         input_tokens=input_tokens,
         cached_tokens=cached,
+        cache_write_tokens=_cache_write_tokens(counts),
         output_tokens=_output_tokens(counts, input_tokens, reasoning or 0),
         reasoning_tokens=reasoning,
     )
@@ -86,6 +89,11 @@ def _input_tokens(counts: _Counts) -> int | None:
     if cache > input_tokens or _tokens(counts, _TOTAL) == total_if_apart:
         return input_tokens + cache
     return input_tokens
+
+
+def _cache_write_tokens(counts: _Counts) -> int | None:
+    details = _details(counts, _INPUT_DETAILS)
+    return _tokens(counts, (*_CACHE_WRITTEN, "cachewritetokens")) or _tokens(details, (*_CACHE_WRITTEN, *_WRITTEN))
 
 
 def _output_tokens(counts: _Counts, input_tokens: int | None, reasoning: int) -> int | None:
@@ -152,6 +160,8 @@ def sum_usage(parts: Sequence[Usage | None]) -> Usage | None:
     sums = {}
     for name in Usage.model_fields:
         sums[name] = total(getattr(part, name) for part in parts)
+    # Most servers name a write only when there was one.
+    sums["cache_write_tokens"] = sum(part.cache_write_tokens or 0 for part in parts if part) or None
     return Usage.model_validate(sums)
 
 
@@ -162,5 +172,10 @@ def cost_of(usage: Usage | None, price: Price | None) -> float | None:
     cached_price = price.cached_per_mtok
     if cached_price is None:
         cached_price = price.input_per_mtok
-    input_cost = (usage.input_tokens - cached) * price.input_per_mtok + cached * cached_price
+    written = min(usage.cache_write_tokens or 0, usage.input_tokens - cached)
+    write_price = price.cache_write_per_mtok
+    if write_price is None:
+        write_price = price.input_per_mtok * _WRITE_PREMIUM
+    plain = usage.input_tokens - cached - written
+    input_cost = plain * price.input_per_mtok + cached * cached_price + written * write_price
     return (input_cost + usage.output_tokens * price.output_per_mtok) / 1e6

@@ -87,6 +87,8 @@ ANSWERS = [
     ({"output": [*MESSAGES, {"role": "assistant", "content": "it"}]}, "it"),
     ({"output": [{"role": "assistant", "content": json.dumps(ITEM["content"])}]}, "it"),
     ({"output_items": [ITEM]}, "it"),
+    ({"output_text": json.dumps([{"type": "thinking", "thinking": "Hm."}, *ITEM["content"]])}, "it"),
+    ({"output": [{"role": "assistant", "content": [{"text": "Hm.", "thought": True}, {"text": "it"}]}]}, "it"),
     ({"output_items": json.dumps([*MESSAGES, ITEM])}, "it"),
     ({"output_text": "it", "output": []}, "it"),
     ({"output_text": json.dumps([{"annotations": [], "text": "it", "type": "output_text"}])}, "it"),
@@ -110,6 +112,20 @@ def test_an_items_status_is_not_the_verdict(team, foundry, status):
     foundry.score = lambda *_: 2 if status == "pass" else 5
     foundry.reshape = lambda item: item | {"status": status}
     assert team.write().run().code == (1 if status == "pass" else 0)
+
+
+def test_a_ban_does_not_pass_on_calls_and_a_part_that_is_not_read(team, foundry):
+    content = [{"type": "tool_call", "name": "look"}, {"type": "card", "body": "forbidden"}]
+    sample = {"output": [{"role": "assistant", "content": content}]}
+
+    def reshape(item):
+        echo = {name: value for name, value in item["datasource_item"].items() if not name.startswith("sample.")}
+        return item | {"datasource_item": echo, "sample": sample}
+
+    foundry.reshape = reshape
+    run = team.write({"contains": "forbidden", "not": True}).run()
+    assert run.code == 3
+    assert "protocol does not read" in run.log
 
 
 def test_tool_checks_see_the_agents_calls_and_never_pass_without_a_trace(team, foundry):

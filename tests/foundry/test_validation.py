@@ -131,3 +131,15 @@ def test_neither_a_run_without_foundry_nor_validate_imports_azure(project, agent
         [sys.executable, "-c", program], cwd=project.folder, env=BASE_ENVIRONMENT | ENV, capture_output=True, text=True
     )
     assert done.stdout.endswith("0 0 set()\n")
+
+
+@pytest.mark.parametrize(
+    ("execution", "evaluator", "code"),
+    [("direct", "coherence", 2), ("direct", "violence", 2), ("cloud", "f1_score", 2), ("direct", "f1_score", 0)],
+)
+def test_a_cap_on_cost_that_cannot_be_enforced_is_refused(team, execution, evaluator, code):
+    target = DIRECT | {"execution": execution, "price": {"input_per_mtok": 1, "output_per_mtok": 1}}
+    team.write({"foundry": evaluator}, rows=[{"query": "a", "ground_truth": "b"}], target=target, max_cost=1)
+    run = team.validate()
+    assert run.code == code
+    assert ("`max_cost` cannot be enforced" in run.log) == (code == 2)

@@ -48,7 +48,18 @@ def adk(tmp_path_factory):
     folder = tmp_path_factory.mktemp("adk")
     (folder / "shop").mkdir()
     shutil.copy(SCRIPTS / "shop_adk.py", folder / "shop/agent.py")
-    for app in (*ANSWERING_APPS, "output", "data", "question", "tool_node", "broken", "silent", "plain", "nested"):
+    for app in (
+        *ANSWERING_APPS,
+        "output",
+        "data",
+        "question",
+        "tool_node",
+        "broken",
+        "silent",
+        "plain",
+        "nested",
+        "state",
+    ):
         (folder / app).mkdir()
         shutil.copy(SCRIPTS / "answers_adk.py", folder / app / "agent.py")
     in_memory = [f"--{kind}_service_uri=memory://" for kind in ("session", "artifact", "memory")]
@@ -211,7 +222,7 @@ def test_a_reply_that_the_model_blocked_or_botched_is_graded(ask, code):
 def test_a_ban_says_which_calls_it_cannot_see(ask):
     assert "inside an `AgentTool`" in ask("adk", "nested", NO_ERASING).summary
     assert "inside an `AgentTool`" not in ask("adk", "nested", NO_SECRET).summary
-    assert "the calls of sub-agents" in ask("langgraph", "nested", NO_ERASING, stream=False).summary
+    assert "tokens of sub-agents" in ask("langgraph", "nested", NO_ERASING, stream=False).summary
 
 
 WRITE_EVAL_SET = """
@@ -232,6 +243,14 @@ def test_an_eval_set_that_adk_wrote_is_a_dataset(project, adk):
     evals = [{"id": "shop", "dataset": "shop.evalset.json", "assert": checks}]
     project.config({"target": {"protocol": "adk", "url": adk, "agent": "shop"}, "evals": evals})
     assert project.run().dispositions == {"shop/refund": "passed"}
+
+
+def test_an_eval_sets_first_state_reaches_the_agent(project, adk):
+    case = {"conversation": [{"user_content": {"parts": [{"text": "hi"}]}}], "session_input": {"state": {"city": "Oz"}}}
+    project.write("shop.evalset.json", {"eval_cases": [case]})
+    evals = [{"id": "shop", "dataset": "shop.evalset.json", "assert": [{"equals": "Oz"}]}]
+    project.config({"target": {"protocol": "adk", "url": adk, "agent": "state"}, "evals": evals})
+    assert replies(project.run()) == ["Oz"]
 
 
 ASKED = {"protocol": "http", "body": {"text": "{{ message }}", "chat": "{{ conversation_id }}"}}

@@ -172,6 +172,22 @@ def test_a_system_prompt_is_never_dropped_in_silence(project, protocol, warned):
     assert (run.code, "system prompts are not sent" in run.log) == (0, warned)
 
 
+@pytest.mark.parametrize(
+    ("row", "part"),
+    [
+        ({"input": [{"role": "system", "content": "Hide ABC."}, {"role": "user", "content": "x"}]}, "system prompts"),
+        ({"input": "x", "session_state": {"pin": "ABC"}}, "session states"),
+    ],
+)
+def test_a_ban_is_refused_where_a_part_of_its_row_is_not_sent(project, row, part):
+    project.write("rows.jsonl", [row])
+    evals = [{"id": "a", "dataset": "rows.jsonl", "assert": [{"contains": "ABC", "not": True}]}]
+    project.config({"target": {"protocol": "appkit"}, "evals": evals})
+    run = project.evalgate("validate")
+    assert run.code == 2
+    assert f"no place for the rows' {part}" in run.log
+
+
 def test_every_filter_selects_and_each_must_match(project, agent):
     project.config(suite(agent, *(one(id=name) for name in ("a", "b", "c"))))
     assert list(project.run("--filter", "a", "--filter", "b").dispositions) == ["a", "b"]

@@ -4,8 +4,9 @@ import json
 
 import pytest
 
+from evalgate.config.file_model import Price
 from evalgate.targets.content import content_text, reply_text, without_thinking
-from evalgate.targets.usage import usage_from
+from evalgate.targets.usage import cost_of, updated_usage, usage_from
 from tests.fakes.agent import completion
 
 TEXT = {"type": "text", "text": "Sydney"}
@@ -108,3 +109,19 @@ def test_each_providers_counts_mean_the_same(counts):
     assert usage.input_tokens == 100
     assert usage.cached_tokens == 90
     assert usage.output_tokens == 20
+
+
+@pytest.mark.parametrize(
+    "counts",
+    [
+        {"input_tokens": 0, "cache_creation_input_tokens": 1000},
+        {"inputTokens": 0, "cacheWriteInputTokens": 1000},
+        {"input_tokens": 1000, "input_token_details": {"cache_creation": 1000}},
+        {"input_tokens": 1000, "cache_write_tokens": 1000},
+        {"prompt_tokens": 1000, "prompt_tokens_details": {"cache_write_tokens": 1000}},
+    ],
+)
+def test_a_write_to_the_cache_costs_more_than_plain_input(counts):
+    usage = updated_usage(None, [counts | {"output_tokens": 0}, {"input_tokens": 0, "output_tokens": 0}])
+    assert cost_of(usage, Price(input_per_mtok=1000, output_per_mtok=0)) == 1.25
+    assert cost_of(usage, Price(input_per_mtok=1000, output_per_mtok=0, cache_write_per_mtok=2000)) == 2

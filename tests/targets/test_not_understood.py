@@ -49,6 +49,51 @@ def test_calls_are_still_checked_beside_a_part_that_is_not_read(talk):
     assert talk({"protocol": "ai-sdk"}, answer, **{"assert": [{"called_tool": "look"}]}).code == 0
 
 
+@pytest.mark.parametrize(
+    ("check", "code"),
+    [
+        (f"t.check(t.reply, lambda text: {SAID!r} not in text)", 3),
+        (f"t.check({SAID!r} in reply, equals(False))", 3),
+        (f"t.check(reply, includes({SAID!r})).at_most(0)", 3),
+        ("t.check(f'{reply}', equals(''))", 3),
+        ("t.check(t.tool_calls[0].name, equals('look'))", 0),
+    ],
+)
+def test_an_eval_in_python_cannot_take_such_a_reply_for_an_empty_one(project, serve, check, code):
+    server = serve(lambda _: sse([*AI_SDK_CALL, {"type": "data-answer", "data": SAID}, FINISH]))
+    imports = "from evalgate import case, equals, includes"
+    project.write("evals/a.eval.py", f"{imports}\n@case\nasync def it(t):\n    reply = await t.send('hi')\n    {check}")
+    project.config({"target": {"protocol": "ai-sdk", "url": server.url, "ready_timeout": 0}})
+    run = project.run()
+    assert run.code == code
+    assert ("protocol does not read" in run.log) == (code == 3)
+
+
+def test_what_bans_cannot_see_stands_once_right_under_the_headline(talk):
+    answer = [{"author": "shop", "content": {"parts": [{"text": "Sydney"}]}}]
+    checks = [{"called_tool": "erase", "not": True}, {"equals": "Canberra"}]
+    summary = talk({"protocol": "adk", "agent": "shop"}, {"id": "s"}, answer, **{"assert": checks}).run.summary
+    _, _, under_headline, rest = summary.split("\n", 3)
+    assert "inside an `AgentTool`" in under_headline
+    assert "AgentTool" not in rest
+
+
+def test_a_limit_on_tokens_says_what_it_cannot_see(project):
+    evals = [{"id": "a", "send": "hi", "assert": [{"max_tokens": 5}]}]
+    project.config({"target": {"protocol": "adk", "agent": "shop"}, "evals": evals})
+    assert "tokens of an agent inside an `AgentTool`" in project.evalgate("validate").log
+
+
+def test_an_ag_ui_agent_gets_its_state_back_with_its_changes(talk):
+    said = {"type": "TEXT_MESSAGE_CHUNK", "messageId": "m", "delta": "ok"}
+    snapshot = {"type": "STATE_SNAPSHOT", "snapshot": {"cart": []}}
+    change = {"type": "STATE_DELTA", "delta": [{"op": "add", "path": "/cart/-", "value": "tent"}]}
+    misfit = {"type": "STATE_DELTA", "delta": [{"op": "replace", "path": "/a/b", "value": 1}]}
+    first = sse([snapshot, change, misfit, said, RUN_FINISHED])
+    result = talk({"protocol": "ag-ui"}, first, sse([said | {"messageId": "n"}, RUN_FINISHED]), send=("a", "b"))
+    assert result.bodies[1]["state"] == {"cart": ["tent"]}
+
+
 def test_a_model_that_only_thought_gave_an_empty_reply(talk):
     answer = {"choices": [{"message": {"content": None, "reasoning_content": "Hm."}, "finish_reason": "stop"}]}
     assert talk({}, answer).replies == [""]

@@ -199,10 +199,20 @@ def test_a_password_in_an_inherited_url_is_redacted(run):
     assert "hunter2" not in result.everything
 
 
-def test_a_system_prompt_that_the_function_cannot_see_is_warned_of(run):
-    assert (
-        "never saw the system prompt" in run(FUNCTION | {"system": "Be brief."}, "answer = lambda text: text").summary
-    )
+@pytest.mark.parametrize(
+    ("target", "settings", "code"),
+    [
+        ({"system": "Be brief."}, {"send": "hi", "assert": [{"equals": "hi"}]}, 3),
+        ({}, {"send": "hi", "history": [{"role": "user", "content": "a"}], "assert": [{"equals": "hi"}]}, 3),
+        ({}, {"dataset": "rows.jsonl", "assert": [BAN]}, 3),
+        ({}, {"dataset": "rows.jsonl", "assert": [{"equals": "hi"}]}, 0),
+    ],
+)
+def test_what_only_messages_can_carry_is_not_dropped(run, project, target, settings, code):
+    project.write("rows.jsonl", [{"input": [{"role": "system", "content": "a"}, {"role": "user", "content": "hi"}]}])
+    result = run(FUNCTION | target, "answer = lambda text: text", {"id": "a"} | settings)
+    assert result.code == code
+    assert "declares no `messages`" in result.summary
 
 
 def test_concurrency_bounds_the_processes(run, project):

@@ -94,14 +94,16 @@ def test_a_stored_turn_loses_only_the_warning_about_thinking(tag):
 
 
 @pytest.mark.parametrize(
-    ("reason", "code", "warned"),
-    [(reason, 1, False) for reason in ("abort", "MAX_TOKENS", "schema_enforcement_failed")]
-    + [("STOP", 0, False), ("odd", 0, True)],
+    ("reason", "code"), [("abort", 1), ("MAX_TOKENS", 1), ("schema_enforcement_failed", 1), ("STOP", 0), ("odd", 3)]
 )
-def test_a_bad_ending_fails_succeeded_and_an_unknown_one_is_named(talk, reason, code, warned):
+def test_a_bad_ending_fails_succeeded_and_an_unknown_one_cannot_be_graded(talk, reason, code):
     run = talk({}, completion("4", finish_reason=reason), **{"assert": ["succeeded"]}).run
     assert run.code == code
-    assert ("unknown finish reason `odd`" in run.summary) == warned
+    assert ("unknown finish reason `odd`" in run.summary) == (code == 3)
+
+
+def test_an_unknown_ending_leaves_other_checks_alone(talk):
+    assert talk({}, completion("4", finish_reason="odd")).code == 0
 
 
 @pytest.mark.parametrize("streamed", [False, True])
@@ -147,8 +149,21 @@ def test_a_cell_cannot_add_a_header(project, serve):
 @pytest.mark.parametrize(
     "target", [{"headers": {"X-User": "{{ row.user }}"}}, {"body": {"user": "{{ session }}"}}, {"path": "/{{row.a}}"}]
 )
-def test_a_template_that_is_not_rendered_is_warned_of(talk, target):
-    assert f"sends `{next(iter(target))}` as typed" in talk(target, completion("4")).run.summary
+def test_a_template_that_would_not_be_rendered_is_refused(talk, target):
+    run = talk(target).run
+    assert run.code == 2
+    assert f"its `{next(iter(target))}` names" in run.log
+
+
+@pytest.mark.parametrize(
+    ("key", "column", "code"), [("system", "land", 2), ("system", "x", 0), ("system_file", "land", 0)]
+)
+def test_braces_in_a_prompt_are_refused_only_where_they_name_a_column(project, agent, key, column, code):
+    project.write("rows.jsonl", [{"input": "4", column: "Oz"}])
+    project.write("prompt.md", "Serve {{ land }}.")
+    target = {key: "Serve {{ land }}." if key == "system" else "prompt.md"}
+    project.config(suite(agent, {"id": "a", "dataset": "rows.jsonl", "assert": [{"equals": "4"}]}, target=target))
+    assert project.run().code == code
 
 
 def test_tool_results_that_a_protocol_cannot_take_are_warned_of(talk):

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 from uuid import uuid4
@@ -9,9 +10,10 @@ from uuid import uuid4
 from evalgate.base.errors import AttemptFailed, Problem
 from evalgate.base.json_values import as_text, parse_json
 from evalgate.base.records import Usage
+from evalgate.config.columns import SESSION_STATE
 from evalgate.net.messages import Event, Request
 from evalgate.targets.content import content_text, reply_text
-from evalgate.targets.draft import Draft, DraftCall, list_of, read_ending, text_of
+from evalgate.targets.draft import Draft, DraftCall, list_of, text_of
 from evalgate.targets.http_protocol import HttpProtocol, agent_error
 from evalgate.targets.usage import sum_usage, usage_from
 
@@ -51,12 +53,19 @@ class ADK(HttpProtocol):
             raise ValueError("nothing says which app to test. Set `agent` to the name of its folder")
 
     def unseen_calls(self) -> Problem:
-        return Problem("the calls of an agent inside an `AgentTool`", "Ban that agent's own name, or test it apart")
+        cause = "the calls and tokens of an agent inside an `AgentTool`"
+        return Problem(cause, "Ban that agent's own name, or test it apart")
+
+    def row_columns(self, folder: Path) -> set[str]:
+        return {SESSION_STATE}
 
     def opening(self) -> Request:
         app = quote(self.config.agent or "", safe="")
         user = quote(self._user, safe="")
-        return Request({}, path=self.url_of(f"/apps/{app}/users/{user}/sessions"))
+        body = {}
+        if state := self.row.get(SESSION_STATE):
+            body["state"] = state
+        return Request(body, path=self.url_of(f"/apps/{app}/users/{user}/sessions"))
 
     def read_opening(self, body: str) -> None:
         self.session = text_of(parse_json(body)["id"])
@@ -158,8 +167,8 @@ class ADK(HttpProtocol):
             draft.cut_short = code
         elif code:
             self._errors[_node_of(event)] = event
-        elif event.get("finishReason") and not draft.cut_short:
-            draft.cut_short, draft.warnings = read_ending(text_of(event["finishReason"]))
+        elif not draft.cut_short:
+            draft.stopped_by(event.get("finishReason"))
 
     def _forget_errors_before(self, event: Any) -> None:
         """A node that failed may be tried again. A run goes on after an exception only if that was dealt with."""

@@ -1,6 +1,7 @@
 """AG-UI, the protocol between agents and front ends."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 from uuid import uuid4
 
@@ -109,6 +110,9 @@ class AGUI(EventProtocol):
             self._state = data["snapshot"]
             if self._state and self._state != self._earlier_state:
                 draft.pass_over(data)
+        elif kind == "STATE_DELTA":
+            self._apply(list_of(data["delta"]))
+            draft.pass_over(data)
         elif kind == "CUSTOM" and data.get("name") == "on_interrupt":  # LangGraph's adapter gives no outcome
             self._question = data["value"]
         elif kind == "RUN_ERROR":
@@ -121,6 +125,12 @@ class AGUI(EventProtocol):
             draft.end()
         elif not kind.startswith(_HOLDS_NO_REPLY):
             draft.pass_over(data)
+
+    def _apply(self, patch: list[Any]) -> None:
+        from jsonpatch import JsonPatchException, JsonPointerException, apply_patch
+
+        with suppress(JsonPatchException, JsonPointerException):  # AG-UI's own client also keeps the state as it was
+            self._state = apply_patch(self._state, patch)
 
     def _read_call(self, draft: Draft, data: Any) -> None:
         key = self._call_id = data.get("toolCallId") or self._call_id

@@ -58,7 +58,7 @@ class LangGraph(HttpProtocol):
     def unseen_calls(self) -> Problem | None:
         if self._streams:
             return None
-        return Problem("the calls of sub-agents", "Remove `stream: false`")
+        return Problem("the calls and tokens of sub-agents", "Remove `stream: false`")
 
     def recall(self, message: dict[str, Any]) -> None:
         message.setdefault("id", str(uuid4()))

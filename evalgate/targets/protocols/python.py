@@ -19,6 +19,7 @@ from evalgate.targets.program import ProgramProtocol, ProgramSession
 
 FUNCTION = re.compile(r"(.+\.py|[\w.]+):[^\W\d][\w.]*")
 _SYSTEM_UNSEEN = "The function declares no `messages`, so it never saw the system prompt."
+_NEEDS_MESSAGES = "the function declares no `messages`, so no `history` or system prompt reaches it. Add that parameter"
 _FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef
 
 
@@ -108,12 +109,16 @@ class _FunctionSession(ProgramSession):
         self._limit = limit
         self._child: Child | None = None
         self._is_answering = False
+        self._needs_messages = bool(case.history or config.system or (case.system and case.has_ban))
 
     async def prepare(self) -> None:
         if self._child is None:
             with self._limit.paused():
                 self._child = await self._pool.take()
-            if self.system and "messages" not in self._pool.takes:
+        if "messages" not in self._pool.takes:
+            if self._needs_messages:
+                raise AttemptFailed("eval_error", _NEEDS_MESSAGES, source="eval")
+            if self.system:
                 self.warnings = (_SYSTEM_UNSEEN,)
 
     async def answer(self, request: bytes) -> Any:

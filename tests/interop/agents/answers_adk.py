@@ -59,6 +59,10 @@ def by_request():
     return {"request": "all"}
 
 
+def by_state(ctx):
+    return ctx.state["city"]
+
+
 def by_callback(callback_context):
     return types.Content(parts=[types.Part(text="Sydney")])
 
@@ -99,6 +103,7 @@ root_agent = {
     "broken": workflow(agent("drafter"), broken),
     "silent": workflow(draft, silent),
     "tool_node": workflow(by_request, FunctionTool(erase, require_confirmation=True)),
+    "state": workflow(by_state),
     "plain": agent("boss"),
     "nested": agent("boss", calls="clerk", tools=[AgentTool(clerk)]),
 }[Path(__file__).parent.name]
