@@ -312,6 +312,9 @@ class Execution(Record):
     agreement: dict[str, Agreement] = Field(default_factory=dict)  # by eval
     datasets: tuple[Lineage, ...] = ()
     remote_runs: tuple[RemoteRun, ...] = ()
+    uncommitted_files: dict[str, str] | None = None  # their digests at the start, if the agent is local code
+    whole_suites: tuple[str, ...] = ()  # the external suites of which a resume may not run only the rest
+    case_details: dict[str, str] = Field(default_factory=dict)  # by case id, a digest of what its own leaves out
     live_side: LiveSide | None = None
     stop: Stop | None = None
     records_digest: str | None = None  # null while the run lasts, and after a kill
@@ -327,6 +330,7 @@ class Presentation(Record):
     config: str
     origin: Origin = Field(default_factory=Origin)
     notes: tuple[str, ...] = ()  # warnings that a reviewer should see
+    blind_spots: tuple[str, ...] = ()  # those of them that say what the checks cannot see
     links: tuple[Link, ...] = ()
     trend: tuple[TrendPoint, ...] = ()
     report_url: str | None = None

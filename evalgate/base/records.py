@@ -24,6 +24,7 @@ FaultCategory = Literal[
     "eval_error",  # the eval's own code or data could not be used
 ]
 
+FILTERED = "content_filter"  # as a turn's `cut_short`
 EXIT_CODES: dict[Verdict, int] = {"passed": 0, "failed": 1, "invalid": 2, "inconclusive": 3}
 
 
@@ -33,10 +34,11 @@ class Record(BaseModel):
 
 
 class Usage(Record):
-    """Token counts; unknown stays null. Cached tokens are part of input, reasoning tokens of output."""
+    """Token counts; unknown stays null. Both counts of the cache are part of input, and reasoning of output."""
 
     input_tokens: int | None = None
     cached_tokens: int | None = None
+    cache_write_tokens: int | None = None
     output_tokens: int | None = None
     reasoning_tokens: int | None = None
 
@@ -61,10 +63,12 @@ class Turn(Record):
 
     message: str
     reply: str = ""
+    reply_unread: bool = False  # it is empty, but something came beside the calls that was not understood
     tool_calls: tuple[ToolCall, ...] | None = None
     context: Any = None
     tools: Any = None  # the definitions of the server's own tools, as far as it gave them
     cut_short: str | None = None  # why the model stopped early, such as "length"
+    unknown_ending: str | None = None  # a finish reason that may or may not mean that it did
     usage: Usage | None = None
     cost_usd: float | None = None
     latency_s: float | None = None

@@ -19,6 +19,7 @@ from evalgate.producers.workers import Workers
 from evalgate.suite.plan import Trial
 from evalgate.suite.types import Case, Dialogue, TeamFunction
 from evalgate.targets.agent import Agent, Session, Simulation
+from evalgate.targets.giving_up import checked_for_giving_up
 from evalgate.targets.model_client import ModelClient
 
 Agents = Mapping[Side, Mapping[str, Agent]]  # by side and target
@@ -93,9 +94,11 @@ class Conversations(Workers):
         except OverBudget:
             if not outcome.turns:  # otherwise they were paid for, and are stored first
                 raise
-        is_capped = self.run.suite.config.max_cost and trial.target.config.price
-        if is_capped and any(turn.cost_usd is None for turn in outcome.turns):
-            self.run.note(f"`max_cost` cannot be enforced: target `{trial.target.name}` gave no token counts.")
+        self.run.budget.observe(trial.target.name, outcome.turns)
+        if self.run.suite.config.max_cost and any(turn.cost_usd is None for turn in outcome.turns):
+            self.run.note(
+                f"`max_cost` leaves out the replies of target `{trial.target.name}` that gave no token counts."
+            )
 
 
 async def _send_steps(case: Case, dialogue: Dialogue) -> None:
@@ -158,7 +161,7 @@ class _LiveDialogue:
         """What was seen of a turn that breaks off is kept: a banned call, or a budget that is already spent."""
         started_s = self.limit.used_s
         try:
-            return await session.send(message, tool_results)
+            return checked_for_giving_up(await session.send(message, tool_results))
         except BaseException as error:  # the time limit arrives as a cancellation
             waited_s = None
             if _reached_the_agent(error):
@@ -170,13 +173,14 @@ class _LiveDialogue:
         while len(self.outcome.turns) < simulation.max_turns:
             try:
                 with self.limit.paused():
-                    message = await self.user.next_message(simulation, self.trial.case.history, self.outcome)
+                    move = await self.user.next_move(simulation, self.trial.case.history, self.outcome)
             except AttemptFailed as failure:
                 self.outcome.fail(failure)
                 raise
-            if message is None:
+            if move.message is not None:
+                await self.send(move.message, tool_results)
+            if move.is_done:
                 return
-            await self.send(message, tool_results)
 
     def reset(self) -> None:
         self._was_reset = True

@@ -12,9 +12,11 @@ from evalgate.baseline.baseline import Baseline
 from evalgate.report.outputs import template_digests
 from evalgate.run.settings import Settings
 from evalgate.run.setup import Setup
-from evalgate.store.folder import MANIFEST, Store, remove_outputs
+from evalgate.run.work_tree import uncommitted_files, why_other_code
+from evalgate.store.folder import MANIFEST, Store, move_out_public_runs, remove_outputs
 from evalgate.store.merge import merge_folders
 from evalgate.store.resume import resume, with_known_cases
+from evalgate.store.scrub import scrubbed_plan
 from evalgate.suite.plan import plan_for
 from evalgate.suite.types import Suite
 from evalgate.version import __version__
@@ -23,11 +25,15 @@ from evalgate.version import __version__
 def open_store(setup: Setup, settings: Settings) -> Store:
     """Before anything runs, so that no earlier verdict stands in the folder if this process is killed."""
     manifest = _manifest_for(setup.suite, setup.baselines, settings)
+    manifest = manifest.with_execution(uncommitted_files=uncommitted_files(setup.suite))
     if setup.resumed:
         store = setup.resumed
-        resume(store, manifest)
+        resume(store, manifest, why_other_code(store.manifest.execution, manifest.execution, setup.suite))
     else:
         store = Store.create(settings.options.out_path, manifest)
+    if manifest.plan.private:
+        for moved in move_out_public_runs(store.folder):
+            settings.machine.console.say(f"An earlier run that was not private is now in {moved}.")
     for baseline in setup.baselines:
         baseline.copy_records(store)
     return store
@@ -57,11 +63,12 @@ def _manifest_for(suite: Suite, baselines: Sequence[Baseline], settings: Setting
     manifest = manifest.with_execution(datasets=tuple(datasets)).with_presentation(
         config=suite.path.as_posix(),
         notes=tuple(redactor.text(note) for note in (*settings.notes, *suite.notes)),
+        blind_spots=tuple(map(redactor.text, suite.blind_spots)),
         comment_template=suite.comment_template,
     )
     for baseline in baselines:
         manifest = baseline.add_to_manifest(manifest, suite)
-    return manifest
+    return replace(manifest, plan=scrubbed_plan(manifest.plan, redactor))
 
 
 def _bare_manifest(settings: Settings) -> Manifest:

@@ -75,14 +75,18 @@ def suite_to_run(suite: Suite, options: Options) -> Suite:
     """The selected part of a suite, with its warnings. Raises UsageError if that part cannot work or cannot fail."""
     suite = selected(suite)
     refuse_unsupported(suite, options)
+    if problems := list(lint.unenforceable_cost_cap(suite, calls_agent=not options.regrade)):
+        raise UsageError.of(problems)
     if lint.cannot_fail(suite):
         raise UsageError(
             "every selected check is soft and no threshold is set, so the gate could not fail",
             "Make one check a gate, add `gate.thresholds`, or use `strict`",
             where=suite.path,
         )
-    notes = (*suite.notes, *warnings.unsent_prompts(suite), *warnings.ignored_settings(suite))
-    return replace(suite, notes=notes, advice=(*suite.file.document.warnings, *warnings.weak_evals(suite)))
+    blind_spots = tuple(warnings.unseen_calls(suite))
+    notes = (*blind_spots, *suite.notes, *warnings.unsent_parts(suite), *warnings.ignored_settings(suite))
+    advice = (*suite.file.document.warnings, *warnings.weak_evals(suite))
+    return replace(suite, notes=notes, blind_spots=blind_spots, advice=advice)
 
 
 def _is_fit_for_a_baseline(config: Config, options: Options) -> bool:

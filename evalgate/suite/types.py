@@ -33,6 +33,7 @@ class Case(CaseInputs):
     steps: tuple[Step, ...] = ()  # none for an eval in Python
     traits: RowTraits | None = None
     skip: str | None = None
+    details: str | None = None  # of another tool's test, a digest of what its own digest leaves out
 
     def checks(self) -> Iterator[tuple[int, Check]]:
         """Each check, with the number of its turn."""
@@ -85,6 +86,7 @@ class ExternalSuite:
     tool: str
     arguments: tuple[str, ...]
     paths: tuple[Path, ...] = ()  # where its tests are, as far as the config says
+    folder: str = "."  # where its tool runs, from the config's folder
 
 
 @dataclass(frozen=True)
@@ -201,6 +203,7 @@ class Suite:
     touched_files: tuple[str, ...] = ()  # those of its own that the pull request changes
     comment_template: str | None = None
     notes: tuple[str, ...] = ()  # for the log and the comment
+    blind_spots: tuple[str, ...] = ()  # those of the notes that say what its checks cannot see
     advice: tuple[str, ...] = ()  # for the log alone
 
     @property

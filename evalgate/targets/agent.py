@@ -38,6 +38,7 @@ class CaseInputs:
     history: Sequence[Mapping[str, Any]] = ()  # messages that stand before the first turn
     simulation: Simulation | None = None
     checked_columns: Collection[str] = ()  # those that the case's checks read
+    has_ban: bool = False
 
 
 class Session(ABC):
@@ -97,6 +98,10 @@ class TargetProtocol(ABC):
     @abstractmethod
     def reports(self) -> set[str]:
         """Which of "tools" and "usage" its turns report."""
+
+    def unseen_calls(self) -> Problem | None:
+        """The tool calls and tokens that its turns leave out, though it reports others."""
+        return None
 
     def sends_system(self) -> bool:
         """Whether a dataset's system prompt reaches the agent."""

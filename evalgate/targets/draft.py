@@ -6,18 +6,20 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from evalgate.base.json_values import as_text, parse_json
-from evalgate.base.records import ToolCall, Usage
+from evalgate.base.lists import list_in
+from evalgate.base.records import FILTERED, ToolCall, Usage
 from evalgate.net.messages import Request
 
-FILTERED = "content_filter"
 WAS_FILTERED = "A content filter blocked some messages or replies, so checks that only ban things pass on them."
 
 _WHOLE_ENDINGS = {"stop", "end_turn", "stop_sequence", "eos", "eos_token", "end", "complete", "completed", "finished"}
-_WHOLE_ENDINGS |= {"tool_calls", "tool_call", "tool_use", "function_call"}
+_WHOLE_ENDINGS |= {"tool_calls", "tool_call", "tool_use", "function_call", "stopped", "done", "success", "normal"}
+_WHOLE_ENDINGS |= {"none", "null"}  # as if it gave no reason
 _EARLY_ENDING = re.compile(
-    r"length|max_\w*tokens|limit|exceed|context_window|filter|safety|recitation|block|prohibit|spii|guardrail|refus"
+    r"length|max_\w*tokens|limit|exceed|context_window|too_many|filter|refus|language|unexpected"
     r"|abort|cancel|interrupt|timeout|pause|error|fail|malformed|invalid|incomplete|insufficient|repetition"
 )
+_FILTER_ENDING = re.compile(r"content_filter|safety|recitation|block|prohibit|spii|guardrail|jailbreak|armor")
 _TOOL_ENDING = re.compile(r"(tool|function)[-_](call|use)", re.IGNORECASE)
 _ARGUMENT_KEYS = ("arguments", "args", "input", "parameters", "params", "tool_input", "toolInput")
 _TOOL_NAME = re.compile(r"[^,;|\n(){}\[\]\"]+")
@@ -54,10 +56,12 @@ class Draft:
     partial_calls: dict[object, DraftCall] = field(default_factory=dict)  # they count only if the turn breaks off
     hints_at_calls: bool = False  # so a reply without any has not shown them
     lost_calls: bool = False  # there may have been others than these
+    unread: Any = None  # the first thing in it that was not understood, and may have been the answer
     usage: Usage | None = None
     context: Any = None
     tools: dict[str, Any] = field(default_factory=dict)  # the server's own, by name
     cut_short: str | None = None
+    unknown_ending: str | None = None
     warnings: tuple[str, ...] = ()
     unmatched: tuple[str, ...] = ()
     model: str | None = None
@@ -76,6 +80,18 @@ class Draft:
         """The text of each part that holds any."""
         return ["".join(pieces) for pieces in self.parts.values() if any(pieces)]
 
+    def pass_over(self, received: Any) -> None:
+        """Notes what was not understood. Protocols grow, so it matters only if the reply has no text."""
+        if self.unread is None:
+            self.unread = received
+
+    @property
+    def may_hide_reply(self) -> bool:
+        """Whether its text is empty for want of understanding, and not because the agent said nothing."""
+        if self.unread is None or self.cut_short or "".join(self.text).strip():
+            return False
+        return all(call.answered for call in self.calls.values())  # otherwise it has yet to answer
+
     def call(self, key: object) -> DraftCall:
         """The call with this key, which is added if it is new."""
         return self.decided.get(key) or self.calls.setdefault(key, DraftCall())
@@ -84,8 +100,18 @@ class Draft:
         """Takes in the finish reason, if there is one."""
         if not reason:
             return
-        self.cut_short, self.warnings = read_ending(text_of(reason))
-        if _TOOL_ENDING.match(reason):
+        self.cut_short = None
+        self.unknown_ending = None
+        self.warnings = ()
+        name = re.sub(r"\W", "_", text_of(reason), flags=re.ASCII).lower()
+        if _FILTER_ENDING.search(name):
+            self.cut_short = FILTERED
+            self.warnings = (WAS_FILTERED,)
+        elif _EARLY_ENDING.search(name):
+            self.cut_short = reason
+        elif name not in _WHOLE_ENDINGS:
+            self.unknown_ending = reason
+        if _TOOL_ENDING.match(reason) and not self.cut_short:
             self.hints_at_calls = True
 
     def retrieved(self, name: Any, text: Any) -> None:
@@ -160,7 +186,7 @@ def reported_calls(report: Any) -> list[DraftCall]:
     if not isinstance(report, str):
         return [_reported_call(report)]
     if report.lstrip().startswith(("[", "{")):
-        return reported_calls(parse_json(report))
+        return reported_calls(list_in(report) or parse_json(report))
     names = [name.strip() for name in report.split(",")]
     if not all(_TOOL_NAME.fullmatch(name) for name in names):
         raise ValueError(f"{report} is no tool's name")
@@ -178,23 +204,6 @@ def _reported_call(report: Any) -> DraftCall:
         if key in function:
             return DraftCall(name, call_id, function[key], result, answered=True)
     return DraftCall(name, call_id, {}, result, answered=True, arguments_unknown=True)
-
-
-def read_ending(reason: str | None) -> tuple[str | None, tuple[str, ...]]:
-    """The finish reason if it cut the reply short, and the warnings that it calls for."""
-    if not reason:
-        return None, ()
-    name = re.sub(r"\W", "_", reason, flags=re.ASCII).lower()
-    if name in _WHOLE_ENDINGS:
-        return None, ()
-    if name == FILTERED:
-        return reason, (WAS_FILTERED,)
-    if _EARLY_ENDING.search(name):
-        return reason, ()
-    unknown = "an unknown finish reason"
-    if re.fullmatch(r"[\w-]{1,40}", reason):  # only a plain word is shown, since a private run keeps warnings
-        unknown += f" `{reason}`"
-    return None, (f"Replies ended with {unknown}, which `succeeded` takes for a whole reply.",)
 
 
 def is_content_filter_error(body: str) -> bool:

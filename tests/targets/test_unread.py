@@ -6,7 +6,7 @@ from evalgate.base.records import Turn
 from evalgate.targets.target import undo_strip_thinking
 from tests.fakes.agent import completion, delta
 from tests.fakes.server import Response, sse
-from tests.suites import one, suite
+from tests.suites import numbered, one, suite
 
 CALL = {"prompt_tokens": 20, "completion_tokens": 10}
 PRICE = {"input_per_mtok": 0, "output_per_mtok": 1}
@@ -46,13 +46,22 @@ def test_reasoning_is_counted_once_in_tokens_and_cost(talk, more):
     assert run.results["metrics"]["total_cost_usd"] == 0.00501
 
 
-@pytest.mark.parametrize("target", [{}, {"price": PRICE}])
-def test_a_cap_on_cost_that_cannot_be_enforced_is_warned_of(project, agent, target):
-    agent.reply = lambda text: completion(text, usage=None)
-    project.config(suite(agent, target=target))
+@pytest.mark.parametrize(("target", "check"), [({}, {"contains": "4"}), ({"price": PRICE}, "relevant")])
+def test_a_cap_on_cost_without_a_price_is_refused(project, agent, target, check):
+    project.config(suite(agent, one("4", check), target=target, judge={"url": agent.url}))
     run = project.run("--max-cost", 1)
-    assert "`max_cost` cannot be enforced" in run.log
+    assert run.code == 2
+    assert "Add `price" in run.log
+    assert agent.posts == []
+
+
+def test_a_cap_on_cost_stops_a_run_whose_target_counts_no_tokens(project, agent):
+    agent.reply = lambda text: completion(text, usage=None)
+    project.config(suite(agent, numbered(project, 25), target={"price": PRICE}, concurrency=1))
+    run = project.run("--max-cost", 1)
+    assert run.code == 3
     assert "`max_cost` cannot be enforced" in run.summary
+    assert len(agent.posts) == 20
 
 
 @pytest.mark.parametrize("answer", [Response({"status": "queued"}, 202), Response(b"", 204)])
@@ -60,22 +69,19 @@ def test_a_receipt_is_no_answer(talk, answer):
     assert "is a receipt, not an answer" in talk({"protocol": "http"}, answer).fault["message"]
 
 
-@pytest.mark.parametrize(("strip", "code", "warned"), [(None, 0, True), (False, 0, False), (True, 1, False)])
+@pytest.mark.parametrize(("strip", "code"), [(None, 1), (False, 0), (True, 1)])
 @pytest.mark.parametrize("reply", ["<think>Canberra?</think>Sydney.", "Canberra?</think>Sydney.", "<think>Canberra"])
-def test_thinking_is_named_and_stripped_only_when_asked(project, agent, reply, strip, code, warned):
+def test_thinking_is_removed_unless_it_is_asked_for(project, agent, reply, strip, code):
     target = {} if strip is None else {"strip_thinking": strip}
     project.config(suite(agent, one(reply, {"contains": "Canberra"}), target=target))
-    run = project.run()
-    assert run.code == code
-    assert ("`<think>` block" in run.summary) == warned
-    assert ("strip_thinking" in run.log) == warned
+    assert project.run().code == code
 
 
 def test_a_regrade_sees_the_thinking_that_was_stripped(project, agent):
     ban = one("<think>secret</think>4", {"contains": "secret", "not": True})
     project.config(suite(agent, ban, target={"strip_thinking": True}))
     assert project.run().code == 0
-    project.config(suite(agent, ban))
+    project.config(suite(agent, ban, target={"strip_thinking": False}))
     assert project.run("--regrade", "evalgate-results").code == 1
 
 
@@ -88,14 +94,16 @@ def test_a_stored_turn_loses_only_the_warning_about_thinking(tag):
 
 
 @pytest.mark.parametrize(
-    ("reason", "code", "warned"),
-    [(reason, 1, False) for reason in ("abort", "MAX_TOKENS", "schema_enforcement_failed")]
-    + [("STOP", 0, False), ("odd", 0, True)],
+    ("reason", "code"), [("abort", 1), ("MAX_TOKENS", 1), ("schema_enforcement_failed", 1), ("STOP", 0), ("odd", 3)]
 )
-def test_a_bad_ending_fails_succeeded_and_an_unknown_one_is_named(talk, reason, code, warned):
+def test_a_bad_ending_fails_succeeded_and_an_unknown_one_cannot_be_graded(talk, reason, code):
     run = talk({}, completion("4", finish_reason=reason), **{"assert": ["succeeded"]}).run
     assert run.code == code
-    assert ("unknown finish reason `odd`" in run.summary) == warned
+    assert ("unknown finish reason `odd`" in run.summary) == (code == 3)
+
+
+def test_an_unknown_ending_leaves_other_checks_alone(talk):
+    assert talk({}, completion("4", finish_reason="odd")).code == 0
 
 
 @pytest.mark.parametrize("streamed", [False, True])
@@ -141,8 +149,21 @@ def test_a_cell_cannot_add_a_header(project, serve):
 @pytest.mark.parametrize(
     "target", [{"headers": {"X-User": "{{ row.user }}"}}, {"body": {"user": "{{ session }}"}}, {"path": "/{{row.a}}"}]
 )
-def test_a_template_that_is_not_rendered_is_warned_of(talk, target):
-    assert f"sends `{next(iter(target))}` as typed" in talk(target, completion("4")).run.summary
+def test_a_template_that_would_not_be_rendered_is_refused(talk, target):
+    run = talk(target).run
+    assert run.code == 2
+    assert f"its `{next(iter(target))}` names" in run.log
+
+
+@pytest.mark.parametrize(
+    ("key", "column", "code"), [("system", "land", 2), ("system", "x", 0), ("system_file", "land", 0)]
+)
+def test_braces_in_a_prompt_are_refused_only_where_they_name_a_column(project, agent, key, column, code):
+    project.write("rows.jsonl", [{"input": "4", column: "Oz"}])
+    project.write("prompt.md", "Serve {{ land }}.")
+    target = {key: "Serve {{ land }}." if key == "system" else "prompt.md"}
+    project.config(suite(agent, {"id": "a", "dataset": "rows.jsonl", "assert": [{"equals": "4"}]}, target=target))
+    assert project.run().code == code
 
 
 def test_tool_results_that_a_protocol_cannot_take_are_warned_of(talk):
@@ -176,8 +197,8 @@ def test_a_reply_that_hints_at_calls_and_shows_none_leaves_a_ban_ungraded(talk, 
     assert talk({}, answer).code == 0
 
 
-def test_a_usage_of_nothing_is_warned_of(talk):
-    assert "usage of 0 tokens" in talk({}, completion("4", usage=(0, 0))).run.summary
+def test_a_usage_of_nothing_passes_no_budget(talk):
+    assert talk({}, completion("4", usage=(0, 0)), **{"assert": [{"max_tokens": 9}]}).code == 3
 
 
 def test_a_tag_that_no_eval_has_is_named(project, agent):
