@@ -24,7 +24,7 @@ def decide(manifest: Manifest, evidence: Evidence) -> Decision:
     basis = basis_of(manifest, evidence)
     manifest, evidence = basis.manifest, basis.evidence
     plan = manifest.plan
-    cases = [_mark_unverified_critical_case(case, plan, evidence) for case in case_results(plan.evals, evidence)]
+    cases = [_mark_unverified_case(case, plan, evidence) for case in case_results(plan.evals, evidence)]
     cases, comparison = compare(basis, cases)
     edits = suite_edits(manifest, evidence, cases)
     cases = [_apply_waivers(case, plan) for case in with_edits_marked(cases, edits)]
@@ -81,15 +81,15 @@ def decide(manifest: Manifest, evidence: Evidence) -> Decision:
     )
 
 
-def _mark_unverified_critical_case(case: CaseResult, plan: Plan, evidence: Evidence) -> CaseResult:
-    """A critical case has not passed if one of its checks saw nothing."""
-    if not (case.eval.critical and case.disposition == "passed"):
+def _mark_unverified_case(case: CaseResult, plan: Plan, evidence: Evidence) -> CaseResult:
+    """A case has not passed if its ban saw nothing, nor a critical one if a check was skipped."""
+    if case.disposition != "passed" or not (case.eval.critical or evidence.unmatched.get(case.target)):
         return case
     tool_paths = [path for path in evidence.unmatched.get(case.target, ()) if path.startswith("tool_calls:")]
     skipped_required_check = any(attempt.skipped_required_check for attempt in case.planned)
     if tool_paths and any(attempt.reads_tools for attempt in case.planned):
         cause = f"`{tool_paths[0]}` matched in no reply, so its tool calls are unknown"
-    elif skipped_required_check or (plan.gate.strict and case.not_applicable):
+    elif case.eval.critical and (skipped_required_check or (plan.gate.strict and case.not_applicable)):
         cause = f"`{case.not_applicable[0]}` was not applicable, and a critical case needs each required check graded"
     else:
         return case

@@ -108,7 +108,7 @@ def test_a_suite_with_no_passing_case_is_red_and_the_comment_says_what_the_basel
 @pytest.mark.parametrize(
     ("path", "answer", "critical", "code", "named"),
     [
-        ("$.tool_calls", {"steps": ["refund"]}, False, 0, True),
+        ("$.tool_calls", {"steps": ["refund"]}, False, 3, True),
         ("$.tool_calls", {"steps": ["refund"]}, True, 3, True),
         ("$.steps[*].tool", {"steps": [{"name": "refund"}]}, True, 3, True),
         ("$.steps[*]", {"steps": []}, True, 0, False),
