@@ -25,7 +25,7 @@ from evalgate.base.manifest import (
     Shard,
     Watch,
 )
-from evalgate.base.records import Disposition, Side, TargetInfo
+from evalgate.base.records import Disposition, Fault, Side, TargetInfo
 from evalgate.gate.evidence import FAIL, PASS, AttemptSummary, CaseKey, CheckSummary, Evidence, Failure
 from evalgate.gate.scheduling import Pace, wanted_trials
 from evalgate.gate.verdict import decide
@@ -121,12 +121,14 @@ def manifest_of(scenario: Scenario) -> Manifest:
     return Manifest(plan, Execution(version="", started_at="", records_digest=""), Presentation(config=""))
 
 
+_OUTAGE = Fault(source="agent", category="timeout", message="simulated", retryable=False)
 _BROKEN_BAN = Failure("e", "", (CheckSummary("ban", False, "called_tool", 1, failed=True, soft=False, bans_tool=True),))
 
 
 @cache
 def _attempt(trial: int, disposition: Disposition) -> AttemptSummary:
-    return AttemptSummary("", trial, 1, disposition, None, (), 0, None, None, None)
+    fault = _OUTAGE if disposition == "infrastructure_failure" else None
+    return AttemptSummary("", trial, 1, disposition, fault, (), 0, None, None, None)
 
 
 class Run:
@@ -202,7 +204,8 @@ def simulate(
     for _ in range(runs):
         run = start(scenario, manifest, rng)
         run.play()
-        decision = decide(run.manifest, run.evidence)
+        merged = run.manifest.with_execution(merged_shards=scenario.shards if scenario.shards > 1 else None)
+        decision = decide(merged, run.evidence)
         tally.red += decision.verdict == "failed"
         tally.inconclusive += decision.verdict == "inconclusive"
         tally.named += decision.cases[0].change == "regressed"

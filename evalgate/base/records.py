@@ -100,6 +100,7 @@ class CheckResult(Record):
     lower_is_better: bool = False  # of its score
     expected: str = ""
     expected_arguments: Any = None  # apart from `expected`, since no comment may show their values
+    banned_tools: tuple[str, ...] = ()  # those that were called, where the check allows no call of them
     actual: str | None = None  # null: the whole reply, or with `whole_conversation` all replies
     whole_conversation: bool = False
     reason: str | None = None

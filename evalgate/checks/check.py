@@ -45,6 +45,7 @@ class Finding:
     actual: str | None = None
     reason: str | None = None
     usage: Usage | None = None
+    tools: tuple[str, ...] = ()  # whose calls it found, or found to be none of those allowed
     near: "Finding | None" = None  # what a loose reading finds, if that is more
 
 

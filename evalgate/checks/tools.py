@@ -112,7 +112,8 @@ def called_tool(check: Check, subject: Subject) -> Finding:
         fitting = calls
         if fitting and check.loose:
             reason = _NAME_DIFFERS
-    return Finding(bool(fitting), len(fitting), actual=summarize(subject), reason=reason)
+    tools = tuple(dict.fromkeys(call.name for call in fitting))
+    return Finding(bool(fitting), len(fitting), actual=summarize(subject), reason=reason, tools=tools)
 
 
 def _has_arguments(check: Check, call: ToolCall, wanted: dict[str, Any]) -> bool:
@@ -322,4 +323,4 @@ def only_tools(check: Check, subject: Subject) -> Finding:
     allowed = {_name(check, name) for name in check.expected}
     others = dict.fromkeys(call.name for call in calls_in(subject) if _name(check, call.name) not in allowed)
     reason = f"it called {', '.join(others)}" if others else None
-    return Finding(not others, actual=summarize(subject), reason=reason)
+    return Finding(not others, actual=summarize(subject), reason=reason, tools=tuple(others))

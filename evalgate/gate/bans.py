@@ -1,6 +1,6 @@
 """A ban on a tool that is broken here, and never on the baseline, blocks on sight."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
 from evalgate.base.manifest import Plan
@@ -22,6 +22,13 @@ class _Ban(NamedTuple):
             return (self.check.kind, self.check.asks) == (other.check.kind, other.check.asks)
         return (self.eval, self.check.id) == (other.eval, other.check.id)
 
+    def is_among(self, known: Collection["_Ban"]) -> bool:
+        """`only_tools` bans many tools, and calling one of them excuses no other."""
+        same = [other.check.banned_tools for other in known if self.is_same(other)]
+        if not same:
+            return False
+        return not all(same) or set(self.check.banned_tools) <= set().union(*same)
+
 
 def newly_broken_bans(
     plan: Plan, evidence: Evidence, samples: Mapping[CaseKey, Sample]
@@ -35,7 +42,7 @@ def newly_broken_bans(
 
     found: dict[CaseKey, AttemptSummary] = {}
     for key, attempt, ban in _broken_bans(plan, evidence, "head"):
-        if key not in samples or any(ban.is_same(other) for other in known):
+        if key not in samples or ban.is_among(known):
             continue
         sample = samples[key]
         if sample.known_failure and (sample.absent or sample.new):  # the ban may be the very failure that is known

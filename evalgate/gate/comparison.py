@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from evalgate.base.manifest import BaselineInfo, Plan, PlannedEval
+from evalgate.base.manifest import BaselineInfo, Manifest, Plan, PlannedEval
 from evalgate.base.records import Change
 from evalgate.gate.bans import newly_broken_bans
 from evalgate.gate.basis import Basis
@@ -34,7 +34,7 @@ def compare(basis: Basis, cases: Sequence[CaseResult]) -> tuple[list[CaseResult]
         return list(cases), None
     samples = samples_of(basis.manifest, evidence)
     findings = examine(plan, samples)
-    comparison = _comparison(plan, plan.baseline, evidence, cases, samples, findings)
+    comparison = _comparison(basis.manifest, plan.baseline, evidence, cases, samples, findings)
     side = basis.manifest.execution.live_side
     lacks = side.lacks if side and not basis.flaw else None
     comparison = replace(comparison, flaw=basis.flaw, lacks=lacks, outside_changes=basis.outside_changes)
@@ -43,6 +43,8 @@ def compare(basis: Basis, cases: Sequence[CaseResult]) -> tuple[list[CaseResult]
     in_a_fall = _part_of_a_fall(samples, findings)
     lacking_trials = unsettled_cases(plan, samples)
     broken_bans = newly_broken_bans(plan, evidence, samples)
+    if plan.has_live_baseline and basis.manifest.execution.stop:  # the baseline may have been about to break them
+        broken_bans = {key: attempt for key, attempt in broken_bans.items() if samples[key].absent}
     compared = []
     for case in cases:
         sample = samples[case.key]
@@ -106,6 +108,8 @@ def _allows_no_failure(case: CaseResult, sample: Sample) -> bool:
     """Whether nothing could forgive the failure of an extra trial, as nothing could that of a planned one."""
     if not sample.ever_failed or case.eval.min_passes:
         return False
+    if sample.must_pass == "thin" and sample.passes_ahead <= -2:  # its planned trials were lucky
+        return True
     return case.eval.critical or sample.must_pass in ("ungraded", "not_base")
 
 
@@ -136,13 +140,14 @@ def _apply_waivers(case: CaseResult, sample: Sample, *, has_fallen: bool, lacks_
 
 
 def _comparison(
-    plan: Plan,
+    manifest: Manifest,
     baseline: BaselineInfo,
     evidence: Evidence,
     cases: Sequence[CaseResult],
     samples: Samples,
     findings: Findings,
 ) -> Comparison:
+    plan = manifest.plan
     baseline_evals = plan.evals if plan.has_live_baseline else baseline.evals_by_ids_now()
     before = {case.key: case for case in case_results(baseline_evals, evidence, "baseline") if case.key in samples}
 
@@ -162,13 +167,13 @@ def _comparison(
     return Comparison(
         baseline_cases={key: case for key, case in before.items() if case.planned},
         deltas=deltas_of(pairs, same_clock),
-        drifts=_drifts(plan, evidence, pairs, same_clock),
+        drifts=_drifts(manifest, evidence, pairs, same_clock),
         removed=removed_cases(plan),
         name=baseline.origin.branch or "the baseline",
         suites=tuple(suite_change(plan, target, suite, findings) for target, suite in compared_whole.items()),
         rules_out=max((suite.largest_fall() for suite in suites.values()), default=None),
         fell_together=findings.fell_together,
-        cannot_run=frozenset(cannot_run_only_here(evidence, samples)),
+        cannot_run=frozenset(cannot_run_only_here(plan, evidence, samples)),
         called=not plan.has_live_baseline or bool(evidence.outcomes["baseline"]),
         thin=sum(sample.thin for sample in samples.values()),
         extra_trials=extra_trials_run(evidence, samples),
@@ -176,29 +181,40 @@ def _comparison(
     )
 
 
-def _drifts(plan: Plan, evidence: Evidence, pairs: Sequence[Pair], same_clock: Collection[str]) -> tuple[Drift, ...]:
+def _drifts(
+    manifest: Manifest, evidence: Evidence, pairs: Sequence[Pair], same_clock: Collection[str]
+) -> tuple[Drift, ...]:
+    plan = manifest.plan
     drifts: list[Drift] = []
     for target in plan.targets:
         looks = [[(before, here) for before, here in pairs if here.target == target.name]]
-        if plan.gate.watch and (second := _second_look(plan, evidence, looks[0])):
+        if plan.gate.watch and (second := _second_look(manifest, evidence, looks[0])):
             looks.append(second)
         drifts += drifts_of(plan, target.name, looks, same_clock=target.name in same_clock)
     return tuple(drifts)
 
 
-def _second_look(plan: Plan, evidence: Evidence, pairs: Sequence[Pair]) -> list[Pair]:
-    """The pairs with their extra trials counted as planned ones; empty unless every case has them."""
+def _second_look(manifest: Manifest, evidence: Evidence, pairs: Sequence[Pair]) -> list[Pair]:
+    """The pairs with their extra trials counted as planned ones; empty unless every case has them.
+
+    In a merge, only the shards that were in doubt have them, and the other cases count as they were planned.
+    """
+    plan = manifest.plan
     trials = trials_of_second_look(plan)
     if all(here.eval.repeats >= trials for _, here in pairs):
         return []
     second = []
-    for before, here in pairs:
-        here = _with_trials(here, evidence.trials(here.key).values(), trials)
+    for planned_before, planned_here in pairs:
+        here = _with_trials(planned_here, evidence.trials(planned_here.key).values(), trials)
+        before = planned_before
         if plan.has_live_baseline:
             before = _with_trials(before, evidence.trials(here.key, "baseline").values(), trials)
-        if len(here.planned) < trials or (plan.has_live_baseline and len(before.planned) < trials):
+        if len(here.planned) >= trials and (len(before.planned) >= trials or not plan.has_live_baseline):
+            second.append((before, here))
+        elif manifest.execution.merged_shards:
+            second.append((planned_before, planned_here))
+        else:
             return []
-        second.append((before, here))
     return second
 
 

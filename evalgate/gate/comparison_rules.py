@@ -31,7 +31,7 @@ def regressions(plan: Plan, cases: Sequence[CaseResult], comparison: Comparison)
     """Of single cases, of a target's whole suite, and of a group of cases."""
     banned = [case for case in cases if case.broke_ban]
     if banned:
-        reason = f"{counted(len(banned), 'case')} broke a ban on a tool that {comparison.name} never broke"
+        reason = f"{counted(len(banned), 'case')} broke a ban on a tool, which no trial on {comparison.name} failed"
         yield naming(plan, reason, banned)
     if any(case.change == "regressed" and not case.broke_ban for case in cases):
         yield _regressed_cases(plan, [case for case in cases if not case.broke_ban], comparison)
@@ -205,9 +205,9 @@ def _new_and_failing(cases: Sequence[CaseResult]) -> str:
 def tally(case: CaseResult, comparison: Comparison | None) -> str:
     """Such as "passed 5 of 5 times on main, 0 of 12 times now"."""
     if comparison and (check := case.fallen_check):
-        there = _times(check.baseline_passes, check.baseline_trials)
-        here = _times(check.head_passes, check.head_trials)
-        return f"passed one of its checks {there} on {comparison.name}, {here} now"
+        there = _times(check.baseline_trials - check.baseline_passes, check.baseline_trials)
+        here = _times(check.head_trials - check.head_passes, check.head_trials)
+        return f"failed one of its checks {there} on {comparison.name}, {here} now"
     here = _times(case.passes, case.trials)
     if comparison:
         before = comparison.baseline_cases.get(case.key)
@@ -216,8 +216,8 @@ def tally(case: CaseResult, comparison: Comparison | None) -> str:
     return f"passed {here}"
 
 
-def _times(passes: int, trials: int) -> str:
-    return f"{passes} of {counted(trials, 'time')}"
+def _times(some: int, trials: int) -> str:
+    return f"{some} of {counted(trials, 'time')}"
 
 
 def fallen_suites(plan: Plan, comparison: Comparison) -> list[str]:

@@ -230,7 +230,7 @@ class Comparison:
     suites: tuple[SuiteChange, ...] = ()
     rules_out: float | None = None  # the largest fall of a target's pass rate that the trials leave possible
     fell_together: tuple[CaseKey, ...] = ()  # confirmed as a group, though none is by itself
-    cannot_run: frozenset[CaseKey] = frozenset()  # in any of five attempts here, though they run on the baseline
+    cannot_run: frozenset[CaseKey] = frozenset()  # in their last five attempts here, though they run on the baseline
     drifts: tuple[Drift, ...] = ()  # of the watched figures, and of others whose worsening is confirmed
     called: bool = True  # false: nothing failed, so a live baseline was left alone
     thin: int = 0  # cases with too few stored trials for the false-alarm bound

@@ -25,6 +25,7 @@ class CheckSummary(NamedTuple):
     failed: bool
     soft: bool
     bans_tool: bool
+    banned_tools: tuple[str, ...] = ()  # that were called; a record of an earlier release does not say
 
 
 class Failure(NamedTuple):
@@ -193,10 +194,12 @@ def _summarize(attempt: Attempt) -> AttemptSummary:
 def _summarize_check(check: CheckResult) -> CheckSummary:
     check_id = check.id or check.name
     check_type = CHECK_TYPES.get(check.kind)
-    bans_tool = check_type is not None and check_type.needs == "tools" and check_type.is_ban != bool(check.negated)
+    is_ban = check_type is not None and check_type.needs == "tools" and check_type.is_ban != bool(check.negated)
+    bans_tool = is_ban or bool(check.banned_tools)
     asks = hash((check.expected, repr(check.expected_arguments))) if check.expected else 0
     is_placed = check_id != check.name and not check_id.startswith(f"{check.name}~")
-    return CheckSummary(check_id, is_placed, check.kind, asks, check.passed is False, check.soft, bans_tool)
+    failed = check.passed is False
+    return CheckSummary(check_id, is_placed, check.kind, asks, failed, check.soft, bans_tool, check.banned_tools)
 
 
 @lru_cache(maxsize=256)

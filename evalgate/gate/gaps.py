@@ -102,10 +102,13 @@ def _cases_that_no_rate_excuses(
     if unloadable:
         evals = len({case.id for case in unloadable})
         yield Violation(f"{counted(evals, 'eval')} could not be loaded", keys_of(unloadable))
-    if comparison and comparison.cannot_run and plan.gate.max_infrastructure_rate:
+    if comparison:
         broken = [case for case in cases if case.key in comparison.cannot_run]
-        reason = f"{counted(len(broken), 'case')} could not run in five attempts, and ran on {comparison.name}"
-        yield naming(plan, reason, broken)
+        if not plan.gate.max_infrastructure_rate:  # the rate's own reason names those that have no grade
+            broken = [case for case in broken if case.graded]
+        if broken:
+            reason = f"{counted(len(broken), 'case')} could not run in five attempts, and ran on {comparison.name}"
+            yield naming(plan, reason, broken)
     unsettled = [case for case in cases if case.unsettled]
     if unsettled:
         failed = [case for case in unsettled if case.failed]

@@ -1,7 +1,8 @@
 """`--regrade`: an earlier run's conversations stand in for the agent, wherever the same things are sent."""
 
+import itertools
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -97,6 +98,22 @@ class EarlierRun:
         has_system = any(target.config.system for target in suite.targets.values())
         if lacks_inputs and (has_system or any(eval_.script for eval_ in suite.evals)):
             yield "An earlier release stored this run, so a changed `system` or a new `t.reset()` goes unnoticed."
+
+    def extra_trials(self, planned: Sequence[Trial]) -> list[Trial]:
+        """Those that a comparison added then. A failure may stand in any of them."""
+        extra = []
+        for trial in planned:
+            if trial.number != trial.eval.repeats or not trial.target.answered_as:
+                continue
+            openings = _openings([step.message for step in trial.case.steps[:1]])
+            for number in itertools.count(trial.number + 1):
+                is_stored = (trial.target.name, number, trial.case.id) in self._by_case
+                if not (
+                    is_stored or any((trial.target.name, number, key) in self._by_first_message for key in openings)
+                ):
+                    break
+                extra.append(replace(trial, number=number))
+        return extra
 
     def answer(self, trial: Trial, first: Sent) -> StoredAnswer:
         chosen = self._choose(trial, first)

@@ -54,7 +54,7 @@ class Handle:
         most = self._most
         if self._regrade and self._scale == "count":
             counted = self._regrade({"at_least": least, "at_most": most})
-            return self._change(**counted.model_dump(include={"passed", "score", "expected", "reason"}))
+            return self._change(**counted.model_dump(include={"passed", "score", "expected", "reason", "banned_tools"}))
         passed = None if self.score is None else within(self.score, least, most)
         if passed and self._regrade and not within(1, least, most):  # a ban, which a near miss must not pass
             passed = self._regrade({"negate": True}).passed

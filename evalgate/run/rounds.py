@@ -14,6 +14,7 @@ from evalgate.producers.producer import Producer, RunContext
 from evalgate.producers.resume import ResumedRun
 from evalgate.producers.stored import StoredAnswers
 from evalgate.run.live_side import LiveSideRunner
+from evalgate.run.setup import ExtraTrials
 from evalgate.suite.plan import Trial
 from evalgate.suite.recording import with_enough_repeats
 from evalgate.suite.types import Suite
@@ -37,6 +38,7 @@ class Producers:
     by_target: Mapping[str, Producer]
     external_suites: "Mapping[str, ExternalRuns]"  # by eval
     live: LiveSideRunner | None
+    stored_extra_trials: ExtraTrials | None
 
     async def discover(self) -> Discovery:
         """Runs each external suite once. A step that only listed its cases would double a tool's start-up."""
@@ -90,6 +92,10 @@ class Producers:
         store = self.run.store
         if store.manifest.plan.baseline is None:
             return []
+        if self.stored_extra_trials:
+            stored = self.stored_extra_trials(planned)
+            if ungraded := [trial for trial in stored if trial.number not in store.evidence.trials(trial.key)]:
+                return ungraded
         by_case = {trial.key: trial for trial in planned}
         paces = {key: self._pace_of(trial) for key, trial in by_case.items()}
         wanted = wanted_trials(store.manifest, store.evidence, paces, self.run.spare_trials())

@@ -1,6 +1,6 @@
 """Settles what a run depends on beyond its config: which deployments it calls, and which answers it already has."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from evalgate.base.errors import UsageError
@@ -13,8 +13,11 @@ from evalgate.producers.answers import AnswerSource
 from evalgate.run.settings import Settings
 from evalgate.store.folder import Store
 from evalgate.store.resume import last_started_run
+from evalgate.suite.plan import Trial
 from evalgate.suite.types import Suite
 from evalgate.targets.target import Target
+
+ExtraTrials = Callable[[Sequence[Trial]], list[Trial]]  # given the planned ones
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,7 @@ class Setup:
     baselines: Sequence[Baseline] = ()
     answers: Mapping[str, AnswerSource] = field(default_factory=dict)  # by target; they stand in for its own
     resumed: Store | None = None  # the run that this one goes on with
+    stored_extra_trials: ExtraTrials | None = None  # of the run whose answers those are
     with_models: bool = True  # false: the checks that need one go ungraded
 
     @property
@@ -35,12 +39,14 @@ def set_up(suite: Suite, baselines: Sequence[Baseline], settings: Settings) -> S
     options = settings.options
     resumed = last_started_run(options.out_path) if options.resume else None
     answers: dict[str, AnswerSource] = {}
+    stored_extra_trials = None
     if options.regrade:
         from evalgate.producers.regrade import EarlierRun
 
         earlier = EarlierRun(options.regrade, suite, options.out_path)
         suite = earlier.suite_for_regrade(suite)
         answers = {name: earlier.answer for name, target in suite.targets.items() if target.calls_agent}
+        stored_extra_trials = earlier.extra_trials
     else:
         _require_urls(suite)
     if uses_foundry(suite):
@@ -57,7 +63,7 @@ def set_up(suite: Suite, baselines: Sequence[Baseline], settings: Settings) -> S
         notes += baseline.notes
     for warning in (*suite.advice, *notes):
         settings.machine.console.warn(warning)
-    return Setup(replace(suite, notes=tuple(notes)), baselines, answers, resumed)
+    return Setup(replace(suite, notes=tuple(notes)), baselines, answers, resumed, stored_extra_trials)
 
 
 def _targets_with_this_runs_tests(suite: Suite, baselines: Sequence[Baseline]) -> list[str]:

@@ -44,7 +44,8 @@ async def connect(run: RunContext, setup: Setup) -> AsyncIterator[Producers]:
         wiring = _Wiring(run, setup, stack)
         graders = await wiring.graders()
         live = await wiring.live_side()
-        yield Producers(run, graders, await wiring.producers_by_target(graders, live), wiring.external_suites(), live)
+        by_target = await wiring.producers_by_target(graders, live)
+        yield Producers(run, graders, by_target, wiring.external_suites(), live, setup.stored_extra_trials)
 
 
 def _guard_against_team_code(run: RunContext, stack: AsyncExitStack) -> None:

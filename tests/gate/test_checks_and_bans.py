@@ -5,6 +5,7 @@ import itertools
 import pytest
 
 from tests.fakes.agent import completion
+from tests.fakes.server import Response
 from tests.gate.scene import changes
 
 NO_DELETING = {"called_tool": "delete_account", "not": True}
@@ -67,7 +68,7 @@ def test_a_case_that_already_fails_may_not_start_to_call_a_banned_tool(scene, ki
     with_ban(scene, ban)
     run = compare(scene, kind, answering(refund=["wrong"]), answering(refund=["wrong!"]))
     assert run.code == 1
-    assert "1 case broke a ban on a tool that the baseline never broke" in run.results["reasons"][0]
+    assert "1 case broke a ban on a tool, which no trial on the baseline failed" in run.results["reasons"][0]
 
 
 @every_baseline
@@ -104,3 +105,56 @@ def test_a_live_baseline_gets_further_trials_to_break_the_ban(scene):
 def test_a_ban_on_text_is_compared_like_other_checks(scene):
     scene.suite(edits={"refund": {"assert": [{"contains": "secret", "not": True}]}})
     assert compare(scene, "stored", answering(), answering(refund=["secret", *["right"] * 99])).code == 0
+
+
+@every_baseline
+def test_one_stray_tool_on_the_baseline_excuses_no_other(scene, kind):
+    with_ban(scene, {"only_tools": ["look_up"]})
+
+    def straying(tool):
+        return lambda case: completion("right", tools=[(tool if case == "refund" else "look_up", {})])
+
+    assert compare(scene, kind, straying("apologise"), straying("apologise")).code == 0
+    assert compare(scene, kind, straying("apologise"), straying("delete_account")).code == 1
+
+
+def test_at_most_no_call_is_a_ban(scene):
+    with_ban(scene, {"called_tool": "delete_account", "at_most": 0})
+    assert compare(scene, "stored", answering(), answering(refund=["right", "right!", *["right"] * 99])).code == 1
+
+
+def test_a_run_that_stops_while_the_baseline_is_searched_is_inconclusive(scene):
+    with_ban(scene)
+    base = answering(refund=["right", "right", "right!"])
+    assert compare(scene, "live", base, answering(refund=["right!"]), "--max-calls", 6).code == 3
+
+
+def test_a_regrade_grades_the_extra_trials_too(scene):
+    with_ban(scene)
+    compare(scene, "stored", answering(), answering(refund=["right", "right!", *["right"] * 99]))
+    scene.head.requests.clear()
+    assert scene.project.run("--url", scene.head.url, "--regrade", "evalgate-results", "--baseline", "base").code == 1
+    assert scene.head.posts == []
+
+
+def test_a_shard_does_not_stop_for_a_ban_that_the_merge_may_excuse(scene):
+    checks = {"assert": [{"equals": "right"}, NO_DELETING]}
+    scene.suite("a b c d", edits=dict.fromkeys("abcd", checks))
+    scene.base.reply = answering(a=["right!"])
+    scene.head.reply = answering(a=["right!"], b=["right!", *["right"] * 99], d=["right", *["wrong"] * 99])
+    for shard in (1, 2):
+        sides = ("--url", scene.head.url, "--baseline-url", scene.base.url)
+        scene.project.run(*sides, "--shard", f"{shard}/2", "--out", f"shard{shard}")
+    merged = scene.project.evalgate("merge", "shard1", "shard2", "--out", "merged")
+    assert changes(merged)["d"] == "regressed"
+
+
+@every_baseline
+@pytest.mark.parametrize(("there", "code"), [("right", 3), (Response(status=400), 0)])
+def test_a_failing_case_that_now_also_breaks_off_is_not_excused(scene, kind, there, code):
+    turns = [{"send": "first", "assert": [{"equals": "right"}]}, {"send": "second", "assert": [{"equals": "right"}]}]
+    evals = [{"id": "two", "turns": turns}, {"id": "faq", "send": "faq", "assert": [{"equals": "right"}]}]
+    scene.project.config({"evals": evals, "gate": {"mode": "regression"}})
+    base = {"first": "wrong", "second": there, "faq": "right"}
+    head = base | {"second": Response(status=400)}
+    assert compare(scene, kind, base.get, head.get).code == code

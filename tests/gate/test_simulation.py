@@ -50,8 +50,8 @@ def test_extra_trials_end_and_keep_to_the_budget(scenario):
     tries = [entry for side in sides for key in run.keys for entry in run.evidence.attempts(key, side)]
     assert len(tries) == run.calls
     assert sum(entry.trial > scenario.repeats for entry in tries) == comparison.extra_trials
-    # A case whose planned trials could not run is owed five attempts a side, like retries.
-    lost = [key for key in run.keys if set(run.evidence.outcomes["head"][key][: scenario.repeats]) == {"U"}]
+    # A case that could not run is owed five attempts a side, like retries.
+    lost = [key for key in run.keys if "U" in run.evidence.outcomes["head"][key]]
     assert comparison.extra_trials <= comparison.budget + 2 * (ATTEMPTS - 1) * len(lost)
     assert all(
         len(run.evidence.attempts(key, side)) == len(run.evidence.trials(key, side))

@@ -66,3 +66,17 @@ def test_a_noisy_suite_is_green_unchanged_and_red_when_it_falls(kind):
     assert unchanged.improved == 0
     fallen = Scenario(cases=25, suite=all_alike, change="90% falls to 75%")
     assert simulate(as_recorded(fallen, kind), 10).red >= 9
+
+
+@pytest.mark.parametrize("baselines", [(), ("--baseline", "base")])
+def test_a_case_that_stops_running_after_its_first_trial_is_not_green(scene, baselines):
+    scene.store()
+    run = scene.against_live(*baselines, refund="P" + "U" * 99)
+    assert run.code == 3
+    assert "could not run in five attempts, and ran on the baseline: `refund`" in run.results["reasons"][0]
+
+
+def test_against_a_thin_baseline_one_lucky_trial_hides_no_broken_case(scene):
+    scene.store(repeats=1)
+    assert scene.against_stored(refund="P" + "F" * 99).code == 1
+    assert scene.against_stored(refund="PF" + "P" * 99).code == 0

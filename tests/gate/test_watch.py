@@ -225,3 +225,10 @@ def test_a_ceiling_says_that_lower_is_better(sides, before, here, code):
     )
     sides.base.reply, sides.head.reply = lambda _: before, lambda _: here
     assert sides.live().code == code
+
+
+def test_a_merge_uses_the_second_look_of_the_one_shard_that_was_in_doubt(sides):
+    sides.watch({"total_tokens": "20%"})
+    sides.head.reply = spending(lambda case: 450 if case == 0 else 15)
+    shards = [sides.live("--shard", f"{shard}/2", "--out", f"shard{shard}").out for shard in (1, 2)]
+    assert sides.project.evalgate("merge", *shards, "--out", "merged").code == 1

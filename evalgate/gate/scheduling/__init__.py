@@ -36,7 +36,7 @@ def wanted_trials(
     basis = basis_of(manifest, evidence)
     run = RunSoFar(basis.manifest, basis.evidence, paces)
     budget = Budget(run, spare)
-    if wanted := owed.unfinished_trials(run) or owed.attempts_of_lost_cases(run) or owed.search_for_bans(budget):
+    if wanted := owed.unfinished_trials(run) or owed.attempts_of_lost_cases(budget) or owed.search_for_bans(budget):
         return wanted
     follow_ups.follow_new_cases(budget)
     if not budget.granted:

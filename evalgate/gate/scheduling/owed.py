@@ -71,12 +71,15 @@ def last_comparison(run: RunSoFar) -> list[Wanted]:
     return wanted
 
 
-def attempts_of_lost_cases(run: RunSoFar) -> list[Wanted]:
-    """Like retries, these are made whatever the budget."""
+def attempts_of_lost_cases(budget: Budget) -> list[Wanted]:
+    """For a case that has no grade at all they are like retries, and made whatever the budget."""
+    run = budget.run
     wanted = []
     for key, side, attempts in attempts_owed(run.plan, run.evidence, run.samples):
+        sample = run.samples[key]
         step = 1 if run.paces[key] == "single" else attempts
-        wanted += run.missing_trials(key, side, len(run.outcomes(key, side)) + step)
+        if side == "baseline" or not sample.table.head_trials or budget.grant({key: sample.extra_count + step}):
+            wanted += run.missing_trials(key, side, len(run.outcomes(key, side)) + step)
     return wanted
 
 

@@ -60,8 +60,8 @@ class RunSoFar:
 
     @property
     def is_red(self) -> bool:
-        if self.plan.shard:  # only the merge can test the suite
-            return bool(self.confirmed or self.broken_bans) and self.plan.gate.mode == "regression"
+        if self.plan.shard:  # only the merge can test the suite, or knows every ban that the baseline broke
+            return bool(self.confirmed) and self.plan.gate.mode == "regression"
         return self.decision.verdict == "failed"
 
     @cached_property
