@@ -315,6 +315,7 @@ class Execution(Record):
     uncommitted_files: dict[str, str] | None = None  # their digests at the start, if the agent is local code
     whole_suites: tuple[str, ...] = ()  # the external suites of which a resume may not run only the rest
     case_details: dict[str, str] = Field(default_factory=dict)  # by case id, a digest of what its own leaves out
+    case_fingerprints: dict[str, str] = Field(default_factory=dict)  # by case id, what it is known by under another
     live_side: LiveSide | None = None
     stop: Stop | None = None
     records_digest: str | None = None  # null while the run lasts, and after a kill

@@ -18,6 +18,7 @@ from evalgate.base.text import joined
 from evalgate.base.tree import Tree
 from evalgate.config.runtime import Runtime
 from evalgate.net.urls import is_loopback
+from evalgate.suite.external import runtime_for
 from evalgate.suite.types import ExternalSuite, Suite
 from evalgate.targets.config import ServerConfig
 from evalgate.targets.function_pool import host_command, next_answer
@@ -35,9 +36,10 @@ def refuse_shared_files(
 ) -> None:
     for suite in suites:
         _refuse_workspace_paths(" ".join(suite.arguments), tree)
+        _refuse_linked_packages((folder / suite.folder).resolve(), tree)
     for target in targets:
         _refuse_workspace_paths(target.config.command or target.config.system_file or "", tree)
-    if server or suites or any(target.config.command for target in targets):
+    if server or any(target.config.command for target in targets):
         _refuse_linked_packages(folder, tree)
     if server:
         _refuse_workspace_paths(server.command, tree)
@@ -72,7 +74,8 @@ async def refuse_shared_imports(
         pythons.append(_python_of(server.command, server.env, runtime.folder))
     for suite in suites:
         if suite.tool != "junit" or re.search("python|pytest", suite.arguments[0]):
-            python_path = joined(os.pathsep, runtime.machine.environ.get("PYTHONPATH"), str(runtime.folder))
+            working = runtime_for(suite, runtime).folder
+            python_path = joined(os.pathsep, runtime.machine.environ.get("PYTHONPATH"), str(working))
             pythons.append(_python_of(suite.arguments[0], {"PYTHONPATH": python_path}, runtime.folder))
     async with aclosing(runtime.children(quiet=True)) as children:
         for python in dict.fromkeys(pythons):

@@ -124,7 +124,9 @@ def ref_baseline(
     )
     document = None
     try:
-        if path.exists():
+        if path.exists() and suite.imported:  # a promptfoo config runs in the same folder on both sides
+            document = replace(suite.file.document, path=path)
+        elif path.exists():
             document = read_document(path)
         # A pull request that adds the config is compared with the base branch's code under that config.
         settings = document or replace(suite.file.document, path=path)

@@ -99,7 +99,7 @@ class StoredBaseline(Baseline):
                 attempts = self._earlier.evidence.attempts((case, planned.targets[0]))
                 was_skipped = any(attempt.disposition == "skipped" for attempt in attempts)
                 if any(attempt.graded for attempt in attempts) and not was_skipped:
-                    graded.append(KnownCase(case, eval_id, digest, details=manifest.execution.case_details.get(case)))
+                    graded.append(_known_case(manifest, eval_id, case, digest))
         return graded
 
     def known_agreement(self) -> Collection[Agreement]:
@@ -126,6 +126,8 @@ def _info(earlier: Store, suite: Suite, plan: Plan) -> BaselineInfo:
     matches = match_cases(ours, theirs)
     their_ids = {case.id for case in theirs}
     evals = [_with_details_marked(planned, ours, matches, earlier) for planned in manifest.plan.evals]
+    reruns = {case_id for case in ours for case_id in case.numbered_ids} - set(matches.values())
+    evals = [_without(planned, reruns) for planned in evals]
     return BaselineInfo(
         kind="stored",
         targets=manifest.plan.targets,
@@ -137,6 +139,11 @@ def _info(earlier: Store, suite: Suite, plan: Plan) -> BaselineInfo:
         renamed={now: then for now, then in matches.items() if now != then},
         reused_ids=tuple(case.id for case in ours if case.id in their_ids and case.id not in matches),
     )
+
+
+def _without(planned: PlannedEval, cases: Collection[str]) -> PlannedEval:
+    kept = {case: digest for case, digest in planned.cases.items() if case not in cases}
+    return planned.model_copy(update={"cases": kept})
 
 
 def _with_details_marked(
@@ -151,13 +158,18 @@ def _with_details_marked(
     return planned.model_copy(update={"cases": planned.cases | marked})
 
 
+def _known_case(manifest: Manifest, eval_id: str, case_id: str, digest: str) -> KnownCase:
+    details = manifest.execution.case_details.get(case_id)
+    fingerprint = manifest.execution.case_fingerprints.get(case_id)
+    return KnownCase(case_id, eval_id, digest, details=details, fingerprint=fingerprint)
+
+
 def _known_cases(earlier: Store, ours: Collection[KnownCase]) -> list[KnownCase]:
     """What they sent is in the records, which are read only if some case is not the same on both sides."""
     cases: dict[str, KnownCase] = {}
     for planned in earlier.manifest.plan.evals:
         for case_id, digest in planned.cases.items():
-            details = earlier.manifest.execution.case_details.get(case_id)
-            cases[case_id] = KnownCase(case_id, planned.id, digest, details=details)
+            cases[case_id] = _known_case(earlier.manifest, planned.id, case_id, digest)
     if all(case.id in cases and cases[case.id].digest == case.digest for case in ours):
         return list(cases.values())
     for attempt in earlier.records():

@@ -10,7 +10,6 @@ from evalgate.base.cancellation import Cancellation
 from evalgate.base.console import Console
 from evalgate.base.processes import Children, without_runner_tokens
 from evalgate.base.tree import Tree
-from evalgate.config.secrets import hide_env_file as hide_env_file
 
 
 @dataclass(frozen=True)

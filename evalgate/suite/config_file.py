@@ -1,5 +1,6 @@
 """Reads the config file, lays flags and inputs over it, and expands its variables."""
 
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -56,7 +57,21 @@ def read_document(named: Path | None) -> Document:
 
 def _running_promptfoo_on(path: Path) -> Document:
     """A config of ours whose one eval is this promptfoo config."""
-    return Document(path, {"evals": [{"id": "prompts", "promptfoo": path.name}]}, imported=True)
+    folder, working = path.parent.resolve(), _where_promptfoo_runs(path.parent.resolve())
+    eval_ = {"id": "prompts", "promptfoo": os.path.relpath(folder / path.name, working)}
+    if working != folder:
+        eval_["working_directory"] = os.path.relpath(working, folder)
+    return Document(path, {"evals": [eval_]}, imported=True)
+
+
+def _where_promptfoo_runs(folder: Path) -> Path:
+    """In the current folder, as `promptfoo eval -c` does, unless the config lies in a project further down."""
+    current = Path.cwd()
+    if not folder.is_relative_to(current):
+        return folder
+    while folder != current and not any((folder / name).exists() for name in (".env", "node_modules", ".git")):
+        folder = folder.parent
+    return folder
 
 
 def read_config(

@@ -3,13 +3,43 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Sequence
+from functools import partial
+from itertools import product
 from typing import NamedTuple
 
+from evalgate.base.json_values import digest_of
 from evalgate.suite.types import Case, Eval
 
-# A later twin's `~2`, pytest's `[row0]` for a parameter with no id, and promptfoo's `[prompt 2]`.
-_FROM_POSITION = re.compile(r"~\d+$|[\[-][A-Za-z_]+\d+[\]-]|\[prompt \d+")
+# A later twin's `~2`, pytest's `[row0]` for a parameter with no id, and promptfoo's `[prompt 2]` and `Row #2`.
+_FROM_POSITION = re.compile(r"~\d+$|[\[-][A-Za-z_]+\d+[\]-]|\[prompt \d+|\bRow #\d+")
+CSV_ROW = re.compile(r"\bRow #\d+")
 _ROW_NUMBER = re.compile(r"(?<=[\[-])([A-Za-z_]+)\d+(?=[\]-])")
+
+
+# The parts of a fingerprint on which two cases match, the surest first.
+_COLUMN_PARTS = (("prompt", "provider"), ("provider",), ("prompt",), ())
+_TEST_PARTS = (("definition", "title"), ("definition",), ("title",))
+
+
+class Fingerprint(NamedTuple):
+    """Digests that tell another tool's case, whose id changes as others are added beside it."""
+
+    definition: str  # of its test
+    title: str
+    prompt: str
+    provider: str
+    twin: str  # its number among those that are alike in all else
+    skips: str = ""  # of the team's marks to skip tests, where its digest lacks those; no part of a match
+
+    @classmethod
+    def of(cls, **parts: object) -> str:
+        """As it is stored."""
+        return ".".join(digest_of(parts[name])[:10] if name in parts else "" for name in cls._fields)
+
+    @classmethod
+    def read(cls, stored: str | None) -> "Fingerprint":
+        parts = (stored or "").split(".") + [""] * len(cls._fields)
+        return cls(*parts[: len(cls._fields)])
 
 
 class KnownCase(NamedTuple):
@@ -18,10 +48,14 @@ class KnownCase(NamedTuple):
     digest: str
     messages: tuple[str, ...] = ()  # empty if unknown
     details: str | None = None  # a digest of what `digest` leaves out; None if nothing, or if unknown
+    fingerprint: str | None = None
+    # The ids of its entries in a JUnit report where a run with no fingerprints numbered them; the deciding one first.
+    numbered_ids: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, eval_: Eval, case: Case) -> "KnownCase":
-        return cls(case.id, eval_.id, case.digest, tuple(step.message for step in case.steps), case.details)
+        messages = tuple(step.message for step in case.steps)
+        return cls(case.id, eval_.id, case.digest, messages, case.details, case.fingerprint, case.numbered_ids)
 
 
 def _by_own_id(case: KnownCase) -> Hashable:
@@ -38,12 +72,14 @@ def match_cases(ours: Sequence[KnownCase], theirs: Sequence[KnownCase]) -> dict[
         lambda case: (case.digest, case.details) if case.details else None,
         lambda case: None if case.id in moved else (case.id, case.digest),
         lambda case: case.digest,
+        lambda case: (CSV_ROW.sub("", case.id), case.digest) if CSV_ROW.search(case.id) else None,
         _by_own_id,
         lambda case: (case.eval, case.messages) if case.messages else None,
         lambda case: case.messages or None,
     )
-    matches: dict[str, str] = {}
-    taken: set[str] = set()
+    in_place = [case for case in ours if case.id not in moved]
+    matches = _match_numbered(ours, theirs) | _match_fingerprints(in_place, theirs)
+    taken = set(matches.values())
     for key_of in keys:
         if len(matches) in (len(ours), len(theirs)):
             break
@@ -53,6 +89,31 @@ def match_cases(ours: Sequence[KnownCase], theirs: Sequence[KnownCase]) -> dict[
                 matches[our_id] = their_ids[key]
                 taken.add(their_ids[key])
     return matches
+
+
+def _match_numbered(ours: Sequence[KnownCase], theirs: Sequence[KnownCase]) -> dict[str, str]:
+    numbered = {case.id for case in theirs if not case.fingerprint}
+    return {case.id: case.numbered_ids[0] for case in ours if case.numbered_ids and case.numbered_ids[0] in numbered}
+
+
+def _match_fingerprints(ours: Sequence[KnownCase], theirs: Sequence[KnownCase]) -> dict[str, str]:
+    """On ever fewer parts, each time among the cases that are left."""
+    matches: dict[str, str] = {}
+    for column_parts, test_parts in product(_COLUMN_PARTS, _TEST_PARTS):
+        taken = set(matches.values())
+        ours = [case for case in ours if case.fingerprint and case.id not in matches]
+        theirs = [case for case in theirs if case.fingerprint and case.id not in taken]
+        key_of = partial(_parts_of, (*test_parts, *column_parts, "twin"))
+        their_ids = _ids_by_unique_key(theirs, key_of)
+        for key, our_id in _ids_by_unique_key(ours, key_of).items():
+            if key in their_ids:
+                matches[our_id] = their_ids[key]
+    return matches
+
+
+def _parts_of(names: Sequence[str], case: KnownCase) -> Hashable:
+    fingerprint = Fingerprint.read(case.fingerprint)
+    return " ".join([case.eval, *(getattr(fingerprint, name) for name in names)])
 
 
 def _rows_that_may_have_moved(ours: Sequence[KnownCase], theirs: Sequence[KnownCase]) -> set[str]:

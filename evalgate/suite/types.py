@@ -34,6 +34,8 @@ class Case(CaseInputs):
     traits: RowTraits | None = None
     skip: str | None = None
     details: str | None = None  # of another tool's test, a digest of what its own digest leaves out
+    fingerprint: str | None = None  # this and the next are for another tool's test too, as in `KnownCase`
+    numbered_ids: tuple[str, ...] = ()
 
     def checks(self) -> Iterator[tuple[int, Check]]:
         """Each check, with the number of its turn."""

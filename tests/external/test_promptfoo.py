@@ -125,9 +125,8 @@ def test_an_assertions_own_file_is_part_of_its_test(run, project):
     assert digests[0] == digests[1] != digests[2]
 
 
-def digest_of_test(run, test):
-    (digest,) = run(entry(test=test)).manifest["evals"][0]["cases"].values()
-    return digest
+def details_of(run, test):
+    return run(entry(test=test)).manifest["case_details"]
 
 
 @pytest.mark.processes
@@ -144,9 +143,9 @@ def digest_of_test(run, test):
 )
 def test_a_file_is_part_of_a_test_if_its_grading_may_read_it(run, project, test, is_edit):
     project.write("a.txt", "within 30 days")
-    before = digest_of_test(run, test)
+    before = details_of(run, test)
     project.write("a.txt", "days")
-    assert (digest_of_test(run, test) != before) == is_edit
+    assert (details_of(run, test) != before) == is_edit
 
 
 def assertion(value, passed=True, **more):
@@ -154,7 +153,7 @@ def assertion(value, passed=True, **more):
 
 
 def read(given):
-    return outcome_of(given, Place(Path("/a"), Path("/a"), Path("/a/p.yaml"), {"/a/": ""}), {}).checks
+    return outcome_of(given, Place(Path("/a"), Path("/a"), Path("/a/p.yaml"), {"/a/": ""})).checks
 
 
 def test_a_checks_id_comes_from_its_definition_alone():

@@ -1,6 +1,6 @@
 """An external suite as the base branch has it. It runs in that tree, and answers under this run's names."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from evalgate.producers.external.tool import Order, Results, Tool
 from evalgate.suite.matching import KnownCase, match_cases
@@ -11,7 +11,7 @@ class BaseSuite:
         """`ours` is this run's first."""
         self.tool = tool
         self._ours = dict(ours.plan or {})
-        self._our_details = ours.details
+        self._our_first = ours
         self._their_names: dict[str, str] = {}  # by ours
         self._first = Results()  # its outcomes are taken out as trials use them
         self._first_url: str | None = None
@@ -20,13 +20,12 @@ class BaseSuite:
         """Raises ToolBroke."""
         self._first_url = url
         await self.tool.run(Order(url, None, filters), self._first)
-        theirs = _known(self._first.plan or {}, self._first.details)
-        self._their_names = match_cases(_known(self._ours, self._our_details), theirs)
+        self._their_names = match_cases(self._our_first.known_cases(), self._first.known_cases())
 
     def graded_cases(self) -> list[KnownCase]:
         """Those that its first run graded, by its own names. Asked before any trial."""
         outcomes = self._first.outcomes
-        cases = _known(self._first.plan or {}, self._first.details)
+        cases = self._first.known_cases()
         return [case for case in cases if any(outcome.checks for outcome in outcomes.get(case.id, ()))]
 
     def add_lost(self, name: str, digest: str) -> None:
@@ -42,7 +41,7 @@ class BaseSuite:
             return False
         their_name = self._their_names[name]
         theirs = (self._first.plan or {})[their_name], self._first.details.get(their_name)
-        return theirs != (self._ours[name], self._our_details.get(name))
+        return theirs != (self._ours[name], self._our_first.details.get(name))
 
     async def run(self, order: Order, results: Results) -> None:
         """As a tool's."""
@@ -56,7 +55,3 @@ class BaseSuite:
             results.plan = self._ours
             for name in order.trials or ():
                 results.outcomes[name] = theirs.outcomes.pop(self._their_names[name], [])
-
-
-def _known(digests: Mapping[str, str], details: Mapping[str, str]) -> list[KnownCase]:
-    return [KnownCase(name, "", digest, details=details.get(name)) for name, digest in digests.items()]

@@ -39,7 +39,7 @@ class FirstRun:
         done = []
         if self._eval.id not in self._run.store.manifest.execution.whole_suites:
             done = [case.removeprefix(self.prefix) for case in self._done_before()]
-        return Order(self._target.config.url, None, self.filters(), done)
+        return Order(self._target.config.url, None, self.filters(), done, self._run.suite.gate.max_infrastructure_rate)
 
     def filters(self) -> list[str]:
         """The run's own, if each is plainly about the names of this eval's cases."""
@@ -90,7 +90,14 @@ class FirstRun:
 
     def add_case(self, name: str, case_id: str, digest: str) -> None:
         self.names[case_id] = name
-        self.cases[name] = Case(case_id, digest, row=_NO_COLUMNS, details=self.results.details.get(name))
+        self.cases[name] = Case(
+            case_id,
+            digest,
+            row=_NO_COLUMNS,
+            details=self.results.details.get(name),
+            fingerprint=self.results.fingerprints.get(name),
+            numbered_ids=tuple(map(self.id_of, self.results.numbered.get(name, ()))),
+        )
 
     def id_of(self, name: str) -> str:
         redacted = self._run.machine.console.redactor.text(name)
@@ -119,9 +126,12 @@ class FirstRun:
                 self._selected = {case.id for case in eval_.cases}
                 for number in range(1, min(self.results.repeats, eval_.repeats) + 1):
                     trials += [Trial(eval_, case, self._target, number) for case in eval_.cases]
-        store = self._run.store
-        if details := {case.id: case.details for case in self.cases.values() if case.details}:
-            store.update_execution(case_details=store.manifest.execution.case_details | details)
+        details = {case.id: case.details for case in self.cases.values() if case.details}
+        fingerprints = {case.id: case.fingerprint for case in self.cases.values() if case.fingerprint}
+        execution = self._run.store.manifest.execution
+        self._run.store.update_execution(
+            case_details=execution.case_details | details, case_fingerprints=execution.case_fingerprints | fingerprints
+        )
         return self.queued(trial for trial in trials if self._ledger.stored_disposition(trial) in _UNDECIDED)
 
     def _record_retries(self, name: str) -> None:
@@ -140,12 +150,14 @@ class FirstRun:
         return done
 
     def _refuse_edited_cases(self, eval_: Eval) -> None:
-        store, digests = self._run.store, {case.id: case.digest for case in eval_.cases}
+        store, cases = self._run.store, {case.id: case for case in eval_.cases}
         for key in store.evidence.cases():
             graded = [attempt for attempt in store.evidence.attempts(key) if attempt.graded]
             if not (graded and key[0].startswith(self.prefix)):
                 continue
             recorded = store.read(graded[0].id).case
-            if recorded.eval == eval_.id and digests.get(recorded.id) != recorded.digest:
+            now, details = cases.get(recorded.id), store.manifest.execution.case_details.get(recorded.id)
+            is_the_same = now is not None and now.digest == recorded.digest and details in (None, now.details)
+            if recorded.eval == eval_.id and not is_the_same:
                 cause = f"cannot be resumed, since case `{recorded.id}` has been edited or removed"
                 raise UsageError(cause, START_ANEW, where=store.folder)

@@ -1,14 +1,23 @@
 """Any command that writes JUnit XML. It can only run everything."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from xml.etree.ElementTree import ParseError
 
+from evalgate.base.json_values import digest_of
 from evalgate.base.processes import Child
 from evalgate.config.runtime import Runtime
-from evalgate.producers.external.junit_cases import Cases, named_cases, repeats_of, retries_failures, tries_of
+from evalgate.producers.external.junit_cases import (
+    Cases,
+    fingerprints_of,
+    named_cases,
+    numbered_names,
+    repeats_of,
+    retries_failures,
+    tries_of,
+)
 from evalgate.producers.external.junit_outcomes import outcome_of
 from evalgate.producers.external.junit_reports import Report, find_reports, read_into
 from evalgate.producers.external.sources import Sources
@@ -26,8 +35,6 @@ _STOPPING_FLAG = re.compile(
 
 
 class Junit(Tool):
-    pace = "whole"
-
     def __init__(self, arguments: Sequence[str], runtime: Runtime) -> None:
         super().__init__(arguments, runtime)
         self._command, self._name = arguments
@@ -43,12 +50,17 @@ class Junit(Tool):
 
         cases = named_cases(report.entries, self.runtime.folder)
         results.plan = dict.fromkeys(cases, "junit")  # the file does not say what a test checks
+        skips = digest_of([self._command, self._sources.lines_that_may_skip()])
+        results.fingerprints = fingerprints_of(cases, self.runtime.folder, skips)
         results.repeats = repeats_of(cases)
+        for name, [entry, *_] in cases.items():
+            if entry.status == "skipped" and not entry.is_xfail and self._sources.has_test(name):
+                results.skipped.add(name)
         results.gaps = _gaps(cases, child)
         if child.code and self._stopped_early(child):
             cause = "its runner stopped early, at a failure, so the tests after that one did not run"
             results.objection = ToolBroke(cause, "Take `-x`, `--bail` or the like out of its command and settings")
-        self._add_outcomes(cases, child, results)
+        self._add_outcomes(cases, numbered_names(report.entries), child, results)
 
     def removed_among(self, names: Sequence[str], reported: Sequence[str]) -> list[str]:
         """By the team's files of tests, if those spell out every test that is still reported."""
@@ -61,15 +73,20 @@ class Junit(Tool):
                 removed.append(name)
         return removed
 
-    def _add_outcomes(self, cases: Cases, child: Child, results: Results) -> None:
+    def _add_outcomes(self, cases: Cases, numbered: Mapping[int, str], child: Child, results: Results) -> None:
         forgives_retried = retries_failures(cases, command_failed=bool(child.code))
+        counted = {}  # by name, the entries that are trials
         for name, runs in cases.items():
+            counted[name] = runs
             if results.repeats == 1:
                 tries = tries_of(runs, forgives_retried=forgives_retried)
-                runs = [tries.deciding]
+                counted[name] = [tries.deciding]
                 if tries.others:
                     results.retried[name] = [outcome_of(entry, self._sources) for entry in tries.others]
-            results.outcomes[name] += [outcome_of(entry, self._sources) for entry in runs]
+            if runs[0].position in numbered:
+                results.numbered[name] = [numbered[entry.position] for entry in (counted[name][0], *runs)]
+        for name, entries in counted.items():
+            results.outcomes[name] += [outcome_of(entry, self._sources) for entry in entries]
             results.report()
 
     def _remove_stale(self) -> None:
@@ -128,7 +145,9 @@ class Junit(Tool):
 
 def _gaps(cases: Cases, child: Child) -> dict[str, str]:
     gaps = {}
-    for [entry, *_] in cases.values():
+    for name, [entry, *_] in cases.items():
+        if (entry.skip_reason or "").startswith("could not import"):  # from `importorskip`
+            gaps[name] = "pytest skipped it for want of a package"
         if entry.skip_reason == "collection skipped":  # pytest's, with the module as the name
             gaps[f"{entry.name}::"] = gaps[f"{entry.name}."] = "pytest skipped its whole file"
     if child.code:

@@ -1,14 +1,16 @@
 """Names the cases of a JUnit report, and tells a test's reruns from other tests of the same name."""
 
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
 from evalgate.base.text import UniqueNames, joined
 from evalgate.producers.external.junit_reports import Entry, Problem
+from evalgate.suite.matching import Fingerprint
 
 JEST_BROKEN_FILE = "Test suite failed to run"  # jest-junit's classname, on two entries for each such file
 _NEVER_REPEAT = ("jest tests", "vitest tests", "Mocha Tests")  # these write one entry a test, however often it ran
@@ -36,6 +38,30 @@ def named_cases(entries: Iterable[Entry], folder: Path) -> Cases:
     return cases
 
 
+def fingerprints_of(cases: Cases, folder: Path, skips: str) -> dict[str, str]:
+    """With all of a test's place, so that it is known again once another is named alike."""
+    fingerprints = {}
+    seen: Counter[str] = Counter()
+    for name, [entry, *_] in cases.items():
+        place = joined("::", _path_from(folder, entry.file), *entry.suites, _plain_name(entry))
+        twin = seen[place + entry.host]
+        seen[place + entry.host] += 1
+        fingerprints[name] = Fingerprint.of(definition=place, title=place, provider=entry.host, twin=twin, skips=skips)
+    return fingerprints
+
+
+def numbered_names(entries: Sequence[Entry]) -> dict[int, str]:
+    """Of the entries that share a name, by their positions: `name`, `name~2` and so on."""
+    uses = Counter(map(_plain_name, entries))
+    names = UniqueNames()
+    return {entry.position: names.take(_plain_name(entry)) for entry in entries if uses[_plain_name(entry)] > 1}
+
+
+@lru_cache(maxsize=256)
+def _path_from(folder: Path, file: str) -> str:
+    return file and os.path.relpath((folder / file).resolve(), folder.resolve())
+
+
 def _plain_name(entry: Entry) -> str:
     group = entry.classname
     if not group and entry.suites:
@@ -50,7 +76,7 @@ def _by_location(namesakes: list[Entry], folder: Path) -> dict[tuple[str, ...], 
         return {(): namesakes}
     traits: list[Callable[[Entry], str]] = [
         lambda entry: joined("::", *entry.suites),
-        lambda entry: entry.file and os.path.relpath((folder / entry.file).resolve(), folder.resolve()),
+        lambda entry: _path_from(folder, entry.file),
         lambda entry: entry.host,
     ]
     groups: dict[tuple[str, ...], list[Entry]] = {(): namesakes}

@@ -25,6 +25,12 @@ _THROWN = (
     re.compile(r"^(\w+)(?: \[\w+\])?: .*\n    at ", re.M),  # mocha
 )
 _TIMED_OUT = re.compile(r'(Error: )?(thrown: "Exceeded timeout of|Timeout of \d+ms exceeded)|Failed: Timeout')
+_PLAIN_ERROR = re.compile(r"^(  cause: \[?)?Error: ", re.M)
+# Node.js and the SDKs of models throw a plain `Error` at an outage. Only at the start, where no reply is quoted.
+_OUTAGE = re.compile(
+    r"(Error: )?((connect|read|write|getaddrinfo) E[A-Z_]+\b|socket hang up|Connection error\.|Request timed out\."
+    r"|(Request failed with status code |HTTP )?(429|50[0234]|529)( |:|$))"
+)
 _MARKED_LINE = re.compile(r"^ *>(?: +\d+ \|)? +(\S.*)", re.M)  # in the code that pytest and Playwright quote
 _VITESTS_FRAME = re.compile(r"^ \u276f .*", re.M)
 _MATCHER = re.compile(r"(expect(\.\w+)?\(.*)?\)?\.to[A-Z]\w*\(")
@@ -49,6 +55,8 @@ def _raised(problem: Problem, sources: Sources) -> str | None:
         return "an error"
     kind = _named_exception(problem) if problem.type in _NO_TYPE else problem.type
     is_exception = _EXCEPTION.search(kind) and not _ASSERTION.search(kind.replace("Unexpected", ""))
+    if not kind and _PLAIN_ERROR.search(problem.trace) and _OUTAGE.match(problem.message):
+        return "an error"
     if problem.is_error or (is_exception and not _is_from_vitests_matcher(problem, sources)):
         return kind if _CLASS_NAME.fullmatch(kind) else "an error"
     return None

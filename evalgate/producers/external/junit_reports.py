@@ -42,9 +42,11 @@ class Entry:
     host: str  # Playwright's project
     writer: str  # the name of the report's root, by which some runners are known
     report: Path
+    position: int  # among all the entries of its run
     problems: tuple[Problem, ...] = ()
     reruns: tuple[Problem, ...] = ()
     skip_reason: str | None = None
+    is_xfail: bool = False  # so whether it counts as skipped depends on its result
     seconds: float | None = None
     numbers: tuple[tuple[str, float], ...] = ()
 
@@ -91,7 +93,7 @@ def read_into(report: Report, path: Path) -> bool:
             continue
         parents.pop()
         if element.tag == "testcase":
-            report.entries.append(_entry(element, parents, path))
+            report.entries.append(_entry(element, parents, path, len(report.entries)))
             parents[-1].remove(element)
         elif element.tag in ("testsuite", "testsuites"):
             report.has_suite_failure |= any(child.tag in ("failure", "error") for child in element)
@@ -123,7 +125,7 @@ def _encoding_of(path: Path) -> str:
     return "utf-8-sig"
 
 
-def _entry(case: Element, parents: list[Element], path: Path) -> Entry:
+def _entry(case: Element, parents: list[Element], path: Path, position: int) -> Entry:
     suites = [parent for parent in parents if parent.tag == "testsuite"]
     nearest = (suites or parents)[-1]
     problems = [_problem(child) for child in case if child.tag in ("failure", "error")]
@@ -145,9 +147,11 @@ def _entry(case: Element, parents: list[Element], path: Path) -> Entry:
         host=nearest.get("hostname", ""),
         writer=parents[0].get("name", ""),
         report=path,
+        position=position,
         problems=tuple(problems),
         reruns=tuple(_problem(child) for child in case if child.tag in _RERUNS),
         skip_reason=_skip_reason(case, problems),
+        is_xfail=case.find("skipped[@type='pytest.xfail']") is not None,
         seconds=seconds,
         numbers=tuple(numbers),
     )

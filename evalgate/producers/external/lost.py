@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 
 from evalgate.producers.external.tool import Results, Tool
-from evalgate.suite.matching import KnownCase
+from evalgate.suite.matching import Fingerprint, KnownCase
 from evalgate.suite.types import Case
 
 _TWIN = re.compile(r"~\d+$")
@@ -23,7 +23,7 @@ def lost_tests(
     gaps = results.gaps
     for name, before in on_baseline.items():
         if name in results.skipped and name in here:
-            if (here[name].digest, here[name].details) == (before.digest, before.details):
+            if _definition_of(here[name]) == _definition_of(before):
                 skipped[name] = gaps.get(name, "it was skipped, though the test has not changed")
         elif _TWIN.sub("", name) not in names_here:
             starts = [start for start in gaps if name.startswith(start) and start not in here]
@@ -33,3 +33,8 @@ def lost_tests(
         for name in tool.removed_among(list(absent), list(here)):
             del absent[name]
     return skipped | absent
+
+
+def _definition_of(case: Case | KnownCase) -> tuple[str | None, ...]:
+    """It changes when the team skips the test."""
+    return case.digest, case.details, Fingerprint.read(case.fingerprint).skips

@@ -4,11 +4,13 @@ from collections import defaultdict
 from collections.abc import Awaitable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 from evalgate.base.errors import Inconclusive
 from evalgate.base.manifest import LiveSide
 from evalgate.base.text import counted
-from evalgate.config.runtime import Runtime, hide_env_file
+from evalgate.config.runtime import Runtime
+from evalgate.config.secrets import hide_env_file
 from evalgate.producers.external.base_suite import BaseSuite
 from evalgate.producers.external.first_run import FirstRun
 from evalgate.producers.external.junit import Junit
@@ -18,6 +20,7 @@ from evalgate.producers.external.promptfoo import Promptfoo
 from evalgate.producers.external.pytest import Pytest
 from evalgate.producers.external.tool import Order, Results, Tool, ToolBroke
 from evalgate.producers.producer import Producer, RunContext
+from evalgate.suite.external import runtime_for
 from evalgate.suite.matching import KnownCase
 from evalgate.suite.plan import Trial
 from evalgate.suite.types import Eval, ExternalSuite, Suite
@@ -31,7 +34,7 @@ class ExternalRuns(Producer):
         assert eval_.external
         self._run = run
         self._eval = eval_
-        self._tool = TOOLS[eval_.external.tool](eval_.external.arguments, run.runtime)
+        self._tool = TOOLS[eval_.external.tool](eval_.external.arguments, runtime_for(eval_.external, run.runtime))
         self._redactor = run.machine.console.redactor
         self._ledger = Ledger(run)
         self._first = FirstRun(run, eval_, self._tool, self._ledger)
@@ -40,15 +43,27 @@ class ExternalRuns(Producer):
         self._dead_baselines: set[str] = set()  # by target
         self._base: BaseSuite | None = None  # if the baseline has the tests in a version of its own
 
-        hide_env_file(run.runtime.folder / ".env", self._redactor)
-        for path in eval_.external.paths:
-            folder = path if path.is_dir() else path.parent
-            hide_env_file(folder / ".env", self._redactor)
+        self._folders_of_tests = [(path if path.is_dir() else path.parent).resolve() for path in eval_.external.paths]
+        for folder in {self._tool.runtime.folder, *self._folders_of_tests}:
+            hide_env_file(folder / ".env", self._redactor, run.machine.environ)
 
     async def run_first(self) -> None:
         """However it ends, `with_discovered_cases` then has what it found."""
         await self._run_tool(self._tool.run(self._first.order(), self._first.results))
         self._objection = self._first.results.objection
+        folder = self._tool.runtime.folder.resolve()
+        could_run_elsewhere = any(place != folder for place in (Path.cwd(), *self._folders_of_tests))
+        if could_run_elsewhere and self._has_failures():
+            self._run.machine.console.say(f"Eval `{self._eval.id}` has failures. {self._tool.where_it_ran}.")
+
+    def _has_failures(self) -> bool:
+        self._first.record()
+        evidence = self._run.store.evidence
+        for key in evidence.cases():
+            dispositions = {attempt.disposition for attempt in evidence.attempts(key)}
+            if key[0] in self._first.names and not dispositions <= {"passed", "skipped"}:
+                return True
+        return False
 
     def with_discovered_cases(self, suite: Suite) -> Suite:
         """Records the rest of the first run's results."""
@@ -62,7 +77,8 @@ class ExternalRuns(Producer):
 
         Raises Inconclusive.
         """
-        self._base = base = BaseSuite(TOOLS[external.tool](external.arguments, runtime), self._first.results)
+        tool = TOOLS[external.tool](external.arguments, runtime_for(external, runtime))
+        self._base = base = BaseSuite(tool, self._first.results)
         await self._run_tool(base.discover(url, self._first.filters()))
         lacking = tuple(case for case, name in self._first.names.items() if not base.has(name))
         edited = tuple(case for case, name in self._first.names.items() if base.defines_otherwise(name))

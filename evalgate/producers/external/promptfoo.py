@@ -9,10 +9,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from evalgate.base.outcome import Outcome
 from evalgate.base.processes import Child
-from evalgate.config.runtime import Runtime, hide_env_file
-from evalgate.gate.scheduling import Pace
+from evalgate.config.runtime import Runtime
+from evalgate.config.secrets import hide_env_file
 from evalgate.producers.external.promptfoo_cases import (
     Entry,
     Groups,
@@ -20,15 +19,16 @@ from evalgate.producers.external.promptfoo_cases import (
     NamedCase,
     Place,
     declared_variables,
+    fingerprints_of,
     group_by_identity,
     mark_of,
     name_cases,
     provider_label,
 )
-from evalgate.producers.external.promptfoo_results import http_status, outcome_of
+from evalgate.producers.external.promptfoo_results import http_status, outcome_of, with_derived_metrics
 from evalgate.producers.external.promptfoo_settings import pass_rate_warning, read_settings
-from evalgate.producers.external.promptfoo_trust import Verdicts
-from evalgate.producers.external.tool import Order, Results, Tool
+from evalgate.producers.external.reruns import SelectiveTool, ending_of
+from evalgate.producers.external.tool import Order, Results
 from evalgate.suite.external import URL_VARIABLE
 
 _HOOK = Path(__file__).with_name("promptfoo_hook.cjs")
@@ -36,7 +36,6 @@ _LISTED = "listed by evalgate"  # the error of a test that the hook kept from it
 _RESULTS_VERSION = 3
 _A_TEST_FAILED = 100
 _GIVES_UP_AT = (401, 403, 404, 501)  # after such a status from a provider it starts no further test
-_RUNS_TO_AGREE = 6  # of the whole suite; a case that still fares otherwise alone depends on the other tests
 _FLAGS = ("--no-cache", "--no-share", "--no-table", "--no-write", "--no-progress-bar")
 _OFF = ("TELEMETRY", "UPDATE", "SHARING", "DEBUG_LOG", "ERROR_LOG")
 _KEPT = ("GRADING_RESULT", "METADATA", "PROMPT_TEXT", "RESPONSE_OUTPUT", "TEST_VARS")
@@ -69,10 +68,14 @@ class _Evaluation:
     templates: set[str]  # of the prompts
     config: Entry  # as promptfoo resolved it
 
+    @property
+    def outages(self) -> float:
+        """The share of its cases that could not run."""
+        return sum(entry["outcome"].fault is not None for entry in self.entries) / max(len(self.entries), 1)
 
-class Promptfoo(Tool):
+
+class Promptfoo(SelectiveTool):
     program = "promptfoo"
-    pace: Pace = "batch"
 
     def __init__(self, arguments: Sequence[str], runtime: Runtime) -> None:
         """`arguments` are the paths, from the working folder, of promptfoo's config and of the folder of ours."""
@@ -81,92 +84,61 @@ class Promptfoo(Tool):
         self._home = Path(os.path.normpath(runtime.folder.joinpath(*arguments[1:])))
         self._settings = read_settings(self._config)
         self._cases: dict[str, NamedCase] = {}
-        self._verdicts = Verdicts()
-        self._may_keep_state = True  # from one test to the next
         self._filters: Sequence[str] = ()
+        self._allowed_outages = 1.0
         self._hook_flags = ["-x", f"file://{_HOOK}"]
         self._unwritten_outputs = () if runtime.tree else self._settings.output_paths
         for path in self._settings.env_files:
-            hide_env_file(path, runtime.machine.console.redactor)
+            hide_env_file(path, runtime.machine.console.redactor, runtime.machine.environ)
 
-    async def run(self, order: Order, results: Results) -> None:
-        if order.trials is None:
-            await self._run_first(order, results)
-            return
-        results.plan = self._plan()
-        if self.pace == "whole":
-            for name, outcome in (await self._run_whole(order.url)).items():
-                results.outcomes[name].append(outcome)
-        else:
-            await self._run_part(order.trials, order.url, results)
-
-    def _plan(self) -> dict[str, str]:
-        return {name: case.identity.digest for name, case in self._cases.items()}
-
-    async def _run_first(self, order: Order, results: Results) -> None:
+    async def run_first(self, order: Order, results: Results) -> None:
         """Where a filter may mean less than a description, the cases are only listed, and run when asked for."""
-        self._filters = order.filters
+        self._filters, self._allowed_outages = order.filters, order.allowed_outages
         only_lists = any("#" in text or "[" in text for text in order.filters)
         evaluation = await self._evaluate({"list": only_lists}, order.url)
         self._cases = name_cases(evaluation.groups, evaluation.templates)
-        results.plan = self._plan()
-        for name, outcome in self._outcomes_in_suite(evaluation, order.url).items():
-            results.outcomes[name].append(outcome)
+        results.details = {name: case.identity.details for name, case in self._cases.items()}
+        results.fingerprints = fingerprints_of(self._cases, evaluation.config, self._place(order.url))
+        self._add_whole_run(evaluation, order.url, results)
 
         entries = evaluation.entries
         tests = json.dumps([entry["testCase"] for entry in entries])
-        if _INTERDEPENDENT.search(tests + json.dumps(list(evaluation.templates))) or not all(map(mark_of, entries)):
-            self.pace = "whole"
-        only_models = all(_is_model_api(entry) for entry in entries)
-        self._may_keep_state = not only_models or bool(_JAVASCRIPT_FILE.search(f"{self._config.name} {tests}"))
+        are_tied = _INTERDEPENDENT.search(tests + json.dumps(list(evaluation.templates)))
+        self.is_interdependent = bool(are_tied) or not all(map(mark_of, entries))
+        if evaluation.config.get("derivedMetrics") and evaluation.outages > order.allowed_outages and not only_lists:
+            self.is_interdependent = True  # so that a retry computes them
+        runs_javascript = _JAVASCRIPT_FILE.search(f"{self._config.name} {tests}")
+        remembers_nothing = all(map(_is_model_api, entries)) and not runs_javascript
+        self.is_independent = remembers_nothing or only_lists  # then the rest of the suite is not wanted at all
         if not self.runtime.tree:
             self._warn_of_settings(evaluation)
 
-    async def _run_whole(self, url: str | None) -> dict[str, Outcome]:
-        return self._outcomes_in_suite(await self._evaluate({}, url), url)
+    async def run_whole(self, url: str | None, times: int, results: Results) -> None:
+        if times > 1:
+            await self.run_only(url, dict.fromkeys(self._cases, times), results)
+            if results.outcomes.keys() == self._cases.keys():
+                self.note_whole_run(url, {name: ending_of(first) for name, (first, *_) in results.outcomes.items()})
+                return
+            self.is_interdependent = True  # the config's tests are not what they were, or not in that order
+        self._add_whole_run(await self._evaluate({}, url), url, results)
 
-    def _outcomes_in_suite(self, evaluation: _Evaluation, url: str | None) -> dict[str, Outcome]:
-        outcomes = {}
+    def _add_whole_run(self, evaluation: _Evaluation, url: str | None, results: Results) -> None:
+        results.plan = self._plan()
+        endings = {}
         for name, case in self._cases.items():
             entries = evaluation.groups.get(case.identity, [])
             if case.ordinal < len(entries) and entries[case.ordinal].get("error") != _LISTED:
-                outcomes[name] = entries[case.ordinal]["outcome"]
-                self._verdicts.add_in_suite((url, name), outcomes[name])
-        return outcomes
+                outcome = entries[case.ordinal]["outcome"]
+                results.outcomes[name].append(outcome)
+                endings[name] = ending_of(outcome)
+        self.note_whole_run(url, endings)
 
-    async def _run_part(self, trials: Mapping[str, int], url: str | None, results: Results) -> None:
-        """A case's results without the others count only once it has had the same verdict among them."""
-        alone = await self._run_selected(trials, url)
-        if alone.keys() != trials.keys():  # the config's tests are not what they were, or not in that order
-            self.pace = "whole"
-        elif trials.keys() == self._cases.keys():  # then the first trials were the suite, in its own order
-            for name, outcomes in alone.items():
-                results.outcomes[name].append(outcomes.pop(0))
-                self._verdicts.add_in_suite((url, name), results.outcomes[name][0])
+    def _plan(self) -> dict[str, str]:
+        return {name: case.identity.definition for name, case in self._cases.items()}
 
-        doubtful = []
-        for name in trials:
-            self._verdicts.add_alone((url, name), alone.get(name, ()))
-            needs_proof = self._may_keep_state and not self._filters
-            if name not in alone or (needs_proof and not self._verdicts.agree((url, name))):
-                doubtful.append(name)
-            else:
-                results.outcomes[name] += alone[name]
-
-        while doubtful:
-            in_suite = await self._run_whole(url)
-            for name in list(doubtful):
-                if name in in_suite:
-                    results.outcomes[name].append(in_suite[name])
-                if self._verdicts.agree((url, name)):
-                    results.outcomes[name] += alone.get(name, ())
-                elif self._verdicts.count_in_suite((url, name)) >= _RUNS_TO_AGREE:
-                    self.pace = "whole"
-                if self.pace == "whole" or name not in in_suite or len(results.outcomes[name]) >= trials[name]:
-                    doubtful.remove(name)
-
-    async def _run_selected(self, trials: Mapping[str, int], url: str | None) -> dict[str, list[Outcome]]:
+    async def run_only(self, url: str | None, trials: Mapping[str, int], results: Results) -> None:
         """All the trials in one process: the first of each case in the suite's order, then the second, and so on."""
+        results.plan = self._plan()
         in_order = sorted(trials, key=lambda name: _position(self._cases[name].entry))
         items: list[list[str]] = []  # for each test that is to run, the names of the cases that it answers
         for number in range(max(trials.values())):
@@ -182,13 +154,11 @@ class Promptfoo(Tool):
         for identity, entries in evaluation.groups.items():
             for entry in entries:
                 reported[mark_of(entry).get("item"), identity].append(entry["outcome"])
-        outcomes = defaultdict(list)
         for item, names in enumerate(items):
             for name in names:
                 case = self._cases[name]
                 if case.ordinal_in_test < len(reported[item, case.identity]):
-                    outcomes[name].append(reported[item, case.identity][case.ordinal_in_test])
-        return dict(outcomes)
+                    results.outcomes[name].append(reported[item, case.identity][case.ordinal_in_test])
 
     async def _evaluate(self, hook_order: Entry, url: str | None) -> _Evaluation:
         path = self.scratch / "results.json"
@@ -209,8 +179,11 @@ class Promptfoo(Tool):
                 cause = f"promptfoo's results have version {summary['version']}, and evalgate reads {_RESULTS_VERSION}"
                 raise self.broke(cause, child, "Upgrade whichever of the two is older")
             self._require_whole(summary["results"], child, may_be_empty=bool(self._filters) or "select" in hook_order)
+            evaluation = _read(document, self._place(url))
             is_part = "select" in hook_order and not self._filters
-            return _read(document, self._place(url), with_derived_metrics=not is_part)
+            if not is_part and evaluation.outages <= self._allowed_outages:
+                _add_derived_metrics(evaluation, summary.get("prompts", ()))
+            return evaluation
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             cause = f"promptfoo's results are not of the form that evalgate reads ({type(error).__name__})"
             raise self.broke(cause, child, "Use promptfoo 0.126, and please report this") from None
@@ -248,32 +221,28 @@ class Promptfoo(Tool):
                 raise self.broke(cause, child, "Check the provider's URL, model and key")
 
     def _warn_of_settings(self, evaluation: _Evaluation) -> None:
-        machine, folder = self.runtime.machine, self.runtime.folder
+        machine = self.runtime.machine
         pass_rate = self.scratch / "pass-rate"  # from the hook, which also sees what promptfoo loads from files
         if pass_rate.exists():
             machine.console.warn(pass_rate_warning(pass_rate.read_text()))
         if self._settings.has_unread_output_path:
             advice = "Make it a plain path in a YAML config, or use results.json in evalgate's output folder."
             machine.console.warn(f"promptfoo's `outputPath` is computed, so it was not written. {advice}")
-        failed = any(not entry["success"] and entry.get("error") != _LISTED for entry in evaluation.entries)
-        is_only_candidate = self._config.parent.resolve() == folder.resolve() == Path.cwd()
-        if failed and not is_only_candidate:
-            machine.console.say(f"promptfoo ran in {folder}. If your team runs it elsewhere, set `working_directory`.")
 
 
-def _read(document: Entry, place: Place, *, with_derived_metrics: bool) -> _Evaluation:
-    """Derived metrics are sums over a whole run, so a part of the suite has none."""
-    config = document.get("config") or {}
-    columns = document["results"].get("prompts", ())
-    derived_by_column: dict[int, Entry] = defaultdict(dict)
-    if with_derived_metrics:
-        for metric in config.get("derivedMetrics") or ():
-            for index, column in enumerate(columns):
-                derived_by_column[index][metric["name"]] = column["metrics"]["namedScores"].get(metric["name"])
-    entries = []
-    for entry in document["results"]["results"]:
-        entries.append(entry | {"outcome": outcome_of(entry, place, derived_by_column[entry.get("promptIdx", 0)])})
-    return _Evaluation(entries, group_by_identity(entries, place), {column.get("raw") for column in columns}, config)
+def _read(document: Entry, place: Place) -> _Evaluation:
+    entries = [entry | {"outcome": outcome_of(entry, place)} for entry in document["results"]["results"]]
+    templates = {column.get("raw") for column in document["results"].get("prompts", ())}
+    return _Evaluation(entries, group_by_identity(entries, place), templates, document.get("config") or {})
+
+
+def _add_derived_metrics(evaluation: _Evaluation, columns: Sequence[Entry]) -> None:
+    """Each case gets those of its prompt and provider. They come from sums over all the tests."""
+    names = [metric["name"] for metric in evaluation.config.get("derivedMetrics") or ()]
+    for entry in evaluation.entries:
+        if names and entry["outcome"].turns:
+            scores = columns[entry.get("promptIdx", 0)]["metrics"]["namedScores"]
+            entry["outcome"] = with_derived_metrics(entry["outcome"], {name: scores.get(name) for name in names})
 
 
 def _is_model_api(entry: Entry) -> bool:

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from evalgate.base.json_values import digest_of
 from evalgate.base.text import UniqueNames, clip, joined
+from evalgate.suite.matching import CSV_ROW, Fingerprint
 
 Entry = dict[str, Any]  # an entry of promptfoo's results, or a part of one
 
@@ -53,7 +54,7 @@ class Identity(NamedTuple):
     description: str
     variables: str  # a digest
     definition: str  # a digest of the variables, the assertions and their code
-    expectations: str  # a digest of the other files and functions that grade it; empty if there are none
+    details: str  # a digest of the other files and functions that grade it
     prompt: str  # its label
     provider: str
     twin: int  # its number among the columns that have the same prompt label and provider
@@ -62,10 +63,6 @@ class Identity(NamedTuple):
     def test(self) -> tuple[str, str, str]:
         """The part that all the prompts and providers of one test share."""
         return self.description, self.variables, self.definition
-
-    @property
-    def digest(self) -> str:
-        return self.definition + self.expectations
 
 
 Groups = dict[Identity, list[Entry]]
@@ -98,7 +95,7 @@ def group_by_identity(entries: Sequence[Entry], place: Place) -> Groups:
             description=" ".join(str(test.get("description") or "").split()),
             variables=digest_of(variables)[:8],
             definition=digest_of([variables, definition, words_of_files(test.get("assert"))])[:16],
-            expectations=digest_of([functions, files])[:8] if functions or files else "",
+            details=digest_of([functions, files])[:16],
             prompt=place.prompt_label(entry["prompt"].get("label") or ""),
             provider=place.portable(provider_label(entry)),
             twin=0,
@@ -178,6 +175,35 @@ def name_cases(groups: Groups, templates: set[str]) -> dict[str, NamedCase]:
             cases[names.take(name)] = NamedCase(identity, entry, ordinal, seen[test])
             seen[test] += 1
     return cases
+
+
+def fingerprints_of(cases: Mapping[str, NamedCase], config: Entry, place: Place) -> dict[str, str]:
+    """By the cases' names. `defaultTest` is no part of them, since it may hold the prompt that is under test."""
+    defaults = config.get("defaultTest")
+    if not isinstance(defaults, dict):
+        defaults = {}
+    default_variables, default_assertions = defaults.get("vars") or {}, defaults.get("assert") or ()
+    variables_by_description = defaultdict(set)
+    for case in cases.values():
+        variables_by_description[case.identity.description].add(case.identity.variables)
+
+    fingerprints = {}
+    for name, (identity, entry, ordinal, _) in cases.items():
+        test = entry["testCase"]
+        variables = declared_variables(test.get("vars"))
+        own_variables = {key: value for key, value in variables.items() if value != default_variables.get(key)}
+        own_assertions = [assertion for assertion in test.get("assert") or () if assertion not in default_assertions]
+        title = ["" if CSV_ROW.fullmatch(identity.description) else identity.description]
+        if not title[0] or len(variables_by_description[identity.description]) > 1:
+            title.append(place.portable(own_variables))
+        fingerprints[name] = Fingerprint.of(
+            definition=place.portable([own_variables, own_assertions]),
+            title=title,
+            prompt=_prompt_name(identity.prompt, set()) or identity.prompt,
+            provider=identity.provider,
+            twin=[identity.twin, ordinal],
+        )
+    return fingerprints
 
 
 def _number_prompts(groups: Groups) -> dict[str, int]:

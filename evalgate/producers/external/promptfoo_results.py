@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from evalgate.base.errors import AttemptFailed
@@ -12,7 +13,7 @@ from evalgate.base.outcome import Outcome
 from evalgate.base.records import CheckResult, Turn, Usage
 from evalgate.base.text import joined
 from evalgate.producers.external.promptfoo_cases import Entry, Place, mark_of
-from evalgate.producers.external.tool import score_of
+from evalgate.producers.external.tool import check_id_of, score_of
 
 _PROVIDER_ERROR = 2  # as `failureReason`
 _THROTTLED = 429
@@ -44,8 +45,7 @@ def http_status(entry: Entry) -> object:
     return http.get("status")
 
 
-def outcome_of(entry: Entry, place: Place, derived_metrics: Mapping[str, Any]) -> Outcome:
-    """`derived_metrics` are those of the entry's prompt and provider, over all the tests."""
+def outcome_of(entry: Entry, place: Place) -> Outcome:
     response = entry.get("response") or {}
     grading = entry.get("gradingResult") or {}
     turn = _turn(entry, response)
@@ -53,7 +53,7 @@ def outcome_of(entry: Entry, place: Place, derived_metrics: Mapping[str, Any]) -
         return Outcome(fault=failure.fault, unanswered=turn.model_copy(update={"unanswered": True}))
 
     checks = _assertion_checks(entry, grading.get("componentResults") or [], place)
-    checks += _other_scores(entry, derived_metrics, {check.name for check in checks})
+    checks += _other_scores(entry, {check.name for check in checks})
     if failure := _why_ungraded(grading, checks):
         return Outcome([turn], checks, failure.fault)
 
@@ -70,6 +70,16 @@ def outcome_of(entry: Entry, place: Place, derived_metrics: Mapping[str, Any]) -
         )
         checks.append(verdict)
     return Outcome([turn], checks)
+
+
+def with_derived_metrics(outcome: Outcome, metrics: Mapping[str, Any]) -> Outcome:
+    checks = list(outcome.checks)
+    known = {check.name for check in checks}
+    for name, value in metrics.items():
+        score = _number(value)  # a division by zero is written as null
+        if name not in known:
+            checks.append(score_of("promptfoo", name, math.nan if score is None else score))
+    return replace(outcome, checks=checks)
 
 
 def _why_unanswered(entry: Entry, response: Entry) -> AttemptFailed | None:
@@ -168,7 +178,7 @@ def _check_id(part: Entry, place: Place) -> str:
     members = []
     if assertion.get("type") == "assert-set":
         members = sorted({_check_id(member, place) for member in part.get("componentResults") or ()})
-    return digest_of([definition, members])[:12]
+    return check_id_of("promptfoo", digest_of([definition, members])[:16])
 
 
 def _check(part: Entry, place: Place, *, soft: bool) -> CheckResult:
@@ -217,17 +227,10 @@ def _is_ungraded(part: Entry) -> bool:
     return calls_a_service and _DEAD_GRADER.match(reason) is not None
 
 
-def _other_scores(entry: Entry, derived_metrics: Mapping[str, Any], known: set[str]) -> Iterator[CheckResult]:
-    scores = {}
-    for name, value in derived_metrics.items():
-        score = _number(value)
-        scores[name] = math.nan if score is None else score  # a division by zero is written as null
+def _other_scores(entry: Entry, known: set[str]) -> Iterator[CheckResult]:
     for name, value in (entry.get("namedScores") or {}).items():
         score = _number(value)
-        if score is not None:
-            scores[name] = score
-    for name, score in scores.items():
-        if name not in known:
+        if score is not None and name not in known:
             yield score_of("promptfoo", name, score)
 
 

@@ -4,31 +4,26 @@ import asyncio
 import json
 import os
 import shutil
-from collections import defaultdict
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
 
-from evalgate.base.outcome import Outcome
 from evalgate.base.processes import Child
 from evalgate.base.text import counted, joined
 from evalgate.config.runtime import Runtime
-from evalgate.gate.scheduling import Pace
-from evalgate.producers.external.pytest_events import COULD_NOT_RUN, SKIPPED, Session
-from evalgate.producers.external.tool import Order, Results, Tool, ToolBroke
+from evalgate.producers.external.pytest_events import Session
+from evalgate.producers.external.reruns import SelectiveTool
+from evalgate.producers.external.tool import Order, Results, ToolBroke
 
 _PLUGIN = "evalgate_pytest"
 _POLL_S = 0.02
 # With a cache no trial would be fresh, and with telemetry's threads pytest could not fork.
 _VARIABLES = {"EVALGATE_PYTEST_FORKS": "1", "ENABLE_DEEPEVAL_CACHE": "0", "DEEPEVAL_TELEMETRY_OPT_OUT": "1"}
 
-Endings = dict[str | None, dict[str, set[Hashable]]]  # by URL and test, the ways in which it has ended
 
-
-class Pytest(Tool):
+class Pytest(SelectiveTool):
     program = "pytest"
-    pace: Pace = "batch"
 
     def __init__(self, arguments: Sequence[str], runtime: Runtime) -> None:
         super().__init__(arguments, runtime)
@@ -36,25 +31,8 @@ class Pytest(Tool):
         shutil.copytree(Path(__file__).parent / "child", self._plugin)
         self._filters: Sequence[str] = ()  # the run's own, which leave what counts as the whole suite
         self._idle: dict[str | None, Child] = {}  # by URL, a pytest that waits to fork for the next order
-        self._is_interdependent = False
-        self._needing_suite: set[tuple[str, str | None]] = set()  # each test with its URL
-        self._in_suite: Endings = defaultdict(lambda: defaultdict(set))
-        self._alone: Endings = defaultdict(lambda: defaultdict(set))
 
-    async def run(self, order: Order, results: Results) -> None:
-        if order.trials is None:
-            await self._run_first(order, results)
-            return
-        if self._may_run_alone(order.trials.keys(), order.url):
-            await self._run_alone(order.trials, order.url, results)
-            if self._may_run_alone(order.trials.keys(), order.url):
-                return
-        await self._run_once(Order(order.url), results)
-        # A flaky test may differ by chance, and soon stops doing so.
-        still_differs = any(not self._agrees(name, url) for name, url in self._needing_suite)
-        self.pace = "whole" if self._is_interdependent or still_differs else "batch"
-
-    async def _run_first(self, order: Order, results: Results) -> None:
+    async def run_first(self, order: Order, results: Results) -> None:
         self._filters = order.filters
         session = await self._run_once(order, results)
         if results.interdependent and not session.is_whole:
@@ -70,44 +48,14 @@ class Pytest(Tool):
             child = await self._stop(order.url)
             results.objection = self.broke(f"pytest {child.ending}, though no test failed", child)
 
-    def _may_run_alone(self, names: Collection[str], url: str | None) -> bool:
-        """Only tests that have been seen in the whole suite, and only if that spares any."""
-        in_suite = self._in_suite[url]
-        if self._is_interdependent or any(name not in in_suite or (name, url) in self._needing_suite for name in names):
-            return False
-        return any(name not in names and endings - {SKIPPED, COULD_NOT_RUN} for name, endings in in_suite.items())
+    async def run_whole(self, url: str | None, times: int, results: Results) -> None:
+        await self._run_once(Order(url), results)
 
-    async def _run_alone(self, trials: Mapping[str, int], url: str | None, results: Results) -> None:
-        """A test's trials count once it has ended alone as it has in the suite. Otherwise it needs the suite."""
-        held: dict[str, list[Outcome]] = {name: [] for name in trials}
+    async def run_only(self, url: str | None, trials: Mapping[str, int], results: Results) -> None:
         for finished in range(max(trials.values())):
-            part = Results()
-            try:
-                await self._run_once(Order(url, {name: 1 for name in trials if trials[name] > finished}), part)
-            finally:
-                results.plan = part.plan or results.plan
-                for name, outcomes in held.items():
-                    outcomes += part.outcomes[name]
-                self._pass_on(held, url, results)
-            if self._is_interdependent:
+            await self._run_once(Order(url, {name: 1 for name in trials if trials[name] > finished}), results)
+            if self.is_interdependent:
                 return
-        if any(held.values()):
-            # This run is no trial: it would count only where it repeats a failure, and so make noise look worse.
-            await self._run_once(Order(url), Results())
-            self._pass_on(held, url, results)
-        self._needing_suite.update((name, url) for name, outcomes in held.items() if outcomes)
-
-    def _pass_on(self, held: Mapping[str, list[Outcome]], url: str | None, results: Results) -> None:
-        for name, outcomes in held.items():
-            if self._agrees(name, url) and not self._is_interdependent:
-                results.outcomes[name] += outcomes
-                outcomes.clear()
-        results.report()
-
-    def _agrees(self, name: str, url: str | None) -> bool:
-        in_suite = self._in_suite[url][name]
-        is_retry = in_suite == {COULD_NOT_RUN}  # which has nothing to be held against
-        return is_retry or bool(in_suite & self._alone[url][name])
 
     async def _run_once(self, order: Order, results: Results) -> Session:
         """Raises ToolBroke unless every wanted test reported."""
@@ -126,9 +74,8 @@ class Pytest(Tool):
                 self._read_events(events, session)
                 session.end()
 
-        endings = self._in_suite if session.is_whole else self._alone
-        for name, ending in session.endings.items():
-            endings[order.url][name].add(ending)
+        if session.is_whole:
+            self.note_whole_run(order.url, session.endings)
         if not session.ended_well:
             raise self._error_of(session, await self._stop(order.url))
         return session
@@ -155,8 +102,7 @@ class Pytest(Tool):
         while (line := events.readline()).endswith(b"\n"):
             session.add(json.loads(line))
             if session.results.interdependent:
-                self._is_interdependent = True
-                self.pace = "whole"
+                self.is_interdependent = True
             session.results.report()
         events.seek(-len(line), os.SEEK_CUR)  # the rest of that line is yet to be written
 

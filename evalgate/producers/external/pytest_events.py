@@ -2,11 +2,11 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Hashable
 from typing import Any
 
 from evalgate.base.errors import AttemptFailed
 from evalgate.base.outcome import Outcome
+from evalgate.producers.external.reruns import Ending, ending_of
 from evalgate.producers.external.tool import Failure, Results, verdict_outcome
 
 Event = dict[str, Any]  # a line that the plugin wrote
@@ -16,7 +16,6 @@ OF_SUBTESTS = re.compile(r"contains \d+ failed subtests?")
 _NO_PACKAGE = "Skipped: could not import"  # from `importorskip`
 _NO_ROWS = "Skipped: got empty parameter set"
 _EXPECTED = "expected to fail: "
-SKIPPED, COULD_NOT_RUN = "skipped", "could not run"
 
 
 class Session:
@@ -27,7 +26,7 @@ class Session:
         self.exit_code: int | None = None
         self.uncollected: str | None = None
         self.unreported: set[str] = set()  # of the wanted tests
-        self.endings: dict[str, Hashable] = {}  # of those that reported: for a verdict, the places that failed
+        self.endings: dict[str, Ending] = {}  # of those that reported
         self.is_whole = False  # every selected test is wanted
         self.a_test_failed = False
         self.failed_by_hook = False
@@ -102,7 +101,7 @@ class Session:
         del self._phases[name]
         if self.is_whole or not self.results.interdependent:  # else it may lack what the others would have left it
             self.unreported.remove(name)
-            self.endings[name] = _ending_of(outcome)
+            self.endings[name] = ending_of(outcome)
             if outcome.skip_reason is not None and not outcome.skip_reason.startswith(_EXPECTED):
                 self.results.skipped.add(name)
             self.results.outcomes[name].append(outcome)
@@ -136,14 +135,6 @@ def _outcome(phases: list[Event]) -> Outcome | None:
     if calls and report["outcome"] != "rerun" and phases[-1]["phase"] == "teardown":
         return _verdict([], calls[-1], phases[-1])
     return None
-
-
-def _ending_of(outcome: Outcome) -> Hashable:
-    if outcome.fault:
-        return COULD_NOT_RUN
-    if outcome.skip_reason is not None:
-        return SKIPPED
-    return tuple(check.id for check in outcome.checks if check.passed is False)
 
 
 def _verdict(failures: list[Failure], call: Event, last_phase: Event) -> Outcome:

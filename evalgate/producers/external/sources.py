@@ -1,4 +1,4 @@
-"""The team's own source files, which tell what a JUnit report does not: where a test failed, and if it still exists."""
+"""The team's own source files, which tell what a JUnit report does not: where a test failed, and why it is gone."""
 
 import os
 import re
@@ -8,13 +8,16 @@ from functools import cached_property
 from pathlib import Path
 
 from evalgate.base.git import git_folder
+from evalgate.base.text import shared_start
 from evalgate.config.runtime import Runtime
 
 _CODE = r"\.(?:py|[cm]?[jt]sx?|java|kt|scala|groovy|go|rs|rb|php|cs|swift|exs?|cpp|cc)"
 _FRAME = re.compile(rf"(?<![\w./@+-])([\w./@+-]+{_CODE})(?::|:line |\", line )([1-9]\d{{0,6}})")
 _TEST_FILE = re.compile(rf"(?i:test|spec).*{_CODE}$")
+_OWN_TEST_FILE = re.compile(r"^test_|(?:[._](?:test|spec)|Tests?)\.\w+$")  # and no framework's
 _NOT_THE_TEAMS = ("node_modules", "site-packages", "dist-packages", "vendor", "target", "__pycache__")
 _QUOTED = re.compile(r"""(["'`])((?:(?!\1).)+)\1""")
+_MAY_SKIP = re.compile(r"skip|todo|fixme|pending|abled|ignore|assum|runIf|\bonly\b|\b[xf](it|test|describe)\b", re.I)
 _LONGEST_STATEMENT = 12  # lines
 
 
@@ -31,45 +34,56 @@ class Sources:
         """The team's code that a stack trace points at."""
         statements = []
         for name, number in _FRAME.findall(trace):
-            path = self._find(name)
-            if path:
+            if any(part in _NOT_THE_TEAMS for part in name.split("/")):
+                continue
+            paths, start = self._find(name), int(number) - 1
+            for path in paths:
                 if path not in self._lines:
                     self._lines[path] = _read(path).split("\n")
-                start = int(number) - 1
                 statements.append(_statement(self._lines[path][start : start + _LONGEST_STATEMENT]))
+            if not paths and _OWN_TEST_FILE.search(os.path.basename(name)):  # no pull request here moves its lines
+                statements.append(f"{os.path.basename(name)}:{number}")
         return [statement for statement in dict.fromkeys(statements) if statement]
 
     def has_test(self, name: str) -> bool:
         """Whether a file of tests spells out this test's title, or the name of its function."""
-        titles, words = self._vocabulary
+        titles, words, _ = self._vocabulary
         title = name.rpartition("::")[2]
         function = re.split(r"[\[(/]", title)[0]
         # A runner puts the titles of the suites before a test's own.
         parts = title.split(" ")
         return function in words or any(" ".join(parts[start:]) in titles for start in range(len(parts)))
 
+    def lines_that_may_skip(self) -> list[str]:
+        """Of all the files of tests, without white space."""
+        _, _, lines = self._vocabulary
+        return sorted(lines)
+
     @cached_property
-    def _vocabulary(self) -> tuple[set[str], set[str]]:
+    def _vocabulary(self) -> tuple[set[str], set[str], list[str]]:
         titles: set[str] = set()
         words: set[str] = set()
+        skips: list[str] = []
         for paths in self._files.values():
             for path in paths:
                 if _TEST_FILE.search(path.relative_to(self._root).as_posix()):
                     text = _read(path)
                     titles.update(title for _, title in _QUOTED.findall(text))
                     words.update(re.findall(r"\w+", text))
-        return titles, words
+                    skips += ["".join(line.split()) for line in text.splitlines() if _MAY_SKIP.search(line)]
+        return titles, words, skips
 
-    def _find(self, name: str) -> Path | None:
-        """A runner gives a path from anywhere, and Java's gives only the file's name."""
-        if any(part in _NOT_THE_TEAMS for part in name.split("/")):
-            return None
+    def _find(self, name: str) -> list[Path]:
+        """Those whose paths end most alike. A runner gives a path from anywhere, and Java's only the file's name."""
         candidates = self._files.get(os.path.basename(name), [])
         exact = (self._folder / name).resolve()
         if exact in candidates:
-            return exact
-        matching = [path for path in candidates if path.as_posix().endswith(f"/{name.removeprefix('./')}")]
-        return matching[0] if len(matching) == 1 else None
+            return [exact]
+        likeness = {path: shared_start(path.parts[::-1], Path(name).parts[::-1]) for path in sorted(candidates)}
+        greatest = max(likeness.values(), default=0)
+        if greatest == 1 and "/" in name and not _OWN_TEST_FILE.search(exact.name):  # a library's file of that name
+            return []
+        return [path for path in likeness if likeness[path] == greatest]
 
     @cached_property
     def _files(self) -> dict[str, list[Path]]:

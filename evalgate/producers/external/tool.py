@@ -19,6 +19,7 @@ from evalgate.base.text import joined, unique_names
 from evalgate.config.runtime import Runtime
 from evalgate.gate.scheduling import Pace
 from evalgate.suite.external import URL_VARIABLE
+from evalgate.suite.matching import KnownCase
 
 _LOG_SHOWN = 2000
 _TOKENS = "total_tokens"
@@ -35,6 +36,7 @@ class Order:
     trials: Mapping[str, int] | None = None  # how many, by the case's name; None on the first run, of every case
     filters: Sequence[str] = ()  # only the cases whose name holds one of these are wanted
     done: Collection[str] = ()  # the names of cases that a resumed run has results for, so not wanted
+    allowed_outages: float = 1  # the share of the cases; with more, a figure of the whole run means nothing
 
 
 class ToolBroke(Inconclusive):
@@ -48,6 +50,8 @@ class Results:
     plan: dict[str, str] | None = None  # each case's digest, by name; None unless all the cases are known
     outcomes: dict[str, list[Outcome]] = field(default_factory=lambda: defaultdict(list))  # by the case's name
     details: dict[str, str] = field(default_factory=dict)  # by name, a digest of what a case's own digest leaves out
+    fingerprints: dict[str, str] = field(default_factory=dict)  # by name, where that alone does not identify a case
+    numbered: dict[str, list[str]] = field(default_factory=dict)  # by name, as in `KnownCase`
     repeats: int = 1  # how often the tool itself ran every case
     retried: dict[str, list[Outcome]] = field(default_factory=dict)  # by name, its other tries beside the deciding one
     gaps: dict[str, str] = field(default_factory=dict)  # why tests may not have run, by how their names start
@@ -55,6 +59,13 @@ class Results:
     interdependent: bool = False  # a case's result may rest on those that ran before it
     objection: ToolBroke | None = None  # the outcomes hold, but the run as a whole must not be green
     on_progress: Callable[[], None] | None = None  # it may take outcomes away
+
+    def known_cases(self) -> list[KnownCase]:
+        """With the tool's names as their ids."""
+        return [
+            KnownCase(name, "", digest, details=self.details.get(name), fingerprint=self.fingerprints.get(name))
+            for name, digest in (self.plan or {}).items()
+        ]
 
     def report(self) -> None:
         """A tool may call it at any time once there is a plan, so that what it has so far is stored."""
@@ -71,7 +82,6 @@ class Failure(NamedTuple):
 
 class Tool(ABC):
     program: ClassVar[str | None] = None  # the executable that it needs
-    pace: Pace = "single"
 
     def __init__(self, arguments: Sequence[str], runtime: Runtime) -> None:
         self.arguments = arguments
@@ -79,6 +89,22 @@ class Tool(ABC):
         self._children = runtime.children(quiet=True)
         self._scratch = tempfile.TemporaryDirectory(prefix="evalgate-", ignore_cleanup_errors=True)
         self.scratch = Path(self._scratch.name)
+
+    @property
+    def pace(self) -> Pace:
+        return "whole"
+
+    @property
+    def where_it_ran(self) -> str:
+        """A sentence without its stop. The wrong folder is a common cause of failures."""
+        folder = self.runtime.folder.resolve()
+        if self.runtime.tree:
+            shown = f"the base branch's `{os.path.relpath(folder, self.runtime.tree.folder.resolve())}`"
+        elif folder == Path.cwd():
+            shown = "the current folder"
+        else:
+            shown = f"`{os.path.relpath(folder)}`"
+        return f"It ran in {shown}; `working_directory` on the eval names another"
 
     @abstractmethod
     async def run(self, order: Order, results: Results) -> None:
@@ -118,6 +144,7 @@ class Tool(ABC):
         machine = self.runtime.machine
         if machine.in_container:
             advice = NEEDS_HOST_ACTION
+        advice += f". {self.where_it_ran}"
         log = machine.console.redactor.text(joined("\n", *child.last_lines))
         if log and not self.runtime.private:
             advice += f". Its log ends:\n{log[-_LOG_SHOWN:]}"
@@ -159,9 +186,14 @@ def _verdicts(tool: str, failures: Sequence[Failure]) -> list[CheckResult]:
     passed = CheckResult(kind=tool, name=tool, turn=0, passed=True, expected="to pass")
     verdicts = []
     for failure, place in zip(failures, unique_names(failure.place for failure in failures), strict=True):
-        check_id = f"{tool}@{place}" if failure.place else ""
+        check_id = check_id_of(tool, place) if failure.place else ""
         verdicts.append(passed.model_copy(update={"id": check_id, "passed": False, "actual": failure.message}))
     return verdicts or [passed]
+
+
+def check_id_of(tool: str, digest: str) -> str:
+    """From a digest of an assertion's code or definition, which is the same in every trial and on both sides."""
+    return f"{tool}@{digest}"
 
 
 def _total(numbers: Numbers, wanted: str) -> float | None:

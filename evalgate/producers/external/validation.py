@@ -16,7 +16,8 @@ def require_tools(suite: Suite, machine: Machine) -> None:
     for eval_ in suite.external_suites:
         assert eval_.external
         program = TOOLS[eval_.external.tool].program
-        if program and not find_program(program, suite.path.parent, machine.environ.get("PATH", os.defpath)):
+        folder = suite.path.parent / eval_.external.folder
+        if program and not find_program(program, folder, machine.environ.get("PATH", os.defpath)):
             cause = f"eval `{eval_.id}` needs `{program}`, which is neither in `node_modules/.bin` nor on PATH"
             advice = NEEDS_HOST_ACTION if machine.in_container else "Install it first, or activate its environment"
             raise UsageError(cause, advice, where=eval_.where)

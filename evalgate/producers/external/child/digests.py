@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import ast
 import dataclasses
 import enum
+import functools
 import hashlib
 import inspect
 import json
+import linecache
 import os
 import re
+import types
 from decimal import Decimal
 from typing import Any
 
@@ -28,20 +32,71 @@ def digest_of(value: Any) -> str:
 
 def definition_of(item: Any, sources: dict[Any, list[str]]) -> str:
     """`sources` keeps each function's words for its other tests."""
-    function: Any = getattr(item, "function", None)
-    function = getattr(function, "__func__", function)
+    function = _function_of(item)
     if function not in sources:
         sources[function] = _source_words(function)
     return digest_of([sources[function], _portable(_parameters(item))])
 
 
 def details_of(item: Any) -> str | None:
-    """A digest of all that its parameters hold, and of its marks to skip it. None if its definition leaves out none."""
+    """A digest of all that its parameters hold, of what it reads in its module, and of its marks to skip it.
+
+    None if its definition leaves out none of those.
+    """
     parameters, skips = _parameters(item), _declared_skips(item)
-    in_full = _in_full(parameters, _DEEPEST)
-    if in_full == _portable(parameters) and not skips:
+    in_full, expectations = _in_full(parameters, _DEEPEST), _expectations_of(_function_of(item))
+    if in_full == _portable(parameters) and not (skips or expectations):
         return None
-    return digest_of([in_full, skips])
+    return digest_of([in_full, expectations, skips])
+
+
+def _function_of(item: Any) -> Any:
+    function = getattr(item, "function", None)
+    return getattr(function, "__func__", function)
+
+
+@functools.lru_cache(maxsize=1)  # the rows of one function follow each other
+def _expectations_of(function: Any) -> list[str]:
+    """The source of the module's variables and asserting helpers that it names. A value may be an agent's answer."""
+    code = getattr(inspect.unwrap(function), "__code__", None)
+    if code is None:
+        return []
+    statements = _module_statements(code.co_filename)
+    found: dict[str, list[ast.stmt]] = {}
+    waiting = _names_in_code(code)
+    while waiting:
+        name = waiting.pop()
+        if name in statements and name not in found:
+            found[name] = statements[name]
+            for statement in found[name]:
+                waiting += [node.id for node in ast.walk(statement) if isinstance(node, ast.Name)]
+    return [ast.unparse(statement) for name in sorted(found) for statement in found[name]]
+
+
+def _names_in_code(code: types.CodeType) -> list[str]:
+    names = list(code.co_names)
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            names += _names_in_code(constant)
+    return names
+
+
+@functools.lru_cache(maxsize=1)
+def _module_statements(path: str) -> dict[str, list[ast.stmt]]:
+    """Its assignments, and its functions that assert, by the names that they define."""
+    try:
+        module = ast.parse("".join(linecache.getlines(path)))
+    except (SyntaxError, ValueError):
+        return {}
+    by_name: dict[str, list[ast.stmt]] = {}
+    for statement in module.body:
+        if isinstance(statement, (ast.Assign, ast.AnnAssign)):
+            for node in ast.walk(statement):
+                if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+                    by_name.setdefault(node.id, []).append(statement)
+        elif isinstance(statement, (ast.FunctionDef, ast.AsyncFunctionDef)) and "assert" in ast.unparse(statement):
+            by_name[statement.name] = [statement]
+    return by_name
 
 
 def _declared_skips(item: Any) -> list[str]:
