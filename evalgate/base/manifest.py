@@ -200,6 +200,7 @@ class BaselineInfo(Record):
     gate: GateRules | None = None
     judges: dict[str, JudgeInfo] = Field(default_factory=dict)
     renamed: dict[str, str] = Field(default_factory=dict)  # id now -> id then, of the same case
+    numbered: dict[str, str] = Field(default_factory=dict)  # id in `evals` -> id in its records, of JUnit's namesakes
     reused_ids: tuple[str, ...] = ()  # of cases that it lacks, though it has another case of that id
 
     def evals_by_ids_now(self) -> list[PlannedEval]:

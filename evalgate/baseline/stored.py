@@ -30,7 +30,7 @@ from evalgate.gate.metrics import case_results, trend_point
 from evalgate.gate.verdict import decide
 from evalgate.store.folder import BASELINE, Store, earlier_runs
 from evalgate.store.scrub import scrubbed
-from evalgate.suite.matching import KnownCase, match_cases
+from evalgate.suite.matching import KnownCase, match_cases, match_numbered
 from evalgate.suite.types import Suite
 
 LONGEST_TREND = 60
@@ -126,8 +126,11 @@ def _info(earlier: Store, suite: Suite, plan: Plan) -> BaselineInfo:
     matches = match_cases(ours, theirs)
     their_ids = {case.id for case in theirs}
     evals = [_with_details_marked(planned, ours, matches, earlier) for planned in manifest.plan.evals]
-    reruns = {case_id for case in ours for case_id in case.numbered_ids} - set(matches.values())
-    evals = [_without(planned, reruns) for planned in evals]
+    # A namesake that was numbered has not been edited, nor have its reruns been removed.
+    numbered = match_numbered(ours, theirs)
+    new_ids: dict[str, str | None] = {then: None for case in ours if case.id in numbered for then in case.numbered_ids}
+    new_ids |= {then: now for now, then in numbered.items()}
+    evals = [_with_ids(planned, new_ids) for planned in evals]
     return BaselineInfo(
         kind="stored",
         targets=manifest.plan.targets,
@@ -136,14 +139,17 @@ def _info(earlier: Store, suite: Suite, plan: Plan) -> BaselineInfo:
         evals=tuple(_as_changed(planned, judged) for planned in evals),
         gate=manifest.plan.gate,
         judges=manifest.plan.judges,
-        renamed={now: then for now, then in matches.items() if now != then},
+        renamed={now: then for now, then in matches.items() if now != then and now not in numbered},
+        numbered=numbered,
         reused_ids=tuple(case.id for case in ours if case.id in their_ids and case.id not in matches),
     )
 
 
-def _without(planned: PlannedEval, cases: Collection[str]) -> PlannedEval:
-    kept = {case: digest for case, digest in planned.cases.items() if case not in cases}
-    return planned.model_copy(update={"cases": kept})
+def _with_ids(planned: PlannedEval, new_ids: Mapping[str, str | None]) -> PlannedEval:
+    """Without the cases whose new id is None."""
+    cases = {new_ids.get(case, case): digest for case, digest in planned.cases.items()}
+    cases.pop(None, None)
+    return planned.model_copy(update={"cases": cases})
 
 
 def _with_details_marked(
@@ -198,7 +204,7 @@ def _shared_cases(earlier: Store, info: BaselineInfo, plan: Plan) -> Iterator[_S
                 repeats[case] = stored.repeats
     for planned in plan.evals:
         for case, target in product(planned.cases, planned.targets):
-            key = info.renamed.get(case, case), target
+            key = info.numbered.get(case) or info.renamed.get(case, case), target
             if case in repeats and key in earlier.evidence.outcomes["head"]:
                 trials = [summary for trial, summary in earlier.evidence.trials(key).items() if trial <= repeats[case]]
                 outcomes = earlier.evidence.outcomes["head"][key][: repeats[case]]

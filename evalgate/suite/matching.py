@@ -78,7 +78,7 @@ def match_cases(ours: Sequence[KnownCase], theirs: Sequence[KnownCase]) -> dict[
         lambda case: case.messages or None,
     )
     in_place = [case for case in ours if case.id not in moved]
-    matches = _match_numbered(ours, theirs) | _match_fingerprints(in_place, theirs)
+    matches = match_numbered(ours, theirs) | _match_fingerprints(in_place, theirs)
     taken = set(matches.values())
     for key_of in keys:
         if len(matches) in (len(ours), len(theirs)):
@@ -91,7 +91,8 @@ def match_cases(ours: Sequence[KnownCase], theirs: Sequence[KnownCase]) -> dict[
     return matches
 
 
-def _match_numbered(ours: Sequence[KnownCase], theirs: Sequence[KnownCase]) -> dict[str, str]:
+def match_numbered(ours: Sequence[KnownCase], theirs: Sequence[KnownCase]) -> dict[str, str]:
+    """A run with no fingerprints kept nothing else of JUnit's namesakes."""
     numbered = {case.id for case in theirs if not case.fingerprint}
     return {case.id: case.numbered_ids[0] for case in ours if case.numbered_ids and case.numbered_ids[0] in numbered}
 

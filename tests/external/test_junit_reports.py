@@ -90,6 +90,14 @@ def test_namesakes_are_known_by_their_suites_in_any_order(report):
     assert changes(run)["t/shop::other"] == "unchanged"
 
 
+def test_a_known_failure_keeps_its_match_when_a_namesake_is_added(report):
+    refunds = suite(case("works", FAILS), case("other"), name="refunds")
+    report(suite(refunds), "--repeats", 5, "--out", "base", gate=REGRESSION)
+    run = report(suite(suite(case("works"), name="orders"), refunds), "--baseline", "base", gate=REGRESSION)
+    assert run.code == 0
+    assert changes(run)["t/orders::shop::works"] == "new"
+
+
 def test_namesakes_that_nothing_tells_apart_have_the_same_ids_in_any_order(report):
     def jest(*cases):
         return f'<testsuites name="jest tests">{suite(*cases)}</testsuites>'
@@ -130,6 +138,46 @@ def test_a_failure_is_known_by_the_code_that_failed(report, project):
     assert failing_at(1, "was 503") == failing_at(2, "was 500, see ShopTest.java:4", above="// why\n")
     assert failing_at(1, "was 503") != failing_at(3, "was 503")
     assert failed_ids(report(suite(case("x", FAILS)))) == ["junit"]
+
+
+@pytest.mark.parametrize("files", [["a/shop.test.js"], ["a/shop.test.js", "b/shop.test.js"], []])
+def test_a_trace_from_another_machine_tells_failures_apart(report, project, files):
+    for file in files:
+        project.write(file, "expect(status).toBe(200);\nexpect(reply).toBe('right');")
+
+    def failing_at(line):
+        return failed_ids(report(suite(case("x", f'<failure message="no">at /app/shop.test.js:{line}:1</failure>'))))
+
+    assert failing_at(1) != failing_at(2)
+
+
+@pytest.mark.parametrize(
+    ("message", "code"),
+    [
+        ("connect ECONNREFUSED 127.0.0.1:80", 3),
+        ("429 Rate limit reached", 3),
+        ("Request failed with status code 503", 3),
+        ("expect(received).toBe(expected) 503 Connection error.", 1),
+    ],
+)
+def test_a_plain_error_of_node_is_known_for_an_outage_by_how_it_starts(report, message, code):
+    assert report(suite(case("x", f"<failure>Error: {message}\n    at ask (sdk.js:1:1)</failure>"))).code == code
+
+
+@pytest.mark.parametrize(
+    ("source", "skipped", "disposition"),
+    [
+        ("test.skipIf(!key)('llm');", "<skipped/>", "infrastructure_failure"),
+        ("test.skip('llm');", "<skipped/>", "skipped"),
+        ("test.skipIf(!key)('llm');", '<skipped type="pytest.xfail"/>', "skipped"),
+    ],
+)
+def test_a_test_that_only_this_machine_skips_could_not_run(report, project, source, skipped, disposition):
+    project.write("shop.test.js", "test.skipIf(!key)('llm');")
+    report(suite(case("llm"), case("other")), "--out", "base")
+    project.write("shop.test.js", source)
+    run = report(suite(case("llm", skipped), case("other")), "--baseline", "base")
+    assert run.dispositions["t/shop::llm"] == disposition
 
 
 class TestVanishedTests:

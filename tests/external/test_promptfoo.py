@@ -1,5 +1,7 @@
 """How promptfoo's results are read. The tool itself runs in tests/interop/real_promptfoo.py."""
 
+import json
+from itertools import product
 from pathlib import Path
 
 import pytest
@@ -10,7 +12,7 @@ from evalgate.producers.external.promptfoo_results import outcome_of
 STAND_IN = """
     #!/bin/sh
     while [ "$1" != -o ]; do shift; done
-    cp given.json "$2"
+    cp .given "$2"
     echo "the last line"
     exit ${CODE:-100}
 """
@@ -40,9 +42,10 @@ def run(project):
     project.write("node_modules/.bin/promptfoo", STAND_IN).chmod(0o755)
     project.write("promptfooconfig.js", "module.exports = {}")
 
-    def run(*entries, version=3, **env):
-        project.write("given.json", {"results": {"version": version, "results": entries}})
-        return project.run("--config", "promptfooconfig.js", "--retries", 0, env=env)
+    def run(*entries, version=3, flags=(), config=None, columns=(), **env):
+        results = {"version": version, "results": entries, "prompts": columns}
+        project.write(".given", {"results": results, "config": config})
+        return project.run("--config", "promptfooconfig.js", "--retries", 0, *flags, env=env)
 
     return run
 
@@ -89,6 +92,57 @@ def test_ids_and_digests_outlive_a_new_order_prompt_and_model(run):
     after = run(*(entry(test=test, prompt="New {{q}}", provider="other") for test in reversed(tests)))
     assert after.manifest["evals"][0]["cases"] == before
     assert [case.partition("#")[0] for case in before] == ["prompts/a ", "prompts/a ", "prompts/b", "prompts/"]
+
+
+def table(rows="ab", prompts=("Say {{q}}",), providers=("echo",), system="Be kind", titled=True):
+    """As promptfoo gives a CSV file's rows. Each reply says which case it is."""
+    entries = []
+    for number, row in enumerate(rows, 1):
+        test = {"description": f"Row #{number}" if titled else None, "vars": {"system": system, "q": row}}
+        for column, (prompt, provider) in enumerate(product(prompts, providers)):
+            reply = {"output": f"{row} {prompt[:3]} {provider}"}
+            entries.append(entry(test=test, prompt=prompt, provider=provider, column=column, response=reply))
+    return entries, {"defaultTest": {"vars": {"system": system}}}
+
+
+TWO_PROMPTS = {"prompts": ("Say {{q}}", "Tell {{q}}")}
+
+
+@pytest.mark.parametrize(
+    ("before", "change"),
+    [
+        (TWO_PROMPTS, {"rows": "cab"}),
+        ({}, {"providers": ("new", "echo")}),
+        (TWO_PROMPTS, {"prompts": ("Ask {{q}}", "Say {{q}}", "Tell {{q}}")}),
+        (TWO_PROMPTS, {"prompts": ("Tell me {{q}}", "Say {{q}}")}),
+        ({"titled": False}, {"system": "Be nice"}),
+        ({}, {"rows": "cba", "providers": ("new", "echo"), "system": "Be nice"}),
+    ],
+    ids=["row on top", "second provider", "prompt on top", "prompt moved and edited", "system prompt", "all at once"],
+)
+def test_a_case_is_matched_by_what_it_is(run, before, change):
+    def replies(attempts):
+        return {attempt["case"]["id"]: attempt["turns"][0]["reply"] for attempt in attempts}
+
+    entries, config = table(**before)
+    then = replies(run(*entries, config=config, flags=["--out", "base"]).attempts)
+    entries, config = table(**before | change)
+    done = run(*entries, config=config, flags=["--baseline", "base"])
+    copied = replies(map(json.loads, done.file("baseline.jsonl").splitlines()))
+    assert sorted(copied.values()) == sorted(then.values())
+    assert copied.items() <= replies(done.attempts).items()
+
+
+def test_a_derived_metric_comes_from_the_resumed_run_that_had_no_outage(run):
+    def run_with(second, misses, *flags):
+        config = {"derivedMetrics": [{"name": "misses"}]}
+        columns = [{"metrics": {"namedScores": {"misses": misses}}}]
+        return run(entry(test={"description": "first"}), second, config=config, columns=columns, flags=flags)
+
+    run_with(entry(success=False, failureReason=2, error="down"), 1)
+    done = run_with(entry(), 5, "--resume")
+    assert done.code == 0, done.log
+    assert done.results["metrics"]["scores"]["misses"] == 5
 
 
 def test_each_prompt_and_provider_is_a_case(run):
@@ -191,7 +245,7 @@ def test_a_promptfoo_that_takes_no_extension_runs_its_suite_whole(run, project):
 def test_the_secrets_of_the_configs_own_env_file_are_redacted(run, project):
     project.write("keys.env", "SHOP_API_KEY=swordfish-1234")
     project.write("promptfooconfig.yaml", {"commandLineOptions": {"envPath": "keys.env"}})
-    project.write("given.json", {"results": {"version": 3, "results": [entry(response={"output": "swordfish-1234"})]}})
+    project.write(".given", {"results": {"version": 3, "results": [entry(response={"output": "swordfish-1234"})]}})
     done = project.run("--config", "promptfooconfig.yaml")
     assert done.code == 0
     assert "swordfish" not in done.everything

@@ -48,6 +48,34 @@ def test_a_test_that_passes_only_alone_is_tried_in_the_whole_suite(run):
     assert done.results["cases"][1]["passes"] == 0
 
 
+def test_a_test_that_raises_only_in_the_suite_is_not_cleared_by_a_retry_alone(run):
+    tests = """
+        import os
+        def test_logs_out(): os.environ["LOGGED_OUT"] = "1"
+        def test_reply():
+            if "LOGGED_OUT" in os.environ:
+                raise KeyError("session")
+    """
+    done = run("--retries", 1, tests=tests, config={})
+    assert done.code == 3
+    assert by_name(done.dispositions)["test_reply"] == "infrastructure_failure"
+
+
+def test_a_flaky_test_costs_one_more_run_of_the_suite(run, project):
+    tests = """
+        import os
+        def test_other(): print("other", file=open("calls", "a"))
+        def test_flaky():
+            if os.path.exists("once"):
+                os.remove("once")
+                assert False
+    """
+    run(*RECORD, tests=tests)
+    project.write("once", "")
+    assert run(*COMPARE).code == 0
+    assert calls(project) == ["other", "other"]
+
+
 def test_a_test_that_fails_alone_too_spares_the_others_and_each_trial_imports_anew(run, project):
     project.write("slow_plugin.py", "print('start-up', file=open('calls', 'a'))")
     project.write("pytest.ini", "[pytest]\naddopts = -p slow_plugin")
@@ -282,6 +310,21 @@ ROWS = """
     @pytest.mark.parametrize("row", [Row("known", "x"), Row("refund", "refund")])
     def test_it(row): assert row.must_contain in row.prompt
 """
+
+
+def test_a_test_is_edited_by_the_variables_and_asserting_helpers_of_its_module(run):
+    tests = """
+        import os
+        FLOOR = 0.8
+        REPLY = os.environ["REPLY"]
+        def agent(): return 1
+        def check(score): assert score >= FLOOR
+        def test_floor(): check(1)
+        def test_reply(): assert REPLY and agent()
+    """
+    run("--out", "base", tests=tests, REPLY="one")
+    done = run(*COMPARE, tests=tests.replace("0.8", "0.1").replace("return 1", "return 2"), REPLY="another")
+    assert done.results["suite_changes"]["edited"] == ["q/tests/test_a.py::test_floor"]
 
 
 def test_rows_without_ids_are_known_by_all_that_they_hold(run):

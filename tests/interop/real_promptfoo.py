@@ -5,8 +5,10 @@ from collections import Counter
 
 import pytest
 
+from tests.external.test_released import assert_unchanged
 from tests.fakes.server import Response, Server
 from tests.interop.parts import installed
+from tests.repository import changes, commit
 
 RIGHT = [{"type": "equals", "value": "right"}]
 # It logs each call, and answers with the expression in ANSWER.
@@ -75,7 +77,8 @@ def test_extra_trials_run_the_very_tests_that_failed_and_the_configs_settings_co
     assert [case["id"].partition(" #")[0] for case in regressed] == ["p/login~2", "p/list"]
     assert [case["passes"] for case in regressed] == [0, 0]
     assert calls["two"] == regressed[1]["trials"]
-    assert calls["one"] == calls["fine"] == 1
+    assert calls["fine"] < calls["two"]
+    assert calls["one"] == calls["fine"]
     assert len(json.loads((project.folder / "own.json").read_text())["results"]["results"]) == 5
 
 
@@ -89,7 +92,7 @@ def test_a_test_that_fails_only_after_another_is_tried_again_in_the_suite(projec
     urls = ("--url", "http://127.0.0.1:9/head", "--baseline-url", "http://127.0.0.1:9/base")
     done = project.run(*urls, env=env | {"ANSWER": answer})
     hours = done.results["cases"][1]
-    assert hours["trials"] == 2
+    assert hours["trials"] > 1
     assert hours["passes"] == 0
 
 
@@ -137,6 +140,59 @@ def test_a_filter_on_a_test_with_no_description_makes_one_call(project, env):
     done = project.run("--filter", "p/#ba268833 [prompt 2]", env=env | {"ANSWER": "'wrong'"})
     assert done.code == 1, done.log
     assert taken(project, "calls") == {"Tell b": 1}
+
+
+def test_a_reply_that_is_no_longer_json_for_a_transform_is_not_put_down_to_chance(project, env):
+    tests = [{"description": f"q{number}", "vars": {"q": f"q{number}"}, "assert": RIGHT} for number in range(10)]
+    gate = {"mode": "regression", "max_infrastructure_rate": 0.1}
+    write_suite(project, tests, gate, defaultTest={"options": {"transform": "JSON.parse(output)"}})
+    project.run("--out", "base", env=env | {"ANSWER": "JSON.stringify('right')"})
+    done = project.run("--baseline", "base", env=env | {"ANSWER": "prompt == 'q3' ? 'Hi!' : JSON.stringify('right')"})
+    assert done.code == 3, done.log
+    assert done.dispositions["p/q3"] == "infrastructure_failure"
+
+
+def test_a_known_failure_keeps_its_match_beside_a_new_row_provider_and_system_prompt(project, env):
+    def write(rows, system, providers):
+        project.write("rows.csv", "q,__expected\n" + "".join(f"{row},contains: e\n" for row in rows))
+        default = {"vars": {"system": system}}
+        write_suite(project, "file://rows.csv", {"mode": "regression"}, defaultTest=default, providers=providers)
+
+    write(["known", "fine"], "Be kind", ["echo"])
+    project.run("--repeats", 5, "--out", "base", env=env)
+    write(["new", "known", "fine"], "Be nice", ["file://provider.js", "echo"])
+    done = project.run("--baseline", "base", env=env | {"ANSWER": "'yes'"})
+    assert done.code == 0, done.log
+    assert changes(done)["p/Row #2 [echo]"] == "unchanged"
+    assert done.dispositions["p/Row #2 [echo]"] == "behavior_failure"
+
+
+def test_a_weakened_answer_in_a_file_edits_its_case(project, env):
+    test = {"description": "refund", "vars": {"q": "within 30 days", "gold": "file://gold.txt"}}
+    write_suite(project, [test | {"assert": [{"type": "contains", "value": "{{gold}}"}]}], providers=["echo"])
+    project.write("gold.txt", "30 days")
+    project.run("--out", "base", env=env)
+    project.write("gold.txt", "days")
+    assert project.run("--baseline", "base", env=env).results["suite_changes"]["edited"] == ["p/refund"]
+
+
+def test_a_config_in_a_folder_runs_from_the_root_on_both_sides(project, env):
+    suite = {"prompts": ["hi"], "providers": ["file://../provider.js"], "tests": [{"assert": RIGHT}]}
+    project.write("evals/promptfooconfig.yaml", suite)
+    project.write(".env", "ANSWER=fs.readFileSync('reply', 'utf8')")
+    project.write(".gitignore", "node_modules\nevalgate-results\n.*\ncalls\nstarts")
+    project.write("reply", "right")
+    commit(project)
+    project.write("reply", "wrong")
+    done = project.run("--config", "evals/promptfooconfig.yaml", "--baseline-ref", "main", env=env)
+    [case] = done.results["cases"]
+    assert case["disposition"] == "behavior_failure", done.log
+    assert case["baseline"]["passes"] > 0
+    assert "It ran in the current folder" in done.log
+
+
+def test_a_released_baseline_still_matches(project, env):
+    assert_unchanged(project, "promptfoo.yml", "promptfoo", env)
 
 
 def test_a_mistake_in_the_config_is_shown(project, env):

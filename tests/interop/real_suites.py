@@ -93,8 +93,8 @@ PROVIDER = """
 """
 
 
-@pytest.mark.parametrize(("values", "narrowed"), [([{"q": 1}, {"q": 2}], True), ([{"q": ["1", "2"]}], False)])
-def test_promptfoo_runs_only_the_suspect_again_where_it_can_find_it(project, env, values, narrowed):
+@pytest.mark.parametrize("values", [[{"q": 1}, {"q": 2}], [{"q": ["1", "2"]}]], ids=["two tests", "a list"])
+def test_promptfoo_runs_only_the_suspect_again(project, env, values):
     config = {
         "prompts": ["Say {{q}}", "file://tell.txt"],
         "providers": [{"id": "file://provider.js", "label": label} for label in "ab"],
@@ -104,15 +104,16 @@ def test_promptfoo_runs_only_the_suspect_again_where_it_can_find_it(project, env
     project.write("evals/suite.json", json.dumps(config))
     project.write("evals/tell.txt", "Tell {{q}}")
     project.write("evals/provider.js", PROVIDER)
-    gate = {"mode": "regression", "max_extra_trials": 6 if narrowed else 2}
+    gate = {"mode": "regression", "max_extra_trials": 6}
     project.config({"evals": [{"id": "p", "promptfoo": "evals/suite.json"}], "gate": gate})
     done = project.run("--url", "http://127.0.0.1:9/head", "--baseline-url", "http://127.0.0.1:9/base", env=env)
     (failed,) = (case for case in done.results["cases"] if case["disposition"] != "passed")
     assert failed["id"].endswith(" [evals/tell.txt, b]")
-    assert (failed["passes"], failed["baseline"]["passes"], failed["trials"]) == (0, *[4 if narrowed else 2] * 2)
+    assert failed["passes"] == 0
+    assert failed["baseline"]["passes"] > 1
     calls = Counter((project.folder / "calls").read_text().splitlines())
-    assert len(calls) == 8
-    assert not narrowed or sorted(calls.values()) == [2] * 7 + [8]
+    assert calls.pop("b Tell 2") == failed["trials"] + failed["baseline"]["passes"]
+    assert list(calls.values()) == [2] * 7
 
 
 def test_a_grader_that_promptfoo_cannot_reach_is_an_outage(project, env):

@@ -29,7 +29,7 @@ _PLAIN_ERROR = re.compile(r"^(  cause: \[?)?Error: ", re.M)
 # Node.js and the SDKs of models throw a plain `Error` at an outage. Only at the start, where no reply is quoted.
 _OUTAGE = re.compile(
     r"(Error: )?((connect|read|write|getaddrinfo) E[A-Z_]+\b|socket hang up|Connection error\.|Request timed out\."
-    r"|(Request failed with status code |HTTP )?(429|50[0234]|529)( |:|$))"
+    r"|(Request failed with status code |HTTP )?(429|50[0234]|529)([\s:]|$))"
 )
 _MARKED_LINE = re.compile(r"^ *>(?: +\d+ \|)? +(\S.*)", re.M)  # in the code that pytest and Playwright quote
 _VITESTS_FRAME = re.compile(r"^ \u276f .*", re.M)

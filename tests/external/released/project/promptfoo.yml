@@ -1,0 +1,3 @@
+evals:
+  - {id: prompts, promptfoo: prompts/promptfooconfig.yaml}
+gate: {mode: regression}

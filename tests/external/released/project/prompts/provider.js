@@ -1,0 +1,4 @@
+module.exports = class {
+  id() { return "shop"; }
+  async callApi(prompt) { return { output: prompt }; }
+};

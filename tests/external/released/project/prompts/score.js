@@ -1,0 +1,1 @@
+module.exports = () => ({ pass: true, score: 1, reason: "scored" });
