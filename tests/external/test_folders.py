@@ -18,9 +18,9 @@ def test_a_failure_and_a_crash_name_the_folder(project):
     given = project.write("apps/bot/given.xml", REPORT.format(""))
     assert "It ran in" not in project.run().log
     given.write_text(REPORT.format("<failure/>"))
-    assert "It ran in `apps/bot`" in project.run().log
+    assert f"It ran in `{given.parent}`" in project.run().log
     given.unlink()
-    assert "It ran in `apps/bot`" in project.run().summary
+    assert f"It ran in `{given.parent}`" in project.run().summary
 
 
 def test_a_folder_that_does_not_exist_is_refused(project):

@@ -61,18 +61,17 @@ def test_a_test_that_raises_only_in_the_suite_is_not_cleared_by_a_retry_alone(ru
     assert by_name(done.dispositions)["test_reply"] == "infrastructure_failure"
 
 
-def test_a_flaky_test_costs_one_more_run_of_the_suite(run, project):
+def test_a_test_that_differs_alone_by_chance_costs_one_more_run_of_the_suite(run, project):
     tests = """
         import os
         def test_other(): print("other", file=open("calls", "a"))
         def test_flaky():
             if os.path.exists("once"):
                 os.remove("once")
-                assert False
+                raise ConnectionError
     """
-    run(*RECORD, tests=tests)
     project.write("once", "")
-    assert run(*COMPARE).code == 0
+    assert run("--retries", 1, tests=tests, config={}).code == 0
     assert calls(project) == ["other", "other"]
 
 

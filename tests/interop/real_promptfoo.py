@@ -188,7 +188,7 @@ def test_a_config_in_a_folder_runs_from_the_root_on_both_sides(project, env):
     [case] = done.results["cases"]
     assert case["disposition"] == "behavior_failure", done.log
     assert case["baseline"]["passes"] > 0
-    assert "It ran in the current folder" in done.log
+    assert f"It ran in `{project.folder}`" in done.log
 
 
 def test_a_released_baseline_still_matches(project, env):

@@ -97,14 +97,7 @@ class Tool(ABC):
     @property
     def where_it_ran(self) -> str:
         """A sentence without its stop. The wrong folder is a common cause of failures."""
-        folder = self.runtime.folder.resolve()
-        if self.runtime.tree:
-            shown = f"the base branch's `{os.path.relpath(folder, self.runtime.tree.folder.resolve())}`"
-        elif folder == Path.cwd():
-            shown = "the current folder"
-        else:
-            shown = f"`{os.path.relpath(folder)}`"
-        return f"It ran in {shown}; `working_directory` on the eval names another"
+        return f"It ran in `{self.runtime.folder}`; `working_directory` on the eval names another folder"
 
     @abstractmethod
     async def run(self, order: Order, results: Results) -> None:
