@@ -98,6 +98,14 @@ def test_a_known_failure_keeps_its_match_when_a_namesake_is_added(report):
     assert changes(run)["t/orders::shop::works"] == "new"
 
 
+def test_a_test_is_not_lost_with_its_namesake(report):
+    refunds = suite(case("works", FAILS), case("other"), name="refunds")
+    report(suite(refunds, suite(case("works"), name="orders")), "--out", "base", code=1)
+    run = report(suite(refunds), "--baseline", "base", code=1)
+    lost = [name for name, disposition in run.dispositions.items() if disposition == "infrastructure_failure"]
+    assert lost == ["t/orders::shop::works"]
+
+
 def test_namesakes_that_nothing_tells_apart_have_the_same_ids_in_any_order(report):
     def jest(*cases):
         return f'<testsuites name="jest tests">{suite(*cases)}</testsuites>'

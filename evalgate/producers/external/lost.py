@@ -14,18 +14,20 @@ def lost_tests(
     on_baseline: Mapping[str, KnownCase], here: Mapping[str, Case], results: Results, tool: Tool
 ) -> dict[str, str]:
     """Why each did not run, by its name."""
-    # A test gets its suite's name before its own once another is named alike.
+    # A test gets its suite's name before its own once another is named alike, and loses it with that one.
     names_here = set(here)
     for name in here:
         names_here.update(name.split("::", outer)[-1] for outer in range(1, name.count("::") + 1))
+    places_here = {Fingerprint.read(case.fingerprint).definition for case in here.values() if case.fingerprint}
 
     skipped, absent = {}, {}
     gaps = results.gaps
     for name, before in on_baseline.items():
+        is_here = _TWIN.sub("", name) in names_here or Fingerprint.read(before.fingerprint).definition in places_here
         if name in results.skipped and name in here:
             if _definition_of(here[name]) == _definition_of(before):
                 skipped[name] = gaps.get(name, "it was skipped, though the test has not changed")
-        elif _TWIN.sub("", name) not in names_here:
+        elif not is_here:
             starts = [start for start in gaps if name.startswith(start) and start not in here]
             if starts:
                 absent[name] = gaps[max(starts, key=len)]
