@@ -30,7 +30,7 @@ from evalgate.gate.metrics import case_results, trend_point
 from evalgate.gate.verdict import decide
 from evalgate.store.folder import BASELINE, Store, earlier_runs
 from evalgate.store.scrub import scrubbed
-from evalgate.suite.matching import KnownCase, match_cases
+from evalgate.suite.matching import KnownCase, match_cases, match_numbered
 from evalgate.suite.types import Suite
 
 LONGEST_TREND = 60
@@ -99,7 +99,7 @@ class StoredBaseline(Baseline):
                 attempts = self._earlier.evidence.attempts((case, planned.targets[0]))
                 was_skipped = any(attempt.disposition == "skipped" for attempt in attempts)
                 if any(attempt.graded for attempt in attempts) and not was_skipped:
-                    graded.append(KnownCase(case, eval_id, digest, details=manifest.execution.case_details.get(case)))
+                    graded.append(_known_case(manifest, eval_id, case, digest))
         return graded
 
     def known_agreement(self) -> Collection[Agreement]:
@@ -126,6 +126,11 @@ def _info(earlier: Store, suite: Suite, plan: Plan) -> BaselineInfo:
     matches = match_cases(ours, theirs)
     their_ids = {case.id for case in theirs}
     evals = [_with_details_marked(planned, ours, matches, earlier) for planned in manifest.plan.evals]
+    # A namesake that was numbered has not been edited, nor have its reruns been removed.
+    numbered = match_numbered(ours, theirs)
+    new_ids: dict[str, str | None] = {then: None for case in ours if case.id in numbered for then in case.numbered_ids}
+    new_ids |= {then: now for now, then in numbered.items()}
+    evals = [_with_ids(planned, new_ids) for planned in evals]
     return BaselineInfo(
         kind="stored",
         targets=manifest.plan.targets,
@@ -134,9 +139,17 @@ def _info(earlier: Store, suite: Suite, plan: Plan) -> BaselineInfo:
         evals=tuple(_as_changed(planned, judged) for planned in evals),
         gate=manifest.plan.gate,
         judges=manifest.plan.judges,
-        renamed={now: then for now, then in matches.items() if now != then},
+        renamed={now: then for now, then in matches.items() if now != then and now not in numbered},
+        numbered=numbered,
         reused_ids=tuple(case.id for case in ours if case.id in their_ids and case.id not in matches),
     )
+
+
+def _with_ids(planned: PlannedEval, new_ids: Mapping[str, str | None]) -> PlannedEval:
+    """Without the cases whose new id is None."""
+    cases = {new_ids.get(case, case): digest for case, digest in planned.cases.items()}
+    cases.pop(None, None)
+    return planned.model_copy(update={"cases": cases})
 
 
 def _with_details_marked(
@@ -151,13 +164,18 @@ def _with_details_marked(
     return planned.model_copy(update={"cases": planned.cases | marked})
 
 
+def _known_case(manifest: Manifest, eval_id: str, case_id: str, digest: str) -> KnownCase:
+    details = manifest.execution.case_details.get(case_id)
+    fingerprint = manifest.execution.case_fingerprints.get(case_id)
+    return KnownCase(case_id, eval_id, digest, details=details, fingerprint=fingerprint)
+
+
 def _known_cases(earlier: Store, ours: Collection[KnownCase]) -> list[KnownCase]:
     """What they sent is in the records, which are read only if some case is not the same on both sides."""
     cases: dict[str, KnownCase] = {}
     for planned in earlier.manifest.plan.evals:
         for case_id, digest in planned.cases.items():
-            details = earlier.manifest.execution.case_details.get(case_id)
-            cases[case_id] = KnownCase(case_id, planned.id, digest, details=details)
+            cases[case_id] = _known_case(earlier.manifest, planned.id, case_id, digest)
     if all(case.id in cases and cases[case.id].digest == case.digest for case in ours):
         return list(cases.values())
     for attempt in earlier.records():
@@ -186,7 +204,7 @@ def _shared_cases(earlier: Store, info: BaselineInfo, plan: Plan) -> Iterator[_S
                 repeats[case] = stored.repeats
     for planned in plan.evals:
         for case, target in product(planned.cases, planned.targets):
-            key = info.renamed.get(case, case), target
+            key = info.numbered.get(case) or info.renamed.get(case, case), target
             if case in repeats and key in earlier.evidence.outcomes["head"]:
                 trials = [summary for trial, summary in earlier.evidence.trials(key).items() if trial <= repeats[case]]
                 outcomes = earlier.evidence.outcomes["head"][key][: repeats[case]]
