@@ -200,6 +200,7 @@ class BaselineInfo(Record):
     gate: GateRules | None = None
     judges: dict[str, JudgeInfo] = Field(default_factory=dict)
     renamed: dict[str, str] = Field(default_factory=dict)  # id now -> id then, of the same case
+    numbered: dict[str, str] = Field(default_factory=dict)  # id in `evals` -> id in its records, of JUnit's namesakes
     reused_ids: tuple[str, ...] = ()  # of cases that it lacks, though it has another case of that id
 
     def evals_by_ids_now(self) -> list[PlannedEval]:
@@ -315,6 +316,7 @@ class Execution(Record):
     uncommitted_files: dict[str, str] | None = None  # their digests at the start, if the agent is local code
     whole_suites: tuple[str, ...] = ()  # the external suites of which a resume may not run only the rest
     case_details: dict[str, str] = Field(default_factory=dict)  # by case id, a digest of what its own leaves out
+    case_fingerprints: dict[str, str] = Field(default_factory=dict)  # by case id, what it is known by under another
     live_side: LiveSide | None = None
     stop: Stop | None = None
     records_digest: str | None = None  # null while the run lasts, and after a kill
@@ -330,6 +332,7 @@ class Presentation(Record):
     config: str
     origin: Origin = Field(default_factory=Origin)
     notes: tuple[str, ...] = ()  # warnings that a reviewer should see
+    blind_spots: tuple[str, ...] = ()  # those of them that say what the checks cannot see
     links: tuple[Link, ...] = ()
     trend: tuple[TrendPoint, ...] = ()
     report_url: str | None = None

@@ -34,10 +34,11 @@ class Record(BaseModel):
 
 
 class Usage(Record):
-    """Token counts; unknown stays null. Cached tokens are part of input, reasoning tokens of output."""
+    """Token counts; unknown stays null. Both counts of the cache are part of input, and reasoning of output."""
 
     input_tokens: int | None = None
     cached_tokens: int | None = None
+    cache_write_tokens: int | None = None
     output_tokens: int | None = None
     reasoning_tokens: int | None = None
 
@@ -91,6 +92,7 @@ class Turn(Record):
     context: Any = None
     tools: Any = None  # the definitions of the server's own tools, as far as it gave them
     cut_short: str | None = None  # why the model stopped early, such as "length"
+    unknown_ending: str | None = None  # a finish reason that may or may not mean that it did
     usage: Usage | None = None
     cost_usd: float | None = None
     latency_s: float | None = None
@@ -134,6 +136,7 @@ class CheckResult(Record):
     lower_is_better: bool = False  # of its score
     expected: str = ""
     expected_arguments: Any = None  # apart from `expected`, since no comment may show their values
+    banned_tools: tuple[str, ...] = ()  # those that were called, where the check allows no call of them
     actual: str | None = None  # null: the whole reply, or with `whole_conversation` all replies
     whole_conversation: bool = False
     reason: str | None = None

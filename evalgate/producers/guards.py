@@ -48,6 +48,16 @@ class Budget:
                 cause = f"`max_cost` cannot be enforced, since target `{target}` gives no token counts"
                 raise OverBudget(cause, "Use `max_calls` instead, and `--resume` runs the rest")
 
+    @property
+    def share_used(self) -> float:
+        """Of the cap that is nearest; 0 without one."""
+        shares = [0.0]
+        if self._max_calls:
+            shares.append(self._calls / self._max_calls)
+        if self._max_cost:
+            shares.append((self._cost() - self._earlier_cost) / self._max_cost)
+        return max(shares)
+
     def _cost(self) -> float:
         cost = 0.0
         for spent in self._evidence.spent.values():

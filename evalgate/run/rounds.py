@@ -14,7 +14,9 @@ from evalgate.producers.producer import Producer, RunContext
 from evalgate.producers.resume import ResumedRun
 from evalgate.producers.stored import StoredAnswers
 from evalgate.run.live_side import LiveSideRunner
+from evalgate.run.setup import ExtraTrials
 from evalgate.suite.plan import Trial
+from evalgate.suite.recording import with_enough_repeats
 from evalgate.suite.types import Suite
 
 if TYPE_CHECKING:
@@ -36,6 +38,7 @@ class Producers:
     by_target: Mapping[str, Producer]
     external_suites: "Mapping[str, ExternalRuns]"  # by eval
     live: LiveSideRunner | None
+    stored_extra_trials: ExtraTrials | None
 
     async def discover(self) -> Discovery:
         """Runs each external suite once. A step that only listed its cases would double a tool's start-up."""
@@ -46,7 +49,7 @@ class Producers:
             except (RunError, asyncio.CancelledError) as interruption:
                 return Discovery(external.with_discovered_cases(suite), interruption)
             suite = external.with_discovered_cases(suite)
-        return Discovery(suite)
+        return Discovery(with_enough_repeats(suite))
 
     async def produce(self, trials: Sequence[Trial]) -> None:
         await self._in_their_own_code(await self._as_asked(trials), self._produce)
@@ -89,9 +92,13 @@ class Producers:
         store = self.run.store
         if store.manifest.plan.baseline is None:
             return []
+        if self.stored_extra_trials:
+            stored = self.stored_extra_trials(planned)
+            if ungraded := [trial for trial in stored if trial.number not in store.evidence.trials(trial.key)]:
+                return ungraded
         by_case = {trial.key: trial for trial in planned}
         paces = {key: self._pace_of(trial) for key, trial in by_case.items()}
-        wanted = wanted_trials(store.manifest, store.evidence, paces)
+        wanted = wanted_trials(store.manifest, store.evidence, paces, self.run.spare_trials())
         return [replace(by_case[key], side=side, number=number) for key, side, number in wanted]
 
     async def _as_asked(self, trials: Sequence[Trial]) -> Sequence[Trial]:

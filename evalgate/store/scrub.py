@@ -22,16 +22,19 @@ _PUBLIC: dict[type[Record], tuple[str, ...]] = {
     ToolCall: ("name", "approval"),
     CheckResult: (
         "id", "kind", "name", "turn", "passed", "applicable", "pending", "carried_over", "soft", "score", "line",
-        "usage", "cost_usd", "negated", "lower_is_better",
+        "usage", "cost_usd", "negated", "lower_is_better", "banned_tools",
     ),
     Fault: ("source", "category", "retryable", "message"),
 }  # fmt: skip
 _FREE_TEXT: dict[type[Record], tuple[str, ...]] = {
-    Turn: ("message", "reply", "raw_reply", "context", "tools", "cut_short", "model", "session", "trace_id"),
+    Turn: (
+        "message", "reply", "raw_reply", "context", "tools", "cut_short", "unknown_ending", "model", "session",
+        "trace_id",
+    ),
     ToolCall: ("name", "id", "arguments", "result"),
     CheckResult: ("expected", "expected_arguments", "actual", "reason"),
     Fault: ("message", "detail"),
-}
+}  # fmt: skip
 
 
 def scrubbed(attempt: Attempt, redactor: Redactor, *, private: bool) -> Attempt:

@@ -34,6 +34,8 @@ class Case(CaseInputs):
     traits: RowTraits | None = None
     skip: str | None = None
     details: str | None = None  # of another tool's test, a digest of what its own digest leaves out
+    fingerprint: str | None = None  # this and the next are for another tool's test too, as in `KnownCase`
+    numbered_ids: tuple[str, ...] = ()
 
     def checks(self) -> Iterator[tuple[int, Check]]:
         """Each check, with the number of its turn."""
@@ -113,6 +115,7 @@ class Eval:
     description: str | None = None
     tags: tuple[str, ...] = ()
     critical: bool = False
+    has_own_repeats: bool = False
     min_passes: int | None = None
     known_failure: str | None = None
     skip: str | None = None
@@ -197,10 +200,12 @@ class Suite:
     hosted_models: Mapping[GraderName, HostedModel] = field(default_factory=dict)
     judge_variables: str = ""  # as `Target.variables`
     is_baseline_run: bool = False
+    is_only_baseline: bool = False  # what it records will have no live baseline beside it
     regraded: Regraded | None = None  # the run whose answers stand in for the agents
     touched_files: tuple[str, ...] = ()  # those of its own that the pull request changes
     comment_template: str | None = None
     notes: tuple[str, ...] = ()  # for the log and the comment
+    blind_spots: tuple[str, ...] = ()  # those of the notes that say what its checks cannot see
     advice: tuple[str, ...] = ()  # for the log alone
 
     @property
