@@ -137,6 +137,7 @@ class CheckResult(Record):
     expected: str = ""
     expected_arguments: Any = None  # apart from `expected`, since no comment may show their values
     banned_tools: tuple[str, ...] = ()  # those that were called, where the check allows no call of them
+    reads_tools: bool = False  # it is the team's function, which looked at the tool calls
     actual: str | None = None  # null: the whole reply, or with `whole_conversation` all replies
     whole_conversation: bool = False
     reason: str | None = None

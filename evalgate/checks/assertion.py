@@ -117,6 +117,11 @@ class Assertion(_CheckKeys):
         return self.negate and ("extract" in self.type.modifiers or self.type.detects_near_misses)
 
     @property
+    def allows_none(self) -> bool:
+        """Whether it fails on any one thing that it finds."""
+        return self.is_ban or (self.at_most == 0 and not self.negate)
+
+    @property
     def score_name(self) -> str:
         if self.name:
             return self.name

@@ -46,6 +46,7 @@ class Finding:
     reason: str | None = None
     usage: Usage | None = None
     tools: tuple[str, ...] = ()  # whose calls it found, or found to be none of those allowed
+    reads_tools: bool = False  # the team's function looked at the calls
     near: "Finding | None" = None  # what a loose reading finds, if that is more
 
 

@@ -226,12 +226,12 @@ def apply_modifiers(check: Check, turn: int, finding: Finding, subject: Subject 
     else:
         score = finding.score
     lower_is_better = finding.score is not None and spec.at_most is not None and spec.at_least is None
-    allows_no_call = spec.is_ban or (spec.at_most == 0 and not spec.negate)
     return make_result(
         check,
         turn,
         passed=passed,
-        banned_tools=finding.tools if allows_no_call and not passed else (),
+        banned_tools=finding.tools if spec.allows_none and not passed else (),
+        reads_tools=finding.reads_tools,
         lower_is_better=lower_is_better,
         score=score,
         actual=actual,

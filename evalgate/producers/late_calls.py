@@ -1,25 +1,28 @@
 """Looks again at recorded attempts, for the spans that came after their turns or in no turn's trace."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from evalgate.base.errors import AttemptFailed
-from evalgate.base.outcome import Outcome, Transcript
-from evalgate.base.records import Attempt, CheckResult, Side, ToolCall, Turn
-from evalgate.base.text import joined
+from evalgate.base.outcome import Transcript
+from evalgate.base.records import Attempt, Side, ToolCall, Turn
 from evalgate.checks.check import Check
 from evalgate.checks.evaluation import evaluate
+from evalgate.producers.attempt_review import AttemptReview, is_ban_on_tools
 from evalgate.producers.producer import Producer, RunContext
 from evalgate.suite.plan import Trial
-from evalgate.targets.usage import cost_of
-from evalgate.traces.late import LateEvidence, late_evidence, with_late_evidence
+from evalgate.traces.late import late_evidence
 from evalgate.traces.sources import Leftovers, SpanSource
 from evalgate.traces.tracing import Tracing
 
-_LATE = "the call came after the reply"
 _EARLIER = "seen in an attempt that then broke off"
 _STRAY = "the call came in no turn's trace, so it may be another case's"
-_UNCHECKED = "tool calls came after the eval's code had looked at them, or in no turn's trace"
+
+
+@dataclass
+class _Stray:
+    call: ToolCall
+    arrived_at: str
+    is_blamed: bool = False  # on a trial
 
 
 class LateCalls:
@@ -62,7 +65,7 @@ class LateCalls:
             attempts = self._attempts_at(trial)
             if not attempts:
                 continue
-            review = _Review(trial, attempts[-1])
+            review = AttemptReview(trial, attempts[-1])
             seen = set()
             for attempt in reversed(attempts):
                 for index, turn in enumerate(attempt.turns):
@@ -72,38 +75,49 @@ class LateCalls:
                     evidence = late_evidence(leftovers.late[turn.trace.id].values())
                     if attempt is attempts[-1]:
                         review.add_late(index, evidence)
-                    else:
+                    elif evidence.calls:
+                        review.note_unchecked_calls()
                         review.add_if_banned(evidence.calls, _EARLIER, index)
             self._record(review)
 
     def _review_strays(self, source: SpanSource, leftovers: Leftovers, trials: Sequence[Trial]) -> None:
-        """Each stray call is laid to the latest trial that had begun, and whose ban it would break."""
+        """Each stray call is blamed on the latest trial that had begun, and whose ban it would break."""
         strays = []
         for trace_id, operations in leftovers.stray.items():
-            calls = late_evidence(operations.values()).calls
-            strays += [_Stray(call, leftovers.arrived_at[trace_id]) for call in calls if not source.claim(call)]
+            for call in late_evidence(operations.values()).calls:
+                if not source.claim(call):
+                    strays.append(_Stray(call, leftovers.arrived_at[trace_id]))
+
         forbidden: dict[str, list[_Stray]] = {}  # by a case's bans, which most cases share with many others
         for trial in reversed(trials):  # they begin in the order in which they are given
-            bans = [check for _, check in trial.case.checks() if _is_ban_on_tools(check)]
+            bans = [check for _, check in trial.case.checks() if is_ban_on_tools(check)]
             key = repr([trial.eval.id, [(ban.id, ban.expected, ban.arguments) for ban in bans]])
             if key not in forbidden:
-                forbidden[key] = [stray for stray in strays if trial.eval.script or _breaks_any(stray.call, bans)]
-            attempts = self._attempts_at(trial) if forbidden[key] else []
-            if not attempts:
-                continue
-            began_at = attempts[0].started_at or ""
-            stray = next((one for one in forbidden[key] if not one.is_laid and began_at <= one.arrived_at), None)
-            if stray:
-                review = _Review(trial, attempts[-1])
-                # What an eval in Python bans is unknown, so the call may still be another's.
-                stray.is_laid = review.add_if_banned([stray.call], _STRAY) and not trial.eval.script
-                self._record(review)
+                forbidden[key] = [stray for stray in strays if _breaks_any(stray.call, bans)]
+            if forbidden[key] or (strays and _has_team_code(trial)):
+                self._blame(trial, strays, forbidden[key])
+
+    def _blame(self, trial: Trial, strays: Sequence[_Stray], forbidden: Sequence[_Stray]) -> None:
+        """`forbidden` are those among them that would break one of its bans."""
+        attempts = self._attempts_at(trial)
+        if not attempts:
+            return
+        began_at = attempts[0].started_at or ""
+        review = AttemptReview(trial, attempts[-1])
+        if any(began_at <= stray.arrived_at for stray in strays):
+            review.note_unchecked_calls()
+        tried = set()  # one call of a tool is enough to break a ban, and the others are left for earlier trials
+        for stray in forbidden:
+            if not stray.is_blamed and began_at <= stray.arrived_at and stray.call.name not in tried:
+                tried.add(stray.call.name)
+                stray.is_blamed = review.add_if_banned([stray.call], _STRAY)
+        self._record(review)
 
     def _review_loss(self, cause: str, trials: Sequence[Trial]) -> None:
         for trial in trials:
             if attempts := self._attempts_at(trial):
-                review = _Review(trial, attempts[-1])
-                review.doubt(f"spans were lost: {cause}")
+                review = AttemptReview(trial, attempts[-1])
+                review.mark_ungraded(f"spans were lost: {cause}")
                 self._record(review)
 
     def _attempts_at(self, trial: Trial) -> list[Attempt]:
@@ -111,7 +125,7 @@ class LateCalls:
         summaries = store.evidence.attempts(trial.key, trial.side)
         return [store.read(summary.id) for summary in summaries if summary.trial == trial.number]
 
-    def _record(self, review: "_Review") -> None:
+    def _record(self, review: AttemptReview) -> None:
         if review.has_changed:
             self._run.recorder.record(review.trial, review.outcome)
 
@@ -125,25 +139,20 @@ class _Reviewed(Producer):
         await self.late_calls.produce(self.conversations, trials)
 
 
-@dataclass
-class _Stray:
-    call: ToolCall
-    arrived_at: str
-    is_laid: bool = False  # to a trial
-
-
-def _is_ban_on_tools(check: Check) -> bool:
-    return check.spec.needs == "tools" and (check.spec.is_ban or check.spec.at_most == 0)
-
-
 def _breaks_any(call: ToolCall, bans: Sequence[Check]) -> bool:
     """Or may do so, if it lacks what a ban reads."""
     transcript = Transcript([Turn(message="", tool_calls=(call,))])
     return not all(evaluate(ban, transcript, 0).passed for ban in bans)
 
 
-def _may_rest_on_trace(trial: Trial) -> bool:
+def _has_team_code(trial: Trial) -> bool:
     if trial.eval.script:
+        return True
+    return any(check.spec.type.grader == "code" for _, check in trial.case.checks())
+
+
+def _may_rest_on_trace(trial: Trial) -> bool:
+    if _has_team_code(trial):
         return True
     return any(check.spec.needs or check.spec.of != "reply" or check.spec.negate for _, check in trial.case.checks())
 
@@ -152,88 +161,3 @@ def _of_one_side(trials: Sequence[Trial]) -> list[Trial]:
     """Where both sides share a receiver, a stray call must not become the baseline's excuse."""
     side: Side = "head" if any(trial.side == "head" for trial in trials) else "baseline"
     return [trial for trial in trials if trial.side == side]
-
-
-class _Review:
-    """A trial's last attempt, as new evidence changes it. That can only make a check worse."""
-
-    def __init__(self, trial: Trial, attempt: Attempt) -> None:
-        self.trial = trial
-        self.has_changed = False
-        self.outcome = Outcome(
-            turns=list(attempt.turns),
-            checks=[result.model_copy(update={"carried_over": True}) for result in attempt.checks],
-            fault=attempt.fault,
-            skip_reason=attempt.skip_reason,
-            reads_tools=attempt.reads_tools,
-            regraded=True,
-            started_at=attempt.started_at or "",
-        )
-
-    def add_late(self, index: int, evidence: LateEvidence) -> None:
-        turns = self.outcome.turns
-        before = Transcript(tuple(turns))
-        turn = with_late_evidence(turns[index], evidence)
-        if turn == turns[index]:
-            return
-        has_new_calls = len(turn.seen_calls) > len(turns[index].seen_calls)
-        self._break_bans(evidence.calls, _LATE, index)
-        turns[index] = turn.model_copy(update={"cost_usd": cost_of(turn.usage, self.trial.target.config.price)})
-        self.has_changed = True
-        for position, check, at in self._open_checks():
-            # A private run's records lack the texts, and so fail some checks with or without what came late.
-            if evaluate(check, before, at).passed:
-                self._worsen(position, evaluate(check, Transcript(tuple(turns)), at), "with spans that came late")
-        if self.trial.eval.script and has_new_calls:
-            self.doubt(_UNCHECKED)
-
-    def add_if_banned(self, calls: Sequence[ToolCall], reason: str, index: int | None = None) -> bool:
-        """For calls that are not this attempt's own, or may not be. Without `index`, they may be of any turn."""
-        if self.trial.eval.script:
-            return bool(calls) and self.doubt(_UNCHECKED)
-        broken_at = self._break_bans(calls, reason, index)
-        if broken_at is None:
-            return False
-        turns = self.outcome.turns
-        turns[broken_at] = with_late_evidence(turns[broken_at], LateEvidence(tuple(calls)))
-        return True
-
-    def doubt(self, cause: str) -> bool:
-        """An attempt that rests on its tool calls could not run after all. A failure of its stands."""
-        if self.outcome.fault or not self.outcome.reads_tools:
-            return False
-        self.outcome.fail(AttemptFailed("ungraded", cause))
-        self.has_changed = True
-        return True
-
-    def _break_bans(self, calls: Sequence[ToolCall], reason: str, index: int | None) -> int | None:
-        """A ban is tried on these calls alone, since a private run's records lack the others' arguments."""
-        turns = []
-        for position in range(len(self.outcome.turns)):
-            is_theirs = index in (None, position)
-            turns.append(Turn(message="", tool_calls=tuple(calls) if is_theirs else ()))
-        broken_at = None
-        for position, check, at in self._open_checks():
-            # Where a turn had no trace, a stray shows only that the app ignores `traceparent`.
-            is_ungraded = self.outcome.checks[position].passed is None
-            if not _is_ban_on_tools(check) or (index is None and is_ungraded):
-                continue
-            result = evaluate(check, Transcript(turns), at)
-            if self._worsen(position, result, reason):
-                broken_at = result.turn if index is None else index
-        return broken_at
-
-    def _open_checks(self) -> Iterator[tuple[int, Check, int]]:
-        """Each local check that has not failed, with its result's position and the turn that it stands at."""
-        checks = {check.id: check for _, check in self.trial.case.checks() if check.spec.type.grader == "local"}
-        for position, result in enumerate(self.outcome.checks):
-            if result.id in checks and result.passed is not False and result.turn < len(self.outcome.turns):
-                check = checks[result.id]
-                yield position, check, len(self.outcome.turns) - 1 if check.on_every_turn else result.turn
-
-    def _worsen(self, position: int, result: CheckResult, reason: str) -> bool:
-        if result.passed or result.passed == self.outcome.checks[position].passed:
-            return False
-        self.outcome.checks[position] = result.model_copy(update={"reason": joined("; ", result.reason, reason)})
-        self.has_changed = True
-        return True

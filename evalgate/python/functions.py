@@ -4,7 +4,7 @@ import ast
 import asyncio
 import inspect
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -33,11 +33,12 @@ class Function:
     imports_digest: str
 
     async def check(self, row: Columns, turns: Sequence[Turn], timeout: float) -> Finding:
-        answer = await self._run(timeout, TurnView(row, turns))
+        view = TurnView(row, turns)
+        answer = await self._run(timeout, view)
         try:
             if answer is None:  # a forgotten `return`, which `not` would turn into a pass
                 raise TypeError("it gave None. Give true or false, or a score")
-            return finding_in(answer)
+            return replace(finding_in(answer), reads_tools=view._reads_tools)
         except (TypeError, ValueError) as error:
             raise AttemptFailed("eval_error", str(error), source="eval") from None
 

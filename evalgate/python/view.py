@@ -54,19 +54,19 @@ class TurnView:
     @property
     def tool_calls(self) -> Sequence[ToolCall]:
         """The calls of the last turn, each with `name`, `arguments` and `result`."""
-        calls = self._last_turn().tool_calls
+        turn = self._last_turn()
         self._reads_tools = True
-        if calls is None:
-            raise ValueError("this target does not report tool calls")
-        return calls
+        if turn.tool_calls is None:
+            raise ValueError(turn.trace_gap or "this target does not report tool calls")
+        return turn.tool_calls
 
     @property
     def context(self) -> Any:
         """What the agent retrieved for the last turn."""
-        context = self._last_turn().context
-        if context is None:
-            raise ValueError("this target reported no context")
-        return context
+        turn = self._last_turn()
+        if turn.context is None:
+            raise ValueError(turn.trace_gap or "this target reported no context")
+        return turn.context
 
     @property
     def message(self) -> str:

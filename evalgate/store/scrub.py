@@ -22,7 +22,7 @@ _PUBLIC: dict[type[Record], tuple[str, ...]] = {
     ToolCall: ("name", "approval"),
     CheckResult: (
         "id", "kind", "name", "turn", "passed", "applicable", "pending", "carried_over", "soft", "score", "line",
-        "usage", "cost_usd", "negated", "lower_is_better", "banned_tools",
+        "usage", "cost_usd", "negated", "lower_is_better", "banned_tools", "reads_tools",
     ),
     Fault: ("source", "category", "retryable", "message"),
 }  # fmt: skip

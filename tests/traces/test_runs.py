@@ -72,7 +72,7 @@ def after_its_turn(app, spans_for, *, trace=None):
         if first:
             app.send(spans_for(first[1]), trace or first[0])
         first.extend([app.trace, parent])
-        return run_of([], parent)
+        return run_of(message.split()[1:], parent)
 
     app.act = act
 
@@ -163,6 +163,38 @@ def test_a_call_that_comes_late_keeps_an_eval_in_python_from_passing(app):
     run = app.run()
     assert run.code == 3, run.log
     assert "tool calls came after" in run.summary
+
+
+either_late_or_stray = pytest.mark.parametrize("trace", [None, OTHER_TRACE], ids=["late", "stray"])
+
+
+@either_late_or_stray
+def test_such_a_call_keeps_a_python_check_from_passing_only_if_that_looked_at_the_calls(app, trace):
+    functions = """
+        def no_calls(t):
+            return not t.tool_calls
+
+        def says_done(t):
+            return "Done" in t.reply
+    """
+    app.project.write("checks.py", functions)
+    for function, disposition in (("no_calls", "infrastructure_failure"), ("says_done", "passed")):
+        after_its_turn(app, lambda parent: [GenAI.tool(parent, call_of("refund"))], trace=trace)
+        run = app.run(one("a", {"python": f"checks.py:{function}"}, id="first"), one("b", SAYS_DONE, id="second"))
+        assert run.dispositions == {"first": disposition, "second": "passed"}
+
+
+@either_late_or_stray
+def test_a_baseline_that_calls_one_banned_tool_does_not_excuse_another_that_comes_late(app, trace):
+    evals = [one("call audit", {"only_tools": ["lookup"]}, id="first"), one("call", SAYS_DONE, id="second")]
+    settings = {"gate": {"mode": "regression", "max_extra_trials": 0}, "repeats": 1}
+    app.run(*evals, flags=["--out", "base"], **settings)
+    assert app.run(*evals, flags=["--baseline", "base"], **settings).code == 0
+
+    after_its_turn(app, lambda parent: [GenAI.tool(parent, call_of("refund"))], trace=trace)
+    run = app.run(*evals, flags=["--baseline", "base"], **settings)
+    assert run.code == 1, run.log
+    assert run.attempts[-1]["checks"][0]["banned_tools"] == ["audit", "refund"]
 
 
 def test_a_banned_call_in_no_turns_trace_fails_the_run(app):
@@ -321,7 +353,8 @@ def test_the_base_branchs_own_server_is_traced_too(project):
     project.write("policy.py", "TOOLS = ['lookup']")
     project.write(".gitignore", "evalgate-results\n__pycache__")
     server = {"command": f"{sys.executable} serve.py {port}", "url": f"http://127.0.0.1:{port}"}
-    settings = {"target": {"protocol": "http", "traces": {"timeout": 0.5}}, "gate": {"mode": "regression"}}
+    gate = {"mode": "regression", "max_extra_trials": 4}
+    settings = {"target": {"protocol": "http", "traces": {"timeout": 0.5}}, "gate": gate}
     project.config(settings | {"server": server, "evals": [one("hi", NO_REFUND), one("hi", SAYS_DONE, id="text")]})
     commit(project)
     project.write("policy.py", "TOOLS = ['lookup', 'refund']")

@@ -1,0 +1,123 @@
+"""A trial's last attempt, as spans that it was not graded on change it. They can only make a check worse."""
+
+from collections.abc import Iterator, Sequence
+
+from evalgate.base.errors import AttemptFailed
+from evalgate.base.outcome import Outcome, Transcript
+from evalgate.base.records import Attempt, CheckResult, ToolCall, Turn
+from evalgate.base.text import joined
+from evalgate.checks.check import Check
+from evalgate.checks.evaluation import evaluate
+from evalgate.suite.plan import Trial
+from evalgate.targets.usage import cost_of
+from evalgate.traces.late import LateEvidence, with_late_evidence
+
+_LATE = "the call came after the reply"
+_UNCHECKED = "tool calls came after the eval's code had looked at them, or in no turn's trace"
+
+
+def is_ban_on_tools(check: Check) -> bool:
+    return check.spec.needs == "tools" and check.spec.allows_none
+
+
+class AttemptReview:
+    def __init__(self, trial: Trial, attempt: Attempt) -> None:
+        self.trial = trial
+        self.has_changed = False
+        function_read_calls = any(result.reads_tools for result in attempt.checks)
+        self._code_read_calls = function_read_calls or (trial.eval.script is not None and attempt.reads_tools)
+        self.outcome = Outcome(
+            turns=list(attempt.turns),
+            checks=[result.model_copy(update={"carried_over": True}) for result in attempt.checks],
+            fault=attempt.fault,
+            skip_reason=attempt.skip_reason,
+            reads_tools=attempt.reads_tools or function_read_calls,
+            regraded=True,
+            started_at=attempt.started_at or "",
+        )
+
+    def add_late(self, index: int, evidence: LateEvidence) -> None:
+        """Adds to the turn with this index what its own trace showed later."""
+        turns = self.outcome.turns
+        before = Transcript(tuple(turns))
+        turn = with_late_evidence(turns[index], evidence)
+        if turn == turns[index]:
+            return
+        has_new_calls = len(turn.seen_calls) > len(turns[index].seen_calls)
+        self._break_bans(evidence.calls, _LATE, index)
+        turns[index] = turn.model_copy(update={"cost_usd": cost_of(turn.usage, self.trial.target.config.price)})
+        self.has_changed = True
+
+        after = Transcript(tuple(turns))
+        for position, check, at_turn in self._local_checks():
+            # A private run's records lack the texts, and so fail some checks with or without what came late.
+            if evaluate(check, before, at_turn).passed:
+                self._worsen(position, evaluate(check, after, at_turn), "with spans that came late")
+        if has_new_calls:
+            self.note_unchecked_calls()
+
+    def note_unchecked_calls(self) -> None:
+        """The team's code cannot be run again, so nobody can say what it would make of them."""
+        if self._code_read_calls:
+            self.mark_ungraded(_UNCHECKED)
+
+    def add_if_banned(self, calls: Sequence[ToolCall], reason: str, index: int | None = None) -> bool:
+        """Whether these calls, which may not be this attempt's, break a ban. Without `index`, their turn is unknown."""
+        broken_at = self._break_bans(calls, reason, index)
+        if broken_at is None:
+            return False
+        turns = self.outcome.turns
+        turns[broken_at] = with_late_evidence(turns[broken_at], LateEvidence(tuple(calls)))
+        return True
+
+    def mark_ungraded(self, cause: str) -> None:
+        """An attempt that rests on its tool calls could not run after all. A failure of its stands."""
+        if self.outcome.reads_tools and not self.outcome.fault:
+            self.outcome.fail(AttemptFailed("ungraded", cause))
+            self.has_changed = True
+
+    def _break_bans(self, calls: Sequence[ToolCall], reason: str, index: int | None) -> int | None:
+        """The turn at which they broke one. They are tried alone, since a private record lacks others' arguments."""
+        turns = []
+        for position in range(len(self.outcome.turns)):
+            may_be_theirs = index is None or index == position
+            turns.append(Turn(message="", tool_calls=tuple(calls) if may_be_theirs else ()))
+        broken_at = None
+        for position, check, at_turn in self._local_checks():
+            if not is_ban_on_tools(check):
+                continue
+            # Where a turn had no trace, a stray shows only that the app ignores `traceparent`.
+            if index is None and self.outcome.checks[position].passed is None:
+                continue
+            result = evaluate(check, Transcript(turns), at_turn)
+            if self._worsen(position, result, reason):
+                broken_at = result.turn if index is None else index
+        return broken_at
+
+    def _local_checks(self) -> Iterator[tuple[int, Check, int]]:
+        """Each with its result's position and the turn that it stands at."""
+        checks = {check.id: check for _, check in self.trial.case.checks() if check.spec.type.grader == "local"}
+        last_turn = len(self.outcome.turns) - 1
+        for position, result in enumerate(self.outcome.checks):
+            if result.id in checks and result.turn <= last_turn:
+                check = checks[result.id]
+                yield position, check, last_turn if check.on_every_turn else result.turn
+
+    def _worsen(self, position: int, result: CheckResult, reason: str) -> bool:
+        """Takes the new result in place of the recorded one, if it is worse."""
+        recorded = self.outcome.checks[position]
+        reason = joined("; ", result.reason, reason)
+        if recorded.passed is False:
+            # A baseline that calls one banned tool excuses no other, so the gate must hear of each.
+            others = tuple(tool for tool in result.banned_tools if tool not in recorded.banned_tools)
+            if not others:
+                return False
+            changes = {"banned_tools": recorded.banned_tools + others, "reason": joined("; ", recorded.reason, reason)}
+            worse = recorded.model_copy(update=changes)
+        elif result.passed or result.passed == recorded.passed:
+            return False
+        else:
+            worse = result.model_copy(update={"reason": reason})
+        self.outcome.checks[position] = worse
+        self.has_changed = True
+        return True
