@@ -51,7 +51,7 @@ def read_dataset(config: DatasetConfig, folder: Path, columns: Collection[str] =
         lacking = "rows below its header" if suffix in _DELIMITED + _WORKBOOK else "rows"
         raise problems.fatal(f"has no {lacking}, so nothing would run", "Add some")
     lineage = Lineage(source=path.as_posix(), sha256=hashlib.sha256(data).hexdigest(), rows=len(rows))
-    return Dataset(rows, lineage, warnings)
+    return Dataset(rows, lineage, warnings, problems.other_format)
 
 
 def _parse_rows(data: bytes, path: Path, sheet: str | None, known: set[str], problems: RowProblems) -> Iterator[Row]:
@@ -74,7 +74,7 @@ def _parse_rows(data: bytes, path: Path, sheet: str | None, known: set[str], pro
     if text.startswith("```"):
         raise problems.fatal(MARKDOWN_FENCE.cause, MARKDOWN_FENCE.advice, line=1)
     if suffix in _JSON:
-        return with_traces_as_rows(json_rows(text, problems, one_a_line=suffix != ".json"), known, problems)
+        return with_traces_as_rows(json_rows(text, problems, one_a_line=suffix != ".json"), problems)
     if suffix in _YAML:
         return yaml_rows(text, path, problems)
     return delimited_rows(text, known, problems, tabs=suffix != ".csv")

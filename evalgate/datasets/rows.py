@@ -24,6 +24,7 @@ class Dataset:
     rows: Sequence[Row]
     lineage: Lineage
     warnings: Sequence[str] = ()
+    other_format: Problem | None = None  # it is another tool's export of traces, which may be why its rows do not fit
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,7 @@ class RowProblems:
 
     source: str
     remarks: list[str] = field(default_factory=list)  # warnings about the whole source, as they are shown
+    other_format: Problem | None = None
     _mistakes: _RowsByProblem = field(default_factory=dict)
     _doubts: _RowsByProblem = field(default_factory=dict)
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import chain
 
-from evalgate.config.columns import column_key
+from evalgate.base.errors import Problem
 from evalgate.datasets.rows import Row, RowProblems
 from evalgate.traces.otlp import EXPORT_AS_OTLP, is_export
 
@@ -22,7 +22,7 @@ _OTHER_FORMATS = (
     ("an Application Insights row", {"OperationId", "DependencyType"}),
     ("an Application Insights row", {"operation_Id", "customDimensions"}),
     ("an Application Insights row", {"TraceId", "SpanId", "TimeGenerated"}),
-    ("a query result of Application Insights", {"tables"}),
+    ("a query result of Application Insights", {"tables.PrimaryResult"}),
     ("OTLP in protobuf's own spelling of JSON", {"resource_spans"}),
 )
 
@@ -39,8 +39,8 @@ def refuse_binary_export(data: bytes, problems: RowProblems) -> None:
         raise problems.fatal(f"is {name}, which is not read", "Save rows as .jsonl or .csv, and traces as OTLP JSON")
 
 
-def with_traces_as_rows(rows: Iterator[Row], known: set[str], problems: RowProblems) -> Iterator[Row]:
-    """The rows of a JSON file as they are, unless they are exports. `known` are the columns that may be read."""
+def with_traces_as_rows(rows: Iterator[Row], problems: RowProblems) -> Iterator[Row]:
+    """The rows of a JSON file as they are, unless they are exports."""
     first = next(rows, None)
     if first is None:
         return rows
@@ -49,17 +49,20 @@ def with_traces_as_rows(rows: Iterator[Row], known: set[str], problems: RowProbl
         from evalgate.datasets.traces import trace_rows
 
         return trace_rows(rows, problems)
-    _name_other_format(first, known, problems)
+    _note_other_format(first, problems)
     return rows
 
 
-def _name_other_format(row: Row, known: set[str], problems: RowProblems) -> None:
+def _note_other_format(row: Row, problems: RowProblems) -> None:
+    """Its rows may still serve an eval that knows their columns, so it is no mistake yet."""
     found = set(row.values)
     if isinstance(row.values.get("data"), dict):
         found.update(f"data.{key}" for key in row.values["data"])
+    if isinstance(row.values.get("tables"), list):
+        found.update(f"tables.{table.get('name')}" for table in row.values["tables"] if isinstance(table, dict))
     for name, keys in _OTHER_FORMATS:
         if keys <= found:
-            if not any(column_key(column) in known for column in row.values):
-                raise problems.fatal(f"this is {name}, a format that is not read", EXPORT_AS_OTLP, line=row.number)
             problems.warn(row.number, f"this is {name}, and is read as a plain row", EXPORT_AS_OTLP)
+            where = f"{problems.source}:{row.number}"
+            problems.other_format = Problem(f"this is {name}, a format that is not read", EXPORT_AS_OTLP, where)
             return

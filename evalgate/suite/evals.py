@@ -113,7 +113,13 @@ class EvalLoader:
             raise UsageError(str(error), where=eval_.where) from None
         rows = Rows(pattern, [function.digest for function in (setup, teardown) if function])
         description = None if pattern.describes_rows else eval_.description
-        eval_ = replace(eval_, cases=build(dataset, rows), description=description, setup=setup, teardown=teardown)
+        try:
+            cases = build(dataset, rows)
+        except UsageError as error:
+            if dataset and dataset.other_format:
+                raise UsageError.of([dataset.other_format, *error.problems]) from None
+            raise
+        eval_ = replace(eval_, cases=cases, description=description, setup=setup, teardown=teardown)
         eval_ = replace(eval_, imports_digest="".join(function.imports_digest for function in eval_.functions))
 
         if settings.labels is None:

@@ -54,6 +54,7 @@ def test_one_export_is_replayed_against_an_agent(project, agent):
         ({"traceId": "1", "spans": [{"name": "llm"}]}, "a Phoenix trace"),
         ({"traceId": "1", "type": "GENERATION", "startTime": "2026"}, "a Langfuse observation"),
         ({"OperationId": "1", "DependencyType": "GenAI"}, "an Application Insights row"),
+        ({"tables": [{"name": "PrimaryResult", "rows": []}]}, "a query result of Application Insights"),
         ({"resourceSpans": [{"scopeSpans": [{"spans": [{"name": "no ids"}]}]}]}, "not OTLP JSON"),
         (b"PAR1\x15\x00PAR1", "is Parquet"),
         (b"\x00\x00\x00\x02\x0a\x00", "is OTLP in protobuf"),
@@ -77,3 +78,25 @@ def test_another_tools_rows_still_serve_an_eval_that_reads_their_columns(project
     run = project.run()
     assert run.code == 0, run.log
     assert "a Langfuse observation, and is read as a plain row" in run.log
+
+
+def test_they_also_serve_an_eval_in_python_whose_columns_are_unknown(project, agent):
+    project.write("evals/rows.jsonl", [{"info": {"question": "4"}, "data": {"spans": []}}])
+    script = """
+        from evalgate import case
+
+        @case(dataset="rows.jsonl")
+        async def asks(t):
+            await t.send(t.row["info"]["question"])
+            t.succeeded()
+    """
+    project.write("evals/shop.eval.py", script)
+    project.config({"target": {"url": agent.url}})
+    run = project.run()
+    assert run.code == 0, run.log
+
+
+def test_a_column_named_tables_does_not_make_rows_an_export(project, agent):
+    project.write("rows.jsonl", [{"input": "4", "tables": [{"name": "orders"}]}])
+    project.config(suite(agent, one("{{ input }}", dataset="rows.jsonl")))
+    assert "Application Insights" not in project.run().log
