@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from typing import TypeVar
 
 from evalgate.base.manifest import Plan, PlannedEval, RowTraits
-from evalgate.base.records import Attempt, CheckResult, Fault, Record, ToolCall, Trace, Turn
+from evalgate.base.records import Attempt, CheckResult, Fault, Record, Step, ToolCall, Trace, Turn
 from evalgate.base.redaction import MASK, Redactor
 from evalgate.base.text import clip
 
@@ -86,14 +86,18 @@ def scrubbed_part(record: _R, redactor: Redactor, *, private: bool = False) -> _
 
 
 def _scrubbed_trace(trace: Trace, redactor: Redactor, *, private: bool) -> Trace:
-    """A private run keeps no step."""
-    steps = []
-    for step in () if private else trace.steps:
-        error = step.error and clip(redactor.text(step.error), _LONGEST_STEP_TEXT)
-        name = clip(redactor.text(step.name), _LONGEST_STEP_TEXT)
-        steps.append(step.model_copy(update={"name": name, "error": error}))
+    steps: tuple[Step, ...] = ()
+    if not private:
+        steps = tuple(_scrubbed_step(step, redactor) for step in trace.steps)
     calls = tuple(scrubbed_part(call, redactor, private=private) for call in trace.seen_calls)
-    return Trace(id=trace.id, steps=tuple(steps), gap=redactor.value(trace.gap), seen_calls=calls)
+    return Trace(id=trace.id, steps=steps, gap=redactor.value(trace.gap), seen_calls=calls)
+
+
+def _scrubbed_step(step: Step, redactor: Redactor) -> Step:
+    changes = {"name": clip(redactor.text(step.name), _LONGEST_STEP_TEXT)}
+    if step.error:
+        changes["error"] = clip(redactor.text(step.error), _LONGEST_STEP_TEXT)
+    return step.model_copy(update=changes)
 
 
 def scrubbed_plan(plan: Plan, redactor: Redactor) -> Plan:

@@ -46,7 +46,8 @@ class _TracedSession(Session):
         self._earlier_calls: list[ToolCall] = []
 
     async def send(self, message: str, tool_results: Mapping[str, Any]) -> Turn:
-        trace = self._trace = self._source.begin()
+        trace = self._source.begin()
+        self._trace = trace
         self._session.trace_context = TraceContext(trace.traceparent, self._source.variables_for(trace))
         try:
             turn = await self._session.send(message, tool_results)
@@ -54,9 +55,10 @@ class _TracedSession(Session):
             await self._wait(trace, Turn(message=message), min(_AFTER_ERROR_S, self._source.timeout_s))
             raise
         waited_s = await self._wait(trace, turn, self._source.timeout_s)
-        turn = self._answered = self._close(trace, turn, waited_s)
-        if turn.trace and turn.trace.gap:
-            warning = f"In some turns {turn.trace.gap}. Their checks on tools, context and usage could not run."
+        turn = self._close(trace, turn, waited_s)
+        self._answered = turn
+        if turn.trace_gap:
+            warning = f"In some turns {turn.trace_gap}. Their checks on tools, context and usage could not run."
             return turn.model_copy(update={"warnings": (*turn.warnings, warning)})
         return turn
 
@@ -85,7 +87,9 @@ class _TracedSession(Session):
             evidence = replace(evidence, gap=trace.loss)
         elif evidence.gap == NO_TRACE:
             evidence = replace(evidence, gap=joined(". ", NO_TRACE, self._source.advice()))
-        self._source.close(trace, evidence.unrun, 0 if evidence.gap else waited_s)
+        if evidence.gap:  # a wait in vain says nothing of how slow spans are
+            waited_s = 0
+        self._source.close(trace, evidence.unrun, waited_s)
         self._trace = None
         self._earlier_calls += evidence.calls
         turn = with_evidence(turn, evidence, trace.id)

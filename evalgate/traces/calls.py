@@ -19,7 +19,7 @@ class TracedCall:
     asked_by: Operation | None = None  # a model
     ran_as: Operation | None = None  # a tool's span
     is_answered: bool = False  # a model was given its result
-    is_accounted_for: bool = False  # though no model in this trace asked for it
+    needs_no_request: bool = False  # another tool made it, or a model asked for it in an earlier turn
 
 
 def calls_in(tree: Tree, earlier: Sequence[ToolCall]) -> list[TracedCall]:
@@ -28,7 +28,7 @@ def calls_in(tree: Tree, earlier: Sequence[ToolCall]) -> list[TracedCall]:
     for model in tree.model_calls:
         calls += [TracedCall(call, model.start_ns, model, is_answered=True) for call in model.hosted_calls]
         calls += [TracedCall(call, model.start_ns, model) for call in model.requests]
-    known = _Known([*earlier, *(traced.call for traced in calls)])
+    known = _CallSet([*earlier, *(traced.call for traced in calls)])
     _add_tool_spans(calls, tree, earlier)
     _add_results(calls, tree)
     for traced in calls:
@@ -48,18 +48,16 @@ def _add_tool_spans(calls: list[TracedCall], tree: Tree, earlier: Sequence[ToolC
         holder = tree.holder_of(tool)
         if tool.call is None or (holder and _are_twins(holder, tool)):
             continue
-        named = waiting[tool.call.name]
-        asked = [traced for traced in named if is_same_call(traced.call, tool.call)]
-        asked = asked or [traced for traced in named if _is_alike(traced.call, tool.call)]
-        if asked:
-            traced = _likeliest(asked, tool)
-            named.remove(traced)
+        requests = waiting[tool.call.name]
+        if traced := _request_for(tool.call, tool.start_ns, requests):
+            requests.remove(traced)
             traced.call = combined(traced.call, tool.call)
             traced.ran_as = tool
         elif not any(other.scope != tool.scope and _are_twins(other, tool) for other in running):
             is_in_tool = holder is not None and holder.kind == "tool"
-            is_accounted_for = is_in_tool or any(is_same_call(call, tool.call) for call in held_over)
-            calls.append(TracedCall(tool.call, tool.start_ns, ran_as=tool, is_accounted_for=is_accounted_for))
+            was_held_over = any(is_same_call(call, tool.call) for call in held_over)
+            needs_no_request = is_in_tool or was_held_over
+            calls.append(TracedCall(tool.call, tool.start_ns, ran_as=tool, needs_no_request=needs_no_request))
         running.append(tool)
 
 
@@ -68,14 +66,18 @@ def _are_twins(one: Operation, other: Operation) -> bool:
     return one.call is not None and other.call is not None and _is_alike(one.call, other.call)
 
 
-def _likeliest(asked: Sequence[TracedCall], tool: Operation) -> TracedCall:
+def _request_for(ran: ToolCall, ran_at_ns: int, requests: Sequence[TracedCall]) -> TracedCall | None:
     """Of the requests that a tool's span may answer: the latest before it, and of those the first."""
+    fitting = [request for request in requests if is_same_call(request.call, ran)]
+    if not fitting:
+        fitting = [request for request in requests if _is_alike(request.call, ran)]
 
-    def likelihood(traced: TracedCall) -> tuple[bool, bool, int]:
-        assert tool.call
-        return traced.at_ns <= tool.start_ns, _values_of(traced.call) == _values_of(tool.call), traced.at_ns
+    def likelihood(request: TracedCall) -> tuple[bool, bool, int]:
+        came_before = request.at_ns <= ran_at_ns
+        has_same_values = _values_of(request.call) == _values_of(ran)
+        return came_before, has_same_values, request.at_ns
 
-    return max(asked, key=likelihood)
+    return max(fitting, key=likelihood, default=None)
 
 
 def _values_of(call: ToolCall) -> list[str]:
@@ -100,7 +102,7 @@ def _add_results(calls: list[TracedCall], tree: Tree) -> None:
                 break
 
 
-class _Known:
+class _CallSet:
     """An id alone does not tell a call, since some models number theirs anew in each response."""
 
     def __init__(self, calls: Iterable[ToolCall]) -> None:
@@ -119,17 +121,17 @@ class _Known:
         return any(is_same_call(one, call) and _is_alike(one, call) for one in self._by_name[call.name])
 
 
-def _add_mentioned(calls: list[TracedCall], tree: Tree, known: _Known) -> None:
+def _add_mentioned(calls: list[TracedCall], tree: Tree, known: _CallSet) -> None:
     """The calls that only a later prompt or an agent's summary shows, since their own spans are missing."""
-    history = _Known([])
+    history = _CallSet([])
     for model in tree.model_calls:
-        for call in _mentioned_in(model.inputs[: len(model.inputs) - len(of_this_turn(model.inputs))]):
+        for call in _mentioned_in(model.inputs[: _start_of_this_turn(model.inputs)]):
             if call not in history:
                 history.add(call)
-    distinct = {model.id for model in tree.model_calls}
+    model_call_ids = {model.id for model in tree.model_calls}
     for operation in tree.operations:
         mentioned = list(_mentioned_in(of_this_turn(operation.inputs)))
-        if operation.id not in distinct:  # a graph's node may give the history without the user's message
+        if operation.id not in model_call_ids:  # a graph's node may give the history without the user's message
             summary = _mentioned_in(of_this_turn(operation.outputs))
             mentioned += [call for call in summary if call.name and call not in history]
         for call in mentioned:
@@ -140,10 +142,14 @@ def _add_mentioned(calls: list[TracedCall], tree: Tree, known: _Known) -> None:
 
 def of_this_turn(messages: Sequence[Message]) -> Sequence[Message]:
     """Those after the user's last."""
+    return messages[_start_of_this_turn(messages) :]
+
+
+def _start_of_this_turn(messages: Sequence[Message]) -> int:
     for index in reversed(range(len(messages))):
-        if messages[index].is_users:
-            return messages[index + 1 :]
-    return messages
+        if messages[index].is_from_user:
+            return index + 1
+    return 0
 
 
 def _mentioned_in(messages: Iterable[Message]) -> Iterator[ToolCall]:
@@ -183,12 +189,13 @@ def merged(calls: Sequence[ToolCall], others: Sequence[ToolCall], *, share_ids: 
     unmatched = list(others)
     together = []
     for call in calls:
-        twins = [other for other in unmatched if _is_alike(call, other)]
-        same = [other for other in twins if is_same_call(call, other)]
-        if same or (twins and not share_ids):
-            twin = (same or twins)[0]
-            unmatched.remove(twin)
-            call = combined(call, twin)
+        alike = [other for other in unmatched if _is_alike(call, other)]
+        twins = [other for other in alike if is_same_call(call, other)]
+        if not twins and not share_ids:
+            twins = alike
+        if twins:
+            unmatched.remove(twins[0])
+            call = combined(call, twins[0])
         together.append(call)
     return (*together, *unmatched)
 

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from evalgate.base.records import Step, ToolCall, Turn, Usage
-from evalgate.targets.usage import sum_usage
 from evalgate.traces.calls import merged
 from evalgate.traces.operations import Operation
-from evalgate.traces.reader import read_trace
+from evalgate.traces.reader import read_trace, sum_traced_usage
 from evalgate.traces.tree import Tree
 
 
@@ -24,7 +23,7 @@ def late_evidence(operations: Iterable[Operation]) -> LateEvidence:
     """Such spans are a piece of a trace, so no rule for a whole one applies."""
     evidence = read_trace(Tree(operations), "", Turn(message=""))
     steps = tuple(step.model_copy(update={"start_s": None}) for step in evidence.steps)
-    usage = sum_usage([step.usage for step in steps if step.usage])
+    usage = sum_traced_usage([step.usage for step in steps if step.usage])
     return LateEvidence(evidence.calls, steps, evidence.context, usage)
 
 
@@ -37,7 +36,7 @@ def with_late_evidence(turn: Turn, late: LateEvidence) -> Turn:
         return turn.model_copy(update={"trace": trace.model_copy(update={"seen_calls": calls})})
     changes: dict[str, Any] = {"trace": trace, "tool_calls": calls}
     if late.usage:
-        changes["usage"] = sum_usage([turn.usage, late.usage])
+        changes["usage"] = sum_traced_usage([turn.usage, late.usage])
     if late.context and isinstance(turn.context, list | None):
         changes["context"] = [*(turn.context or ()), *late.context]
     return turn.model_copy(update=changes)

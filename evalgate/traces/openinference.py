@@ -5,6 +5,7 @@ from typing import Any
 
 from evalgate.base.json_values import as_text
 from evalgate.base.records import StepKind
+from evalgate.targets.content import content_text
 from evalgate.targets.draft import finished_call
 from evalgate.targets.langchain_messages import hosted_calls
 from evalgate.traces.operations import HIDDEN, Message, Operation, decoded, result_in, tool_call, tool_result, usage_in
@@ -75,11 +76,7 @@ def _read_tool_call(operation: Operation, attributes: dict[str, Any]) -> None:
 
 def _message(fields: dict[str, Any]) -> Message:
     message = Message(fields.get("message.role") or "")
-    texts = [fields.get("message.content")]
-    if texts == [None]:
-        parts = _items(fields, "message.contents.")
-        texts = [part.get("message_content.text") for part in parts if part.get("message_content.type") == "text"]
-    text = "".join(as_text(piece) for piece in texts if piece is not None)
+    text = _text(fields)
     if message.role in ("tool", "function") or "message.tool_call_id" in fields:
         message.results.append(tool_result(fields.get("message.name"), fields.get("message.tool_call_id"), text))
     elif text != HIDDEN:
@@ -90,6 +87,16 @@ def _message(fields: dict[str, Any]) -> Message:
     if name := fields.get("message.function_call_name"):
         message.calls.append(tool_call(name, None, fields.get("message.function_call_arguments_json")))
     return message
+
+
+def _text(fields: dict[str, Any]) -> str:
+    if fields.get("message.content") is not None:
+        return as_text(fields["message.content"])
+    blocks = []
+    for part in _items(fields, "message.contents."):
+        if "message_content.text" in part:
+            blocks.append({"type": part.get("message_content.type"), "text": part["message_content.text"]})
+    return content_text(blocks)
 
 
 def _graph_messages(written: Any) -> list[Message]:

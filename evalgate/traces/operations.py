@@ -22,7 +22,7 @@ class Message:
     results: list[ToolCall] = field(default_factory=list)  # of earlier calls, each with an id or a name
 
     @property
-    def is_users(self) -> bool:
+    def is_from_user(self) -> bool:
         """Some frameworks send a tool's result in the user's role."""
         return self.role in ("user", "human") and not self.results
 

@@ -12,7 +12,7 @@ def turn_in(tree: Tree, trace_id: str) -> Turn | None:
     parent_id = _callers_span(tree)
     outermost = [model for model in tree.model_calls if _is_outermost(model, tree, parent_id)]
     for model in outermost or tree.model_calls:
-        said = [message.text for message in model.inputs if message.is_users and message.text.strip()]
+        said = [message.text for message in model.inputs if message.is_from_user and message.text.strip()]
         if said:
             turn = Turn(message=said[-1], reply=_reply(outermost))
             return with_evidence(turn, read_trace(tree, parent_id, turn), trace_id)

@@ -97,7 +97,7 @@ def _gap_in_spans(tree: Tree, parent_id: str) -> str | None:
 
 def _gap_in_calls(calls: Sequence[TracedCall], tree: Tree, turn: Turn) -> str | None:
     """No span counts its children, so a lost model call shows only in the calls before and after it."""
-    if any(traced.asked_by is None and not traced.is_accounted_for for traced in calls):
+    if any(traced.asked_by is None and not traced.needs_no_request for traced in calls):
         return _UNASKED
     for model in tree.model_calls:
         unanswered = [traced for traced in calls if traced.asked_by is model and not traced.is_answered]
@@ -149,10 +149,17 @@ def _documents(retrievals: Iterable[Operation]) -> list[dict[str, Any]] | None:
 
 
 def _usage(model_calls: Sequence[Operation]) -> Usage | None:
-    """A call that failed without counts used none. Instrumentors leave out a count of cached tokens that is 0."""
-    parts = [call.usage for call in model_calls if call.usage or call.error is None]
-    usage = sum_usage(parts)
+    """A call that failed without counts used none."""
+    usage = sum_traced_usage([call.usage for call in model_calls if call.usage or call.error is None])
     if usage is None or not usage.total:  # a server that does not count, on which no budget could fail
+        return None
+    return usage
+
+
+def sum_traced_usage(parts: Sequence[Usage | None]) -> Usage | None:
+    """Instrumentors leave out a count of cached or reasoning tokens that is 0, so its lack does not mean unknown."""
+    usage = sum_usage(parts)
+    if usage is None:
         return None
     for name in ("cached_tokens", "reasoning_tokens"):
         counts = [getattr(part, name) for part in parts if getattr(part, name) is not None]

@@ -56,7 +56,7 @@ class SpanSource(ABC):
     def __init__(self, timeout_s: float) -> None:
         self.timeout_s = timeout_s
         self.open: dict[str, OpenTrace] = {}
-        self._marks: dict[str, bytes] = {}  # by the id of a closed trace
+        self._marks: dict[str, bytes] = {}  # of the spans that were read, by the id of their closed trace
         self._leftovers = Leftovers()
         self._unrun: Counter[int] = Counter()  # calls that were asked for, and whose own spans may be strays
         self._last_closed_at = 0.0
@@ -99,7 +99,8 @@ class SpanSource(ABC):
 
     def _keep_leftover(self, trace_id: str, operation: Operation) -> None:
         leftovers = self._leftovers
-        if trace_id in self._marks:
+        is_late = trace_id in self._marks
+        if is_late:
             span_mark, *response_marks = _marks_of(operation)
             if span_mark in self._marks[trace_id]:
                 return
@@ -111,7 +112,7 @@ class SpanSource(ABC):
             return
         leftovers.count += 1
         operation.inputs = of_this_turn(operation.inputs)  # the rest is the bulk of it
-        if trace_id in self._marks:
+        if is_late:
             leftovers.late.setdefault(trace_id, {})[operation.id] = operation
         else:
             leftovers.stray.setdefault(trace_id, {})[operation.id] = operation
@@ -154,6 +155,7 @@ class SpanSource(ABC):
 
 
 def _marks_of(operation: Operation) -> list[bytes]:
+    """Short hashes of its own id and then of its response's, which is all that is kept of a span that was read."""
     names = [operation.id]
     if operation.response_id:
         names.append(operation.response_id)

@@ -7,7 +7,7 @@ from evalgate.base.records import Side
 from evalgate.config.runtime import Runtime
 from evalgate.targets.agent import Agent
 from evalgate.targets.child import function_host
-from evalgate.targets.config import ServerConfig
+from evalgate.targets.config import ServerConfig, TracesConfig
 from evalgate.targets.target import Target
 from evalgate.traces.agent import TracedAgent
 from evalgate.traces.child import recorder
@@ -16,10 +16,11 @@ from evalgate.traces.remote import RemoteStore
 from evalgate.traces.sources import SpanSource
 
 _OTLP_PORT = 4318
+_ANY_PORT = 0
 
 
 class Tracing:
-    """Each side and each program has a receiver of its own, so that a stray span is laid to the right one."""
+    """Each side and each program has a receiver of its own, so that a stray span is blamed on the right one."""
 
     def __init__(self) -> None:
         self.sources: dict[tuple[Side, str], SpanSource] = {}  # by side and target; some share one
@@ -28,31 +29,27 @@ class Tracing:
 
     async def add_side(self, side: Side, targets: Mapping[str, Target], server: ServerConfig | None) -> None:
         for name, target in targets.items():
-            config = target.config.traces
-            if config is None:
-                continue
-            starts_app = server is not None and (side == "head" or target.tree is not None)
-            source: SpanSource
-            if config.url:
-                source = RemoteStore(config)
-            elif target.protocol.runs_from_workspace:
-                source = await _listening(0, config.timeout, sends_before_reply=True)
-            elif starts_app and side in self._for_server:
-                source = self._for_server[side]
-            elif starts_app:
-                port = 0
-                if side == "head" and server:  # an app that is already running cannot be told another
-                    port = config.port or (_OTLP_PORT if server.reuse_existing else 0)
-                source = self._for_server[side] = await self._for_app(port, config.timeout)
-            else:
-                source = await self._for_app(config.port or _OTLP_PORT, config.timeout)
-            self.sources[side, name] = source
+            if config := target.config.traces:
+                self.sources[side, name] = await self._source_for(side, target, config, server)
+
+    async def _source_for(
+        self, side: Side, target: Target, config: TracesConfig, server: ServerConfig | None
+    ) -> SpanSource:
+        if config.url:
+            return RemoteStore(config)
+        if target.protocol.runs_from_workspace:
+            return await _listening(_ANY_PORT, config.timeout, sends_before_reply=True)
+        if server is None or (side != "head" and target.tree is None):  # this run does not start the app
+            return await self._for_app(config.port or _OTLP_PORT, config.timeout)
+        if side not in self._for_server:
+            self._for_server[side] = await self._for_app(_port_for_server(side, config, server), config.timeout)
+        return self._for_server[side]
 
     async def _for_app(self, port: int, timeout_s: float) -> Receiver:
         if port in self._by_port:
             return self._by_port[port]
         receiver = await _listening(port, timeout_s, sends_before_reply=False)
-        if port:
+        if port != _ANY_PORT:
             self._by_port[port] = receiver
         return receiver
 
@@ -78,6 +75,16 @@ class Tracing:
     async def aclose(self) -> None:
         for source in set(self.sources.values()):
             await source.aclose()
+
+
+def _port_for_server(side: Side, config: TracesConfig, server: ServerConfig) -> int:
+    if side != "head":
+        return _ANY_PORT
+    if config.port:
+        return config.port
+    if server.reuse_existing:  # an app that is already running cannot be told another
+        return _OTLP_PORT
+    return _ANY_PORT
 
 
 async def _listening(port: int, timeout_s: float, *, sends_before_reply: bool) -> Receiver:

@@ -1,6 +1,6 @@
 """The spans of one trace as a tree, in which each call of a model stands once."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
@@ -54,31 +54,27 @@ class Tree:
 
     def _distinct_model_calls(self) -> list[Operation]:
         """Two instrumentors may each write a span for one call: one inside the other, or side by side."""
+        return _without_twins(self._innermost_model_calls())
+
+    def _innermost_model_calls(self) -> list[Operation]:
+        """Each with what the spans say that wrap it alone."""
         models = self.of_kind("model")
-        inner: dict[str, list[Operation]] = defaultdict(list)
+        inner_count: Counter[str] = Counter()  # by the id of a model's span
         for model in models:
             holder = self.holder_of(model)
             if holder and holder.kind == "model":
-                inner[holder.id].append(model)
+                inner_count[holder.id] += 1
 
-        calls: list[Operation] = []
-        scopes: list[set[str]] = []  # of the spans that stand for each call
+        innermost = []
         for model in models:
-            if inner[model.id]:
+            if inner_count[model.id]:
                 continue
             holder = self.holder_of(model)
-            while holder and len(inner[holder.id]) == 1:
+            while holder and inner_count[holder.id] == 1:
                 model = _completed(model, holder)
                 holder = self.holder_of(holder)
-            twins = (index for index, call in enumerate(calls) if _is_same_call(call, model, scopes[index]))
-            twin = next(twins, None)
-            if twin is None:
-                calls.append(model)
-                scopes.append({model.scope})
-            else:
-                calls[twin] = _completed(calls[twin], model)
-                scopes[twin].add(model.scope)
-        return calls
+            innermost.append(model)
+        return innermost
 
     def steps(self) -> tuple[Step, ...]:
         model_calls = {call.id: call for call in self.model_calls}
@@ -111,6 +107,21 @@ def _seconds(nanoseconds: int) -> float:
     return round(nanoseconds / 1e9, 4)
 
 
+def _without_twins(models: Iterable[Operation]) -> list[Operation]:
+    calls: list[Operation] = []
+    scopes: list[set[str]] = []  # of the spans that stand for each call
+    for model in models:
+        for index, call in enumerate(calls):
+            if _is_same_call(call, model, scopes[index]):
+                calls[index] = _completed(call, model)
+                scopes[index].add(model.scope)
+                break
+        else:
+            calls.append(model)
+            scopes.append({model.scope})
+    return calls
+
+
 def _is_same_call(earlier: Operation, later: Operation, scopes: set[str]) -> bool:
     overlaps = later.start_ns < earlier.end_ns
     if earlier.response_id and later.response_id:
@@ -133,7 +144,7 @@ def _ask_the_same(one: Operation, other: Operation) -> bool:
 
 def _completed(call: Operation, twin: Operation) -> Operation:
     """With what only its twin says."""
-    best = max(call, twin, key=_how_telling)
+    best = max(call, twin, key=_completeness)
     usage = call.usage
     if usage is None or usage.total is None or (twin.usage and usage.cached_tokens is None):
         usage = twin.usage or usage
@@ -147,5 +158,6 @@ def _completed(call: Operation, twin: Operation) -> Operation:
     )
 
 
-def _how_telling(call: Operation) -> tuple[int, bool, bool]:
+def _completeness(call: Operation) -> tuple[int, bool, bool]:
+    """Above all, the span that shows more tool calls is the better one."""
     return len(call.requests) + len(call.hosted_calls), not call.is_damaged, bool(call.outputs)

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
 from evalgate.base.outcome import Transcript
-from evalgate.base.records import ToolCall, Turn
+from evalgate.base.records import ToolCall, Turn, Usage
 from evalgate.checks.assertion import Assertion
 from evalgate.checks.check import Check
 from evalgate.checks.evaluation import evaluate
@@ -21,6 +21,7 @@ from evalgate.traces.reader import read_trace, with_evidence
 from evalgate.traces.receiver import Receiver
 from evalgate.traces.tree import Tree
 from tests.traces.spans import PARENT, TRACE, GenAI, OpenInference, call_of, ended, export, run_of
+from tests.traces.spans import span as new_span
 
 conventions = pytest.mark.parametrize("convention", [GenAI, OpenInference])
 DELEGATES = ["lookup", ("ask_clerk", ["refund"])]
@@ -96,6 +97,40 @@ def test_a_ban_cannot_pass_on_a_damaged_trace_even_if_the_reply_reports_its_call
 def test_a_call_that_the_reply_reports_too_counts_once():
     reported = (ToolCall(name="lookup", id="own", arguments={"order": "7"}), ToolCall(name="audit", arguments={}))
     assert names(read(run_of(["lookup"]), tool_calls=reported)) == ["lookup", "audit"]
+
+
+def test_what_was_read_from_a_cache_or_written_to_it_is_summed_though_most_calls_do_not_name_it():
+    first, *others = run_of(["lookup"])
+    first = with_attribute(first, "gen_ai.usage.cache_read.input_tokens", "60")
+    first = with_attribute(first, "gen_ai.usage.cache_creation.input_tokens", "30")
+    turn = read([first, *others])
+    late = late_evidence(map(operation_of, spans_in_json(export(run_of([])))))
+    usage = with_late_evidence(turn, late).usage
+    assert usage == Usage(input_tokens=300, cached_tokens=60, cache_write_tokens=30, output_tokens=30)
+
+
+@pytest.mark.parametrize(
+    "attributes",
+    [
+        {"gen_ai.operation.name": "retrieval", "gen_ai.retrieval.documents": '[{"id": "faq", "content": "5 days"}]'},
+        {
+            "openinference.span.kind": "RETRIEVER",
+            "retrieval.documents.0.document.id": "faq",
+            "retrieval.documents.0.document.content": "5 days",
+        },
+    ],
+)
+def test_retrieved_documents_are_the_context(attributes):
+    assert read([new_span("search", PARENT, attributes), *run_of([])]).context == [{"id": "faq", "text": "5 days"}]
+
+
+def test_a_models_thinking_is_no_part_of_what_it_said():
+    attributes = {"openinference.span.kind": "LLM"}
+    for index, (kind, text) in enumerate([("reasoning", "Hm."), ("text", "Done.")]):
+        part = f"llm.output_messages.0.message.contents.{index}.message_content"
+        attributes |= {f"{part}.type": kind, f"{part}.text": text}
+    [model_call] = spans_in_json(export([new_span("generation", PARENT, attributes)]))
+    assert operation_of(model_call).text == "Done."
 
 
 def test_tokens_that_a_model_call_does_not_give_are_unknown():

@@ -23,7 +23,7 @@ def step_tree(trace: Trace | None, length: int) -> Markup:
         next_depth = max(0, min(step.depth, depth + 1, _DEEPEST))
         if next_depth > depth:
             parts.append(Markup("<ul>"))
-        else:
+        else:  # ends the step before it, and each list that it is outside of
             parts.append(Markup("</li>") + Markup("</ul></li>") * (depth - next_depth))
         parts.append(Markup("<li>") + _step(step))
         depth = next_depth

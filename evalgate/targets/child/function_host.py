@@ -252,9 +252,11 @@ class _NoRecorder:
 def _recorder() -> Any:
     """It stays out of `sys.modules`, where a baseline could take it for the code under test."""
     path = os.environ.pop(RECORDER, None)
-    spec = importlib.util.spec_from_file_location("evalgate_recorder", path) if path else None
-    if spec is None or spec.loader is None:
+    if not path:
         return _NoRecorder()
+    spec = importlib.util.spec_from_file_location("evalgate_recorder", path)
+    assert spec
+    assert spec.loader
     module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     return module.Recorder()
