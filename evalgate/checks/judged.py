@@ -94,6 +94,8 @@ class Rubric:
 
     def require_evidence(self, turns: Sequence[Turn]) -> None:
         """Raises Ungradable if the judge would have nothing to go by."""
+        if self.is_open_question:  # it may ask what the agent did
+            require_whole_traces(turns)
 
     @property
     def tool(self) -> dict[str, Any]:

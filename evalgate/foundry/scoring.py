@@ -13,7 +13,7 @@ from evalgate.base.outcome import Outcome
 from evalgate.base.records import CheckResult, Turn
 from evalgate.base.text import listed
 from evalgate.checks import evaluation
-from evalgate.checks.check import Check, Ungradable
+from evalgate.checks.check import Check, Ungradable, require_whole_traces
 from evalgate.foundry.answers import refuse_if_crashed
 from evalgate.foundry.batches import ROW_BYTES, Batch, BatchRow, Criterion, Json, criterion_name
 from evalgate.foundry.catalog import Evaluator, evaluator_of
@@ -61,6 +61,8 @@ class Scoring:
         turn, check = list(inputs.trial.case.checks())[position]
         name = criterion_name(check, others)
         evaluator = self.evaluator(check)
+        if evaluator.reads != "text" or evaluator.name == "groundedness":
+            require_whole_traces(inputs.turns[: turn + 1])
         return Criterion(name, position, turn, check, evaluator, inputs.sources(check, evaluator, name))
 
     def score(self, row: BatchRow, item: Json, outcome: Outcome, tally: Tally) -> None:

@@ -11,6 +11,7 @@ from evalgate.checks.evaluation import evaluate
 from evalgate.suite.plan import Trial
 from evalgate.targets.usage import cost_of
 from evalgate.traces.late import LateEvidence, with_late_evidence
+from evalgate.traces.reader import with_gap
 
 _LATE = "the call came after the reply"
 _UNCHECKED = "tool calls came after the eval's code had looked at them, or in no turn's trace"
@@ -53,13 +54,13 @@ class AttemptReview:
             # A private run's records lack the texts, and so fail some checks with or without what came late.
             if evaluate(check, before, at_turn).passed:
                 self._worsen(position, evaluate(check, after, at_turn), "with spans that came late")
-        if has_new_calls:
-            self.note_unchecked_calls()
+        if has_new_calls and self._code_read_calls:  # the turn has them now, so `--regrade` can decide
+            self._fail(_UNCHECKED)
 
     def note_unchecked_calls(self) -> None:
-        """The team's code cannot be run again, so nobody can say what it would make of them."""
+        """For calls that may be its own. The team's code cannot be run again, to see what it makes of them."""
         if self._code_read_calls:
-            self.mark_ungraded(_UNCHECKED)
+            self.mark_incomplete(_UNCHECKED)
 
     def add_if_banned(self, calls: Sequence[ToolCall], reason: str, index: int | None = None) -> bool:
         """Whether these calls, which may not be this attempt's, break a ban. Without `index`, their turn is unknown."""
@@ -70,9 +71,19 @@ class AttemptReview:
         turns[broken_at] = with_late_evidence(turns[broken_at], LateEvidence(tuple(calls)))
         return True
 
-    def mark_ungraded(self, cause: str) -> None:
-        """An attempt that rests on its tool calls could not run after all. A failure of its stands."""
-        if self.outcome.reads_tools and not self.outcome.fault:
+    def mark_incomplete(self, cause: str) -> None:
+        """An attempt that rests on its tool calls could not run after all, and no `--regrade` may pass on them."""
+        if not self.outcome.reads_tools:
+            return
+        turns = [with_gap(turn, cause) for turn in self.outcome.turns]
+        if turns != self.outcome.turns:
+            self.outcome.turns = turns
+            self.has_changed = True
+        self._fail(cause)
+
+    def _fail(self, cause: str) -> None:
+        """A check that has failed still stands."""
+        if not self.outcome.fault:
             self.outcome.fail(AttemptFailed("ungraded", cause))
             self.has_changed = True
 

@@ -117,7 +117,7 @@ class LateCalls:
         for trial in trials:
             if attempts := self._attempts_at(trial):
                 review = AttemptReview(trial, attempts[-1])
-                review.mark_ungraded(f"spans were lost: {cause}")
+                review.mark_incomplete(f"spans were lost: {cause}")
                 self._record(review)
 
     def _attempts_at(self, trial: Trial) -> list[Attempt]:

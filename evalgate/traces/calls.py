@@ -49,10 +49,10 @@ def _add_tool_spans(calls: list[TracedCall], tree: Tree, earlier: Sequence[ToolC
         if tool.call is None or (holder and _are_twins(holder, tool)):
             continue
         requests = waiting[tool.call.name]
-        if traced := _request_for(tool.call, tool.start_ns, requests):
-            requests.remove(traced)
-            traced.call = combined(traced.call, tool.call)
-            traced.ran_as = tool
+        if request := _request_for(tool.call, tool.start_ns, requests):
+            requests.remove(request)
+            request.call = combined(request.call, tool.call)
+            request.ran_as = tool
         elif not any(other.scope != tool.scope and _are_twins(other, tool) for other in running):
             is_in_tool = holder is not None and holder.kind == "tool"
             was_held_over = any(is_same_call(call, tool.call) for call in held_over)

@@ -57,19 +57,25 @@ def read_trace(tree: Tree, parent_id: str, turn: Turn, earlier: Sequence[ToolCal
 
 
 def with_evidence(turn: Turn, evidence: Evidence, trace_id: str) -> Turn:
-    """With a gap, its calls, context and usage are unknown, even if the reply reports some: there may be more."""
-    calls = merged(evidence.calls, turn.tool_calls or (), share_ids=False)
-    if evidence.gap:
-        trace = Trace(id=trace_id, steps=evidence.steps, gap=evidence.gap, seen_calls=calls)
-        return turn.model_copy(update={"trace": trace, "tool_calls": None, "context": None, "usage": None})
     changes = {
         "trace": Trace(id=trace_id, steps=evidence.steps),
-        "tool_calls": calls,
+        "tool_calls": merged(evidence.calls, turn.tool_calls or (), share_ids=False),
         "context": turn.context if evidence.context is None else evidence.context,
         "usage": evidence.usage,
         "model": turn.model or evidence.model,
     }
-    return turn.model_copy(update=changes)
+    turn = turn.model_copy(update=changes)
+    if evidence.gap:
+        return with_gap(turn, evidence.gap)
+    return turn
+
+
+def with_gap(turn: Turn, gap: str) -> Turn:
+    """Its calls, context and usage are then unknown, even if the reply reports some: there may be more."""
+    if turn.trace is None or turn.trace.gap:
+        return turn
+    trace = turn.trace.model_copy(update={"gap": gap, "seen_calls": turn.seen_calls})
+    return turn.model_copy(update={"trace": trace, "tool_calls": None, "context": None, "usage": None})
 
 
 def _gap_in_spans(tree: Tree, parent_id: str) -> str | None:

@@ -5,6 +5,7 @@ import pytest
 from tests.fakes.foundry import refusal
 from tests.fakes.foundry_items import NOT_APPLICABLE, WEATHER, Answer, crash
 from tests.foundry.team import CLOUD, DIRECT, last_attempts, only_check
+from tests.run.test_outages import free_port
 
 UNDEFINED = NOT_APPLICABLE | {"reason": "Not applicable: Tool definitions for all tool calls must be provided."}
 NO_CALL = NOT_APPLICABLE | {"reason": "Not applicable: No tool calls found in response or provided tool_calls."}
@@ -55,6 +56,14 @@ def test_task_adherence_gets_the_instructions_and_the_system_prompt(team, foundr
     foundry.agents["support"]["3"]["instructions"] = "Never refund."
     team.write({"foundry": "task_adherence"}, target=target | {"system": "Be brief."}).run()
     assert foundry.scored[0][1]["query"][0] == {"role": "system", "content": "Never refund.\n\nBe brief."}
+
+
+def test_task_adherence_does_not_score_a_turn_whose_trace_is_missing(team, foundry, agent):
+    target = {"url": agent.url, "traces": {"port": free_port(), "timeout": 0.01}}
+    run = team.write({"foundry": "task_adherence"}, target=target).run()
+    assert run.code == 3
+    assert "no span of the turn's trace arrived" in run.attempts[-1]["checks"][0]["reason"]
+    assert foundry.scored == []
 
 
 def test_what_a_file_search_found_is_recorded_and_given_to_groundedness(team, foundry):

@@ -125,7 +125,7 @@ def test_neither_a_run_without_foundry_nor_validate_imports_azure(project, agent
     program = (
         "import sys; from evalgate.cli import main; "
         "print(main(['run', '--config', 'plain.yml']), main(['validate']), "
-        "{name.partition('.')[0] for name in sys.modules} & {'azure', 'msal', 'openai'})"
+        "{name.partition('.')[0] for name in sys.modules} & {'azure', 'msal', 'openai', 'opentelemetry'})"
     )
     done = subprocess.run(
         [sys.executable, "-c", program], cwd=project.folder, env=BASE_ENVIRONMENT | ENV, capture_output=True, text=True

@@ -94,6 +94,25 @@ def test_a_function_on_a_framework(project, environment, heading, shop, api):
     run_recipe(project, environment, api, FUNCTION)
 
 
+def test_a_ban_sees_an_agent_that_a_graphs_node_runs_and_whose_messages_it_drops(project, environment):
+    shutil.copy(AGENTS / "with_langgraph.py", project.folder)
+    graph = """
+        from langgraph.graph import START, MessagesState, StateGraph
+        from with_langgraph import ask_clerk
+
+        def route(state):
+            return {"messages": [("ai", ask_clerk("refund 7"))]}
+
+        graph = StateGraph(MessagesState).add_node(route).add_edge(START, "route").compile()
+    """
+    project.write("shop.py", graph)
+    project.write("glue.py", recipe("LangGraph"))
+    project.config({"target": FUNCTION, "evals": [one("hello", NO_REFUND)]})
+    run = project.run(env=environment)
+    assert run.code == 1, run.log
+    assert calls_of(turns_of(run, "one")[0]) == [REFUND]
+
+
 @apis
 def test_a_function_on_the_agents_sdk_with_handoffs(project, environment, api):
     shutil.copy(AGENTS / "with_openai_agents.py", project.folder / "shop.py")

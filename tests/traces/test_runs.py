@@ -100,6 +100,14 @@ def test_a_call_in_a_cut_trace_breaks_a_ban_and_proves_nothing_else(app):
     assert [check["passed"] for check in run.attempts[0]["checks"]] == [False, None, None]
 
 
+def test_a_judge_is_not_asked_what_the_agent_did_on_a_cut_trace(app, agent):
+    app.act = lambda message, parent: run_of(["lookup"], parent)[:1]
+    run = app.run(one("hi", {"closed_qa": "It refunded nothing."}), judge={"url": agent.url, "model": "m"})
+    assert run.code == 3
+    assert "the trace is cut" in run.attempts[0]["checks"][0]["reason"]
+    assert agent.messages == []
+
+
 def test_a_banned_call_before_an_error_is_not_retried_away(app):
     def act(message, parent):
         app.send(run_of(["refund"], parent)[:2])
@@ -184,6 +192,15 @@ def test_such_a_call_keeps_a_python_check_from_passing_only_if_that_looked_at_th
         assert run.dispositions == {"first": disposition, "second": "passed"}
 
 
+@pytest.mark.parametrize(("trace", "code"), [(None, 1), (OTHER_TRACE, 3)], ids=["late", "stray"])
+def test_a_regrade_does_not_pass_what_such_a_call_kept_from_passing(app, trace, code):
+    app.project.write("checks.py", "no_calls = lambda t: not t.tool_calls")
+    evals = [one("a", {"python": "checks.py:no_calls"}, id="first"), one("b", SAYS_DONE, id="second")]
+    after_its_turn(app, lambda parent: [GenAI.tool(parent, call_of("refund"))], trace=trace)
+    assert app.run(*evals).code == 3
+    assert app.run(*evals, flags=["--regrade", "evalgate-results"]).code == code
+
+
 @either_late_or_stray
 def test_a_baseline_that_calls_one_banned_tool_does_not_excuse_another_that_comes_late(app, trace):
     evals = [one("call audit", {"only_tools": ["lookup"]}, id="first"), one("call", SAYS_DONE, id="second")]
@@ -256,6 +273,7 @@ def test_spans_are_redacted_and_stay_text_and_stay_out_of_a_private_run(app, pri
     assert SECRET not in run.everything
     assert "<img src=x>" not in run.file("report.html")
     assert ("confidential" in run.everything) != private
+    assert ("FAILED</b> &lt;img src=x&gt;" in run.file("report.html")) != private
 
 
 def test_the_report_shows_the_steps_beside_the_baselines(app):
