@@ -25,9 +25,11 @@ _NOT_THE_TEAMS = {".git", "node_modules", "site-packages", "__pycache__"}
 
 # Names, in lower case and with `-` between their words.
 _SURE_NAME = re.compile(
-    r"(password|passwd|passphrase|secret|token|\bpass|-pwd|-pw|(api|access|secret|private|account)-?key)$"
+    r"(password|passwd|(pass|seed-|recovery-)phrase|mnemonic|secret|token|\bpass|-pwd|-pw"
+    r"|(api|access|secret|private|account)-?key)$"
 )
-_LIKELY_NAME = re.compile(r"\b(keys|secrets|tokens|passwords|creds|salt|sas|bearer|service-account)\b")
+_LIKELY_NAME = re.compile(r"\b(keys|secrets|tokens|passwords|creds|salt|sas|bearer|service-account|sk)\b")
+_NAMES_A_LOGIN = re.compile(r"(auth|creds|credentials?|login|userpass)$")
 _NAMES_A_DATABASE = re.compile(r"\b(dsn|db|database|conn|connection|jdbc|mysql|oracle)\b")
 _NAME_OF_A_SETTING = re.compile(
     r"-(file|path|dir|url|uri|endpoint|host|domain|sock|name|user|username|email|type|provider|method|mode|scheme"
@@ -42,13 +44,15 @@ _PLACEHOLDER = re.compile(
 )
 _PLAIN_WORDS = re.compile(r"[A-Z]?[a-z]+([ _-][A-Z]?[a-z]+)*|[A-Z_]+|[0-9.]+")
 _ISSUED_KEY = re.compile(
-    r"\b(?:sk-|[sr]k_live_|gh[pousr]_|github_pat_|glpat-|xox[abps]-|hf_|gsk_|AIza|dapi)[\w-]{20,}"
+    r"\b(?:sk-|[sr]k_(?:live|test)_|gh[pousr]_|github_pat_|glpat-|xox[abps]-|hf_|gsk_|AIza|dapi)[\w-]{20,}"
     r"|\beyJ[\w-]+\.[\w-]+\.[\w-]+"
 )
 _USER_IN_URL = re.compile(r"://([^/:\s]*)(?::([^/\s]*|(?![0-9]+/)[^@\s]{1,64}))?@")  # a `/` may be unescaped
 _USER_IN_DSN = re.compile(
     r"(?:jdbc:oracle:\w+:)?([\w.-]+)[:/](?!/)(\S+)@[\w(/]"
 )  # as Go's MySQL driver and Oracle write it
+_LOGIN = re.compile(r"[\w.@-]+[:/](?!/)(\S+)")
+_NAME_BEFORE_COLON = re.compile(r"^([ \t]*[\w.-]+):[ \t]+", re.MULTILINE)  # Node's and Ruby's loaders read it as `=`
 _URL_PATH = re.compile(r"://[^/\s]+(/[^\s?#]*)")
 _FLAG_BEFORE_VALUE = re.compile(r"(?<!\S)(--[\w-]+) +(?!-)")
 _PAIR = re.compile(
@@ -70,7 +74,7 @@ def hide_env_file(path: Path, redactor: Redactor, environ: Mapping[str, str] | N
     from dotenv.variables import parse_variables
 
     known = dict(environ or {})
-    for binding in parse_stream(io.StringIO(_text_of(path))):
+    for binding in parse_stream(io.StringIO(_NAME_BEFORE_COLON.sub(r"\1=", _text_of(path)))):
         if binding.key and binding.value:
             expanded = "".join(part.resolve(known) for part in parse_variables(binding.value))
             known[binding.key] = expanded[: limits.MIB]
@@ -153,9 +157,20 @@ def _secrets_in(name: str, value: str, depth: int = 0) -> Iterator[str]:
             decoded = base64.b64decode(value, validate=True).decode()
             if decoded.lstrip().startswith(("{", "-----BEGIN")):
                 yield from _secrets_in(name, decoded, depth + 1)
+    if _may_name_a_secret(name) or _NAMES_A_LOGIN.search(name):
+        for part in re.split(r"[\s,]+", value):
+            yield from _password_in_login(name, part)
     yield from _ISSUED_KEY.findall(value)
     yield from _secrets_in_urls(name, value)
     yield from _secrets_in_pairs(value)
+
+
+def _password_in_login(name: str, value: str) -> Iterator[str]:
+    """Of `user:password` or `user/password`. Under a name such as `CACHE_KEY`, that may as well be a path."""
+    if login := _LOGIN.fullmatch(value):
+        password = login[1]
+        if _looks_generated(password) or (_NAMES_A_LOGIN.search(name) and _is_worth_hiding("password", password)):
+            yield password
 
 
 def _json_fields(value: str) -> list[tuple[str, str]]:
