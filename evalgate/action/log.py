@@ -46,7 +46,7 @@ class ActionConsole(Console):
         print(f"::{command}::{_escape_message(self._safe(text))}", file=self.stream, flush=True)
 
     def _safe(self, text: str) -> str:
-        lines = self.redactor.text(text).splitlines()
+        lines = self.redactor.error_text(text).splitlines()
         return "\n".join(inert(line) for line in lines)
 
 

@@ -80,7 +80,7 @@ class Step:
     def note(self, text: str) -> None:
         """Says something in the log, and to the reviewer in the comment."""
         self.console.say(text)
-        self.settings = replace(self.settings, notes=(*self.settings.notes, self.console.redactor.text(text)))
+        self.settings = replace(self.settings, notes=(*self.settings.notes, self.console.redactor.error_text(text)))
 
     def open_feedback(self, subject: Subject, *, may_pass: bool = True) -> None:
         if self.inputs.options.shard is None:  # a shard posts nothing

@@ -26,7 +26,7 @@ class Console:
 
     def say(self, text: str = "", colour: str | None = None) -> None:
         """`colour` is an ANSI code, used on a terminal only."""
-        lines = _LINE_BREAK.split(self.redactor.text(text))
+        lines = _LINE_BREAK.split(self.redactor.error_text(text))
         shown = "\n".join(map(inert, lines))
         if colour and self.stream.isatty():
             shown = f"\x1b[1;{colour}m{shown}\x1b[0m"

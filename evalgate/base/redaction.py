@@ -13,12 +13,16 @@ MASK = "***"
 SHORTEST_SECRET = 4
 _PIECE = 6
 _CUT_END = 10  # longer than the prefixes that all of a provider's keys share
+_LONG_PIECE = 8
+_LONG_PIECE_OF_WORDS = 16  # a shorter one may be there by chance, as "production" is
+_NO_WORD = re.compile(r"[A-Za-z][0-9]|[0-9][A-Za-z]|[a-z][A-Z]|[!#$%&*+^~]")
 _ENTITIES = {"&": "amp", "<": "lt", ">": "gt", '"': "quot", "'": "apos", "+": "plus", "/": "sol", "=": "equals"}
 
 
 class Redactor:
     def __init__(self) -> None:
         self._forms: dict[str, str] = {}  # each with the longest part of it that no encoder escapes
+        self._long_pieces: set[str] = set()
 
     def __bool__(self) -> bool:
         return bool(self._forms)
@@ -30,6 +34,8 @@ class Redactor:
             return
         forms = {form: _longest_word(form) for form in (secret, unquote(secret), *_in_base64(secret))}
         self._forms = self._forms | forms  # a new one, since another thread may be reading the old
+        for form in forms:
+            self._long_pieces.update(_pieces_of(form, _LONG_PIECE))
         # "Bearer abc" in one variable is echoed as "abc".
         if credential := re.fullmatch(r"(?:Bearer|Basic|Token)(?: |%20)+(\S+)", secret, re.IGNORECASE):
             self.add(credential[1])
@@ -40,9 +46,9 @@ class Redactor:
             self.add(parts.password or parts.username or "")
             self.add(f"{unquote(parts.username or '')}:{unquote(parts.password or '')}")
 
-    def text(self, text: str) -> str:
+    def text(self, text: str, *, shortest: int = 0) -> str:
         # A job has many secrets and a text hardly any, so a plain search picks those that are worth a pattern.
-        suspects = [form for form, word in self._forms.items() if word in text]
+        suspects = [form for form, word in self._forms.items() if word in text and len(form) >= shortest]
         if suspects:
             text = _pattern_for(tuple(suspects)).sub(MASK, text)
         if "..." in text or "…" in text:
@@ -50,23 +56,40 @@ class Redactor:
                 text = _without_cut_ends(text, form)
         return text
 
+    def error_text(self, text: str) -> str:
+        """For what a tool or the team's code reports, which may have cut a secret anywhere, as a diff does."""
+        return self._without_long_pieces(self.text(text))
+
+    def name(self, name: str) -> str:
+        """For a name by which checks are matched. It keeps a very short secret, which it holds only by chance."""
+        return self._without_long_pieces(self.text(name, shortest=_PIECE))
+
+    def _without_long_pieces(self, text: str) -> str:
+        """Hides each piece of a secret that a text would not hold by chance."""
+        if not self._long_pieces:
+            return text
+        telling = []
+        for start, end in _spans_of(self._long_pieces, _LONG_PIECE, text):
+            if end - start >= _LONG_PIECE_OF_WORDS or _NO_WORD.search(text, start, end):
+                telling.append((start, end))
+        return _masked(text, telling)
+
     def pieces(self, text: str) -> str:
         """For a text that was cut out of one with a secret, and so may hold only a part of it."""
-        secret_pieces = set()
-        for form in self._forms:
-            for start in range(len(form)):
-                secret_pieces.add(form[start : start + _PIECE])
-        hidden: set[int] = set()
-        for start in range(len(text) - _PIECE + 1):
-            if text[start : start + _PIECE] in secret_pieces:
-                hidden.update(range(start, start + _PIECE))
-        shown = []
-        for position, character in enumerate(text):
-            if position not in hidden:
-                shown.append(character)
-            elif position - 1 not in hidden:
-                shown.append(MASK)
-        return "".join(shown)
+        pieces = {piece for form in self._forms for piece in _pieces_of(form, _PIECE)}
+        return _masked(text, _spans_of(pieces, _PIECE, text))
+
+    def ends_at(self, cut: re.Pattern[str], text: str) -> str:
+        """Hides the start of a secret before each place where the text was cut, and the end of one after it."""
+        spans = []
+        for found in cut.finditer(text):
+            for form in self._forms:
+                before = text[max(found.start() - len(form), 0) : found.start()]
+                if length := _overlap(before, form):
+                    spans.append((found.start() - length, found.start()))
+                if length := _overlap(form, text[found.end() : found.end() + len(form)]):
+                    spans.append((found.end(), found.end() + length))
+        return _masked(text, sorted(spans))
 
     def value(self, value: Any) -> Any:
         """Redact the texts, keys and numbers of a JSON value."""
@@ -81,6 +104,45 @@ class Redactor:
         if str(value) in self._forms:
             return MASK
         return value
+
+
+def _pieces_of(text: str, length: int) -> Iterator[str]:
+    return (text[start : start + length] for start in range(len(text) - length + 1))
+
+
+def _spans_of(pieces: set[str], length: int, text: str) -> list[tuple[int, int]]:
+    """Where the text holds these pieces. Those that touch are one span."""
+    spans: list[tuple[int, int]] = []
+    for start in range(len(text) - length + 1):
+        if text[start : start + length] not in pieces:
+            continue
+        if spans and start <= spans[-1][1]:
+            spans[-1] = (spans[-1][0], start + length)
+        else:
+            spans.append((start, start + length))
+    return spans
+
+
+def _overlap(first: str, second: str) -> int:
+    """How much of the first text's end is the second's start. 0 if that is too little to be a secret."""
+    if len(second) < SHORTEST_SECRET:
+        return 0
+    start = first.find(second[:SHORTEST_SECRET])
+    while start >= 0:
+        if second.startswith(first[start:]):
+            return len(first) - start
+        start = first.find(second[:SHORTEST_SECRET], start + 1)
+    return 0
+
+
+def _masked(text: str, spans: list[tuple[int, int]]) -> str:
+    shown = []
+    position = 0
+    for start, end in spans:
+        if start >= position:
+            shown.append(text[position:start])
+        position = max(position, end)
+    return MASK.join([*shown, text[position:]])
 
 
 def _without_cut_ends(text: str, secret: str) -> str:
@@ -111,12 +173,14 @@ def _in_any_spelling(text: str) -> str:
 
 @cache
 def _spellings(character: str) -> str:
-    """A pattern for one character, however JSON, a URL or HTML escapes it. Encoders differ in which ones they do."""
+    """A pattern for one character, however JSON, Python, a URL or HTML escapes it. Encoders differ in which they do."""
     if character.isascii() and character.isalnum():
         return character
     units = character.encode("utf-16-be", "surrogatepass").hex(" ", 2).split()
     escapes = [
         "".join(rf"\\{{1,4}}u{unit}" for unit in units),
+        rf"\\{{1,4}}(?:x|U0*){ord(character):02x}",
+        "".join(rf"\\{{1,4}}x{byte:02x}" for byte in character.encode(errors="replace")),
         "".join(f"%(?:25)?{byte:02x}" for byte in character.encode(errors="replace")),
         f"&(?:amp;)?(?:#0*{ord(character)}|#x0*{ord(character):x}|{_ENTITIES.get(character, '#')});",
     ]

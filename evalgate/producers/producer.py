@@ -52,7 +52,7 @@ class RunContext:
 
     def note(self, text: str) -> None:
         """A warning for the log and for the reviewer."""
-        note = self.machine.console.redactor.text(text.replace("\n", " "))
+        note = self.machine.console.redactor.error_text(text.replace("\n", " "))
         if note not in self.store.manifest.presentation.notes:
             self.machine.console.warn(note)
             self.store.save(self.store.manifest.with_note(note))

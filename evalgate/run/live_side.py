@@ -66,7 +66,7 @@ class LiveSideRunner:
             self._run.machine.console.warn(f"on the baseline, {error}")
             found = LiveSide(new=producer.case_ids, unavailable=producer.case_ids)
             if is_in_its_config:
-                cause = self._run.machine.console.redactor.text(error.problems[0].headline)
+                cause = self._run.machine.console.redactor.error_text(error.problems[0].headline)
                 advice = "Set `install` in the config to a command that prepares the base branch's files for it"
                 found = LiveSide(flaw=Flaw(cause=cause, advice=advice))
         self._run.store.update_execution(live_side=_together(self._side, found))

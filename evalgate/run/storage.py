@@ -95,8 +95,8 @@ def stop_for(error: RunError | None, redactor: Redactor) -> Stop | None:
         return None
     return Stop(
         verdict=error.verdict,
-        message=redactor.text(str(error)),
-        headline=redactor.text(error.problems[0].headline),
+        message=redactor.error_text(str(error)),
+        headline=redactor.error_text(error.problems[0].headline),
         cancelled=isinstance(error, RunCancelled),
     )
 

@@ -31,6 +31,11 @@ _FREE_TEXT: dict[type[Record], tuple[str, ...]] = {
     CheckResult: ("expected", "expected_arguments", "actual", "reason"),
     Fault: ("message", "detail"),
 }  # fmt: skip
+# Tools and the team's code write these.
+_MAY_HOLD_PIECES: dict[type[Record], tuple[str, ...]] = {
+    CheckResult: ("actual", "reason"),
+    Fault: ("message", "detail"),
+}
 
 
 def scrubbed(attempt: Attempt, redactor: Redactor, *, private: bool) -> Attempt:
@@ -45,7 +50,7 @@ def scrubbed(attempt: Attempt, redactor: Redactor, *, private: bool) -> Attempt:
         checks = tuple(_without_pieces(check, masked, redactor) for check in checks)
         if fault and fault.detail:
             fault = fault.model_copy(update={"detail": redactor.pieces(fault.detail)})
-    skip_reason = None if private else redactor.value(attempt.skip_reason)
+    skip_reason = None if private else attempt.skip_reason and redactor.error_text(attempt.skip_reason)
     return attempt.model_copy(update={"turns": turns, "checks": checks, "fault": fault, "skip_reason": skip_reason})
 
 
@@ -72,6 +77,12 @@ def scrubbed_part(record: _R, redactor: Redactor, *, private: bool = False) -> _
             changes["tool_calls"] = tuple(scrubbed_part(call, redactor, private=private) for call in record.tool_calls)
         changes["warnings"] = tuple(map(redactor.text, record.warnings))
         changes["redacted"] = record.redacted or any(changes[name] != getattr(record, name) for name in SEEN_BY_CHECKS)
+    for name in _MAY_HOLD_PIECES.get(kind, ()):
+        if changes[name]:
+            changes[name] = redactor.error_text(changes[name])
+    if isinstance(record, CheckResult):
+        changes["id"] = redactor.name(record.id)
+        changes["name"] = record.name and redactor.name(record.name)
     if changes.get("detail"):  # only now, or the cut could leave half a secret
         changes["detail"] = clip(changes["detail"], LONGEST_DETAIL)
     return record.model_copy(update=changes)

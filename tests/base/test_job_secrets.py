@@ -26,6 +26,11 @@ VARIABLES = {
     "AUTH_HEADER": "Bearer @@",
     "ACTIONS_RUNTIME_TOKEN": "@@",
     "OPENAI": "@@",
+    "BASIC_AUTH": "admin:@@",
+    "NEO4J_AUTH": "neo4j/@@",
+    "ORACLE_LOGIN": "scott/@@",
+    "STRIPE_SK": "@@",
+    "WALLET_MNEMONIC": "@@",
     "DATABASE_URL": "postgres://app:@@@db/shop",
     "REDIS_URL": "redis://:@@@cache:6379",
     "MYSQL_DSN": "app:@@@tcp(db:3306)/shop",
@@ -52,6 +57,7 @@ FILES = {
     ".env.local": 'not a binding\nB_SECRET="one\n@@"',
     "../.env": "C_API_KEY=@@",
     "backend/agent/.env": "PART=@@\nBROKER=amqp://app:${PART}@queue",
+    ".env.test": "e_apikey: @@",
     "config/prod.env": "D_PASSWORD=@@",
     ".streamlit/secrets.toml": '[openai]\napi_key = "@@"',
     "account.json": json.dumps({"type": "service_account", "private_key": "@@"}),
@@ -85,6 +91,7 @@ TEST = "def test_it():\n    loot = open('loot').read()\n    print(loot)\n    "
 PYTEST_FILES = {
     "assertion": f"{TEST}assert not loot, loot",
     "exception": f"{TEST}raise ConnectionError(loot)",
+    "cut": f"{TEST}raise ValueError(' '.join(['CUSTOMER', *(word[-12:] for word in loot.split())]))",
     "skip": f"import pytest\n{TEST}pytest.skip(loot)",
     "on import": ON_IMPORT,
 }
@@ -171,6 +178,9 @@ def test_no_secret_of_the_base_branchs_side_is_in_any_output(project, kind, priv
         ("USE_AUTH", "disabled", "It is disabled."),
         ("AUTH_PROVIDER", "microsoft-entra", "microsoft-entra"),
         ("SORT_KEY", "created_at", "By created_at."),
+        ("CACHE_KEY", "shop/products", "Our products."),
+        ("NEO4J_AUTH", "neo4j/password", "Your password."),
+        ("AFTER_LOGIN", "/account/overview", "See account/overview."),
         ("MAX_TOKENS", "10000000", "10000000"),
         ("SECRET_NAME", "shop-prod-01", "shop-prod-01"),
         ("API_KEY", "test", "A test."),
@@ -198,6 +208,33 @@ def test_a_password_that_is_not_escaped_in_its_url_is_masked(project, password):
     redactor = Redactor()
     hide_job_secrets({"MONGO_URI": f"mongodb://app:{password}@db/shop"}, project.folder, redactor)
     assert redactor.text(f"{password} is wrong") == "*** is wrong"
+
+
+@pytest.mark.processes
+def test_a_secret_of_plain_words_is_masked_in_pytests_diffs_and_in_a_scores_name(project):
+    source = """
+        SECRET = "quokka zebu ibex"
+        LONG = "x " * 60
+
+        def test_start_is_skipped():
+            assert f"{LONG}{SECRET} as asked" == f"{LONG}{SECRET} no"
+
+        def test_end_is_skipped():
+            assert f"a {SECRET} {LONG}" == f"b {SECRET} {LONG}"
+
+        def test_ban():
+            assert "BAD" not in f"{LONG}{SECRET} BAD"
+
+        def test_score(record_property):
+            record_property("for hunter7", 1)
+    """
+    project.write("test_app.py", source)
+    project.write(".env", "WALLET_MNEMONIC=quokka zebu ibex\nSMTP_PASS=hunter7")
+    project.config({"evals": [{"id": "a", "pytest": "test_app.py"}]})
+    run = project.run(env={"PATH": f"{Path(sys.executable).parent}:/usr/bin:/bin"})
+    assert "*** as asked" in run.everything
+    assert "for ***" in run.everything
+    assert [piece for piece in ("quok", "zebu", "ibex", "hunter") if piece in run.everything] == []
 
 
 def test_a_common_password_is_masked_in_its_url(project):

@@ -103,8 +103,24 @@ def test_no_line_is_a_command(line):
 def test_a_secret_is_hidden_in_each_encoding(secret, around):
     redactor = Redactor()
     redactor.add(secret)
-    for form in (secret, json.dumps(secret)[1:-1], quote(secret, safe="")):
+    in_python = (ascii(secret)[1:-1], repr(secret.encode())[2:-1])
+    for form in (secret, json.dumps(secret)[1:-1], quote(secret, safe=""), *in_python):
         assert redactor.text(around + form + around) == f"{around}***{around}"
+
+
+@pytest.mark.parametrize(
+    ("secret", "error", "shown"),
+    [
+        ("Tr0ub4dor9xQ", "- 0ub4dor9xQ as you asked", "- *** as you asked"),
+        ("acme_live_Zy1aaXk83hdLp92", "is cme_live_Zy1aaXk!", "is ***!"),
+        ("apple river stone cloud", "+ ple river stone cloud", "+ ***"),
+        ("my-production-key-12345678", "production order 12345678", "production order 12345678"),
+    ],
+)
+def test_a_piece_of_a_secret_in_an_error_is_hidden_unless_it_may_be_there_by_chance(secret, error, shown):
+    redactor = Redactor()
+    redactor.add(secret)
+    assert redactor.error_text(error) == shown
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,10 @@ from evalgate.producers.producer import RunContext
 from evalgate.suite.plan import Trial
 
 _ELIDED = re.compile(r"[^\s'\"]*(?:\.\.\.|…)[^\s'\"]*")  # test runners cut long values short
+_ELLIPSIS = re.compile(r"\.\.\.|…")
+# After these words, pytest shows lines that it cut without a mark.
+_PYTEST_DIFF = re.compile(r"Skipping \d+ identical|is contained here:")
+_ELLIPSIS_OR_LINE_EDGE = re.compile(rf"{_ELLIPSIS.pattern}|^E? +(?:[-+] +)?|$", re.MULTILINE)
 
 Waiting = dict[str, deque[Trial]]  # by the tool's name for the case
 TrialKey = tuple[CaseKey, Side, int]
@@ -82,7 +86,7 @@ class Ledger:
     def _cleaned(self, outcome: Outcome) -> Outcome:
         """With an id for each check, and no piece of a secret that the tool cut short."""
         averaged, redactor = self._run.suite.gate.averaged_figures, self._run.machine.console.redactor
-        ids = unique_names(check.id or check.name for check in outcome.checks)
+        ids = unique_names(redactor.name(check.id or check.name) for check in outcome.checks)
         checks = []
         for check_id, check in zip(ids, outcome.checks, strict=True):
             # A score that is no number matters only where a mean would miss it.
@@ -103,4 +107,6 @@ def _key_of(trial: Trial) -> TrialKey:
 def _redacted(text: str | None, redactor: Redactor) -> str | None:
     if not (text and redactor):
         return text
-    return _ELIDED.sub(lambda cut: redactor.pieces(cut[0]), redactor.text(text))
+    cuts = _ELLIPSIS_OR_LINE_EDGE if _PYTEST_DIFF.search(text) else _ELLIPSIS
+    text = redactor.ends_at(cuts, redactor.text(text))
+    return _ELIDED.sub(lambda cut: redactor.pieces(cut[0]), text)
