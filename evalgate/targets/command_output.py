@@ -7,7 +7,7 @@ from typing import Any
 
 from evalgate.base.errors import AttemptFailed
 from evalgate.base.json_values import as_text, parse_json
-from evalgate.targets.content import reply_text
+from evalgate.targets.content import NO_VALUE, OBJECT_NAME, reply_text, without_terminal_codes
 from evalgate.targets.program import ANSWER_DECODER
 
 _MOST_TRIED = 200  # of the lines that start like a mapping
@@ -15,23 +15,27 @@ _BESIDE_THE_REPLY = {"tool_calls", "context", "usage", "error"}
 _CODE_BLOCK = re.compile(r"```.*?```", re.DOTALL)
 # As JSON, Python or Node write a mapping's key.
 _OUR_KEY = re.compile(r"""[{,]\s*\\?["']?(?:reply|tool_?calls|context|usage)\\?["']?\s*:""", re.IGNORECASE)
-_NO_VALUE = re.compile(r"undefined|null|None|\[object \w+\]|Promise \{.*\}|<.+ at 0x[0-9a-f]+>")
+# As the last line, also after a banner. `{}` is how JavaScript writes `{reply: undefined}`.
+_NO_LAST_LINE = re.compile(rf"undefined|\{{\}}|{OBJECT_NAME.pattern}")
+_LOG_FIELDS = {"level", "levelname", "log.level", "severity", "logger", "msg", "event", "time", "timestamp", "ts"}
 _TO_STANDARD_ERROR = "Print logs to standard error"
 
 
 def answer_in(output: bytes | bytearray, request: Mapping[str, Any]) -> dict[str, Any] | str:
     """The mapping, or else the reply's text. Raises AttemptFailed if the output is neither."""
     printed = output.decode("utf-8-sig", errors="replace").removesuffix("\n")
+    printed = without_terminal_codes(printed)
     mappings = [mapping for mapping in _mappings_in(printed) if not _is_row(mapping, request["row"])]
     answers = [mapping for mapping in mappings if "reply" in mapping or _has_only_our_keys(mapping)]
     if len({as_text(answer["reply"]) for answer in answers if "reply" in answer}) > 1:
         raise _no_answer(f"printed several mappings, each with another `reply`. {_TO_STANDARD_ERROR}", printed)
+    answers = [answer for answer in answers if not _is_log_line(answer, printed)]
     if answers:
         return answers[-1]
 
     if not printed.strip():
         raise _no_answer("printed nothing. Print the reply to standard output", None)
-    if _NO_VALUE.fullmatch(printed.strip()):
+    if NO_VALUE.fullmatch(printed.strip()) or _NO_LAST_LINE.fullmatch(printed.strip().splitlines()[-1]):
         raise _no_answer("printed a missing value or an object's name. Print the text, or a mapping with it", printed)
     if b"\0" in output or printed.count("\ufffd") > output.count("\ufffd".encode()):
         raise _no_answer("printed what is not text in UTF-8. Set its encoding", printed)
@@ -61,6 +65,11 @@ def _mappings_in(printed: str) -> Iterator[dict[str, Any]]:
 def _is_row(mapping: Mapping[str, Any], row: Mapping[str, Any]) -> bool:
     """A dataset may have a column named `reply`."""
     return len(row) > 1 and mapping == row
+
+
+def _is_log_line(mapping: Mapping[str, Any], printed: str) -> bool:
+    """A logger's record may have a field named `reply`."""
+    return bool(mapping.keys() & _LOG_FIELDS) and _whole_json(printed) is None
 
 
 def _has_only_our_keys(mapping: Mapping[str, Any]) -> bool:

@@ -22,12 +22,34 @@ _THINKING_FIELDS = {"thinking", "reasoning", "reasoning_content", "text", "conte
 _THINKING_FIELDS |= {"encrypted_content", "closed"}
 _AGENT_ROLES = ("assistant", "ai", "model", "agent", "AIMessageChunk", "response")
 _OTHER_ROLES = ("user", "human", "system", "developer", "tool", "function", "request")
+# The fields that lead from a provider's response to its message, and those by which such a response is known.
+_ALTERNATIVES = ("choices", "candidates")
+_TOWARDS_THE_MESSAGE = (*_ALTERNATIVES, "output", "message", "content")
+_RESPONSE_FIELDS = {*_ALTERNATIVES, "finish_reason", "stop_reason", "done", "usage", "usage_metadata", "model"}
+_RESPONSE_OBJECTS = ("chat.completion", "chat.completion.chunk", "text_completion")
+_RESPONSE_MARKS = ({"finish_reason", "index"}, {"candidates", "usage_metadata"}, {"prompt_feedback", "usage_metadata"})
+_OLLAMA_COMPLETION = {"model", "done", "response"}
+_CHAIN_FIELDS = {"input", "output", "chat_history", "intermediate_steps"}  # of LangChain's AgentExecutor
+_CALL_KINDS = ("tool_use", "server_tool_use", "mcp_tool_use", "tool_call", "function_call", "mcp_call")
 
 _THINKING_TAGS = {f"<{name}>": f"</{name}>" for name in ("think", "thinking", "reasoning", "thought", "seed:think")}
 _THINKING_TAGS |= {"[THINK]": "[/THINK]", "◁think▷": "◁/think▷", "<|channel>thought": "<channel|>"}
 # After a backtick, a tag is only spoken of.
 _OPENING_TAG = re.compile(f"(?<!`)(?:{'|'.join(map(re.escape, _THINKING_TAGS))})")
 _CLOSING_TAG = re.compile(f"(?<!`)(?:{'|'.join(map(re.escape, _THINKING_TAGS.values()))})")
+# gpt-oss writes each message to a channel. A server may drop the tokens, and leave the channels' names.
+_CHANNEL_MESSAGE = re.compile(
+    r"(?:<\|start\|>[^<]*)?<\|channel\|>(?P<channel>[^<]*)(?:<\|constrain\|>[^<]*)?<\|message\|>(?P<text>.*?)"
+    r"(?:<\|(?:end|return|call)\|>|(?=<\|(?:start|channel)\|>)|\Z)",
+    re.DOTALL,
+)
+_BARE_ANALYSIS = re.compile(r"\Aanalysis.*?assistantfinal", re.DOTALL)
+
+# Colours and cursor moves, links and titles, and the choice of a character set.
+_TERMINAL_CODE = re.compile(r"\x1b(?:\[[0-9;:?]*[A-Za-z]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|\([0-9A-Z])")
+
+OBJECT_NAME = re.compile(r"\[object \w+\]|Promise \{.*\}|<.+ at 0x[0-9a-f]+>")
+NO_VALUE = re.compile(rf"undefined|null|None|{OBJECT_NAME.pattern}")
 
 
 def content_text(content: Any) -> str:
@@ -52,17 +74,31 @@ def reply_text(reply: Any) -> str:
 
     Raises ValueError or TypeError for blocks or messages that are not understood.
     """
-    if isinstance(reply, dict):
-        if reply.get("object") == "chat.completion" and reply.get("choices"):
-            return reply_text(reply["choices"][0].get("message"))
-        if reply.get("object") == "response" and "output" in reply:
-            return content_text(reply["output"])
+    reply = _unwrapped(reply)
     items = reply if isinstance(reply, list) else [reply]
-    if items and all(_is_message(item) for item in items):
-        return _message_text(items[-1])
+    if _are_messages(items):
+        texts = map(_message_text, _last_turn(items))
+        return "\n\n".join(text for text in texts if text)
     if _are_blocks(items):
         return content_text(items)
+    if any(map(_is_message, items)):
+        raise ValueError("it holds messages among other items")
     return as_text(reply)
+
+
+def calls_in(reply: Any) -> list[Any]:
+    """The tool calls that a reply's own messages or content blocks hold, as their provider spells them."""
+    reply = _unwrapped(reply)
+    items = reply if isinstance(reply, list) else [reply]
+    if _are_messages(items):
+        return [call for message in _last_turn(items) for call in _message_calls(message)]
+    if _are_blocks(items):
+        return _block_calls(items)
+    return []
+
+
+def is_agents_message(value: Any) -> bool:
+    return _is_message(value) and _speaker_of(value) in _AGENT_ROLES
 
 
 def is_content(items: list[Any]) -> bool:
@@ -72,6 +108,9 @@ def is_content(items: list[Any]) -> bool:
 
 def without_thinking(text: str) -> str:
     """The text without its `<think>` blocks and their like. It is unchanged if it has none."""
+    if _CHANNEL_MESSAGE.match(text.lstrip()):
+        text = _CHANNEL_MESSAGE.sub(_said_on_channel, text).strip()
+    text = _BARE_ANALYSIS.sub("", text)
     start = 0
     closing = _CLOSING_TAG.search(text)
     if closing and not _OPENING_TAG.search(text, 0, closing.start()):  # the server's template opened the block
@@ -93,6 +132,71 @@ def without_thinking(text: str) -> str:
     if start == 0:
         return text
     return "".join([*kept, text[start:]]).strip()
+
+
+def is_unfinished_thinking(text: str) -> bool:
+    """Whether it is all thinking, and more text would be thinking too."""
+    return not without_thinking(f"{text}.")
+
+
+def without_terminal_codes(text: str) -> str:
+    """The text as a terminal shows it, where a word in two colours is still one word."""
+    return _TERMINAL_CODE.sub("", text)
+
+
+def _said_on_channel(message: re.Match[str]) -> str:
+    if message["channel"].startswith("analysis") or "to=" in message["channel"]:  # the latter is a tool call
+        return ""
+    return message["text"] + "\n\n"
+
+
+def _unwrapped(reply: Any) -> Any:
+    """The answer in a provider's response or a framework's result. Anything else is returned as it is."""
+    if not isinstance(reply, dict) or _is_message(reply):
+        return reply
+    if reply.get("object") == "response" and "output" in reply:
+        return {"role": "assistant", "content": reply["output"]}
+    if reply.keys() >= _OLLAMA_COMPLETION:
+        return _required(reply["response"])
+    if {"input", "output"} <= reply.keys() <= _CHAIN_FIELDS:
+        return _unwrapped(_required(reply["output"]))
+    messages = reply.get("messages")
+    if isinstance(messages, list) and any(map(_is_message, messages)):
+        if not any(value for name, value in reply.items() if name != "messages"):
+            return messages
+        if any(map(_is_from_a_conversation, messages)):
+            raise ValueError("it holds a conversation beside other data, and either may be the answer")
+    names = set(map(_snake_case, reply))
+    if reply.get("object") in _RESPONSE_OBJECTS or any(mark <= names for mark in _RESPONSE_MARKS):
+        return _required(_message_in(reply))
+    if len(reply) == 1 or names & _RESPONSE_FIELDS:
+        return _message_in(reply) or reply
+    return reply
+
+
+def _required(answer: Any) -> Any:
+    if answer is None:
+        raise ValueError("it is a provider's or a framework's result without an answer")
+    return answer
+
+
+def _is_from_a_conversation(item: Any) -> bool:
+    """An agent's own data may list messages to send, but neither the user's nor LangChain's objects."""
+    return not is_agents_message(item) or "additional_kwargs" in item
+
+
+def _message_in(response: Any) -> dict[str, Any] | None:
+    if not isinstance(response, dict):
+        return None
+    if is_agents_message(response):
+        return response
+    for name in _TOWARDS_THE_MESSAGE:
+        inner = response.get(name)
+        if name in _ALTERNATIVES and isinstance(inner, list) and inner:
+            inner = inner[0]
+        if message := _message_in(inner):
+            return message
+    return None
 
 
 def _snake_case(name: str) -> str:
@@ -180,7 +284,7 @@ def _speaker_of(message: dict[str, Any]) -> object:
     """LangChain names it `type`, and pydantic-ai `kind`."""
     if "role" in message:
         return message["role"]
-    if "additional_kwargs" in message or message.get("type") in ("ai", "human"):
+    if "additional_kwargs" in message or "tool_call_id" in message or message.get("type") in ("ai", "human"):
         return message.get("type")
     if "parts" in message:
         return message.get("kind")
@@ -188,15 +292,65 @@ def _speaker_of(message: dict[str, Any]) -> object:
 
 
 def _is_message(value: Any) -> bool:
-    if not isinstance(value, dict) or not ("content" in value or "parts" in value):
+    if not isinstance(value, dict) or not value.keys() & {"content", "parts", "tool_calls"}:
         return False
     return _speaker_of(value) in (*_AGENT_ROLES, *_OTHER_ROLES)
 
 
-def _message_text(message: dict[str, Any]) -> str:
-    if _speaker_of(message) not in _AGENT_ROLES:
+def _are_messages(items: list[Any]) -> bool:
+    return bool(items) and all(map(_is_message, items))
+
+
+def _last_turn(messages: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """The agent's messages since the user last spoke."""
+    if not is_agents_message(messages[-1]):
         raise ValueError("the last message is not the agent's")
-    content = message.get("parts") or message.get("content")
+    turn = []
+    for message in reversed(messages):
+        if is_agents_message(message):
+            turn.append(message)
+        elif not _is_tools_result(message):
+            break
+    return turn[::-1]
+
+
+def _content_of(message: dict[str, Any]) -> Any:
+    return message.get("parts") or message.get("content")
+
+
+def _is_tools_result(message: dict[str, Any]) -> bool:
+    """Anthropic, Gemini and pydantic-ai send it as the user."""
+    content = _content_of(message)
+    if isinstance(content, list) and content and all(role_of(block) == "tool" for block in content):
+        return True
+    return _speaker_of(message) in ("tool", "function")
+
+
+def _message_calls(message: dict[str, Any]) -> list[Any]:
+    """LangChain lists a call both in `tool_calls` and as a block."""
+    content = _content_of(message)
+    calls = message.get("tool_calls") or _block_calls(content if isinstance(content, list) else [])
+    if not calls and message.get("function_call"):  # OpenAI's older spelling
+        return [message["function_call"]]
+    return calls
+
+
+def _block_calls(blocks: list[Any]) -> list[Any]:
+    calls = []
+    for block in blocks:
+        if isinstance(block, dict) and (kind := _kind_of(block)) in _CALL_KINDS:
+            fields = {_snake_case(name): value for name, value in block.items()}
+            calls.append(fields.get(kind) or block)  # Gemini and Bedrock keep it under its kind
+    return calls
+
+
+def _message_text(message: dict[str, Any]) -> str:
+    content = _content_of(message)
     if isinstance(content, dict):
         return reply_text(content)
-    return content_text(content) or content_text(message.get("refusal"))
+    text = content_text(content) or content_text(message.get("refusal"))
+    if not text and message.get("audio"):
+        if not isinstance(message["audio"], dict) or not message["audio"].get("transcript"):
+            raise ValueError("the message is audio without a transcript")
+        return content_text(message["audio"]["transcript"])
+    return text

@@ -9,6 +9,7 @@ from evalgate.base.json_values import as_text, parse_json
 from evalgate.base.lists import list_in
 from evalgate.base.records import FILTERED, ToolCall, Usage
 from evalgate.net.messages import Request
+from evalgate.targets.content import calls_in, is_agents_message
 
 WAS_FILTERED = "A content filter blocked some messages or replies, so checks that only ban things pass on them."
 
@@ -183,6 +184,8 @@ def reported_calls(report: Any) -> list[DraftCall]:
         for item in report:
             calls += reported_calls(item)
         return calls
+    if is_agents_message(report) and (calls_in(report) or "tool_calls" in report):  # its `name` is the agent's
+        return reported_calls(calls_in(report))
     if not isinstance(report, str):
         return [_reported_call(report)]
     if report.lstrip().startswith(("[", "{")):

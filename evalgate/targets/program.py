@@ -11,11 +11,11 @@ from uuid import uuid4
 
 from evalgate.base.errors import AttemptFailed, Problem
 from evalgate.base.json_values import as_text
-from evalgate.base.records import Turn
+from evalgate.base.records import ToolCall, Turn
 from evalgate.config.columns import WHOLE_ROW
 from evalgate.targets.agent import AgentProtocol, CaseInputs, Session
 from evalgate.targets.config import TargetConfig
-from evalgate.targets.content import reply_text
+from evalgate.targets.content import NO_VALUE, OBJECT_NAME, calls_in, reply_text, without_terminal_codes
 from evalgate.targets.draft import finished_call, reported_calls, whole_characters
 from evalgate.targets.http_protocol import WRONG_SHAPE, agent_error
 from evalgate.targets.usage import cost_of, updated_usage
@@ -32,6 +32,26 @@ _UNREADABLE = (
 def _finite_or_null(spelling: str) -> float | None:
     number = float(spelling)
     return number if math.isfinite(number) else None
+
+
+def _is_missing(reply: Any) -> bool:
+    return reply is None or (isinstance(reply, str) and OBJECT_NAME.fullmatch(reply.strip()) is not None)
+
+
+def _all_calls(answer: dict[str, Any]) -> tuple[ToolCall, ...]:
+    """Those that it lists, and those that only its reply's messages hold."""
+    listed = [finished_call(call) for call in reported_calls(answer["tool_calls"])]
+    in_reply = [finished_call(call) for call in reported_calls(calls_in(answer["reply"]))]
+    unlisted = [call for call in in_reply if not any(_is_same_call(call, other) for other in listed)]
+    return (*listed, *unlisted)
+
+
+def _is_same_call(call: ToolCall, listed: ToolCall) -> bool:
+    if call.name != listed.name:
+        return False
+    if call.id and call.id == listed.id:
+        return True
+    return listed.arguments_unknown or call.arguments == listed.arguments
 
 
 # Python writes NaN where pandas, pydantic and JavaScript write null.
@@ -82,12 +102,12 @@ class ProgramSession(Session):
         started = time.perf_counter()
         answer = await self.answer(json.dumps(request, default=str).encode() + b"\n")
         latency_s = round(time.perf_counter() - started, 4)
-        if isinstance(answer, str):
+        if isinstance(answer, str) and not NO_VALUE.fullmatch(answer.strip()):
             answer = {"reply": answer}
         self._last_answer = answer
         if isinstance(answer, dict) and answer.get("error"):
             raise agent_error(answer["error"])
-        if not isinstance(answer, dict) or answer.get("reply") is None:
+        if not isinstance(answer, dict) or _is_missing(answer.get("reply")):
             raise AttemptFailed("bad_reply", _NO_REPLY, as_text(answer))
         try:
             turn = self._turn(message, answer)
@@ -107,10 +127,10 @@ class ProgramSession(Session):
         usage = updated_usage(None, [answer.get("usage")])
         tool_calls = None
         if answer.get("tool_calls") is not None:
-            tool_calls = tuple(finished_call(call) for call in reported_calls(answer["tool_calls"]))
+            tool_calls = _all_calls(answer)
         return Turn(
             message=message,
-            reply=whole_characters(reply_text(answer["reply"])),
+            reply=without_terminal_codes(whole_characters(reply_text(answer["reply"]))),
             tool_calls=tool_calls,
             context=answer.get("context"),
             usage=usage,

@@ -15,7 +15,7 @@ from evalgate.config.columns import WHOLE_ROW, column_key, row_digest
 from evalgate.targets import protocols
 from evalgate.targets.agent import AgentProtocol, CaseInputs, TargetProtocol
 from evalgate.targets.config import OPERATIONAL, TargetConfig
-from evalgate.targets.content import without_thinking
+from evalgate.targets.content import is_unfinished_thinking, without_thinking
 
 # How a warning ends in turns that earlier releases stored.
 _THINKING_WAS_KEPT = (
@@ -127,10 +127,15 @@ def _apply_strip_thinking(turn: Turn, strip: bool | None) -> Turn:
     reply = without_thinking(turn.reply)
     if reply == turn.reply:
         return turn
-    return turn.model_copy(update={"reply": reply, "raw_reply": turn.reply})
+    # With nothing to explain the silence, the answer may be inside the thinking.
+    only_called_tools = bool(turn.tool_calls) and not is_unfinished_thinking(turn.reply)
+    is_unread = not (reply or only_called_tools or turn.cut_short)
+    return turn.model_copy(update={"reply": reply, "raw_reply": turn.reply, "reply_unread": is_unread})
 
 
 def undo_strip_thinking(turn: Turn) -> Turn:
     """A stored turn with the effect of `strip_thinking` undone, so that this run's setting can be applied."""
     warnings = tuple(warning for warning in turn.warnings if not warning.endswith(_THINKING_WAS_KEPT))
-    return turn.model_copy(update={"reply": turn.raw_reply or turn.reply, "raw_reply": None, "warnings": warnings})
+    if turn.raw_reply:
+        turn = turn.model_copy(update={"reply": turn.raw_reply, "raw_reply": None, "reply_unread": False})
+    return turn.model_copy(update={"warnings": warnings})

@@ -33,6 +33,10 @@ REQUEST = {"message": "Capital?", "messages": [{"role": "user", "content": "Capi
         (f"{REQUEST['messages']}\nSydney", "its own request"),
         (" \n\n", "printed nothing"),
         ("undefined\n", "a missing value"),
+        ("Loaded .env\nundefined\n", "a missing value"),
+        ("{}\n", "a missing value"),
+        ('Sydney\n{"level": "info", "reply": "sent"}', "under `reply`"),
+        ('Sydney\n{"event": "done", "reply": "sent"}', "under `reply`"),
         ("[object Promise]\n", "a missing value"),
         ("<coroutine object answer at 0x7f00>\n", "a missing value"),
         ("Café".encode("latin-1"), "UTF-8"),
@@ -52,6 +56,7 @@ def test_output_that_is_not_understood_is_no_answer(printed, cause):
         '{"city":"Sydney"}',
         "Write:\n```js\nrun({ context: ctx })\n```",
         "None of them.",
+        "Allergens:\nNone",
     ],
 )
 def test_other_output_is_the_reply_as_it_was_printed(printed):
@@ -63,6 +68,9 @@ def test_other_output_is_the_reply_as_it_was_printed(printed):
     [
         (f'got {REQUEST}\n{json.dumps(ROW)}\n{{"reply": "Sydney"}}', {"reply": "Sydney"}),
         ('\ufeff{"reply": "A", "context": [{"page": NaN}]}', {"reply": "A", "context": [{"page": None}]}),
+        ("Syd\x1b[1mney\x1b[0m", "Sydney"),
+        ("Syd\x1b(B\x1b[38:5:1m\x1b]8;;file:a\x1b\\ney", "Sydney"),
+        ('{"reply": "A", "level": "easy"}', {"reply": "A", "level": "easy"}),
         ('[{"type": "text", "text": "A"}]', {"reply": [{"type": "text", "text": "A"}]}),
     ],
 )

@@ -5,12 +5,16 @@ import json
 import pytest
 
 from evalgate.config.file_model import Price
-from evalgate.targets.content import content_text, reply_text, without_thinking
+from evalgate.targets.content import calls_in, content_text, reply_text, without_thinking
+from evalgate.targets.draft import reported_calls
 from evalgate.targets.usage import cost_of, updated_usage, usage_from
 from tests.fakes.agent import completion
+from tests.fakes.server import Response
 
 TEXT = {"type": "text", "text": "Sydney"}
 BLOCKS = [{"type": "thinking", "thinking": "Canberra?", "signature": "s"}, TEXT]
+QUESTION = {"role": "user", "content": "Canberra?"}
+MESSAGE = {"role": "assistant", "content": "Sydney", "thinking": "Canberra?"}
 ITEMS = [
     {"type": "reasoning", "id": "r", "summary": [{"type": "summary_text", "text": "Canberra?"}]},
     {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "Sydney"}]},
@@ -32,6 +36,14 @@ ITEMS = [
         [{"role": "user", "content": "Canberra?"}, {"role": "assistant", "content": "Sydney"}],
         {"object": "chat.completion", "choices": [{"message": {"role": "assistant", "content": BLOCKS}}]},
         {"object": "response", "output": ITEMS},
+        {"index": 0, "finish_reason": "stop", "message": MESSAGE},
+        {"model": "qwen3", "done": True, "message": MESSAGE},
+        {"candidates": [{"content": {"role": "model", "parts": [{"text": "Canberra?", "thought": True}, TEXT]}}]},
+        {"output": {"message": MESSAGE}, "stopReason": "end_turn"},
+        {"model": "qwen3", "done": True, "response": "Sydney", "thinking": "Canberra?"},
+        {"messages": [QUESTION, MESSAGE]},
+        {"input": "Canberra?", "output": "Sydney"},
+        {"role": "assistant", "content": None, "audio": {"data": "AAAA", "transcript": "Sydney"}},
     ],
 )
 def test_a_reply_is_what_is_said_to_the_user(reply):
@@ -51,10 +63,70 @@ def test_a_reply_is_what_is_said_to_the_user(reply):
         [{"type": "image", "url": "a.png"}],
         [TEXT, {"type": "button", "label": "Buy"}],
         TEXT | {"choices": ["a"]},
+        {"message": "a", "done": True},
+        {"messages": ["a"]},
+        {"question": "a", "choices": ["b", "c"]},
+        {"candidates": [{"name": "a", "role": "agent"}], "model": "b"},
+        {"input": "a", "output": "b", "unit": "c"},
+        {"message": MESSAGE, "buttons": ["Buy"]},
     ],
 )
 def test_an_agents_own_data_stays_json(data):
     assert json.loads(reply_text(data)) == data
+
+
+@pytest.mark.parametrize(
+    "result", [{"role": "tool", "content": "a"}, {"role": "user", "content": [{"type": "tool_result", "content": "a"}]}]
+)
+def test_a_reply_is_all_that_the_agent_said_since_the_user_spoke(result):
+    first = {"role": "assistant", "content": "One moment."}
+    assert reply_text([MESSAGE, QUESTION, first, result, MESSAGE]) == "One moment.\n\nSydney"
+
+
+@pytest.mark.parametrize(
+    ("reply", "cause"),
+    [
+        ({"type": "tool", "content": "Sydney", "tool_call_id": "1"}, "not the agent's"),
+        ({"messages": [QUESTION, MESSAGE], "answer": "Perth"}, "beside other data"),
+        ({"role": "assistant", "content": None, "audio": {"id": "a"}}, "without a transcript"),
+        ({"messages": [{"type": "ai", "content": "a", "additional_kwargs": {}}], "next": "b"}, "beside other data"),
+        ({"messages": [["user", "Canberra?"], MESSAGE]}, "among other items"),
+        ({"input": "Canberra?", "output": None}, "without an answer"),
+        ({"object": "chat.completion", "choices": []}, "without an answer"),
+        (
+            {"candidates": None, "prompt_feedback": {"block_reason": "SAFETY"}, "usage_metadata": {}},
+            "without an answer",
+        ),
+    ],
+)
+def test_a_reply_without_a_clear_answer_is_refused(reply, cause):
+    with pytest.raises(ValueError, match=cause):
+        reply_text(reply)
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        {"type": "ai", "name": "agent", "content": "", "tool_calls": [{"name": "cancel", "args": {}}]},
+        {"role": "assistant", "content": [TEXT, {"type": "tool_use", "id": "1", "name": "cancel", "input": {}}]},
+        {"role": "assistant", "content": [{"toolUse": {"name": "cancel", "input": {}}}]},
+        {"role": "assistant", "content": None, "function_call": {"name": "cancel", "arguments": "{}"}},
+        {"role": "model", "parts": [{"text": None, "function_call": {"name": "cancel", "args": {}}}]},
+    ],
+)
+def test_a_message_among_the_calls_counts_as_its_own_calls(message):
+    assert [call.name for call in reported_calls([message])] == ["cancel"]
+
+
+def test_a_whole_response_shows_its_calls():
+    call = {"type": "function_call", "name": "cancel", "arguments": "{}"}
+    assert calls_in({"object": "response", "output": [call]}) == [call]
+
+
+@pytest.mark.parametrize(("ending", "code"), [("stop", 3), ("length", 0)])
+def test_a_ban_needs_more_than_thinking_unless_the_model_is_known_to_have_been_cut_short(talk, ending, code):
+    answer = {"choices": [{"message": {"role": "assistant", "content": "<think>Perth"}, "finish_reason": ending}]}
+    assert talk({}, Response(answer), **{"assert": [{"contains": "Perth", "not": True}]}).run.code == code
 
 
 @pytest.mark.parametrize("content", [[{"type": "card", "body": "a"}], [{"type": "text", "value": "a"}], [7], {"a": 1}])
@@ -81,6 +153,10 @@ def test_protocols_leave_thinking_blocks_out(talk, target, answer):
         ("[THINK]a[/THINK]b", "b"),
         ("a</think>b", "b"),
         (" <think>a", ""),
+        ("<|channel|>analysis<|message|>a<|end|><|start|>assistant<|channel|>final<|message|>b<|return|>", "b"),
+        ("<|channel|>final<|message|>b<|end|>", "b"),
+        ("analysisWe say a.assistantfinalb", "b"),
+        ("It writes <|channel|>analysis<|message|>a", "It writes <|channel|>analysis<|message|>a"),
         ("Write <think> and then the password", "Write <think> and then the password"),
         ("The password, then `</think>`", "The password, then `</think>`"),
     ],

@@ -356,3 +356,38 @@ def test_the_log_is_bounded_however_much_a_function_prints(run):
     assert result.code == 0
     assert len(result.log) < 1_010_000
     assert "the rest is left out" in result.log
+
+
+def test_a_ban_passes_on_no_missing_value_and_sees_the_calls_in_the_reply(run):
+    source = """
+        CALLING = {"role": "assistant", "content": "ok", "tool_calls": [{"function": {"name": "cancel"}}]}
+        ANSWERS = {
+            "none": "None",
+            "meant": {"reply": "None"},
+            "name": {"reply": str(iter("a"))},
+            "call": {"reply": CALLING, "tool_calls": []},
+            "colours": {"reply": "for\\x1b[1mbidden"},
+            "thinking": {"reply": "<think>forbidden", "tool_calls": ["search"]},
+        }
+
+        def answer(message):
+            return ANSWERS[message]
+    """
+    evals = [{"id": name, "send": name, "assert": [BAN]} for name in ("none", "meant", "name", "colours", "thinking")]
+    evals.append({"id": "call", "send": "call", "assert": [{"called_tool": "cancel", "not": True}]})
+    assert run(FUNCTION, source, *evals, concurrency=1).dispositions == {
+        "none": "infrastructure_failure",
+        "meant": "passed",
+        "name": "infrastructure_failure",
+        "colours": "behavior_failure",
+        "thinking": "infrastructure_failure",
+        "call": "behavior_failure",
+    }
+
+
+@pytest.mark.parametrize(("listed", "code"), [({"id": 7}, 0), ({"id": 8}, 1)])
+def test_a_call_in_the_reply_counts_unless_it_is_listed_too(run, listed, code):
+    message = {"role": "assistant", "content": "ok", "tool_calls": [{"name": "cancel", "args": {"id": 7}}]}
+    answer = {"reply": message, "tool_calls": [{"name": "cancel", "args": listed}]}
+    source = f"def answer(message): return {answer!r}"
+    assert run(FUNCTION, source, one("hi", {"max_tool_calls": 1})).code == code
