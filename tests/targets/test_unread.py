@@ -69,8 +69,14 @@ def test_a_receipt_is_no_answer(talk, answer):
     assert "is a receipt, not an answer" in talk({"protocol": "http"}, answer).fault["message"]
 
 
+@pytest.mark.parametrize(("target", "code"), [({}, 3), ({"strip_thinking": False}, 0)])
+def test_unclosed_thinking_is_no_reply_unless_it_is_asked_for(project, agent, target, code):
+    project.config(suite(agent, one("<think>Canberra", {"contains": "Canberra"}), target=target))
+    assert project.run().code == code
+
+
 @pytest.mark.parametrize(("strip", "code"), [(None, 1), (False, 0), (True, 1)])
-@pytest.mark.parametrize("reply", ["<think>Canberra?</think>Sydney.", "Canberra?</think>Sydney.", "<think>Canberra"])
+@pytest.mark.parametrize("reply", ["<think>Canberra?</think>Sydney.", "Canberra?</think>Sydney."])
 def test_thinking_is_removed_unless_it_is_asked_for(project, agent, reply, strip, code):
     target = {} if strip is None else {"strip_thinking": strip}
     project.config(suite(agent, one(reply, {"contains": "Canberra"}), target=target))
