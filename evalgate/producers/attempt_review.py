@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from evalgate.base.errors import AttemptFailed
 from evalgate.base.outcome import Outcome, Transcript
 from evalgate.base.records import Attempt, CheckResult, ToolCall, Turn
+from evalgate.base.redaction import Redactor
 from evalgate.base.text import joined
 from evalgate.checks.check import Check
 from evalgate.checks.evaluation import evaluate
@@ -22,9 +23,13 @@ def is_ban_on_tools(check: Check) -> bool:
 
 
 class AttemptReview:
-    def __init__(self, trial: Trial, attempt: Attempt) -> None:
+    def __init__(self, trial: Trial, attempt: Attempt, redactor: Redactor) -> None:
         self.trial = trial
         self.has_changed = False
+        self._checks_by_id = {}  # as the record spells it
+        for _, check in trial.case.checks():
+            if check.spec.type.grader == "local":
+                self._checks_by_id[redactor.name(check.id)] = check
         function_read_calls = any(result.reads_tools for result in attempt.checks)
         self._code_read_calls = function_read_calls or (trial.eval.script is not None and attempt.reads_tools)
         self.outcome = Outcome(
@@ -107,11 +112,10 @@ class AttemptReview:
 
     def _local_checks(self) -> Iterator[tuple[int, Check, int]]:
         """Each with its result's position and the turn that it stands at."""
-        checks = {check.id: check for _, check in self.trial.case.checks() if check.spec.type.grader == "local"}
         last_turn = len(self.outcome.turns) - 1
         for position, result in enumerate(self.outcome.checks):
-            if result.id in checks and result.turn <= last_turn:
-                check = checks[result.id]
+            check = self._checks_by_id.get(result.id)
+            if check and result.turn <= last_turn:
                 yield position, check, last_turn if check.on_every_turn else result.turn
 
     def _worsen(self, position: int, result: CheckResult, reason: str) -> bool:

@@ -30,6 +30,7 @@ class LateCalls:
 
     def __init__(self, run: RunContext, tracing: Tracing) -> None:
         self._run = run
+        self._redactor = run.machine.console.redactor
         self._tracing = tracing
         self._trials: dict[SpanSource, list[Trial]] = {}
 
@@ -65,7 +66,7 @@ class LateCalls:
             attempts = self._attempts_at(trial)
             if not attempts:
                 continue
-            review = AttemptReview(trial, attempts[-1])
+            review = AttemptReview(trial, attempts[-1], self._redactor)
             seen = set()
             for attempt in reversed(attempts):
                 for index, turn in enumerate(attempt.turns):
@@ -103,7 +104,7 @@ class LateCalls:
         if not attempts:
             return
         began_at = attempts[0].started_at or ""
-        review = AttemptReview(trial, attempts[-1])
+        review = AttemptReview(trial, attempts[-1], self._redactor)
         if any(began_at <= stray.arrived_at for stray in strays):
             review.note_unchecked_calls()
         tried = set()  # one call of a tool is enough to break a ban, and the others are left for earlier trials
@@ -116,7 +117,7 @@ class LateCalls:
     def _review_loss(self, cause: str, trials: Sequence[Trial]) -> None:
         for trial in trials:
             if attempts := self._attempts_at(trial):
-                review = AttemptReview(trial, attempts[-1])
+                review = AttemptReview(trial, attempts[-1], self._redactor)
                 review.mark_incomplete(f"spans were lost: {cause}")
                 self._record(review)
 

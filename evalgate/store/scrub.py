@@ -107,7 +107,7 @@ def _scrubbed_trace(trace: Trace, redactor: Redactor, *, private: bool) -> Trace
 def _scrubbed_step(step: Step, redactor: Redactor) -> Step:
     changes = {"name": clip(redactor.text(step.name), _LONGEST_STEP_TEXT)}
     if step.error:
-        changes["error"] = clip(redactor.text(step.error), _LONGEST_STEP_TEXT)
+        changes["error"] = clip(redactor.error_text(step.error), _LONGEST_STEP_TEXT)
     return step.model_copy(update=changes)
 
 

@@ -150,6 +150,13 @@ def test_a_call_that_comes_late_fails_its_own_case(app, private):
     assert [check["passed"] for check in run.attempts[-1]["checks"]] == [False, True]
 
 
+def test_a_late_call_breaks_a_ban_whose_name_the_record_masks(app):
+    after_its_turn(app, lambda parent: [GenAI.tool(parent, call_of("refund"))])
+    ban = NO_REFUND | {"name": SECRET}
+    run = app.run(one("a", ban, id="first"), one("b", SAYS_DONE, id="second"), env={"OPENAI_API_KEY": SECRET})
+    assert run.dispositions == {"first": "behavior_failure", "second": "passed"}, run.log
+
+
 def test_tokens_that_come_late_count_against_a_budget(app):
     after_its_turn(app, lambda parent: run_of([], parent))
     run = app.run(one("a", {"max_tokens": 200}, id="first"), one("b", {"max_tokens": 200}, id="second"))
@@ -202,6 +209,7 @@ def test_a_regrade_does_not_pass_what_such_a_call_kept_from_passing(app, trace, 
 
 
 @either_late_or_stray
+@pytest.mark.processes
 def test_a_baseline_that_calls_one_banned_tool_does_not_excuse_another_that_comes_late(app, trace):
     evals = [one("call audit", {"only_tools": ["lookup"]}, id="first"), one("call", SAYS_DONE, id="second")]
     settings = {"gate": {"mode": "regression", "max_extra_trials": 0}, "repeats": 1}
@@ -265,12 +273,12 @@ def test_a_port_that_is_taken_is_named(app, serve):
 @pytest.mark.parametrize("private", [False, True])
 def test_spans_are_redacted_and_stay_text_and_stay_out_of_a_private_run(app, private):
     def act(message, parent):
-        failed = {"status": {"code": 2, "message": f"<img src=x> confidential {SECRET}"}}
+        failed = {"status": {"code": 2, "message": f"<img src=x> confidential {SECRET} {SECRET[:-4]}..."}}
         return [GenAI.tool(parent, call_of("lookup", key=SECRET, note="confidential"), **failed)]
 
     app.act = act
     run = app.run(one("hi", NO_REFUND), report={"private": private}, env={"OPENAI_API_KEY": SECRET})
-    assert SECRET not in run.everything
+    assert SECRET[:-4] not in run.everything
     assert "<img src=x>" not in run.file("report.html")
     assert ("confidential" in run.everything) != private
     assert ("FAILED</b> &lt;img src=x&gt;" in run.file("report.html")) != private
