@@ -5,8 +5,9 @@ from typing import TextIO
 
 from evalgate.base.console import Console, inert
 from evalgate.base.redaction import Redactor
-from evalgate.base.text import clip, counted
+from evalgate.base.text import clip, counted, joined
 from evalgate.gate.decision import CaseResult
+from evalgate.report.misses import also_failed
 from evalgate.report.report import Report, cause_of, needs_attention
 
 MOST_ANNOTATIONS = 10  # of each level; the runner shows no more
@@ -68,6 +69,8 @@ def annotate_evals(report: Report, console: ActionConsole) -> None:
         passed = sum(result.counts.passed for result in results)
         planned = sum(result.counts.planned for result in results)
         title = f"{eval_id}: {passed:,} of {counted(planned, 'case')} passed"
+        if len(results) > 1:
+            title += f", on {len(results)} targets together"
         planned_eval = results[0].eval
         console.annotate(level, "\n".join(lines), title=title, file=planned_eval.file, line=str(planned_eval.line))
     if not lines_by_eval and decision.verdict in ("failed", "inconclusive"):
@@ -92,6 +95,10 @@ def _lines_by_eval(report: Report) -> dict[str, list[str]]:
 
 def _describe_failure(report: Report, case: CaseResult) -> str:
     text = report.label(case)
-    if misses := report.misses(case):
+    misses = report.misses(case)
+    if misses and report.manifest.plan.private:
+        text += f": {misses[0].label} failed"
+    elif misses:
         text += f": expected {clip(misses[0].expected, 200)}, got {clip(misses[0].got, 200)}"
+    text = joined("; ", text, also_failed(misses[1:]))
     return " ".join(text.split())

@@ -25,6 +25,7 @@ FaultCategory = Literal[
 ]
 
 FILTERED = "content_filter"  # as a turn's `cut_short`
+BEFORE_TRACEBACK = "\n\nWhere it was raised:\n"  # in a fault's `detail`
 EXIT_CODES: dict[Verdict, int] = {"passed": 0, "failed": 1, "invalid": 2, "inconclusive": 3}
 
 

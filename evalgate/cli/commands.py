@@ -35,7 +35,7 @@ def run(given: Namespace, machine: Machine) -> int:
     except UsageError as error:
         refuse_command_line(given.words, machine, error)
         raise
-    return _evaluate(options, machine, given.changed_since)
+    return _evaluate(replace(options, no_private=given.no_private), machine, given.changed_since)
 
 
 def validate(given: Namespace, machine: Machine) -> int:
@@ -85,7 +85,7 @@ def merge(given: Namespace, machine: Machine) -> int:
             if given.out.resolve() not in map(Path.resolve, given.folders):
                 _record_refusal(error, _settings(Options(out=given.out), machine))
             raise
-        return _show(store, machine.console)
+        return _show(store, machine)
 
 
 def report(given: Namespace, machine: Machine) -> int:
@@ -103,7 +103,7 @@ def report(given: Namespace, machine: Machine) -> int:
         with writing(folder):
             folder.mkdir(exist_ok=True)
     write_outputs(decided, folder)
-    print_report(decided, machine.console, folder)
+    print_report(decided, machine.console, folder, is_shared=machine.is_ci)
     return 0
 
 
@@ -153,7 +153,7 @@ def _evaluate(options: Options, machine: Machine, changed_since: str | None = No
         if awaits_merge(store.manifest):
             machine.console.say(describe_shard(store))
             return 0
-        return _show(store, machine.console)
+        return _show(store, machine)
 
 
 def _run(settings: Settings, changed_since: str | None) -> Store:
@@ -179,9 +179,9 @@ def _baseline_tree(options: Options) -> Iterator[Tree | None]:
         yield local_tree(options.config_path, options.baseline_ref, Path(scratch))
 
 
-def _show(store: Store, console: Console) -> int:
+def _show(store: Store, machine: Machine) -> int:
     decided = pipeline.write_report(store)
-    print_report(decided, console, store.folder)
+    print_report(decided, machine.console, store.folder, is_shared=machine.is_ci)
     return decided.exit_code
 
 

@@ -36,6 +36,7 @@ def parse(words: list[str]) -> Namespace:
 
     run = add_command(commands.run, FLAGS)
     run.add_argument("--changed-since", metavar="REF", help="Run nothing if only `ignore_paths` changed since REF.")
+    run.add_argument("--no-private", action="store_true", help="Keep the conversations, in spite of `report.private`.")
     add_command(commands.validate, FLAGS)
 
     calibrate = add_command(commands.calibrate, _GRADING_FLAGS)

@@ -111,6 +111,7 @@ class Options:
     shard: Shard | None = _one("I/N", "Run this share of the cases, for a later merge.", _shard)
     resume: bool | None = _switch("Keep the records in the output folder and run only what is missing.")
     regrade: Path | None = _one("DIR", "Grade the conversations stored there again, and call no agent.", Path)
+    no_private: bool = False  # only the command line has it, since a workflow's artifacts are for others to read
 
     @property
     def config_path(self) -> Path:
@@ -135,7 +136,9 @@ class Options:
         )
 
 
-FLAGS: Mapping[str, Flag] = {item.name.replace("_", "-"): item.metadata["flag"] for item in fields(Options)}
+FLAGS: Mapping[str, Flag] = {
+    item.name.replace("_", "-"): item.metadata["flag"] for item in fields(Options) if item.metadata
+}
 
 
 def parse_options(given: Mapping[str, Sequence[str]], label: str) -> Options:

@@ -11,6 +11,9 @@ from evalgate.base.console import Console
 from evalgate.base.processes import Children, without_runner_tokens
 from evalgate.base.tree import Tree
 
+# Azure Pipelines, Jenkins, TeamCity and CodeBuild do not set the first.
+_SET_BY_CI = ("CI", "GITHUB_ACTIONS", "TF_BUILD", "JENKINS_URL", "TEAMCITY_VERSION", "CODEBUILD_BUILD_ID")
+
 
 @dataclass(frozen=True)
 class Machine:
@@ -20,6 +23,10 @@ class Machine:
     console: Console
     in_container: bool = False  # so localhost is not the runner
     cancellation: Cancellation = field(default_factory=Cancellation)
+
+    @property
+    def is_ci(self) -> bool:
+        return any(self.environ.get(name) for name in _SET_BY_CI)
 
 
 @dataclass(frozen=True)

@@ -248,7 +248,7 @@ def drift_in_words(plan: Plan, drift: Drift) -> str:
     if drift.baseline is None or drift.head is None:
         return f"{name} is watched, but no case has a value on the baseline to compare with"
 
-    moved = f"from {amount(drift, drift.baseline)} to {amount(drift, drift.head)}"
+    moved = f"from {amount(drift.figure, drift.baseline)} to {amount(drift.figure, drift.head)}"
     if drift.figure in MEASURES:
         moved += " per trial"
     how_far = "from none"
@@ -260,11 +260,11 @@ def drift_in_words(plan: Plan, drift: Drift) -> str:
     return f"{name} {verb} worse: {moved} ({how_far})"
 
 
-def amount(drift: Drift, value: float) -> str:
-    if drift.figure == "total_cost_usd":
+def amount(figure: str, value: float) -> str:
+    if figure == "total_cost_usd":
         return dollars(value)
     number = f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
-    if drift.figure == LATENCY:
+    if figure == LATENCY:
         return f"{number} s"
     return number
 

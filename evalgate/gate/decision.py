@@ -160,7 +160,7 @@ class ThresholdResult:
 class Delta:
     """One figure on both sides, over the cases that both graded."""
 
-    name: str  # "pass_rate", "latency_s", "cost_usd" or a score's name
+    name: str  # "pass_rate", "latency_s", "total_tokens", "cost_usd" or a score's name
     baseline: float
     head: float
     interval: tuple[float, float] | None  # for head - baseline; None if the sample is too small for one
@@ -194,7 +194,8 @@ class Drift:
     cases: int = 0
     baseline: float | None = None
     head: float | None = None
-    moved_most: tuple[tuple[str, float, float], ...] = ()  # a case's id, and its mean on the baseline and here
+    # Each one's id, and its mean on the baseline and here. Those that moved furthest come first.
+    worse_cases: tuple[tuple[str, float, float], ...] = ()
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""How far the pass rate, scores, latency and cost moved, with 95% intervals. They are shown, and never gate."""
+"""How far the pass rate, scores, latency, tokens and cost moved, with 95% intervals. They are shown, and never gate."""
 
 import math
 from collections import defaultdict
@@ -19,6 +19,7 @@ class _Figure(NamedTuple):
 
 _PASS_RATE = _Figure(_RATE, "pass_rate")
 _LATENCY = _Figure(_MEASURE, "latency_s")
+_TOKENS = _Figure(_MEASURE, "total_tokens")
 _COST = _Figure(_MEASURE, "cost_usd")
 
 
@@ -49,6 +50,8 @@ def _means(case: CaseResult) -> dict[_Figure, float]:
             values[_Figure(_SCORE, name)].append(score)
         if attempt.latency_s is not None:
             values[_LATENCY].append(attempt.latency_s)
+        if attempt.tokens:  # zero stands for tokens that were not counted
+            values[_TOKENS].append(attempt.tokens)
         if attempt.cost_usd is not None:
             values[_COST].append(attempt.cost_usd)
     return {figure: mean(values[figure]) for figure in values}

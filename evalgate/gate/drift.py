@@ -15,7 +15,6 @@ from evalgate.gate.suite_change import most_trials_a_case
 LATENCY = "avg_latency_seconds"
 # The figures that are not scores, each with the field of AttemptSummary that holds it.
 MEASURES = {"total_tokens": "tokens", "total_cost_usd": "cost_usd", LATENCY: "latency_s"}
-_MOST_NAMED = 3
 
 # A second test is of only the cases whose values are most widely spread.
 _WIDEST_LEVEL = 0.3  # its share of the level
@@ -146,13 +145,13 @@ def _signed_values(figure: str, case: CaseResult, sign: int) -> list[float]:
     for attempt in case.planned:
         if not attempt.graded:
             continue
-        value = _value_in(attempt, figure)
+        value = value_in(attempt, figure)
         if value is not None:
             values.append(sign * value)
     return values
 
 
-def _value_in(attempt: AttemptSummary, figure: str) -> float | None:
+def value_in(attempt: AttemptSummary, figure: str) -> float | None:
     if figure in MEASURES:
         if attempt.tokens == 0 and figure != LATENCY:  # the tokens were not counted, so the cost is unknown too
             return None
@@ -184,19 +183,19 @@ def _test_drift(watch: Watch, target: str, cases: Sequence[_CaseValues], level: 
 
     p_value = _p_value([(case.before, case.here) for case in cases])
     if p_value <= level:
-        return replace(unchanged, change="regressed", moved_most=_moved_most(cases))
+        return replace(unchanged, change="regressed", worse_cases=_worse_cases(cases))
     # A few cases can confirm nothing, however plain their fall, so a plain fall is left in doubt.
     has_doubled = watch.figure in MEASURES and watch.figure != LATENCY and here > 2 * before
     is_plain = has_doubled or all(case.worsening >= 0 for case in cases)
     if doubt_level and (p_value <= doubt_level or is_plain):
-        return replace(unchanged, change="undecided", moved_most=_moved_most(cases))
+        return replace(unchanged, change="undecided", worse_cases=_worse_cases(cases))
     return unchanged
 
 
-def _moved_most(cases: Sequence[_CaseValues]) -> tuple[tuple[str, float, float], ...]:
+def _worse_cases(cases: Sequence[_CaseValues]) -> tuple[tuple[str, float, float], ...]:
     worse = [case for case in cases if case.worsening > 0]
     worse.sort(key=lambda case: -case.worsening)
-    return tuple((case.id, case.mean_before, case.mean_here) for case in worse[:_MOST_NAMED])
+    return tuple((case.id, case.mean_before, case.mean_here) for case in worse)
 
 
 def _p_value(cases: Sequence[tuple[list[float], list[float]]]) -> float:

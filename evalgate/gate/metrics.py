@@ -171,6 +171,8 @@ def _cost_of_one_trial_a_case(cases: Iterable[CaseResult]) -> float | None:
     parts = []
     for case in cases:
         graded = _graded_trials([case])
+        if not graded and case.disposition == "infrastructure_failure":  # without it, the sum would seem to fall
+            return None
         for attempt in graded:
             if attempt.cost_usd is None:
                 return None

@@ -1,7 +1,7 @@
 """What changed against the baseline, in the words that the comment and the log share."""
 
 import math
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -10,6 +10,7 @@ from evalgate.base.text import clip, counted, joined, listed
 from evalgate.gate.comparison_rules import fallen_suites, tally
 from evalgate.gate.decision import CaseResult, Comparison, Delta, MustPass, Reliability
 from evalgate.gate.drift import LATENCY
+from evalgate.gate.metrics import on_targets
 from evalgate.report import figures
 from evalgate.report.report import Report, day_and_time, needs_attention
 
@@ -136,9 +137,7 @@ def summary(report: Report) -> str | None:
             return "The live baseline was not called."
         return joined(" ", "The live baseline was not called, since no case failed.", _what_is_ruled_out(report))
 
-    kinds = Counter(kind_of(report, case) for case in decision.cases)
-    kinds["removed"] = len(decision.edits.removed)
-    changes = ", ".join(f"{kinds[kind]:,} {kind}" for kind in _KINDS if kinds[kind])
+    changes = _counts_of_changes(report)
     if not _any_case_was_compared(report.manifest.plan, comparison):
         if changes:
             return f"No case could be compared with {comparison.name}: {changes}."
@@ -149,9 +148,24 @@ def summary(report: Report) -> str | None:
         falls = fallen_suites(report.manifest.plan, comparison)
         for fall in falls:
             sentences.append(f"{fall[0].upper()}{fall[1:]}.")
-        if decision.verdict == "passed" and (kinds["regressed"] or falls):
+        has_regressed = any(kind_of(report, case) == "regressed" for case in decision.cases)
+        if decision.verdict == "passed" and (has_regressed or falls):
             sentences.append("That would block only with `gate: {mode: regression}`.")
     return joined(" ", *sentences, _what_is_ruled_out(report))
+
+
+def _counts_of_changes(report: Report) -> str:
+    """Such as "1 regressed on `small`, 2 removed"."""
+    by_kind = defaultdict(list)
+    for case in report.decision.cases:
+        by_kind[kind_of(report, case)].append(case)
+    counts = []
+    for kind in _KINDS:
+        if cases := by_kind[kind]:
+            counts.append(f"{len(cases):,} {kind}{on_targets(report.manifest.plan, cases)}")
+    if removed := report.decision.edits.removed:
+        counts.append(f"{len(removed):,} removed")
+    return ", ".join(counts)
 
 
 def _what_is_ruled_out(report: Report) -> str | None:
@@ -219,7 +233,7 @@ def about_baseline(report: Report) -> Iterator[str]:
     else:
         yield f"The baseline was {_where_and_when_stored(baseline)}."
     if plan.advisory:
-        yield f"The run that was {_where_and_when_stored(plan.advisory)} only said where to look."
+        yield f"A baseline that was {_where_and_when_stored(plan.advisory)} only chose which cases to run again."
     latency_is_unchanged = any(drift.figure == LATENCY and drift.change == "unchanged" for drift in comparison.drifts)
     if baseline.kind == "stored" and latency_is_unchanged:
         yield LATENCY_CAVEAT
@@ -247,7 +261,7 @@ def _limits_of_gating(baseline: BaselineInfo, comparison: Comparison) -> Iterato
         )
     if baseline.kind == "stored":
         how = "rerun its workflow run" if baseline.origin.run_url else "run its commit with more `--repeats`"
-        yield f"A lucky baseline can block many pull requests; to record it again, {how}."
+        yield f"A baseline that passed by luck can block many pull requests; to record it again, {how}."
 
 
 def _where_and_when_stored(baseline: BaselineInfo) -> str:
@@ -271,6 +285,20 @@ def delta_rows(comparison: Comparison | None) -> list[DeltaRow]:
     return [_delta_row(delta) for delta in comparison.deltas]
 
 
+def about_deltas(report: Report) -> str:
+    """Why an interval may include a change that the verdict rules out, or no change where it confirms one."""
+    comparison = report.decision.comparison
+    if comparison is None or not comparison.deltas:
+        return ""
+    counted_here = "These figures count only the planned trials, and each case once"
+    if report.has_several_targets:
+        counted_here += " on each target"
+    tested = "The tests for a regression count trials"
+    if comparison.extra_trials:
+        tested += f", with {counted(comparison.extra_trials, 'extra one')}"
+    return f"{counted_here}. {tested}, so they can confirm or rule out a change that an interval leaves open."
+
+
 def _points(share: float) -> str:
     return f"{share * 100:.1f} pts"
 
@@ -280,6 +308,7 @@ _Format = Callable[[float], str]
 _FORMATS: dict[str, tuple[str, _Format, _Format]] = {
     "pass_rate": ("Trials passed", figures.percent, _points),
     "latency_s": ("Mean latency", figures.seconds, figures.seconds),
+    "total_tokens": ("Tokens per trial", "{:,.0f}".format, "{:,.0f}".format),
     "cost_usd": ("Cost per trial", figures.dollars, figures.dollars),
 }
 

@@ -9,7 +9,7 @@ from evalgate.gate.decision import CaseResult
 from evalgate.report.causes import Cause
 from evalgate.report.changes import standing
 from evalgate.report.links import case_anchor
-from evalgate.report.misses import Miss, in_short
+from evalgate.report.misses import Miss, also_failed, in_short
 from evalgate.report.report import Report, cause_of
 
 MOST_MISSES_A_CASE = 3
@@ -29,6 +29,8 @@ class MissRow:
     turn: int | None
     soft: bool
     line: int | None
+    passed_before: bool | None
+    arguments: Sequence[str]  # the names of those that are not as expected
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,7 @@ class Failure:
     trials: int
     misses: Sequence[MissRow]
     misses_left_out: int
+    also_failed: str  # names those
     standing: str | None  # such as "regressed: passed 5 of 5 times on main, 0 of 12 times now"
     description: str | None  # of its row in the dataset
     url: str | None  # of its row in the report
@@ -84,6 +87,7 @@ def _failure_row(report: Report, case: CaseResult, misses: Sequence[Miss]) -> Fa
         trials=case.trials,
         misses=[_miss_row(miss) for miss in shown],
         misses_left_out=len(misses) - len(shown),
+        also_failed=also_failed(misses[len(shown) :]),
         standing=case_standing,
         description=case.description,
         url=case_url(report.manifest.presentation, case.id),
@@ -101,6 +105,8 @@ def _miss_row(miss: Miss) -> MissRow:
         turn=miss.turn,
         soft=miss.soft,
         line=miss.line,
+        passed_before=miss.passed_before,
+        arguments=list(dict.fromkeys(difference.argument for difference in miss.arguments)),
     )
 
 
@@ -130,7 +136,7 @@ def outage_row(report: Report, cause: Cause) -> Outage:
     examples = cause.cases[:_MOST_EXAMPLES]
     return Outage(
         cause=cause_of(examples[0]),
-        detail=report.detail(examples[0]),
+        detail=report.detail_in_short(examples[0]),
         count=len(cause.cases),
         examples=[report.label(case) for case in examples],
         urls=[case_url(report.manifest.presentation, case.id) for case in examples],

@@ -9,7 +9,7 @@ from evalgate.base.records import TargetInfo, Verdict
 from evalgate.gate.agreement import in_words
 from evalgate.gate.decision import Decision, EvalResult, ThresholdResult
 from evalgate.report import figures
-from evalgate.report.changes import DeltaRow, about_baseline, delta_rows, other_changes, repeats, summary
+from evalgate.report.changes import DeltaRow, about_baseline, about_deltas, delta_rows, other_changes, repeats, summary
 from evalgate.report.comment_rows import CauseRow, Failure, Outage, case_url, cause_rows, failure_rows, outage_row
 from evalgate.report.edits import edits_in_full
 from evalgate.report.figures import CountsRow, TargetRow, counts_row, target_rows
@@ -73,9 +73,11 @@ class CommentView:
     excused_left_out: int
     comparison: str | None  # what changed against the baseline, in a sentence or two
     drifts: Sequence[str]  # sentences on scores, tokens, cost and latency that got worse
+    drifts_in_brief: Sequence[str]  # the same, without their cases
     suite_changes: Sequence[str]  # sentences on how the suite itself changed
     changes: Sequence[ChangeGroup]  # the changed cases that are not in `failures`
     shifts: Sequence[DeltaRow]  # pass rate, scores, latency and cost on both sides
+    about_shifts: str  # why they may seem to disagree with the verdict
     baseline: Sequence[str]  # sentences that name the baseline and say how far to trust it
     baseline_name: str | None  # its branch, if known
     baseline_url: str | None  # of the run that stored it
@@ -85,6 +87,8 @@ class CommentView:
     outages: Sequence[Outage]
     targets: Sequence[TestedTarget]
     target_results: Sequence[TargetRow]  # empty if there is only one
+    about_counts: str | None  # how they add up over several targets
+    private: bool
     commit: str | None
     totals: Sequence[str]
     report_url: str | None
@@ -151,9 +155,11 @@ def comment_view(report: Report, rows: int) -> CommentView:
         excused_left_out=len(foreseen[few:]),
         comparison=summary(report),
         drifts=[worsening.text for worsening in worsenings],
+        drifts_in_brief=[worsening.brief for worsening in worsenings],
         suite_changes=list(edits_in_full(decision.edits))[: max(4, rows // 4)],
         changes=changes,
         shifts=delta_rows(decision.comparison)[: rows // 4],
+        about_shifts=about_deltas(report),
         baseline=list(about_baseline(report)),
         baseline_name=baseline_name,
         baseline_url=baseline_url,
@@ -163,6 +169,8 @@ def comment_view(report: Report, rows: int) -> CommentView:
         outages=outages,
         targets=[_tested_target(target) for target in plan.targets[:10]],
         target_results=target_results,
+        about_counts=figures.about_counts(report),
+        private=plan.private,
         commit=presentation.origin.commit,
         totals=totals,
         report_url=presentation.report_url,

@@ -102,6 +102,17 @@ def target_rows(report: Report) -> list[TargetRow]:
     return rows
 
 
+def about_counts(report: Report) -> str | None:
+    """Why a run of several targets counts more than it has cases."""
+    if not (report.has_several_targets and report.has_trials):
+        return None
+    cases = counted(len({case.id for case in report.decision.cases}), "case")
+    targets = counted(len(report.manifest.plan.targets), "target")
+    return (
+        f"A case counts once on each of its targets, so {cases} on {targets} count as {len(report.decision.cases):,}."
+    )
+
+
 def totals(report: Report) -> list[str]:
     """What the run took, in a few phrases."""
     head = report.evidence.spent["head"]

@@ -1,16 +1,18 @@
 """What a failed check expected and got, in the words that every output uses."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from evalgate.base.records import Attempt, CheckResult, Turn
-from evalgate.base.text import joined, shared_start
+from evalgate.base.records import Attempt, CheckResult, ToolCall, Turn
+from evalgate.base.text import clip, joined, shared_start
 from evalgate.checks.catalog import CHECK_TYPES, reads_tools
+from evalgate.report.arguments import Difference, wrong_arguments
 
 WITHHELD = "(private)"
 _LONGEST_START = 80  # of a text, that every output has room for
 _LEAD_IN = 30  # the characters that are kept before what matters
+_MOST_NAMED = 20
 _QUOTED = re.compile(r'"([^"]+)"')
 _VALUES_HIDDEN = "only the report shows the values of arguments"
 
@@ -27,10 +29,19 @@ class Miss:
     soft: bool
     line: int | None
     before: str | None  # what the same check got on the baseline
+    passed_before: bool | None  # None if the baseline has no result of it
+    arguments: list[Difference]  # those of a tool call that are not as expected
     is_ban: bool
     is_exact: bool  # it asks for the very text
     of_tools: bool
     opaque: bool  # its texts would be the same for any failure of its check
+
+    @property
+    def label(self) -> str:
+        """Tells it from the case's other checks of that name, without a word of what it asks."""
+        if self.line:
+            return f"{self.check} (line {self.line})"
+        return self.check
 
 
 def misses_in(attempt: Attempt, *, private: bool, baseline: Attempt | None = None) -> list[Miss]:
@@ -43,7 +54,10 @@ def misses_in(attempt: Attempt, *, private: bool, baseline: Attempt | None = Non
 def _miss(attempt: Attempt, check: CheckResult, baseline: Attempt | None) -> Miss:
     sent = _message_of(attempt, check)
     turn_number = check.turn + 1 if len(attempt.turns) > 1 else None
-    before = _got_on_baseline(baseline, attempt, check) if baseline else None
+    before = twin = None
+    if baseline:
+        before = _got_on_baseline(baseline, attempt, check)
+        twin = _twin(baseline, attempt, check)
     compares_whole = check.kind in CHECK_TYPES and CHECK_TYPES[check.kind].compares_whole
     return Miss(
         check_id=check.id,
@@ -56,6 +70,8 @@ def _miss(attempt: Attempt, check: CheckResult, baseline: Attempt | None) -> Mis
         soft=check.soft,
         line=check.line,
         before=before,
+        passed_before=twin.passed if twin else None,
+        arguments=wrong_arguments(check, calls_seen(attempt, check)),
         is_ban=bool(check.negated),
         is_exact=compares_whole and not check.negated,
         of_tools=reads_tools(check),
@@ -90,6 +106,20 @@ def _turns_seen(attempt: Attempt, check: CheckResult) -> tuple[Turn, ...]:
     if check.whole_conversation:
         return attempt.turns
     return attempt.turns[check.turn : check.turn + 1]
+
+
+def calls_seen(attempt: Attempt, check: CheckResult) -> list[ToolCall]:
+    return [call for turn in _turns_seen(attempt, check) for call in turn.seen_calls]
+
+
+def also_failed(misses: Sequence[Miss]) -> str:
+    """Such as "also failed: contains (line 9), max_tokens (line 11)"; empty for none."""
+    if not misses:
+        return ""
+    names = ", ".join(clip(miss.label, 60) for miss in misses[:_MOST_NAMED])
+    if len(misses) > _MOST_NAMED:
+        names += f" and {len(misses) - _MOST_NAMED:,} more"
+    return f"also failed: {names}"
 
 
 def _replies(turns: Iterable[Turn]) -> str:

@@ -6,15 +6,16 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from evalgate.base.manifest import Manifest, Regraded, Selection
-from evalgate.base.records import EXIT_CODES, Attempt, TargetInfo, Verdict
+from evalgate.base.records import BEFORE_TRACEBACK, EXIT_CODES, Attempt, TargetInfo, Verdict
 from evalgate.base.text import listed
 from evalgate.config.options import DEFAULT_CONFIG
 from evalgate.gate.decision import CaseResult, Decision, EvalResult
-from evalgate.gate.evidence import AttemptSummary, Evidence
+from evalgate.gate.evidence import AttemptSummary, CaseKey, Evidence
 from evalgate.gate.metrics import on_targets
 from evalgate.report.causes import Cause, failure_causes, outage_causes
 from evalgate.report.edits import edits_in_brief
 from evalgate.report.misses import Miss, misses_in
+from evalgate.report.moves import Move, moves_of
 
 NOT_RUN = "the run ended before it got to this case"
 _MOST_OTHER_TRIALS_READ = 10
@@ -97,10 +98,14 @@ class Report:
         return case.id
 
     def spread(self, cause: Cause) -> str:
-        """Such as " (2 on `a`, 1 on `b`)"; empty where the example's label says it all."""
-        if all(case.target == cause.cases[0].target for case in cause.cases):
+        """Such as " (2 on `a`, 1 on `b`)"; empty for one case, whose label says it."""
+        if len(cause.cases) == 1:
             return ""
         return on_targets(self.manifest.plan, cause.cases)
+
+    @cached_property
+    def moves(self) -> dict[CaseKey, list[Move]]:
+        return moves_of(self.decision)
 
     @cached_property
     def failures(self) -> list[CaseResult]:
@@ -129,7 +134,7 @@ class Report:
     def outages(self) -> list[Cause]:
         """The cases that could not run, by cause. Those that the run never got to come last."""
         lost = [case for case in self.decision.cases if case.disposition == "infrastructure_failure"]
-        causes = outage_causes(lost, cause_of, self.detail)
+        causes = outage_causes(lost, cause_of, self.detail_in_short)
         return sorted(causes, key=lambda cause: cause_of(cause.cases[0]) == NOT_RUN)
 
     def evals(self) -> list[EvalResult]:
@@ -157,10 +162,12 @@ class Report:
         return sorted(by_check.values(), key=lambda miss: miss.soft)
 
     def baseline_attempt(self, case: CaseResult) -> AttemptSummary | None:
-        """An attempt that went as most of the baseline's trials did."""
+        """A pass to stand beside a failure, or else an attempt that went as most of the baseline's trials did."""
         trials = list(self.evidence.trials(case.key, "baseline").values())
         passed = [attempt for attempt in trials if attempt.disposition == "passed"]
         failed = [attempt for attempt in trials if attempt.disposition == "behavior_failure"]
+        if passed and case.failed:
+            return passed[0]
         if len(failed) > len(passed):
             return failed[0]
         if passed:
@@ -176,6 +183,13 @@ class Report:
             return None
         fault = self.read(attempt.id).fault
         return fault.detail if fault else None
+
+    def detail_in_short(self, case: CaseResult) -> str | None:
+        """Without the traceback that may follow it."""
+        detail = self.detail(case)
+        if detail is None:
+            return None
+        return detail.partition(BEFORE_TRACEBACK)[0]
 
     def skip_reason(self, case: CaseResult) -> str:
         attempt = case.representative_attempt
@@ -197,6 +211,8 @@ class Report:
             words += ["--filter", case.id]
         if plan.gate.strict:
             words.append("--strict")
+        if plan.private:
+            words.append("--no-private")
         return shlex.join(words)
 
 

@@ -1,6 +1,7 @@
 """The end of the log: failures, the table and the verdict."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 from evalgate.base.console import Console
@@ -20,14 +21,15 @@ _COLOURS = {"passed": "32", "failed": "31", "invalid": "31", "inconclusive": "33
 _INDENT = " " * 8
 
 
-def print_report(report: Report, console: Console, folder: Path) -> None:
+def print_report(report: Report, console: Console, folder: Path, *, is_shared: bool = True) -> None:
+    """A log that `is_shared`, as one in CI is, shows no value of a tool's argument."""
     decision = report.decision
     if decision.verdict == "invalid":
         for problem in decision.reasons:
             console.error(problem)
         return
     if report.has_trials:
-        console.say(_details(report))
+        console.say(_details(report, is_shared=is_shared))
     for note in decision.notes:
         console.warn(note)
     console.say(f"{report.headline}: {decision.reasons[0]}", colour=_COLOURS[decision.verdict])
@@ -38,9 +40,10 @@ def print_report(report: Report, console: Console, folder: Path) -> None:
     console.say(f"Report: {folder / 'report.html'}")
 
 
-def _details(report: Report) -> str:
+def _details(report: Report, *, is_shared: bool) -> str:
     """All that stands above the verdict, with an empty line after each section."""
-    sections = (_summary, _failures, _changes, _outages, _evals_table, _targets_table, _deltas_table, _remarks)
+    failures = partial(_failures, is_shared=is_shared)
+    sections = (_summary, failures, _changes, _outages, _evals_table, _targets_table, _deltas_table, _remarks)
     lines = []
     for section in sections:
         if section_lines := list(section(report)):
@@ -63,14 +66,14 @@ def _summary(report: Report) -> Iterator[str]:
         yield _line(edit, 1000)
 
 
-def _failures(report: Report) -> Iterator[str]:
+def _failures(report: Report, *, is_shared: bool) -> Iterator[str]:
     """Those that need attention. The others are listed among the changes."""
     causes = [cause for cause in report.blocking + report.tolerated if needs_attention(cause.cases[0])]
     for cause in causes[:MOST_FAILURES]:
         example = cause.cases[0]
         yield with_remarks(f"FAILED  {_members(report, cause)}", _failure_remarks(report, example))
         for miss in report.misses(example, compared=True):
-            yield from _miss_lines(report, in_short(miss))
+            yield from _miss_lines(report, in_short(miss), is_shared=is_shared)
     if rest := sum(len(cause.cases) for cause in causes[MOST_FAILURES:]):
         yield f"{_INDENT}and {counted(rest, 'more failure')} in the report"
 
@@ -93,7 +96,10 @@ def _members(report: Report, cause: Cause) -> str:
     return f"{len(cause.cases):,} cases{report.spread(cause)}, such as {example}"
 
 
-def _miss_lines(report: Report, miss: Miss) -> Iterator[str]:
+def _miss_lines(report: Report, miss: Miss, *, is_shared: bool) -> Iterator[str]:
+    if report.manifest.plan.private:
+        yield f"{_INDENT}{_line(miss.label)} failed{' (soft)' if miss.soft else ''}"
+        return
     expected = _line(miss.expected)
     if miss.soft:
         expected += " (soft)"
@@ -103,7 +109,11 @@ def _miss_lines(report: Report, miss: Miss) -> Iterator[str]:
 
     texts = {"expected": expected}
     comparison = report.decision.comparison
-    if comparison and miss.before:
+    if comparison and miss.before == miss.got and miss.passed_before is False:
+        texts[f"got on {comparison.name}"] = "(failed too)"
+    elif comparison and miss.before == miss.got and miss.passed_before:
+        texts[f"got on {comparison.name}"] = f"{_line(miss.got)} (passed)"
+    elif comparison and miss.before:
         texts[f"got on {comparison.name}"] = _line(miss.before)
     got_label = "got now" if miss.before else "got"
     texts[got_label] = got
@@ -111,6 +121,10 @@ def _miss_lines(report: Report, miss: Miss) -> Iterator[str]:
     width = max(len(label) for label in texts)
     for label, text in texts.items():
         yield f"{_INDENT}{label.ljust(width)} {text}"
+    if not is_shared:
+        for difference in miss.arguments[:MOST_CHANGES]:
+            values = f"expected {_line(difference.before)}, got {_line(difference.now)}"
+            yield f"{_INDENT}{' ' * width} {_line(difference.path)}: {values}"
 
 
 def _changes(report: Report) -> Iterator[str]:
@@ -132,7 +146,7 @@ def _outages(report: Report) -> Iterator[str]:
     for cause in report.outages[:MOST_FAILURES]:
         example = cause.cases[0]
         yield f"COULD NOT RUN  {_members(report, cause)}: {_line(cause_of(example), 500)}"
-        if detail := report.detail(example):
+        if detail := report.detail_in_short(example):
             yield _INDENT + _line(detail, 500)
 
 
@@ -166,6 +180,8 @@ def _targets_table(report: Report) -> Iterator[str]:
         return
     rows = [[_line(row.name, 60), row.pass_rate, row.latency, row.cost, row.location] for row in targets]
     yield from _aligned(["Target", "Pass rate", "Latency p50", "Cost per trial", "Tested"], rows)
+    if about := figures.about_counts(report):
+        yield about
 
 
 def _deltas_table(report: Report) -> Iterator[str]:
@@ -176,6 +192,7 @@ def _deltas_table(report: Report) -> Iterator[str]:
     shared = f"Over {counted(deltas[0].cases, 'shared case')}"
     rows = [[_line(row.name, 60), row.baseline, row.here, row.difference, row.interval] for row in deltas]
     yield from _aligned([shared, f"On {comparison.name}", "Now", "Difference", "95% interval"], rows)
+    yield changes.about_deltas(report)
 
 
 def _remarks(report: Report) -> Iterator[str]:

@@ -4,18 +4,19 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from evalgate.base.manifest import Manifest
-from evalgate.base.text import clip
+from evalgate.base.text import clip, joined
 from evalgate.gate.comparison_rules import MOST_NAMED, amount, drift_in_words, on_target
-from evalgate.gate.decision import Drift, ThresholdResult
+from evalgate.gate.decision import Drift
 from evalgate.gate.drift import LATENCY
-from evalgate.gate.thresholds import shortfall
 from evalgate.report.changes import LATENCY_CAVEAT
+from evalgate.report.moves import scores_short_of
 from evalgate.report.report import Report
 
 
 class Worsening(NamedTuple):
     text: str
     named: list[str]  # the ids of the cases that the text spells out
+    brief: str  # without them
 
 
 def worsenings_of(report: Report) -> list[Worsening]:
@@ -25,24 +26,20 @@ def worsenings_of(report: Report) -> list[Worsening]:
 def _missed_thresholds(report: Report) -> Iterator[Worsening]:
     """Names the cases behind each, since a soft check can miss a threshold while every case passes."""
     for result in report.decision.thresholds:
-        if result.holds is not False:
+        scores = scores_short_of(report.decision, result)
+        if not scores:
             continue
-        worst = _worst_scores(report, result)
-        if worst:
-            names = ", ".join(f"`{clip(case_id, 80)}` ({score:.3g})" for case_id, score in worst.items())
-            text = f"`{result.threshold.metric}`{on_target(report.manifest.plan, result.target)} was worst in {names}."
-            yield Worsening(text, named=list(worst))
+        worst = dict(scores[:MOST_NAMED])
+        names = ", ".join(f"`{clip(case_id, 80)}` ({score:.3g})" for case_id, score in worst.items())
+        text = f"`{result.threshold.metric}`{on_target(report.manifest.plan, result.target)} was worst in {names}."
+        text = joined(" ", text, _the_rest(len(scores), "fell short"))
+        yield Worsening(text, named=list(worst), brief=text)
 
 
-def _worst_scores(report: Report, result: ThresholdResult) -> dict[str, float]:
-    """By case id, the few scores that are furthest from meeting the threshold."""
-    scores = []
-    for case in report.decision.cases:
-        score = shortfall(case, result)
-        if score is not None:
-            scores.append((case.id, score))
-    scores.sort(key=lambda pair: -abs(pair[1] - result.threshold.bound))
-    return dict(scores[:MOST_NAMED])
+def _the_rest(cases: int, verb: str) -> str | None:
+    if cases <= MOST_NAMED:
+        return None
+    return f"In all, {cases:,} cases {verb}."
 
 
 def _drifts(report: Report) -> Iterator[Worsening]:
@@ -51,13 +48,14 @@ def _drifts(report: Report) -> Iterator[Worsening]:
         return
     for drift in comparison.drifts:
         if drift.change in ("regressed", "undecided"):
-            named = [case_id for case_id, _, _ in drift.moved_most]
-            yield Worsening(" ".join(_drift_sentences(report.manifest, drift)), named)
+            named = [case_id for case_id, _, _ in drift.worse_cases[:MOST_NAMED]]
+            text = " ".join(_drift_sentences(report.manifest, drift))
+            yield Worsening(text, named, brief=f"{drift_in_words(report.manifest.plan, drift)}.")
 
 
 def _drift_sentences(manifest: Manifest, drift: Drift) -> Iterator[str]:
     if drift.watch and drift.change == "regressed":  # the verdict's reasons tell of it
-        subject = f"`{clip(drift.figure, 80)}`"
+        subject = f"`{clip(drift.figure, 80)}`{on_target(manifest.plan, drift.target)}"
     else:
         subject = "It"
         yield f"{drift_in_words(manifest.plan, drift)}."
@@ -67,10 +65,12 @@ def _drift_sentences(manifest: Manifest, drift: Drift) -> Iterator[str]:
         yield "More cases or repeats would tell."
 
     moves = []
-    for case_id, before, now in drift.moved_most:
-        moves.append(f"`{clip(case_id, 80)}` ({amount(drift, before)} to {amount(drift, now)})")
+    for case_id, before, now in drift.worse_cases[:MOST_NAMED]:
+        moves.append(f"`{clip(case_id, 80)}` ({amount(drift.figure, before)} to {amount(drift.figure, now)})")
     if moves:
         yield f"{subject} moved most in {', '.join(moves)}."
+    if rest := _the_rest(len(drift.worse_cases), "got worse"):
+        yield rest
 
     baseline = manifest.plan.baseline
     if drift.figure == LATENCY and drift.cases and baseline and baseline.kind == "stored":

@@ -37,6 +37,8 @@ def load_suite(
     try:
         file = read_config(document, options, machine, calls_agent=calls_agent, awaits_preview=awaits_preview)
         file = _private_if_meant(file)
+        if options.no_private:
+            file = _with_private(file, False)
         if file.config.server:
             hide_variables(file.config.server.env, folder, machine.console.redactor)
         # `validate` is where a private suite's mistakes are shown.
@@ -68,7 +70,11 @@ def _private_if_meant(file: ConfigFile) -> ConfigFile:
     written = file.document.value.get("report")
     if file.settings_valid or not (isinstance(written, dict) and written.get("private")):
         return file
-    report = file.config.report.model_copy(update={"private": True})
+    return _with_private(file, True)
+
+
+def _with_private(file: ConfigFile, private: bool) -> ConfigFile:
+    report = file.config.report.model_copy(update={"private": private})
     return replace(file, config=file.config.model_copy(update={"report": report}))
 
 

@@ -6,21 +6,11 @@ target:
   # allowed_hosts: ["my-app-*-my-team.vercel.app"]   # the discovered previews that may get that token
 
 evals:
-  - id: arithmetic
-    tags: [smoke]
-    send: What is 17 + 25?
+  # Replace this eval with your own. As it stands, it shows only that the agent answers.
+  - id: replace-me
+    send: What can you help me with? # a question that your users ask
     assert:
-      - contains: "42"
-      - max_latency_s: 30
-        soft: true
-
-  - id: memory
-    turns:
-      - send: My name is Ada.
-      - send: What is my name?
-        assert:
-          - contains: ada
-            ignore_case: true
+      - matches: '\w' # any answer passes; say what a right one holds, such as `contains: 30 days`
 
 gate:
   mode: regression # only what got worse than on the base branch blocks; with no baseline, every case must pass

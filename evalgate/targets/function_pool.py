@@ -12,6 +12,7 @@ from typing import Any
 from evalgate.base.errors import NEEDS_HOST_ACTION, AttemptFailed, UsageError
 from evalgate.base.json_values import parse_json
 from evalgate.base.processes import Child
+from evalgate.base.records import BEFORE_TRACEBACK
 from evalgate.config.runtime import Runtime
 from evalgate.targets.child import function_host
 from evalgate.targets.program import ANSWER_DECODER
@@ -48,11 +49,11 @@ async def next_answer(child: Child, request_id: str = "") -> dict[str, Any]:
     if answer["shared"]:
         raise _shared_code_error(answer["shared"])
     if "raised" in answer:
-        traceback = answer["traceback"].rstrip().splitlines()
-        for traceback_line in traceback:
+        traceback = answer["traceback"].rstrip()
+        for traceback_line in traceback.splitlines():
             child.show(traceback_line.encode(errors="replace"))
         # Its cause first, since outputs show only the start.
-        detail = "\n".join([traceback[-1], *traceback[:-1]])
+        detail = answer["error"].rstrip() + BEFORE_TRACEBACK + traceback
         raise AttemptFailed("error_event", f"the function raised {answer['raised']}", detail, retryable=True)
     return answer
 

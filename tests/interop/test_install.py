@@ -63,5 +63,5 @@ def test_what_init_writes_is_valid_and_runs(evalgate, project):
 
     with serving(broken=False) as url:
         run = evalgate("run", "--url", url)
-    assert run.dispositions == {"arithmetic": "passed", "memory": "passed"}, run.log
+    assert run.dispositions == {"replace-me": "passed"}, run.log
     assert run.code == 0

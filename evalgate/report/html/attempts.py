@@ -10,9 +10,14 @@ from evalgate.base.json_values import as_text
 from evalgate.base.records import Attempt, CheckResult, Fault, Turn, Usage
 from evalgate.base.text import clip, joined
 from evalgate.report import figures
+from evalgate.report.arguments import Difference, wrong_arguments
+from evalgate.report.html.calls import Fold
 from evalgate.report.html.markup import DOT, aside, badge, excerpt, labelled, prose, timestamp
 from evalgate.report.html.steps import step_tree
-from evalgate.report.misses import WITHHELD
+from evalgate.report.misses import WITHHELD, calls_seen
+
+_MOST_DIFFERENCES = 10
+_FAULT_SOURCES = {"agent": "In the call to the agent", "judge": "In the call to the judge", "eval": "In the eval"}
 
 
 class CheckView(NamedTuple):
@@ -20,14 +25,6 @@ class CheckView(NamedTuple):
     title: str
     outcome: str
     facts: Markup
-
-
-class Fold(NamedTuple):
-    """A tool call or a turn's context, which opens on a click."""
-
-    title: str
-    preview: str
-    content: Markup
 
 
 class TurnView(NamedTuple):
@@ -45,6 +42,7 @@ class AttemptView(NamedTuple):
     turns: list[TurnView]
     notice: Markup
     record: str
+    is_baseline: bool
 
 
 def attempt_view(attempt: Attempt, source: str, length: int, *, private: bool) -> AttemptView:
@@ -61,6 +59,7 @@ def attempt_view(attempt: Attempt, source: str, length: int, *, private: bool) -
         turns=list(_turn_views(attempt, length, private=private)),
         notice=_notice(attempt, length),
         record=joined(DOT, f"record {attempt.id}", timestamp(attempt.started_at)),
+        is_baseline=attempt.side != "head",
     )
 
 
@@ -78,7 +77,7 @@ def _notice(attempt: Attempt, length: int) -> Markup:
 
 def _fault_notice(fault: Fault, length: int) -> Markup:
     retry = "can be retried" if fault.retryable else "cannot be retried"
-    notice = prose(fault.message) + aside(joined(DOT, fault.source, fault.category, retry))
+    notice = prose(fault.message) + aside(joined(DOT, _FAULT_SOURCES[fault.source], retry))
     if fault.detail:
         notice += Markup("<samp>{}</samp>").format(excerpt(fault.detail, length))
     return notice
@@ -91,7 +90,8 @@ def _turn_views(attempt: Attempt, length: int, *, private: bool) -> Iterator[Tur
         index = check.turn
         if not 0 <= index <= last:
             index = last
-        checks_by_turn.setdefault(index, []).append(_check_view(check, length))
+        differences = wrong_arguments(check, calls_seen(attempt, check))
+        checks_by_turn.setdefault(index, []).append(_check_view(check, differences, length))
 
     if attempt.checks and not attempt.turns:
         yield TurnView(message="", folds=[], reply="", facts="", checks=checks_by_turn[last])
@@ -123,7 +123,7 @@ def _folds(turn: Turn, length: int) -> Iterator[Fold]:
     for call in turn.seen_calls:
         title = joined(DOT, clip(call.name, 120), call.approval)
         texts = {"Arguments": _pretty(call.arguments), "Result": _pretty(call.result), "Id": call.id}
-        yield Fold(title, _preview(call.arguments), _excerpts(texts, length))
+        yield Fold(title, _preview(call.arguments), _excerpts(texts, length), call.arguments)
     if turn.context is not None:
         yield Fold("context", _preview(turn.context), _excerpts({"Context": _pretty(turn.context)}, length))
 
@@ -176,7 +176,7 @@ def _token_counts(usage: Usage | None) -> str:
     return ", ".join(counts)
 
 
-def _check_view(check: CheckResult, length: int) -> CheckView:
+def _check_view(check: CheckResult, differences: list[Difference], length: int) -> CheckView:
     tone, outcome = _tone_and_outcome(check)
     if check.soft:
         outcome += f"{DOT}soft"
@@ -189,6 +189,10 @@ def _check_view(check: CheckResult, length: int) -> CheckView:
     if check.actual is not None:
         facts["Got"] = check.actual or "(empty)"
     facts["Reason"] = check.reason
+    facts["Differs"] = "\n".join(
+        f"{difference.path}: expected {difference.before}, got {difference.now}"
+        for difference in differences[:_MOST_DIFFERENCES]
+    )
     return CheckView(tone, clip(check.name, 120), outcome, _excerpts(facts, length))
 
 

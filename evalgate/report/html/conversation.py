@@ -1,28 +1,26 @@
 """What opens under a row: the attempts that explain it side by side, and then the others."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
-from difflib import SequenceMatcher
 from itertools import zip_longest
 from typing import NamedTuple
 
-from markupsafe import Markup, escape
+from markupsafe import Markup
 
 from evalgate.base.records import Side
-from evalgate.base.text import joined, shared_start
+from evalgate.base.text import joined
 from evalgate.gate.decision import CaseResult
 from evalgate.gate.evidence import AttemptSummary
 from evalgate.report.changes import standing
-from evalgate.report.html.attempts import AttemptView, Fold, TurnView, attempt_view
+from evalgate.report.html.attempts import AttemptView, TurnView, attempt_view
+from evalgate.report.html.calls import aligned
+from evalgate.report.html.differences import mark_differences
 from evalgate.report.html.markup import DOT, WORDS, code
 from evalgate.report.links import case_anchor
 from evalgate.report.report import Report
 
 _SIDES: tuple[Side, ...] = ("head", "baseline")
 _NO_TURN = TurnView(message="", folds=[], reply="", facts="", checks=[])
-_WORD = re.compile(r"[0-9A-Za-zÀ-ɏ]+\s*|\S\s*|\s+")  # scripts without spaces go by the character
-_MOST_WORDS = 300  # matching is quadratic, so a longer stretch is marked whole
 
 
 class Detail(NamedTuple):
@@ -37,12 +35,18 @@ class Conversation(NamedTuple):
     turns: list[tuple[str, list[TurnView]]]  # the message, if all got the same, and each attempt's turn
 
 
+class Others(NamedTuple):
+    """The attempts of one target and one side that are folded away."""
+
+    title: str
+    conversations: list[Conversation]
+
+
 class Replay(NamedTuple):
     anchor: str
     headings: list[str]
     conversations: list[Conversation]
-    others_title: str
-    others: list[Conversation]
+    others: list[Others]
     remark: str
     rerun: Markup
 
@@ -61,36 +65,48 @@ def replay_of(report: Report, cases: Sequence[CaseResult], detail: Detail) -> Re
     if len(leading) > 1:
         conversations.append(_conversation(report, leading, detail))
     for column in leading:
-        counterpart = _counterpart(report, column.case)
-        # Where the targets already stand side by side, only one that did not pass is worth a second look.
-        if counterpart and (len(leading) == 1 or column.case.disposition != "passed"):
-            conversations.append(_conversation(report, [counterpart, column], detail, compared=True))
+        counterpart = _counterpart(report, column)
+        # Where the targets already stand side by side, only one that did not pass, or moved, is worth a second look.
+        has_moved = column.case.key in report.moves
+        if counterpart and (len(leading) == 1 or column.case.disposition != "passed" or has_moved):
+            compared = _conversation(report, [counterpart, column], detail, compared=True)
             shown_ids.add(counterpart.attempt.id)
+            if has_moved and column.case is cases[0]:  # a link to the case is about this target
+                conversations.insert(0, compared)
+            else:
+                conversations.append(compared)
         elif len(leading) == 1:
             conversations.append(_conversation(report, [column], detail))
 
     others = []
-    attempt_count = 0
+    left_out = -len(shown_ids)
     for case in cases:
         for side in _SIDES:
             attempts = report.evidence.attempts(case.key, side)
-            attempt_count += len(attempts)
-            for attempt in _other_attempts(attempts, shown_ids, detail.other_attempts):
-                others.append(_Column(case, side, attempt))
-    outcomes = Counter(WORDS[column.attempt.disposition] for column in others)
+            kept = _other_attempts(attempts, shown_ids, detail.other_attempts)
+            left_out += len(attempts) - len(kept)
+            if kept:
+                others.append(_others(report, [_Column(case, side, attempt) for attempt in kept], detail))
 
     rerun = Markup()
-    if cases[0].disposition != "passed":
+    if cases[0].disposition != "passed" or cases[0].key in report.moves:
         rerun = code(report.rerun_command(cases[0]), 4000)
     return Replay(
         anchor=case_anchor(cases[0].id),
         headings=_headings(report, cases),
         conversations=conversations,
-        others_title="Other attempts: " + ", ".join(f"{number:,} {word}" for word, number in outcomes.items()),
-        others=[_conversation(report, [column], detail) for column in others],
-        remark=_remark(cases, left_out=attempt_count - len(shown_ids) - len(others)),
+        others=others,
+        remark=_remark(cases, left_out),
         rerun=rerun,
     )
+
+
+def _others(report: Report, columns: Sequence[_Column], detail: Detail) -> Others:
+    """`columns` are of one target and one side."""
+    outcomes = Counter(WORDS[column.attempt.disposition] for column in columns)
+    counts = ", ".join(f"{number:,} {word}" for word, number in outcomes.items())
+    title = joined(DOT, _source(report, columns[0]), f"Other attempts: {counts}")
+    return Others(title, [_conversation(report, [column], detail) for column in columns])
 
 
 def _leading_columns(report: Report, cases: Sequence[CaseResult]) -> list[_Column]:
@@ -102,17 +118,30 @@ def _leading_columns(report: Report, cases: Sequence[CaseResult]) -> list[_Colum
         if case is None:
             continue
         if attempts := report.evidence.attempts(case.key):
-            columns.append(_Column(case, "head", case.representative_attempt or attempts[-1]))
+            attempt = _trial_that_moved(report, case) or case.representative_attempt or attempts[-1]
+            columns.append(_Column(case, "head", attempt))
     return columns
 
 
-def _counterpart(report: Report, case: CaseResult) -> _Column | None:
-    """The baseline's attempt or, for a flaky case that has none, one that went the other way."""
-    if before := report.baseline_attempt(case):
+def _trial_that_moved(report: Report, case: CaseResult) -> AttemptSummary | None:
+    moves = report.moves.get(case.key)
+    if not moves or case.disposition != "passed":
+        return None
+    return moves[0].furthest(report.evidence.trials(case.key).values())
+
+
+def _counterpart(report: Report, column: _Column) -> _Column | None:
+    """The baseline's attempt, unless only another trial of this run went the other way."""
+    case = column.case
+    before = report.baseline_attempt(case)
+    if before and (before.disposition != column.attempt.disposition or not case.failed):
         return _Column(case, "baseline", before)
-    for attempt in case.planned:
-        if attempt.graded and attempt.disposition != case.disposition:
-            return _Column(case, "head", attempt)
+    if not (before and (case.fallen_check or case.broke_ban)):  # there, the baseline's failure is another one
+        for attempt in report.evidence.trials(case.key).values():
+            if attempt.graded and attempt.disposition != column.attempt.disposition:
+                return _Column(case, "head", attempt)
+    if before:
+        return _Column(case, "baseline", before)
     return None
 
 
@@ -169,6 +198,11 @@ def _conversation(
     for column in columns:
         record = report.read(column.attempt.id)
         attempts.append(attempt_view(record, _source(report, column), detail.characters, private=private))
+    if len({attempt.label for attempt in attempts}) < len(attempts):  # two trials of one side
+        attempts = [
+            attempt._replace(label=f"{attempt.label}{DOT}Trial {column.attempt.trial}")
+            for attempt, column in zip(attempts, columns, strict=True)
+        ]
 
     turns_by_attempt = [attempt.turns for attempt in attempts]
     rows = []
@@ -201,48 +235,8 @@ def _turn_row(turns: Sequence[TurnView], *, compared: bool) -> tuple[str, list[T
 
 
 def _with_differences(before: TurnView, now: TurnView) -> tuple[TurnView, TurnView]:
-    if not (before.reply and now.reply):
+    if not (before.reply and now.reply):  # a conversation that had ended, or that broke off
         return before, now
-    old_folds = list(before.folds)
-    new_folds = list(now.folds)
-    for index, (old, new) in enumerate(zip(before.folds, now.folds, strict=False)):
-        old_title, new_title = mark_differences(old.title, new.title)
-        old_preview, new_preview = mark_differences(old.preview, new.preview)
-        old_folds[index] = Fold(old_title, old_preview, old.content)
-        new_folds[index] = Fold(new_title, new_preview, new.content)
+    old_folds, new_folds = aligned(before.folds, now.folds)
     old_reply, new_reply = mark_differences(before.reply, now.reply)
     return before._replace(reply=old_reply, folds=old_folds), now._replace(reply=new_reply, folds=new_folds)
-
-
-def mark_differences(before: str, now: str) -> tuple[Markup, Markup]:
-    """Both texts, with <del> around the words that only `before` has and <ins> around those that only `now` has."""
-    old = _WORD.findall(before)
-    new = _WORD.findall(now)
-    start = shared_start(old, new)
-    end = shared_start(old[start:][::-1], new[start:][::-1])
-    old_middle = old[start : len(old) - end]
-    new_middle = new[start : len(new) - end]
-
-    old_shared = [(0, start)]
-    new_shared = [(0, start)]
-    if max(len(old_middle), len(new_middle)) <= _MOST_WORDS:
-        for block in SequenceMatcher(None, old_middle, new_middle).get_matching_blocks()[:-1]:
-            old_shared.append((start + block.a, block.size))
-            new_shared.append((start + block.b, block.size))
-    old_shared.append((len(old) - end, end))
-    new_shared.append((len(new) - end, end))
-    return _wrap_unshared(old, "del", old_shared), _wrap_unshared(new, "ins", new_shared)
-
-
-def _wrap_unshared(words: list[str], tag: str, shared: list[tuple[int, int]]) -> Markup:
-    """`shared` has the start and length of each stretch that stays unmarked."""
-    parts = []
-    done = 0
-    for start, length in shared:
-        if changed := "".join(words[done:start]):
-            text = changed.rstrip()
-            trailing_space = changed[len(text) :]
-            parts.append(Markup(f"<{tag}>{escape(text)}</{tag}>{escape(trailing_space)}"))
-        done = start + length
-        parts.append(escape("".join(words[start:done])))
-    return Markup().join(parts)

@@ -1,19 +1,19 @@
 """The case × target grid within its size. Each row has a line; the room that is left goes to conversations."""
 
 from collections.abc import Callable, Container, Iterator, Sequence
-from itertools import islice
+from itertools import groupby, islice
 from typing import NamedTuple
 
 from markupsafe import Markup, escape
 
-from evalgate.base.text import counted
+from evalgate.base.text import counted, joined
 from evalgate.gate.decision import CaseResult
 from evalgate.report.causes import Cause
 from evalgate.report.html.conversation import Detail, Replay, replay_of
-from evalgate.report.html.markup import badge, code, line, link_within, prose, size
-from evalgate.report.html.rows import CHANGES, MOST_CAUSES, CaseRow, causes_of, count_marks, interleaved, rows_of
+from evalgate.report.html.markup import DOT, badge, code, line, link_within, prose, size
+from evalgate.report.html.rows import CHANGES, MOST_CAUSES, CaseRow, causes_of, count_marks, rows_of
 from evalgate.report.links import case_anchor, cause_anchor, row_name
-from evalgate.report.misses import Miss, in_short
+from evalgate.report.misses import Miss, also_failed, in_short
 from evalgate.report.report import Report, cause_of
 
 MOST_BYTES = 8_500_000  # the rest of 10 MB is for the other sections
@@ -24,7 +24,8 @@ _LINE_MARKUP_BYTES = 90
 # A line's words are its question and its reason.
 _FEWEST_WORDS_BYTES = 140
 _MOST_WORDS_BYTES = 480
-_CAUSE_BYTES = 400
+_CAUSE_BYTES = 500
+_FEWEST_REASON_BYTES = 100
 _OTHER_REPLAYS_BYTES = 1_500_000
 _LEAST_ROOM = 750_000  # for all conversations
 _LEAST_REPLAY_BYTES = 8000
@@ -55,8 +56,16 @@ FILTERS = {
     "infra": "could not run",
     "disagree": "targets disagree",
     **_TAGS,
+    "moved": "worse figures",
     "pass": "passed",
     "skip": "skipped",
+}
+# A filter counts rows, where the figures above count each case on each target.
+_ON_SEVERAL_TARGETS = {
+    "all": "all rows",
+    "fail": "failed on any target",
+    "infra": "could not run on any",
+    "pass": "passed on all",
 }
 
 
@@ -83,11 +92,8 @@ class Grid:
         self._draw = draw
         self.targets = [target.name for target in report.manifest.plan.targets]
         self._rows = rows_of(report, named)
-        self._listed = self._rows.troubled + self._rows.others
-        # By whether they are critical, and by their marks.
-        self._rows_by_kind: dict[tuple[bool, tuple[str, ...]], list[CaseRow]] = {}
-        for row in self._listed:
-            self._rows_by_kind.setdefault((row.cases[0].eval.critical, row.marks), []).append(row)
+        self._listed = self._rows.listed
+        self._rows_by_kind = _by_kind(self._listed)
 
         bare_bytes = self._bytes_of_bare_lines()
         self._words_bytes = _words_bytes_a_line(bare_bytes, len(self._listed))
@@ -121,7 +127,7 @@ class Grid:
 
         labels = {"all": "all", **FILTERS}
         if self._report.has_several_targets:
-            labels["all"] = "all rows"
+            labels |= _ON_SEVERAL_TARGETS
         filters = []
         for mark, label in labels.items():
             if not totals[mark]:
@@ -164,7 +170,7 @@ class Grid:
 
     def groups(self) -> Iterator[tuple[str, list[Line]]]:
         """Lines that bear the same marks stand together, so that a filter hides whole groups."""
-        for (critical, marks), rows in self._rows_by_kind.items():
+        for (critical, marks, _), rows in self._rows_by_kind.items():
             tags = _tags(critical, marks)
             for start in range(0, len(rows), _LINES_A_GROUP):
                 yield " ".join(marks), [self._line(row, tags) for row in rows[start : start + _LINES_A_GROUP]]
@@ -174,13 +180,13 @@ class Grid:
         example = self._listed[0].cases[0]
         line_bytes = _LINE_MARKUP_BYTES + sum(size(self._cell(target, example)) for target in self.targets)
         total = size(escape("".join(row_name(row.id) for row in self._listed)))
-        for (critical, marks), rows in self._rows_by_kind.items():
+        for (critical, marks, _), rows in self._rows_by_kind.items():
             total += (line_bytes + len(_tags(critical, marks))) * len(rows)
         return total
 
     def _add_replays(self, rows: Sequence[CaseRow], most: int, room: int) -> int:
         """Shares the room among the rows, and returns what is left of it."""
-        candidates = (row for row in interleaved(rows) if _has_run(row))
+        candidates = (row for row in rows if _has_run(row))
         chosen = list(islice(candidates, most))
         for index, row in enumerate(chosen):
             share = max(room // (len(chosen) - index), _LEAST_REPLAY_BYTES)
@@ -208,13 +214,15 @@ class Grid:
         by_target = {case.target: case for case in row.cases}
         cells = Markup("".join([self._cell(target, by_target.get(target)) for target in self.targets]))
         question = line(_question(self._report, row.cases[0]), self._words_bytes // 3)
-        reason = _reason(self._report, row.cases[0], self._words_bytes - size(question))
+        if eval_tags := line(" ".join(row.cases[0].eval.tags), self._words_bytes // 4):
+            question += Markup(' <span class="tags">{}</span>').format(eval_tags)
+        reason = _reasons(self._report, row, self._words_bytes - size(question))
         replay = self._replays.get(row.id, Markup())
         return Line(row_name(row.id), tags, question, reason, cells, replay, self._starts_open(row, replay))
 
     def _starts_open(self, row: CaseRow, replay: Markup) -> bool:
         """Only the first row does, if it blocks or could not run."""
-        if not self._rows.troubled or row is not self._rows.troubled[0] or "tolerated" in row.marks:
+        if row is not self._listed[0] or not ("blocks" in row.marks or "infra" in row.marks):
             return False
         unfolded, _, _ = replay.partition(_FOLDED)
         return len(unfolded) < _LONGEST_OPENED
@@ -226,6 +234,16 @@ class Grid:
         if len(self.targets) == 1:
             return result
         return f"<span><i>{line(target, 40)}</i> {result}</span>"
+
+
+def _by_kind(rows: Sequence[CaseRow]) -> dict[tuple[bool, tuple[str, ...], int], list[CaseRow]]:
+    """By whether they are critical, and by their marks. A number parts those that must keep their order."""
+    by_kind: dict[tuple[bool, tuple[str, ...], int], list[CaseRow]] = {}
+    stretches = groupby(rows, key=lambda row: (row.cases[0].eval.critical, row.marks))
+    for number, ((critical, marks), stretch) in enumerate(stretches):
+        keeps_order = "moved" in marks and "blocks" not in marks
+        by_kind.setdefault((critical, marks, number if keeps_order else -1), []).extend(stretch)
+    return by_kind
 
 
 def _words_bytes_a_line(bare_bytes: int, lines: int) -> int:
@@ -262,10 +280,31 @@ def _question(report: Report, case: CaseResult) -> str:
     return case.eval.description or ""
 
 
+def _reasons(report: Report, row: CaseRow, room: int) -> Markup:
+    """A line for each target on which the case did not pass or moved, as far as there is room."""
+    cases = [case for case in row.cases if case.disposition != "passed" or case.key in report.moves]
+    cases = cases[: max(1, room // _FEWEST_REASON_BYTES)]
+    lines = []
+    for case in cases:
+        whose = _whose(report, case)
+        share = room // len(cases) - size(whose)
+        moves = line("; ".join(move.in_words for move in report.moves.get(case.key, ())), share // 2)
+        reason = _reason(report, case, share - size(moves))
+        if moves or reason:
+            lines.append(whose + Markup(DOT).join(filter(None, (moves, reason))))
+    return Markup("\n").join(lines)
+
+
+def _whose(report: Report, case: CaseResult) -> Markup:
+    if not report.has_several_targets:
+        return Markup()
+    return Markup("On {}: ").format(line(case.target, 40))
+
+
 def _reason(report: Report, case: CaseResult, room: int) -> Markup:
     """Why the case did not pass, in about `room` bytes."""
     if case.disposition == "infrastructure_failure":
-        return line(cause_of(case).replace("`", ""), room)
+        return line(joined(": ", cause_of(case).replace("`", ""), report.detail_in_short(case)), room)
     if case.disposition == "skipped":
         return line(report.skip_reason(case), room)
     if case.disposition == "passed":
@@ -274,11 +313,11 @@ def _reason(report: Report, case: CaseResult, room: int) -> Markup:
     if not misses:
         return Markup()
     if report.manifest.plan.private:
-        return line(f"{misses[0].check} failed", room)
-    more = ""
-    if len(misses) > 1:
-        more = f"; and {counted(len(misses) - 1, 'more failed check')}"
-    return _expected_and_got(in_short(misses[0]), room - len(more)) + more
+        return line(f"Failed: {', '.join(miss.label for miss in misses)}", room)
+    if len(misses) == 1:
+        return _expected_and_got(in_short(misses[0]), room)
+    more = line(also_failed(misses[1:]), room // 3)
+    return _expected_and_got(in_short(misses[0]), room - size(more)) + "; " + more
 
 
 def _expected_and_got(miss: Miss, room: int) -> Markup:
@@ -286,7 +325,10 @@ def _expected_and_got(miss: Miss, room: int) -> Markup:
         expected = line(f"Expected {miss.expected}", room // 2)
     else:
         expected = line(f"{miss.check} failed", room // 2)
-    reason = line(miss.reason or "", (room - size(expected)) // 2)
+    why = miss.reason or ""
+    if miss.arguments:
+        why = ", ".join(f"{path} is {now}, not {wanted}" for _, path, wanted, now in miss.arguments)
+    reason = line(why, (room - size(expected)) // 2)
     got = line(miss.got, room - size(expected) - size(reason))
     if reason:
         return Markup("{}, got <q>{}</q> ({})").format(expected, got, reason)
@@ -300,10 +342,8 @@ def _cause_line(report: Report, cause: Cause, number: int) -> CauseLine:
         all_cases = link_within(cause_anchor(number), counted(len(cause.cases), "case"))
         members = all_cases + prose(report.spread(cause)) + ", such as " + members
 
-    reason = _reason(report, case, _CAUSE_BYTES)
+    reason = _whose(report, case) + _reason(report, case, _CAUSE_BYTES)
     if case.disposition == "infrastructure_failure":
-        if detail := report.detail(case):
-            reason += ": " + line(detail, _CAUSE_BYTES)
         return CauseLine("infra", "COULD NOT RUN", members, reason)
     if case.blocks:
         return CauseLine("fail", "BLOCKS", members, reason)

@@ -85,7 +85,8 @@ def tiles(report: Report) -> Iterator[Tile]:
     metrics = report.decision.metrics
     of_all = f"of {counted(counts.planned, 'case')}"
     if report.has_several_targets:
-        of_all += ", on all targets"
+        cases = counted(len({case.id for case in report.decision.cases}), "case")
+        of_all = f"of {counts.planned:,}: {cases} on {len(report.manifest.plan.targets)} targets"
 
     yield Tile("Pass rate", figures.percent(counts.pass_rate), f"{counts.passed:,} of {counts.graded:,} graded")
     yield _count_tile("Passed", counts.passed, of_all, tone="pass")

@@ -62,7 +62,7 @@ def run_plots(decision: Decision) -> list[Plot]:
     latency = _histogram("latency_s", trials, deltas.get("latency_s"))
     cost = _histogram("cost_usd", trials, deltas.get("cost_usd"))
     if cost is None:
-        cost = _histogram("tokens", trials, None)
+        cost = _histogram("tokens", trials, deltas.get("total_tokens"))
     return [plot for plot in (scores, latency, cost) if plot]
 
 
@@ -197,8 +197,21 @@ def trend_plots(report: Report) -> list[Plot]:
     plots = []
     for figure in _TRENDS:
         if any(getattr(point, figure) is not None for point in earlier):
-            plots.append(_trend_plot(points, figure))
+            plot = _trend_plot(points, figure)
+            plots.append(plot._replace(caption=plot.caption + _why_incomparable(report, points[-1], figure)))
     return plots
+
+
+def _why_incomparable(report: Report, now: TrendPoint, figure: str) -> str:
+    """The end of a caption, where this run's point is missing or is of other cases than the earlier ones."""
+    lost = report.decision.counts.infrastructure_failure
+    if lost and getattr(now, figure) is None:
+        return f"; now unknown, since {counted(lost, 'case')} could not run"
+    if lost:
+        return f", without {counted(lost, 'case')} that could not run"
+    if label := report.manifest.plan.selection.label:
+        return f", of a part of the suite ({clip(label, 60)})"
+    return ""
 
 
 def _trend_plot(points: Sequence[TrendPoint], figure: str) -> Plot:

@@ -25,8 +25,9 @@ class CaseRow(NamedTuple):
 
 
 class Rows(NamedTuple):
-    troubled: list[CaseRow]  # failed or could not run, on any target
-    others: list[CaseRow]
+    listed: list[CaseRow]  # in the page's order
+    troubled: list[CaseRow]  # those that failed or could not run on any target, as they get conversations
+    others: list[CaseRow]  # likewise
     unlisted: int
     counts: Counter[str]  # of the rows that bear each mark, listed or not
 
@@ -44,26 +45,50 @@ def rows_of(report: Report, named: Container[str]) -> Rows:
             cases_by_id.setdefault(case.id, []).append(case)
             if number <= MOST_CAUSES:
                 cause_numbers[case.key] = number
-    troubled_count = len(cases_by_id)
-    for case in report.decision.cases:
-        if case.disposition in ("passed", "skipped"):
-            cases_by_id.setdefault(case.id, []).append(case)
+    failed_ids = set(cases_by_id)
+    fine = {case.key: case for case in report.decision.cases if case.disposition in ("passed", "skipped")}
+    moved = [fine.pop(key) for key in report.moves if key in fine]
+    for case in (*moved, *fine.values()):
+        cases_by_id.setdefault(case.id, []).append(case)
 
     rows = []
     for case_id, cases in cases_by_id.items():
-        marks = _row_marks(report, cases, cause_numbers)
-        if case_id in named:
-            marks.append("named")
-        rows.append(CaseRow(case_id, cases, tuple(marks)))
+        rows.append(CaseRow(case_id, cases, tuple(_row_marks(report, cases, cause_numbers))))
+    rows = _in_order(report, rows, failed_ids)
 
-    others = sorted(rows[troubled_count:], key=lambda row: ("named" not in row.marks, row.marks == _ONLY_PASSED))
-    sampled_ids = {row.id for row in islice(interleaved(others), MOST_OTHER_ROWS)}
+    # A link must lead to a conversation, and the cases that moved furthest say most.
+    others = [row for row in rows if row.id not in failed_ids]
+    linked = [row for row in others if row.id in named]
+    moved_rows = [row for row in others if "moved" in row.marks and row.id not in named]
+    rest = [row for row in others if "moved" not in row.marks and row.id not in named]
+    sampled = list(islice(chain(linked, moved_rows, interleaved(rest)), MOST_OTHER_ROWS))
+    listed_ids = failed_ids | {row.id for row in sampled}
     return Rows(
-        troubled=rows[:troubled_count],
-        others=[row for row in others if row.id in sampled_ids],
-        unlisted=len(others) - len(sampled_ids),
+        listed=[row for row in rows if row.id in listed_ids],
+        troubled=list(interleaved([row for row in rows if row.id in failed_ids])),
+        others=sampled,
+        unlisted=len(others) - len(sampled),
         counts=count_marks(rows),
     )
+
+
+def _in_order(report: Report, rows: Sequence[CaseRow], failed_ids: Container[str]) -> list[CaseRow]:
+    """What holds the run back comes first. Rows that moved are sorted by how far."""
+    ranks = {key: rank for rank, key in enumerate(report.moves)}
+
+    def place(row: CaseRow) -> tuple[int, int]:
+        if "blocks" in row.marks or "infra" in row.marks:
+            return 0, 0
+        furthest = min((case.key for case in row.cases if case.key in ranks), key=ranks.__getitem__, default=None)
+        if furthest and report.moves[furthest][0].is_gated:
+            return 1, ranks[furthest]
+        if row.id in failed_ids:
+            return 2, 0
+        if furthest:
+            return 3, ranks[furthest]
+        return 4, row.marks == _ONLY_PASSED
+
+    return sorted(rows, key=place)
 
 
 def count_marks(rows: Iterable[CaseRow]) -> Counter[str]:
@@ -111,6 +136,8 @@ def _case_marks(report: Report, case: CaseResult) -> Iterator[str]:
     kind = kind_of(report, case)
     if kind in CHANGES:
         yield kind
+    if case.key in report.moves:
+        yield "moved"
     if case.flaky:
         yield "flaky"
     if missed_a_soft_check(case):

@@ -8,7 +8,7 @@ from evalgate.base.records import Side, TargetInfo
 from evalgate.base.text import clip, joined
 from evalgate.gate.decision import EvalResult, SuiteChange, TagResult, ThresholdResult
 from evalgate.report import figures
-from evalgate.report.changes import DeltaRow, delta_rows
+from evalgate.report.changes import DeltaRow, about_deltas, delta_rows
 from evalgate.report.figures import TargetRow, target_rows
 from evalgate.report.html.markup import DOT, aside, badge, code
 from evalgate.report.report import Report
@@ -49,7 +49,7 @@ class Table(NamedTuple):
     remark: str
 
 
-def _table(title: str, items: Sequence[_Item], cells: Callable[[_Item], _Cells]) -> list[Table]:
+def _table(title: str, items: Sequence[_Item], cells: Callable[[_Item], _Cells], remark: str = "") -> list[Table]:
     """One table, or none for no items. A column that is empty in every row is left out."""
     rows = [cells(item) for item in items[:MOST_ROWS]]
     if not rows:
@@ -59,9 +59,8 @@ def _table(title: str, items: Sequence[_Item], cells: Callable[[_Item], _Cells])
         if any(row[heading] for row in rows):
             alignment = "figure" if heading in _FIGURE_COLUMNS else ""
             columns.append((heading, alignment))
-    remark = ""
     if len(items) > len(rows):
-        remark = f"The first {len(rows)} of {len(items):,}"
+        remark = joined(". ", f"The first {len(rows)} of {len(items):,}", remark)
     return [Table(title, columns, rows, remark)]
 
 
@@ -81,7 +80,7 @@ def baseline_tables(report: Report) -> list[Table]:
     if comparison is None:
         return []
     return [
-        *_table("Against the baseline", delta_rows(comparison), _delta_cells),
+        *_table("Against the baseline", delta_rows(comparison), _delta_cells, about_deltas(report)),
         *_table("All cases taken together", comparison.suites, _suite_change_cells),
         *_table("Cases that only the baseline has", comparison.removed, lambda case: {"Case": code(case)}),
     ]
@@ -145,6 +144,7 @@ def _target_result_cells(row: TargetRow) -> _Cells:
     return {
         "Target": code(row.name, 60),
         "Pass rate": row.pass_rate,
+        "Failed": f"{row.counts.behavior_failure:,}",
         "Could not run": f"{row.counts.infrastructure_failure:,}",
         "Latency p50": row.latency,
         "Cost per trial": row.cost,

@@ -1,8 +1,10 @@
 // The search, and an address that holds the view. The filters and the conversations work without this script.
 const MOST_MARKED = 200;
-const SPOKEN = ".user, .agent, .tool > summary, .tool dd";
+// The parts of a conversation that are searched, each as one passage.
+const PASSAGES = ".replay :is(h3, .user, .agent, .tool > summary, dd, .check > code, .steps, .notice, .across > div > small)";
 const search = document.querySelector("input[type=search]");
 const status = document.querySelector("[role=status]");
+const tools = document.querySelector(".tools");
 const grid = document.querySelector(".grid");
 const filters = Array.from(document.querySelectorAll("[name=show]"));
 const nameOf = (row) => row.querySelector("code").textContent;
@@ -10,6 +12,7 @@ const openRows = () => Array.from(grid.querySelectorAll(":scope > .group > [open
 const openAtFirst = grid ? openRows().map(nameOf) : [];
 const texts = new Map();
 let shown = { show: "all", q: "" };
+let current; // the row that the address names
 let typing;
 
 // The address
@@ -21,7 +24,7 @@ function viewInAddress() {
 }
 
 function addressOf({ show, q, cases }) {
-  return new URLSearchParams([["show", show], ...(q ? [["q", q]] : []), ...cases.toSorted().map((id) => ["case", id])]);
+  return new URLSearchParams([["show", show], ...(q ? [["q", q]] : []), ...cases.map((id) => ["case", id])]);
 }
 
 // A bare "#…" would leave the page where it is the `srcdoc` of a frame.
@@ -30,8 +33,17 @@ function goTo(hash, how = "pushState") {
 }
 
 function remember(how) {
-  const address = String(addressOf({ ...shown, cases: openRows().map(nameOf) }));
+  const cases = current && !current.closest("[hidden]") ? [nameOf(current)] : [];
+  const address = String(addressOf({ ...shown, cases }));
   if (address !== String(addressOf(viewInAddress()))) goTo(address, how);
+}
+
+// The filters take one line or several, so the room that they cover is measured.
+function reveal(place) {
+  const covered = parseFloat(getComputedStyle(tools).top) + tools.offsetHeight;
+  place.style.scrollMarginTop = `${covered - parseFloat(getComputedStyle(document.documentElement).scrollPaddingTop)}px`;
+  place.scrollIntoView();
+  requestAnimationFrame(() => place.scrollIntoView()); // by then, the groups around it have their true height
 }
 
 function restore() {
@@ -41,9 +53,27 @@ function restore() {
   const rows = cases.length ? Array.from(grid.querySelectorAll(":scope > .group > *")) : [];
   const wanted = rows.filter((row) => cases.includes(nameOf(row)));
   for (const row of [...openRows(), ...wanted]) if (row.matches("details")) row.open = wanted.includes(row);
-  const first = wanted.find((row) => row.offsetParent);
-  if (cases !== openAtFirst) (first ?? grid).scrollIntoView();
-  return first;
+  grid.querySelector(".linked")?.classList.remove("linked");
+  current = undefined;
+  if (cases === openAtFirst) return;
+
+  current = wanted[0];
+  current?.classList.add("linked");
+  if (current?.closest("[hidden]")) {
+    search.value = "";
+    narrow("all", "");
+  }
+  if (cases.length && !current) status.textContent = `This report lists no case “${cases[0]}”.`;
+  reveal(current ?? grid);
+}
+
+// A row with no conversation has no link of its own in the file, where that would cost room.
+function linkBareRows() {
+  for (const name of grid.querySelectorAll("div.line > span > code")) {
+    const link = Object.assign(document.createElement("a"), { href: `#${new URLSearchParams({ case: name.textContent })}` });
+    link.append(...name.childNodes);
+    name.append(link);
+  }
 }
 
 // The search
@@ -55,18 +85,14 @@ function patternsOf(query) {
   return phrases.map((phrase) => new RegExp((/^\d/.test(phrase) ? "(?<!\\d)" : "") + literal(phrase), "gi"));
 }
 
-// A row's id and question, and what was said. Our own words are left out.
+// All that a row shows: its id, question, tags and reason, and then its conversations.
 function searched(row) {
-  const heading = row.querySelector("span");
-  const words = Array.from(heading.childNodes).filter((node) => !node.matches?.("em, small"));
-  const spoken = Array.from(row.querySelectorAll(`q, ${SPOKEN}`), (part) => [part]);
-  return [words.slice(0, 1), words.slice(1), ...spoken];
+  const heading = Array.from(row.querySelector("span").childNodes).filter((node) => !node.matches?.(".found"));
+  return [...heading, ...row.querySelectorAll(PASSAGES)];
 }
 
-const textOf = (nodes) => nodes.map((node) => node.textContent).join("");
-
 function matches(row, patterns) {
-  if (!texts.has(row)) texts.set(row, searched(row).map(textOf).join("\0"));
+  if (!texts.has(row)) texts.set(row, searched(row).map((node) => node.textContent).join("\0"));
   return patterns.every((pattern) => texts.get(row).search(pattern) >= 0);
 }
 
@@ -75,10 +101,10 @@ function textNodes(node) {
 }
 
 // A match may run across the marks of differences, so each of its text nodes is wrapped by itself.
-function mark(nodes, pattern) {
-  const hits = Array.from(textOf(nodes).matchAll(pattern)).slice(0, MOST_MARKED).reverse();
+function mark(passage, pattern) {
+  const hits = Array.from(passage.textContent.matchAll(pattern)).slice(0, MOST_MARKED).reverse();
   let offset = 0;
-  for (const node of nodes.flatMap(textNodes)) {
+  for (const node of textNodes(passage)) {
     const start = offset;
     offset += node.length;
     for (const { index, 0: hit } of hits) {
@@ -91,22 +117,35 @@ function mark(nodes, pattern) {
   }
 }
 
-// A match in a closed conversation is quoted on the row's line.
+// A match in a closed conversation is quoted on the row's line. One that only the baseline has says so.
 function markRow(row, patterns) {
   const any = new RegExp(patterns.map((pattern) => pattern.source).join("|"), "gi");
-  for (const nodes of searched(row)) mark(nodes, any);
   const heading = row.querySelector("span");
-  if (heading.querySelector("mark")) return;
-  const passage = texts.get(row).split("\0").find((text) => text.search(any) >= 0);
-  const start = Math.max(0, passage.search(any) - 40);
-  const textContent = (start ? "…" : "") + passage.slice(start, start + 200);
-  heading.append(Object.assign(document.createElement("small"), { className: "found", textContent }));
-  mark([heading.lastChild], any);
+  const passages = searched(row);
+  const baselineOf = (passage) => passage.closest?.("[data-baseline]")?.dataset.baseline;
+  const quotes = new Map();
+  for (const pattern of patterns) {
+    const found = passages.filter((passage) => passage.textContent.search(pattern) >= 0);
+    if (!heading.contains(found[0])) quotes.set(found.find((passage) => !baselineOf(passage)) ?? found[0], pattern);
+  }
+  for (const [passage, pattern] of quotes) {
+    const start = Math.max(0, passage.textContent.search(pattern) - 40);
+    const quote = document.createTextNode((start ? "…" : "") + passage.textContent.slice(start, start + 200));
+    const found = Object.assign(document.createElement("small"), { className: "found" });
+    found.append(baselineOf(passage) ? `${baselineOf(passage)}: ` : "", quote);
+    heading.append(found);
+    passages.push(quote);
+  }
+  for (const passage of passages) mark(passage, any);
 }
 
 function unmark() {
   for (const quote of grid.querySelectorAll(".found")) quote.remove();
-  for (const marked of grid.querySelectorAll("mark")) marked.replaceWith(marked.textContent);
+  for (const marked of grid.querySelectorAll("mark")) {
+    const parent = marked.parentNode;
+    marked.replaceWith(marked.textContent);
+    parent.normalize(); // a row's question is one passage only while it is one node
+  }
 }
 
 function narrow(show, q) {
@@ -150,7 +189,7 @@ function statusOf(show, visible, isSearch) {
 function change(show, how) {
   narrow(show, search.value);
   remember(how);
-  if (grid.getBoundingClientRect().top < 0) grid.scrollIntoView();
+  if (grid.getBoundingClientRect().top < 0) reveal(grid);
 }
 
 if (grid) {
@@ -160,16 +199,28 @@ if (grid) {
     clearTimeout(typing);
     typing = setTimeout(() => change(shown.show, shown.q && search.value ? "replaceState" : "pushState"), 150);
   });
-  grid.addEventListener("toggle", ({ target }) => target.parentElement.matches(".group") && remember(), true);
+  grid.addEventListener("click", ({ target }) => {
+    const row = target.closest("summary.line")?.parentElement;
+    if (!row) return;
+    // The click has yet to open or close it.
+    if (!row.open) current = row;
+    else if (row === current) current = undefined;
+    remember();
+  });
   addEventListener("hashchange", restore);
   document.addEventListener("click", (event) => {
     const hash = event.target.closest("a[href^='#']")?.getAttribute("href").slice(1);
     if (!hash || event.ctrlKey || event.metaKey || event.shiftKey) return;
     event.preventDefault();
-    if (hash.includes("=")) goTo(hash);
-    const place = hash.includes("=") ? restore()?.querySelector("summary") : document.getElementById(hash);
-    place?.focus({ preventScroll: true });
-    if (!hash.includes("=")) place.scrollIntoView();
+    if (hash.includes("=")) {
+      goTo(hash);
+      restore();
+      current?.querySelector("summary")?.focus({ preventScroll: true });
+      return;
+    }
+    history.pushState(null, "", location.href); // so that Back returns to the place that was left
+    document.getElementById(hash).focus({ preventScroll: true });
+    document.getElementById(hash).scrollIntoView();
   });
   document.addEventListener("keydown", (event) => {
     if (event.key === "/" && event.target !== search && !event.ctrlKey && !event.metaKey) {
@@ -177,5 +228,8 @@ if (grid) {
       search.focus();
     }
   });
+  linkBareRows();
+  // Those ids serve links without scripts. The browser would scroll to one, and put its row under the filters.
+  for (const replay of grid.querySelectorAll(".replay")) replay.removeAttribute("id");
   if (location.hash.includes("=")) restore();
 }

@@ -14,6 +14,7 @@ import sys
 import warnings
 from collections.abc import Iterator, Sequence, Set, ValuesView
 from contextlib import nullcontext, suppress
+from types import FrameType
 from typing import IO, Any
 
 MARK = "\x1eevalgate "  # before each answer, since a launcher may print too
@@ -207,10 +208,14 @@ class _Host:
         import traceback
 
         trace = error.__traceback__
-        while trace and trace.tb_frame.f_code.co_filename == __file__:
+        while trace and _only_calls_the_function(trace.tb_frame):
             trace = trace.tb_next
         lines = traceback.format_exception(type(error), error, trace)
-        self.say(raised=type(error).__name__, traceback="".join(lines))
+        cause = error
+        while isinstance(getattr(cause, "exceptions", None), tuple):  # a group's own text only counts its members
+            cause = cause.exceptions[0]  # type: ignore[attr-defined]
+        text = "".join(traceback.format_exception_only(type(cause), cause))
+        self.say(raised=type(error).__name__, error=text, traceback="".join(lines))
 
     def call(self, function: Any, names: list[str], request: dict[str, Any]) -> Any:
         loop = _event_loop()
@@ -222,6 +227,10 @@ class _Host:
         if not isinstance(reply, _JSON) and not isinstance(_as_json(reply), dict):
             raise TypeError(f"the reply is of type {type(reply).__name__}. Give its whole text")
         return _plain(result)
+
+
+def _only_calls_the_function(frame: FrameType) -> bool:
+    return frame.f_code.co_filename == __file__ or frame.f_globals.get("__package__") == "asyncio"
 
 
 def _event_loop() -> Any:
