@@ -35,14 +35,16 @@ async def _graded_on_baseline(
 ) -> list[KnownCase]:
     """The base branch's own tests come first, since a stored run may be older.
 
-    They are not run for a mere skip, whose condition would hold for them too.
+    But a skip's condition, such as a missing key, may hold for them too. Only a stored run then knows better.
     """
     live, external, target = producers.live, producers.external_suites[eval_.id], eval_.targets[0]
-    if live and external.has_gaps and target in live.baseline.targets and live.baseline.own_external_suite(eval_):
+    stored = []
+    if producers.run.store.manifest.plan.stored_run is not None:
+        stored = [case for baseline in baselines for case in baseline.graded_cases(eval_.id)]
+    if live and target in live.baseline.targets and live.baseline.own_external_suite(eval_):
         first = Trial(eval_, eval_.cases[0], suite.targets[target], 1, side="baseline")
         await live.own_trials([first], producers.external_suites)
         if graded := external.graded_on_base():
-            return graded
-    if producers.run.store.manifest.plan.stored_run is None:
-        return []
-    return [case for baseline in baselines for case in baseline.graded_cases(eval_.id)]
+            ungraded = set(external.case_ids) - {case.id for case in graded}
+            return graded + [case for case in stored if case.id in ungraded]
+    return stored
