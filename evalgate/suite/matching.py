@@ -30,6 +30,7 @@ class Fingerprint(NamedTuple):
     provider: str
     twin: str  # its number among those that are alike in all else
     skips: str = ""  # of the team's marks to skip tests, where its digest lacks those; no part of a match
+    row: str = ""  # the data that it stands for, where that is known and its id says only where that stands
 
     @classmethod
     def of(cls, **parts: object) -> str:
@@ -77,8 +78,11 @@ def match_cases(ours: Sequence[KnownCase], theirs: Sequence[KnownCase]) -> dict[
         lambda case: (case.eval, case.messages) if case.messages else None,
         lambda case: case.messages or None,
     )
-    in_place = [case for case in ours if case.id not in moved]
-    matches = match_numbered(ours, theirs) | _match_fingerprints(in_place, theirs)
+    by_row = _match_rows(ours, theirs)
+    taken = set(by_row.values())
+    in_place = [case for case in ours if case.id not in moved and case.id not in by_row]
+    left = [case for case in theirs if case.id not in taken]
+    matches = match_numbered(ours, theirs) | by_row | _match_fingerprints(in_place, left)
     taken = set(matches.values())
     for key_of in keys:
         if len(matches) in (len(ours), len(theirs)):
@@ -89,6 +93,17 @@ def match_cases(ours: Sequence[KnownCase], theirs: Sequence[KnownCase]) -> dict[
                 matches[our_id] = their_ids[key]
                 taken.add(their_ids[key])
     return matches
+
+
+def _match_rows(ours: Sequence[KnownCase], theirs: Sequence[KnownCase]) -> dict[str, str]:
+    def key_of(case: KnownCase) -> Hashable:
+        if not case.fingerprint:
+            return None
+        fingerprint = Fingerprint.read(case.fingerprint)
+        return (case.eval, fingerprint.provider, fingerprint.row) if fingerprint.row else None
+
+    their_ids = _ids_by_unique_key(theirs, key_of)
+    return {our_id: their_ids[key] for key, our_id in _ids_by_unique_key(ours, key_of).items() if key in their_ids}
 
 
 def match_numbered(ours: Sequence[KnownCase], theirs: Sequence[KnownCase]) -> dict[str, str]:

@@ -220,3 +220,34 @@ def test_a_resumed_run_does_not_drop_a_failure_that_the_outage_hid(report):
     report(suite(case("input", "<error/>"), case("mean")), code=1)
     run = report(suite(case("input"), case("mean", FAILS)), "--resume", code=1)
     assert run.dispositions == {"t/shop::input": "passed", "t/shop::mean": "behavior_failure"}
+
+
+def node(*cases):
+    return f"<testsuites>{''.join(case(name, body, classname='test') for name, body in cases)}</testsuites>"
+
+
+@pytest.mark.parametrize(("results", "code"), [("PFP", 0), ("FPP", 1), ("FP", 0), ("PPFP", 0), ("FPFP", 1)])
+def test_namesakes_that_one_statement_makes_are_known_by_their_order(report, project, results, code):
+    def rows(letters):
+        return node(*(("answers", FAILS if letter == "F" else "") for letter in letters))
+
+    project.write("shop.test.js", "for (const row of rows) test('answers', () => check(row));")
+    report(rows("PFP"), "--repeats", 5, "--out", "base", gate=REGRESSION)
+    assert report(rows(results), "--baseline", "base", gate=REGRESSION).code == code
+
+
+@pytest.mark.parametrize(
+    ("source", "reported", "code"),
+    [
+        ("test('a', f); test('b', f);", "a", 3),
+        ("test('a', f); test('b', f);", "shop.test.js", 3),  # its process exited before either reported
+        ("test('a', f);", "a", 0),
+        ("test('a', f); // test('b', f);", "a", 0),
+        ("test.only('a', f); test('b', f);", "a", 0),
+    ],
+)
+def test_a_test_that_its_file_still_holds_is_not_taken_for_removed(report, project, source, reported, code):
+    project.write("shop.test.js", "test('a', f); test('b', f);")
+    report(node(("a", ""), ("b", "")), "--out", "base")
+    project.write("shop.test.js", source)
+    assert report(node((reported, "")), "--baseline", "base").code == code

@@ -135,6 +135,36 @@ def test_a_resumed_part_that_turns_out_to_share_results_gives_way_to_the_whole(r
     assert run("--resume", config={}, DOWN="").code == 1
 
 
+LEAKS = """
+    import os, app
+    def test_alice(): app.memory().append("alice")
+    def test_bob():
+        os.environ["UP"]
+        assert not app.memory()
+"""
+MEMORIES = {
+    "variable": "SEEN = []\ndef memory(): return SEEN",
+    "closure": "memory = (lambda seen: lambda: seen)([])",
+    "cache": "import functools\n@functools.cache\ndef memory(): return []",
+    "library": "import collections\nSTORE = collections.UserList()\ndef memory(): return STORE",
+}
+
+
+@pytest.mark.parametrize("memory", MEMORIES)
+def test_a_test_is_resumed_with_the_others_if_the_app_remembers_them(run, project, memory):
+    project.write("app.py", MEMORIES[memory])
+    assert run(tests=LEAKS, config={}).code == 3
+    assert run("--resume", config={}, UP="1").code == 1
+
+
+def test_the_last_failures_run_in_the_whole_suite(run, project):
+    project.write("app.py", MEMORIES["variable"])
+    assert run(tests=LEAKS, config={}, UP="1").code == 1
+    again = run("--failed", config={}, UP="1")
+    assert again.code == 1
+    assert by_name(again.dispositions) == {"test_bob": "behavior_failure"}
+
+
 def test_a_conftests_floor_is_cleared_neither_by_a_resume_nor_by_a_known_failure(run, project):
     floor = "import os\ndef pytest_sessionfinish(session):\n    if os.environ.get('LOW'): session.exitstatus = 1"
     project.write("conftest.py", floor)

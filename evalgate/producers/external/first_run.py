@@ -42,12 +42,14 @@ class FirstRun:
         return Order(self._target.config.url, None, self.filters(), done, self._run.suite.gate.max_infrastructure_rate)
 
     def filters(self) -> list[str]:
-        """The run's own, if each is plainly about the names of this eval's cases."""
+        """The run's own, if each is plainly about the names of this eval's cases.
+
+        `failed` gives none, since a test may fail only after the others have run.
+        """
         suite = self._run.suite
-        texts = suite.selection.filters or [case for case in suite.last_failures if case.startswith(self.prefix)]
         other_prefixes = tuple(f"{eval_.id}/" for eval_ in suite.evals)
         filters = []
-        for text in texts:
+        for text in suite.selection.filters:
             if text.startswith(self.prefix):
                 filters.append(text.removeprefix(self.prefix))
             elif not text.startswith(other_prefixes):
@@ -61,17 +63,23 @@ class FirstRun:
             return
         if self._waiting is None:
             self._waiting = self._begin(results.plan)
-        whole_suites = store.manifest.execution.whole_suites
-        if (results.interdependent or results.objection) and self._eval.id not in whole_suites:
-            store.update_execution(whole_suites=(*whole_suites, self._eval.id))
+        runs_whole = self._tool.pace == "whole" or results.keeps_state
+        if runs_whole or results.interdependent or results.objection:
+            self.mark_as_whole()
 
-        if self._tool.pace == "whole":
+        if runs_whole:
             self.overturn_passes(results, self._target, 1, self._waiting)
         reported = self._ledger.record_results(self._waiting, results)
         # A runner retries only what failed, so its tries are no fresh trials that a comparison could use.
         if self._eval.repeats == 1 and store.manifest.plan.baseline is None:
             for name in reported:
                 self._record_retries(name)
+
+    def mark_as_whole(self) -> None:
+        """So that `--resume` does not run only a part of it."""
+        whole_suites = self._run.store.manifest.execution.whole_suites
+        if self._eval.id not in whole_suites:
+            self._run.store.update_execution(whole_suites=(*whole_suites, self._eval.id))
 
     def with_cases(self, suite: Suite) -> Suite:
         """The suite with those that are selected, in place of the one that stood for them."""

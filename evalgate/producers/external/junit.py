@@ -19,7 +19,7 @@ from evalgate.producers.external.junit_cases import (
     tries_of,
 )
 from evalgate.producers.external.junit_outcomes import outcome_of
-from evalgate.producers.external.junit_reports import Report, find_reports, read_into
+from evalgate.producers.external.junit_reports import Entry, Report, find_reports, read_into
 from evalgate.producers.external.sources import Sources
 from evalgate.producers.external.tool import Order, Results, Tool, ToolBroke
 
@@ -48,15 +48,16 @@ class Junit(Tool):
         report = self._read_reports([path for path, now in self._versions().items() if now != before.get(path)], child)
         self._require_whole(report, child)
 
-        cases = named_cases(report.entries, self.runtime.folder)
+        cases = named_cases(report.entries, self.runtime.folder, self._sources)
         results.plan = dict.fromkeys(cases, "junit")  # the file does not say what a test checks
         skips = digest_of([self._command, self._sources.lines_that_may_skip()])
-        results.fingerprints = fingerprints_of(cases, self.runtime.folder, skips)
+        results.fingerprints = fingerprints_of(cases, self.runtime.folder, skips, self._sources)
         results.repeats = repeats_of(cases)
         for name, [entry, *_] in cases.items():
-            if entry.status == "skipped" and not entry.is_xfail and self._sources.has_test(name):
+            if entry.status == "skipped" and not self._is_marked_xfail(entry) and self._sources.has_test(name):
                 results.skipped.add(name)
         results.gaps = _gaps(cases, child)
+        results.unreported_titles = self._sources.unreported_titles(cases)
         if child.code and self._stopped_early(child):
             cause = "its runner stopped early, at a failure, so the tests after that one did not run"
             results.objection = ToolBroke(cause, "Take `-x`, `--bail` or the like out of its command and settings")
@@ -72,6 +73,14 @@ class Junit(Tool):
             if is_a_row or (can_tell and not self._sources.has_test(name)):
                 removed.append(name)
         return removed
+
+    def _is_marked_xfail(self, entry: Entry) -> bool:
+        """As against a test that gives up, by calling `pytest.xfail` with this reason."""
+        if not entry.is_xfail:
+            return False
+        reason = "".join((entry.skip_reason or "").split())
+        calls = (f"pytest.xfail({quote}{reason}{quote}" for quote in "'\"")
+        return not any(call in line for call in calls for line in self._sources.lines_that_may_skip())
 
     def _add_outcomes(self, cases: Cases, numbered: Mapping[int, str], child: Child, results: Results) -> None:
         forgives_retried = retries_failures(cases, command_failed=bool(child.code))

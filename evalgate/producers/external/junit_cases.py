@@ -10,11 +10,14 @@ from typing import NamedTuple
 
 from evalgate.base.text import UniqueNames, joined
 from evalgate.producers.external.junit_reports import Entry, Problem
+from evalgate.producers.external.junit_rows import failed_row
+from evalgate.producers.external.sources import Sources
 from evalgate.suite.matching import Fingerprint
 
 JEST_BROKEN_FILE = "Test suite failed to run"  # jest-junit's classname, on two entries for each such file
 _NEVER_REPEAT = ("jest tests", "vitest tests", "Mocha Tests")  # these write one entry a test, however often it ran
 _RERUN = Problem(is_error=False, type="", message="it failed, and pytest ran it again", trace="")
+_RANK = {"passed": 0, "skipped": 1, "failed": 2}
 
 Cases = dict[str, list[Entry]]  # each case's runs, by its name
 
@@ -24,7 +27,7 @@ class Tries(NamedTuple):
     others: list[Entry]
 
 
-def named_cases(entries: Iterable[Entry], folder: Path) -> Cases:
+def named_cases(entries: Iterable[Entry], folder: Path, sources: Sources) -> Cases:
     """A name says where the test is only as far as that tells it from others of its name."""
     namesakes = defaultdict(list)
     for entry in entries:
@@ -33,20 +36,30 @@ def named_cases(entries: Iterable[Entry], folder: Path) -> Cases:
     cases = {}
     for plain_name, group in namesakes.items():
         for location, runs in _by_location(group, folder).items():
-            for test in _tests_in(runs):
+            for test in _tests_in(runs, sources):
                 cases[names.take(joined("::", *location, plain_name))] = test
     return cases
 
 
-def fingerprints_of(cases: Cases, folder: Path, skips: str) -> dict[str, str]:
+def fingerprints_of(cases: Cases, folder: Path, skips: str, sources: Sources) -> dict[str, str]:
     """With all of a test's place, so that it is known again once another is named alike."""
-    fingerprints = {}
-    seen: Counter[str] = Counter()
+    by_place = defaultdict(list)
     for name, [entry, *_] in cases.items():
         place = joined("::", _path_from(folder, entry.file), *entry.suites, _plain_name(entry))
-        twin = seen[place + entry.host]
-        seen[place + entry.host] += 1
-        fingerprints[name] = Fingerprint.of(definition=place, title=place, provider=entry.host, twin=twin, skips=skips)
+        by_place[place, entry.host].append(name)
+
+    fingerprints = {}
+    for (place, host), twins in by_place.items():
+        by_result = sorted(enumerate(twins), key=lambda twin: _RANK[cases[twin[1]][0].status])
+        # Counted from the failing ones, which so keep their match as others come and go.
+        for rank, (position, name) in enumerate(reversed(by_result)):
+            entry = cases[name][0]
+            parts: dict[str, object] = {"definition": place, "title": place, "provider": host, "twin": rank}
+            if len(twins) > 1 and sources.has_title_once(entry.name):
+                parts["row"] = [place, position, len(twins)]  # in a table of another length, it is another row
+            elif row := failed_row(entry):
+                parts["row"] = [entry.classname, row]
+            fingerprints[name] = Fingerprint.of(**parts, skips=skips)
     return fingerprints
 
 
@@ -90,16 +103,17 @@ def _by_location(namesakes: list[Entry], folder: Path) -> dict[tuple[str, ...], 
     return groups
 
 
-def _tests_in(entries: list[Entry]) -> list[list[Entry]]:
+def _tests_in(entries: list[Entry], sources: Sources) -> list[list[Entry]]:
     """Entries that nothing tells apart are runs of one test, unless their runner never writes a test twice."""
     first = entries[0]
     if len(entries) == 1 or first.classname == JEST_BROKEN_FILE:
         return [[first]]
     is_node_test = first.classname == "test" and not first.writer
     if first.writer in _NEVER_REPEAT or is_node_test or len({entry.classname for entry in entries}) > 1:
+        if sources.has_title_once(first.name):  # the rows of a table, which keep their order
+            return [[entry] for entry in entries]
         # Numbered by result, since their order may change: what is compared is how many of them fail.
-        rank = {"passed": 0, "skipped": 1, "failed": 2}
-        return [[entry] for entry in sorted(entries, key=lambda entry: rank[entry.status])]
+        return [[entry] for entry in sorted(entries, key=lambda entry: _RANK[entry.status])]
     return [entries]
 
 

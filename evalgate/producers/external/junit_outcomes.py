@@ -6,6 +6,7 @@ from evalgate.base.errors import AttemptFailed
 from evalgate.base.json_values import digest_of
 from evalgate.base.outcome import Outcome
 from evalgate.producers.external.junit_reports import Entry, Problem
+from evalgate.producers.external.junit_rows import failed_row
 from evalgate.producers.external.pytest_events import OF_SUBTESTS
 from evalgate.producers.external.sources import Sources
 from evalgate.producers.external.tool import Failure, verdict_outcome
@@ -45,7 +46,7 @@ def outcome_of(entry: Entry, sources: Sources) -> Outcome:
     if problems and not assertions:
         cause = f"the test raised {_raised(problems[0], sources)}"
         return Outcome(fault=AttemptFailed("error_event", cause, problems[0].message, retryable=True).fault)
-    failures = [Failure(problem.message, _place_of(problem, sources)) for problem in assertions]
+    failures = [Failure(problem.message, _place_of(problem, failed_row(entry), sources)) for problem in assertions]
     return verdict_outcome("junit", failures, entry.seconds, entry.numbers)
 
 
@@ -80,7 +81,7 @@ def _named_exception(problem: Problem) -> str:
     return ""
 
 
-def _place_of(problem: Problem, sources: Sources) -> str:
+def _place_of(problem: Problem, row: list[str], sources: Sources) -> str:
     trace = problem.trace
     if problem.message != trace:  # it may quote an agent's reply
         trace = trace.replace(problem.message, "")
@@ -89,4 +90,4 @@ def _place_of(problem: Problem, sources: Sources) -> str:
         statements = _MARKED_LINE.findall(trace)[:1]
     if not statements:
         return ""
-    return digest_of(statements)[:16]
+    return digest_of(statements + row)[:16]

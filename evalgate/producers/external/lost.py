@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 
+from evalgate.producers.external.sources import possible_titles
 from evalgate.producers.external.tool import Results, Tool
 from evalgate.suite.matching import Fingerprint, KnownCase
 from evalgate.suite.types import Case
@@ -19,8 +20,9 @@ def lost_tests(
     for name in here:
         names_here.update(name.split("::", outer)[-1] for outer in range(1, name.count("::") + 1))
     places_here = {Fingerprint.read(case.fingerprint).definition for case in here.values() if case.fingerprint}
+    skips_here = {Fingerprint.read(case.fingerprint).skips for case in here.values()}
 
-    skipped, absent = {}, {}
+    skipped, absent, unreported = {}, {}, {}
     gaps = results.gaps
     for name, before in on_baseline.items():
         is_here = _TWIN.sub("", name) in names_here or Fingerprint.read(before.fingerprint).definition in places_here
@@ -28,13 +30,16 @@ def lost_tests(
             if _definition_of(here[name]) == _definition_of(before):
                 skipped[name] = gaps.get(name, "it was skipped, though the test has not changed")
         elif not is_here:
-            starts = [start for start in gaps if name.startswith(start) and start not in here]
+            starts = [start for start in gaps if f"{name}[".startswith(start) and start not in here]
             if starts:
                 absent[name] = gaps[max(starts, key=len)]
+            has_same_skips = Fingerprint.read(before.fingerprint).skips in skips_here
+            if has_same_skips and not results.unreported_titles.isdisjoint(possible_titles(name)):
+                unreported[name] = "its file holds it, but the report lacks it"
     if absent:
         for name in tool.removed_among(list(absent), list(here)):
             del absent[name]
-    return skipped | absent
+    return skipped | unreported | absent
 
 
 def _definition_of(case: Case | KnownCase) -> tuple[str | None, ...]:

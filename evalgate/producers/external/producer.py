@@ -91,7 +91,7 @@ class ExternalRuns(Producer):
     @property
     def has_gaps(self) -> bool:
         """Whether its first run shows signs of tests that it lacks."""
-        return bool(self._first.results.gaps)
+        return bool(self._first.results.gaps or self._first.results.unreported_titles)
 
     @property
     def has_skips(self) -> bool:
@@ -160,6 +160,8 @@ class ExternalRuns(Producer):
                 results.report()
             if side == "head":
                 self._refuse_new_tests(results)
+                if self.pace == "whole":
+                    self._first.mark_as_whole()
                 self._objection = self._objection or results.objection
             for name in [name for name in waiting if name not in reported]:
                 self._ledger.give_up_on(waiting.pop(name), _UNREPORTED)

@@ -8,6 +8,7 @@ from evalgate.base.errors import AttemptFailed
 from evalgate.base.outcome import Outcome
 from evalgate.producers.external.reruns import Ending, ending_of
 from evalgate.producers.external.tool import Failure, Results, verdict_outcome
+from evalgate.suite.matching import Fingerprint
 
 Event = dict[str, Any]  # a line that the plugin wrote
 
@@ -31,6 +32,7 @@ class Session:
         self.a_test_failed = False
         self.failed_by_hook = False
         self._has_plan = False
+        self._put_off: set[str] = set()  # the tests with a plain `skip` mark
         self._skipped_modules: dict[str, Event] = {}
         self._phases: dict[str, list[Event]] = defaultdict(list)  # by test, until it has an outcome
 
@@ -53,6 +55,10 @@ class Session:
             self.uncollected = event["uncollected"] or "."
         elif "interdependent" in event:
             self.results.interdependent = True
+        elif "keeps_state" in event:
+            self.results.keeps_state = True
+        elif "undefined" in event:
+            self.results.gaps |= dict.fromkeys(event["undefined"], "its file holds it, but did not define it")
         elif "failed_by_hook" in event:
             self.failed_by_hook = True
         else:
@@ -75,6 +81,12 @@ class Session:
         results = self.results
         results.plan = event["plan"] | dict.fromkeys(self._skipped_modules, "skipped")
         results.details = event["details"]
+        self._put_off = set(event["put_off"])
+        for name, row in event["rows"].items():
+            place = [name.partition("[")[0], row]
+            results.fingerprints[name] = Fingerprint.of(definition=place, title=place, row=place)
+        for path in event["ignored"]:
+            results.gaps[f"{path}::"] = results.gaps[f"{path}/"] = "a condition put its file in `collect_ignore`"
         for name, skip in self._skipped_modules.items():
             if not skip["on_purpose"]:
                 results.gaps[f"{name}::"] = results.gaps[f"{name}/"] = "pytest skipped its whole file"
@@ -98,11 +110,12 @@ class Session:
         outcome = _outcome(self._phases[name])
         if outcome is None or name not in self.unreported:
             return
-        del self._phases[name]
+        gave_up = any(event["gave_up"] for event in self._phases.pop(name))  # by calling `pytest.xfail`
         if self.is_whole or not self.results.interdependent:  # else it may lack what the others would have left it
             self.unreported.remove(name)
             self.endings[name] = ending_of(outcome)
-            if outcome.skip_reason is not None and not outcome.skip_reason.startswith(_EXPECTED):
+            is_skipped = outcome.skip_reason is not None and (gave_up or not outcome.skip_reason.startswith(_EXPECTED))
+            if is_skipped and name not in self._put_off:
                 self.results.skipped.add(name)
             self.results.outcomes[name].append(outcome)
 

@@ -2,8 +2,8 @@
 
 import os
 import re
-from collections import defaultdict
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator
 from functools import cached_property
 from pathlib import Path
 
@@ -17,7 +17,12 @@ _TEST_FILE = re.compile(rf"(?i:test|spec).*{_CODE}$")
 _OWN_TEST_FILE = re.compile(r"^test_|(?:[._](?:test|spec)|Tests?)\.\w+$")  # and no framework's
 _NOT_THE_TEAMS = ("node_modules", "site-packages", "dist-packages", "vendor", "target", "__pycache__")
 _QUOTED = re.compile(r"""(["'`])((?:(?!\1).)+)\1""")
-_MAY_SKIP = re.compile(r"skip|todo|fixme|pending|abled|ignore|assum|runIf|\bonly\b|\b[xf](it|test|describe)\b", re.I)
+_MAY_SKIP = re.compile(
+    r"skip|todo|fixme|pending|abled|ignore|assum|runIf|\bonly\b|\b[xf](it|test|describe)\b|pytest\.xfail\(", re.I
+)
+_SCRIPT = re.compile(r"\.[cm]?[jt]sx?$")
+_COMMENT = re.compile(r"(?<!\S)(?://[^\n]*|/\*.*?\*/)", re.S)
+_TEST_CALL = re.compile(r"""(?<![\w.])(?:test|it)\(\s*(["'`])((?:(?!\1).)+)\1\s*,""")  # in JavaScript
 _LONGEST_STATEMENT = 12  # lines
 
 
@@ -48,11 +53,42 @@ class Sources:
     def has_test(self, name: str) -> bool:
         """Whether a file of tests spells out this test's title, or the name of its function."""
         titles, words, _ = self._vocabulary
-        title = name.rpartition("::")[2]
-        function = re.split(r"[\[(/]", title)[0]
-        # A runner puts the titles of the suites before a test's own.
-        parts = title.split(" ")
-        return function in words or any(" ".join(parts[start:]) in titles for start in range(len(parts)))
+        function = re.split(r"[\[(/]", name.rpartition("::")[2])[0]
+        return function in words or any(title in titles for title in possible_titles(name))
+
+    def has_title_once(self, name: str) -> bool:
+        """If several tests have such a name, one statement made them all."""
+        titles = self._vocabulary[0]
+        return sum(titles[title] for title in possible_titles(name)) == 1
+
+    def unreported_titles(self, reported: Collection[str]) -> set[str]:
+        """Those that a file of JavaScript declares, which is seen to have run.
+
+        node:test reports the file itself as a test that passed, if its process exits before any of its own reported.
+        """
+        if not self._declared:
+            return set()
+        seen = {title for name in reported for title in possible_titles(name)}
+        unreported: set[str] = set()
+        files = {(self._folder / name.rpartition("::")[2]).resolve() for name in reported if _SCRIPT.search(name)}
+        for path, titles in self._declared.items():
+            if path in files or not titles.isdisjoint(seen):
+                unreported |= titles - seen
+        return unreported
+
+    @cached_property
+    def _declared(self) -> dict[Path, set[str]]:
+        """The plain titles in each file of JavaScript that declares tests."""
+        declared = {}
+        for path in self._test_files():
+            if _SCRIPT.search(path.name):
+                calls = _TEST_CALL.findall(_COMMENT.sub("", _read(path)))
+                declared[path] = {title for _, title in calls if not re.search(r"\$\{|\\", title)}
+        return declared
+
+    def _test_files(self) -> Iterator[Path]:
+        for paths in self._files.values():
+            yield from (path for path in paths if _TEST_FILE.search(path.relative_to(self._root).as_posix()))
 
     def lines_that_may_skip(self) -> list[str]:
         """Of all the files of tests, without white space."""
@@ -60,17 +96,15 @@ class Sources:
         return sorted(lines)
 
     @cached_property
-    def _vocabulary(self) -> tuple[set[str], set[str], list[str]]:
-        titles: set[str] = set()
+    def _vocabulary(self) -> tuple[Counter[str], set[str], list[str]]:
+        titles: Counter[str] = Counter()
         words: set[str] = set()
         skips: list[str] = []
-        for paths in self._files.values():
-            for path in paths:
-                if _TEST_FILE.search(path.relative_to(self._root).as_posix()):
-                    text = _read(path)
-                    titles.update(title for _, title in _QUOTED.findall(text))
-                    words.update(re.findall(r"\w+", text))
-                    skips += ["".join(line.split()) for line in text.splitlines() if _MAY_SKIP.search(line)]
+        for path in self._test_files():
+            text = _read(path)
+            titles.update(title for _, title in _QUOTED.findall(text))
+            words.update(re.findall(r"\w+", text))
+            skips += ["".join(line.split()) for line in text.splitlines() if _MAY_SKIP.search(line)]
         return titles, words, skips
 
     def _find(self, name: str) -> list[Path]:
@@ -92,6 +126,12 @@ class Sources:
         for path in _walk(self._root):
             files[path.name].append(path)
         return files
+
+
+def possible_titles(name: str) -> list[str]:
+    """A runner puts the titles of the suites before a test's own."""
+    words = name.rpartition("::")[2].split(" ")
+    return [" ".join(words[start:]) for start in range(len(words))]
 
 
 def _walk(root: Path) -> Iterator[Path]:

@@ -57,6 +57,8 @@ class Results:
     gaps: dict[str, str] = field(default_factory=dict)  # why tests may not have run, by how their names start
     skipped: set[str] = field(default_factory=set)  # those where a skip that the team adds would change the digests
     interdependent: bool = False  # a case's result may rest on those that ran before it
+    keeps_state: bool = False  # the team's code was seen to remember something of one case in the next
+    unreported_titles: set[str] = field(default_factory=set)  # of tests that a file holds, which ran without them
     objection: ToolBroke | None = None  # the outcomes hold, but the run as a whole must not be green
     on_progress: Callable[[], None] | None = None  # it may take outcomes away
 

@@ -32,10 +32,10 @@ def digest_of(value: Any) -> str:
 
 def definition_of(item: Any, sources: dict[Any, list[str]]) -> str:
     """`sources` keeps each function's words for its other tests."""
-    function = _function_of(item)
+    function = function_of(item)
     if function not in sources:
         sources[function] = _source_words(function)
-    return digest_of([sources[function], _portable(_parameters(item))])
+    return digest_of([sources[function], _portable(parameters_of(item))])
 
 
 def details_of(item: Any) -> str | None:
@@ -43,14 +43,14 @@ def details_of(item: Any) -> str | None:
 
     None if its definition leaves out none of those.
     """
-    parameters, skips = _parameters(item), _declared_skips(item)
-    in_full, expectations = _in_full(parameters, _DEEPEST), _expectations_of(_function_of(item))
-    if in_full == _portable(parameters) and not (skips or expectations):
+    parameters, skips = parameters_of(item), declared_skips(item)
+    held, expectations = in_full(parameters), _expectations_of(function_of(item))
+    if held == _portable(parameters) and not (skips or expectations):
         return None
-    return digest_of([in_full, expectations, skips])
+    return digest_of([held, expectations, skips])
 
 
-def _function_of(item: Any) -> Any:
+def function_of(item: Any) -> Any:
     function = getattr(item, "function", None)
     return getattr(function, "__func__", function)
 
@@ -99,7 +99,7 @@ def _module_statements(path: str) -> dict[str, list[ast.stmt]]:
     return by_name
 
 
-def _declared_skips(item: Any) -> list[str]:
+def declared_skips(item: Any) -> list[str]:
     """Those in the test's own file, whether or not they apply. What a conftest adds may depend on the machine."""
     marks = list(getattr(getattr(item, "callspec", None), "marks", ()))
     skips = []
@@ -111,7 +111,7 @@ def _declared_skips(item: Any) -> list[str]:
     return skips + [mark.name for mark in marks if mark.name in ("skip", "skipif")]
 
 
-def _parameters(item: Any) -> Any:
+def parameters_of(item: Any) -> Any:
     return getattr(getattr(item, "callspec", None), "params", {})
 
 
@@ -131,16 +131,16 @@ def _portable(value: Any) -> Any:
     return [type(value).__name__, _portable(fields)]
 
 
-def _in_full(value: Any, depth: int) -> Any:
+def in_full(value: Any, depth: int = _DEEPEST) -> Any:
     """As `_portable`, but with an object's other fields, and with the values that have none."""
     if depth == 0:
         return None
     if isinstance(value, dict):
-        return sorted(([str(_portable(key)), _in_full(item, depth - 1)] for key, item in value.items()), key=str)
+        return sorted(([str(_portable(key)), in_full(item, depth - 1)] for key, item in value.items()), key=str)
     if isinstance(value, (list, tuple)):
-        return [_in_full(item, depth - 1) for item in value]
+        return [in_full(item, depth - 1) for item in value]
     if isinstance(value, (set, frozenset)):
-        return sorted((_in_full(item, depth - 1) for item in value), key=str)
+        return sorted((in_full(item, depth - 1) for item in value), key=str)
     if isinstance(value, (str, int, float)):
         return _portable(value)
     if isinstance(value, (bytes, Decimal, enum.Enum)):
@@ -152,7 +152,7 @@ def _in_full(value: Any, depth: int) -> Any:
     if inspect.isfunction(value):
         is_lambda = value.__name__ == "<lambda>"  # a check in a row; a named function may be the agent itself
         return [value.__name__, _portable(value.__code__.co_consts if is_lambda else ())]
-    return [type(value).__name__, _in_full(_steady_fields(value), depth - 1)]
+    return [type(value).__name__, in_full(_steady_fields(value), depth - 1)]
 
 
 def _steady_fields(value: Any) -> dict[str, Any]:

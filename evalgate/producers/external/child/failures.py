@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 import functools
-import linecache
 import traceback
 from typing import Any
 
@@ -12,6 +11,7 @@ import pytest
 
 from .digests import digest_of
 from .files import is_teams
+from .rows import loop_rows, parsed
 
 LONGEST_MESSAGE = 20_000
 # ADK's AgentEvaluator raises one AssertionError, with a line for each miss and for each run that had no model.
@@ -68,25 +68,21 @@ def _describe(metric: Any) -> str:
 
 
 def _teams_statements(error: BaseException) -> list[str]:
-    """From the test's own statement down to the helper's that failed."""
+    """From the test's own statement down to the helper's that failed, each with the rows of its loops."""
     statements = []
     for frame, line in traceback.walk_tb(error.__traceback__):
         if is_teams(frame.f_code.co_filename):
             statement = _statements_by_line(frame.f_code.co_filename).get(line)
             if statement:
-                statements.append(statement)
+                statements += [statement, *loop_rows(frame, line)]
     return statements
 
 
 @functools.lru_cache(maxsize=32)
 def _statements_by_line(path: str) -> dict[int, str]:
     """Each without its layout and comments, and numbered among the same statements of its function."""
-    try:
-        module = ast.parse("".join(linecache.getlines(path)))
-    except (SyntaxError, ValueError):
-        return {}
     by_line: dict[int, str] = {}
-    _add_statements(module, by_line, earlier=[])
+    _add_statements(parsed(path), by_line, earlier=[])
     return by_line
 
 

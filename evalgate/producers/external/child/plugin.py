@@ -11,11 +11,14 @@ from typing import Any
 
 import pytest
 
-from .digests import definition_of, details_of
+from .absent import ignored_paths, undefined_tests
+from .digests import declared_skips, definition_of, details_of
 from .failures import LONGEST_MESSAGE, failed_assertions
 from .files import is_teams, read_order, write_event
 from .forks import fork_for_each_order
+from .rows import picked_row
 from .sharing import Sharing
+from .state import State
 
 # In these, a conftest can fail the run for what its tests did together.
 _CLOSING_HOOKS = ("pytest_runtestloop", "pytest_sessionfinish", "pytest_terminal_summary", "pytest_unconfigure")
@@ -74,6 +77,7 @@ class _Reporter:
             message=_message(report)[:LONGEST_MESSAGE],
             numbers=getattr(report, "evalgate_numbers", []),
             expected_failure=hasattr(report, "wasxfail"),
+            gave_up=getattr(report, "evalgate_gave_up", False),
         )
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
@@ -102,6 +106,13 @@ def pytest_configure(config: Any) -> None:
         config.pluginmanager.register(_Reporter())
 
 
+@pytest.hookimpl(hookwrapper=True)
+def pytest_make_collect_report(collector: Any) -> Any:
+    report = (yield).get_result()
+    if report.passed and type(collector) is pytest.Module and (undefined := undefined_tests(collector)):
+        write_event(undefined=undefined)
+
+
 def pytest_collectreport(report: Any) -> None:
     if report.failed:
         write_event(uncollected=report.nodeid)
@@ -118,6 +129,10 @@ def pytest_collection_modifyitems(config: Any, items: list[Any]) -> Any:
     sources: dict[Any, list[str]] = {}
     plan = {item.nodeid: definition_of(item, sources) for item in items}
     details = {item.nodeid: digest for item in items if (digest := details_of(item))}
+    for item in items:
+        item.evalgate_row = picked_row(item)  # before any test has changed it
+    rows = {item.nodeid: item.evalgate_row for item in items if item.evalgate_row}
+    put_off = [item.nodeid for item in items if "skip" in declared_skips(item)]
 
     selected = _selected(plan, order["filters"])
     wanted = selected if order["only"] is None else selected & set(order["only"])
@@ -125,8 +140,17 @@ def pytest_collection_modifyitems(config: Any, items: list[Any]) -> Any:
         wanted = wanted - set(order["done"])
     is_resumed_in_part = order["only"] is None and wanted != selected
     config.pluginmanager.register(Sharing(config, items, stops_the_run=is_resumed_in_part))
+    config.pluginmanager.register(State(stops_the_run=is_resumed_in_part))
     items[:] = [item for item in items if item.nodeid in wanted]
-    write_event(plan=plan, details=details, wanted=[item.nodeid for item in items], is_whole=wanted == selected)
+    write_event(
+        plan=plan,
+        details=details,
+        rows=rows,
+        put_off=put_off,
+        ignored=ignored_paths(config),
+        wanted=[item.nodeid for item in items],
+        is_whole=wanted == selected,
+    )
 
     # As `deepeval test run` has it, for tests of traces. Set sooner, it would also keep each answer on disk.
     if "deepeval" in sys.modules:
@@ -141,7 +165,11 @@ def pytest_runtest_makereport(item: Any, call: Any) -> Any:
         for name, value in item.user_properties
         if isinstance(value, (numbers.Real, Decimal)) and not isinstance(value, bool)
     ]
+    is_xfail = bool(call.excinfo) and call.excinfo.errisinstance(pytest.xfail.Exception)
+    report.evalgate_gave_up = is_xfail and "[NOTRUN]" not in str(call.excinfo.value)  # as by a mark with `run=False`
     if call.excinfo and report.failed:
         report.evalgate_message = call.excinfo.exconly(tryshort=True)
-        report.evalgate_assertions = failed_assertions(call.excinfo.value, report.evalgate_message)
+        row = getattr(item, "evalgate_row", None)
+        callers = (row,) if row else ()
+        report.evalgate_assertions = failed_assertions(call.excinfo.value, report.evalgate_message, callers)
         report.evalgate_raised = None if report.evalgate_assertions else call.excinfo.typename

@@ -18,7 +18,7 @@ from .files import is_teams, write_event
 
 _ORDERING_MARKS = ("dependency", "depends", "incremental")
 _WRITES = os.O_WRONLY | os.O_RDWR
-_NOT_RESULTS = ("__", "_class", "tearDown_exceptions")  # Python's and unittest's own fields
+NOT_RESULTS = ("__", "_class", "tearDown_exceptions")  # Python's and unittest's own fields
 _DEEPEST = 3
 _WIDEST = 50
 
@@ -40,7 +40,7 @@ class Sharing:
         self._of_test_module = {module: _watch_variables(module) for module in test_modules}
         self._of_every_test = [_Watch(vars(config), name) for name in vars(config) if not name.startswith("_")]
         for module in list(sys.modules.values()):
-            path = _file_of(module)
+            path = file_of(module)
             is_beside_tests = os.path.dirname(path) in folders or os.path.basename(path) == "conftest.py"
             if is_beside_tests and is_teams(path) and module not in test_modules:
                 self._of_every_test += _watch_variables(module)
@@ -120,16 +120,16 @@ def _outline(value: Any, depth: int) -> Any:
     if issubclass(kind, dict):
         return len(value), [_outline(item, depth - 1) for item in list(islice(dict.values(value), _WIDEST))]
     owner = value if issubclass(kind, type) else kind
-    if kind is SimpleNamespace or is_teams(_file_of(sys.modules.get(owner.__module__))):
+    if kind is SimpleNamespace or is_teams(file_of(sys.modules.get(owner.__module__))):
         outlines = {}
         for name, field in list(getattr(value, "__dict__", {}).items()):
-            if not name.startswith(_NOT_RESULTS) and (outline := _outline(field, depth - 1)) is not None:
+            if not name.startswith(NOT_RESULTS) and (outline := _outline(field, depth - 1)) is not None:
                 outlines[name] = outline
         return outlines
     return None
 
 
-def _file_of(module: Any) -> str:
+def file_of(module: Any) -> str:
     """Without `getattr`, at which a lazy module would load."""
     try:
         return str(object.__getattribute__(module, "__dict__").get("__file__"))
