@@ -126,6 +126,7 @@ def test_each_field_of_a_forks_plan_and_execution_arrives_and_none_of_its_presen
         merged_shards=2,
         whole_suites=["greeting"],
         case_details={"greeting": "d"},
+        case_fingerprints={"greeting": "f"},
         agreement={"greeting": {"digest": "a", "both_passed": 1}},
         datasets=[{"source": "rows.csv", "sha256": "d", "rows": 1}],
         remote_runs=[{"key": "k", "eval_id": "greeting"}],
