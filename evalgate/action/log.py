@@ -1,7 +1,8 @@
 """The log as the runner reads it: warnings and errors become annotations."""
 
 import re
-from typing import TextIO
+from collections import Counter
+from typing import NamedTuple, TextIO
 
 from evalgate.base.console import Console, inert
 from evalgate.base.redaction import Redactor
@@ -60,37 +61,60 @@ def _place_in(message: str) -> dict[str, str]:
 
 
 def annotate_evals(report: Report, console: ActionConsole) -> None:
-    """One annotation for each eval that failed, on its line. If the gate holds all the same, it is only a notice."""
+    """One annotation on the line of each eval or test that failed. If the gate holds all the same, it is a notice."""
     decision = report.decision
-    lines_by_eval = _lines_by_eval(report)
+    lines_by_place = _lines_by_place(report)
     level = "notice" if decision.verdict == "passed" else "error"
-    for eval_id, lines in list(lines_by_eval.items())[:MOST_ANNOTATIONS]:
+    for (eval_id, file, line), lines in _each_eval_first(lines_by_place)[:MOST_ANNOTATIONS]:
         results = [result for result in decision.evals if result.eval.id == eval_id]
         passed = sum(result.counts.passed for result in results)
         planned = sum(result.counts.planned for result in results)
         title = f"{eval_id}: {passed:,} of {counted(planned, 'case')} passed"
         if len(results) > 1:
             title += f", on {len(results)} targets together"
-        planned_eval = results[0].eval
-        console.annotate(level, "\n".join(lines), title=title, file=planned_eval.file, line=str(planned_eval.line))
-    if not lines_by_eval and decision.verdict in ("failed", "inconclusive"):
+        console.annotate(level, "\n".join(lines), title=title, file=file, line=str(line))
+    if not lines_by_place and decision.verdict in ("failed", "inconclusive"):
         console.annotate("error", "\n".join(decision.reasons), title=report.headline)
 
 
-def _lines_by_eval(report: Report) -> dict[str, list[str]]:
-    """Each eval's first failures or, if it has none, its first case that could not run."""
-    lines_by_eval: dict[str, list[str]] = {}
+class _Place(NamedTuple):
+    eval_id: str
+    file: str
+    line: int
+
+
+def _place_of(report: Report, case: CaseResult) -> _Place:
+    test = report.external_test(case)
+    if test and test.file and test.line:
+        return _Place(case.eval.id, test.file, test.line)
+    return _Place(case.eval.id, case.eval.file, case.eval.line)
+
+
+def _each_eval_first(lines_by_place: dict[_Place, list[str]]) -> list[tuple[_Place, list[str]]]:
+    """So that one suite's many tests do not take all the annotations."""
+    earlier: Counter[str] = Counter()
+    ranks = {}
+    for place in lines_by_place:
+        ranks[place] = earlier[place.eval_id]
+        earlier[place.eval_id] += 1
+    return sorted(lines_by_place.items(), key=lambda item: ranks[item[0]])
+
+
+def _lines_by_place(report: Report) -> dict[_Place, list[str]]:
+    """Each place's first failures or, if it has none, its first case that could not run."""
+    lines_by_place: dict[_Place, list[str]] = {}
     for case in report.failures:
         if not needs_attention(case):
             continue
-        lines = lines_by_eval.setdefault(case.eval.id, [])
+        lines = lines_by_place.setdefault(_place_of(report, case), [])
         if len(lines) < _MOST_LINES:
             lines.append(_describe_failure(report, case))
     for outage in report.outages:
         for case in outage.cases:
-            if case.representative_attempt and case.eval.id not in lines_by_eval:
-                lines_by_eval[case.eval.id] = [f"{report.label(case)} could not run: {cause_of(case)}"]
-    return lines_by_eval
+            if case.representative_attempt:
+                line = f"{report.label(case)} could not run: {cause_of(case)}"
+                lines_by_place.setdefault(_place_of(report, case), [line])
+    return lines_by_place
 
 
 def _describe_failure(report: Report, case: CaseResult) -> str:
@@ -100,5 +124,7 @@ def _describe_failure(report: Report, case: CaseResult) -> str:
         text += f": {misses[0].label} failed"
     elif misses:
         text += f": expected {clip(misses[0].expected, 200)}, got {clip(misses[0].got, 200)}"
+        if misses[0].reason:
+            text += f" ({clip(misses[0].reason, 200)})"
     text = joined("; ", text, also_failed(misses[1:]))
     return " ".join(text.split())

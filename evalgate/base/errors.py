@@ -104,10 +104,13 @@ class AttemptFailed(Retryable):
         *,
         retryable: bool = False,
         source: Literal["agent", "judge", "eval"] = "agent",
+        traceback: str | None = None,
     ) -> None:
         super().__init__(message)
         self.retryable = retryable
-        self.fault = Fault(source=source, category=category, retryable=retryable, message=message, detail=detail)
+        self.fault = Fault(
+            source=source, category=category, retryable=retryable, message=message, detail=detail, traceback=traceback
+        )
 
 
 def suggest(typed: str, known: Iterable[str]) -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from evalgate.base.errors import AttemptFailed, OverBudget
-from evalgate.base.records import CheckResult, Fault, Spent, Turn
+from evalgate.base.records import CheckResult, ExternalTest, Fault, Spent, Turn
 
 
 def now() -> str:
@@ -54,6 +54,7 @@ class Outcome:
     reads_tools: bool = False  # an eval looked at the tool calls itself
     retry_after_s: float | None = None
     simulated_user: Spent | None = None
+    test: ExternalTest | None = None
     regraded: bool = False
     over_budget: OverBudget | None = None  # ends the run, once this attempt is stored
     started_at: str = field(default_factory=now)

@@ -25,7 +25,6 @@ FaultCategory = Literal[
 ]
 
 FILTERED = "content_filter"  # as a turn's `cut_short`
-BEFORE_TRACEBACK = "\n\nWhere it was raised:\n"  # in a fault's `detail`
 EXIT_CODES: dict[Verdict, int] = {"passed": 0, "failed": 1, "invalid": 2, "inconclusive": 3}
 
 
@@ -155,6 +154,18 @@ class Fault(Record):
     retryable: bool
     message: str
     detail: str | None = None
+    traceback: str | None = None  # if the team's code raised
+
+
+class ExternalTest(Record):
+    """What helps to read the result of an external suite's test. All but `variables` is kept only if it failed."""
+
+    variables: str | None = None  # promptfoo's `vars`, where no description tells the test from the others
+    file: str | None = None  # from the folder in which evalgate ran
+    line: int | None = None  # at which it failed
+    source: str | None = None  # the statement there
+    printed: str | None = None
+    traceback: str | None = None
 
 
 class CaseInfo(Record):
@@ -214,6 +225,7 @@ class Attempt(Record):
     fault: Fault | None = None
     skip_reason: str | None = None
     simulated_user: Spent | None = None
+    test: ExternalTest | None = None
 
 
 def total(parts: Iterable[float | None]) -> float | None:

@@ -48,9 +48,9 @@ class Redactor:
 
     def text(self, text: str, *, shortest: int = 0) -> str:
         # A job has many secrets and a text hardly any, so a plain search picks those that are worth a pattern.
-        suspects = [form for form, word in self._forms.items() if word in text and len(form) >= shortest]
-        if suspects:
-            text = _pattern_for(tuple(suspects)).sub(MASK, text)
+        candidates = [form for form, word in self._forms.items() if word in text and len(form) >= shortest]
+        if candidates:
+            text = _pattern_for(tuple(candidates)).sub(MASK, text)
         if "..." in text or "…" in text:
             for form in self._forms:
                 text = _without_cut_ends(text, form)

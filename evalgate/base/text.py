@@ -15,6 +15,13 @@ def clip(text: str, length: int) -> str:
     return text[: length - 1] + "…"
 
 
+def both_ends(text: str, length: int) -> str:
+    if len(text) <= length:
+        return text
+    half = length // 2
+    return f"{text[:half]}\n[…]\n{text[-half:]}"
+
+
 def with_full_stop(text: str) -> str:
     if text.endswith((".", "?")):
         return text

@@ -60,14 +60,14 @@ def _enough(plan: Plan) -> float:
 def _candidate_count(plan: Plan, samples: Samples) -> int:
     """How many cases share the test that some broke. A shard supposes that all the other shards' cases do.
 
-    Against a stored baseline only the suspects do, whose evidence leaves out the trials that made them so.
+    Against a stored baseline only the suspected regressions do, whose evidence leaves out the trials that made them so.
     """
     if plan.has_live_baseline:
         return plan.case_count
     return plan.case_count - sum(not sample.suspected for sample in samples.values())
 
 
-def _evidence_by_suspect(samples: Samples) -> dict[CaseKey, float]:
+def _evidence_by_case(samples: Samples) -> dict[CaseKey, float]:
     return {key: sample.evidence_that_it_broke for key, sample in samples.items() if sample.suspected}
 
 
@@ -77,18 +77,18 @@ def _is_enough_alone(plan: Plan, evidence: float, candidates: int) -> bool:
 
 def confirmed_alone(plan: Plan, samples: Samples) -> tuple[CaseKey, ...]:
     candidates = _candidate_count(plan, samples)
-    suspects = _evidence_by_suspect(samples)
-    return tuple(key for key, evidence in suspects.items() if _is_enough_alone(plan, evidence, candidates))
+    by_case = _evidence_by_case(samples)
+    return tuple(key for key, evidence in by_case.items() if _is_enough_alone(plan, evidence, candidates))
 
 
 def _confirmed_together(plan: Plan, samples: Samples) -> tuple[CaseKey, ...]:
     """If some broke: those that are likelier to have than not, and at least the likeliest two."""
     candidates = _candidate_count(plan, samples)
-    suspects = _evidence_by_suspect(samples)
-    if not suspects or evidence_that_some_broke(suspects.values(), candidates) < _enough(plan):
+    by_case = _evidence_by_case(samples)
+    if not by_case or evidence_that_some_broke(by_case.values(), candidates) < _enough(plan):
         return ()
-    likely = sum(evidence > math.log(candidates) for evidence in suspects.values())
-    return tuple(sorted(suspects, key=lambda key: -suspects[key])[: max(2, likely)])
+    likely = sum(evidence > math.log(candidates) for evidence in by_case.values())
+    return tuple(sorted(by_case, key=lambda key: -by_case[key])[: max(2, likely)])
 
 
 def has_improved(plan: Plan, sample: Sample) -> bool:

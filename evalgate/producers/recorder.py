@@ -46,6 +46,7 @@ class Recorder:
             fault=fault,
             skip_reason=outcome.skip_reason,
             simulated_user=outcome.simulated_user,
+            test=outcome.test,
         )
         stored = self._store.append(scrubbed(attempt, self._redactor, private=plan.private))
         if outcome.pending:

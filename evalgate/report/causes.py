@@ -54,8 +54,8 @@ def _symptom_of(case: CaseResult, miss: Miss) -> _Symptom:
     if miss.opaque:
         source = definition if miss.line else _test_name(case)
         return _Symptom(miss.check, None, sources=(source,))
-    if not (miss.sent or miss.line):  # an external suite's test, whose message is all that there is
-        return _Symptom(miss.check, hash(miss.got), sources=(_test_name(case),))
+    if not (miss.sent or miss.line):  # an external suite's test, which has no conversation
+        return _Symptom(miss.check, hash((miss.expected, miss.got, miss.reason)), sources=(_test_name(case),))
     return _Symptom(miss.check, _way_of(miss), sources=(hash(miss.expected), definition))
 
 

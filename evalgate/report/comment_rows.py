@@ -45,6 +45,7 @@ class Failure:
     also_failed: str  # names those
     standing: str | None  # such as "regressed: passed 5 of 5 times on main, 0 of 12 times now"
     description: str | None  # of its row in the dataset
+    failed_at: str | None  # the file and line, for an external suite's test
     url: str | None  # of its row in the report
 
 
@@ -60,6 +61,7 @@ class CauseRow:
 @dataclass(frozen=True)
 class Outage:
     cause: str
+    failed_at: str | None  # of its first example
     detail: str | None
     count: int
     examples: Sequence[str]
@@ -90,6 +92,7 @@ def _failure_row(report: Report, case: CaseResult, misses: Sequence[Miss]) -> Fa
         also_failed=also_failed(misses[len(shown) :]),
         standing=case_standing,
         description=case.description,
+        failed_at=report.failed_at(case),
         url=case_url(report.manifest.presentation, case.id),
     )
 
@@ -101,7 +104,7 @@ def _miss_row(miss: Miss) -> MissRow:
         got=miss.got,
         before=miss.before,
         reason=miss.reason,
-        sent=miss.sent,
+        sent=miss.variables or miss.sent,
         turn=miss.turn,
         soft=miss.soft,
         line=miss.line,
@@ -136,7 +139,8 @@ def outage_row(report: Report, cause: Cause) -> Outage:
     examples = cause.cases[:_MOST_EXAMPLES]
     return Outage(
         cause=cause_of(examples[0]),
-        detail=report.detail_in_short(examples[0]),
+        detail=report.detail(examples[0]),
+        failed_at=report.failed_at(examples[0]),
         count=len(cause.cases),
         examples=[report.label(case) for case in examples],
         urls=[case_url(report.manifest.presentation, case.id) for case in examples],

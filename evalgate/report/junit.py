@@ -113,7 +113,7 @@ def _could_not_run_outcome(report: Report, case: CaseResult) -> Element:
         outcome = Element("error", message=_legal(cause_of(case)))
     else:
         outcome = Element("skipped", message=_legal(f"could not run, which the gate allows; {cause_of(case)}"))
-    outcome.text = _legal(report.detail(case) or "")
+    outcome.text = _legal(joined("\n\n", report.detail(case), report.traceback(case)))
     return outcome
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from evalgate.base.records import Attempt, CheckResult, ToolCall, Turn
+from evalgate.base.records import Attempt, CheckResult, ExternalTest, ToolCall, Turn
 from evalgate.base.text import clip, joined, shared_start
 from evalgate.checks.catalog import CHECK_TYPES, reads_tools
 from evalgate.report.arguments import Difference, wrong_arguments
@@ -25,6 +25,7 @@ class Miss:
     got: str
     reason: str | None
     sent: str | None
+    variables: str | None  # of a promptfoo test, whose message may start as all the others do
     turn: int | None  # counted from 1; None if the conversation has only one
     soft: bool
     line: int | None
@@ -66,6 +67,7 @@ def _miss(attempt: Attempt, check: CheckResult, baseline: Attempt | None) -> Mis
         got=_got(attempt, check),
         reason=_reason(attempt, check),
         sent=sent,
+        variables=attempt.test.variables if attempt.test else None,
         turn=turn_number,
         soft=check.soft,
         line=check.line,
@@ -110,6 +112,18 @@ def _turns_seen(attempt: Attempt, check: CheckResult) -> tuple[Turn, ...]:
 
 def calls_seen(attempt: Attempt, check: CheckResult) -> list[ToolCall]:
     return [call for turn in _turns_seen(attempt, check) for call in turn.seen_calls]
+
+
+def place_of(test: ExternalTest | None) -> str | None:
+    if test is None or test.file is None:
+        return None
+    return f"{test.file}:{test.line}"
+
+
+def traceback_of(attempt: Attempt) -> str | None:
+    if attempt.test:
+        return attempt.test.traceback
+    return attempt.fault.traceback if attempt.fault else None
 
 
 def also_failed(misses: Sequence[Miss]) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from evalgate.base.manifest import Manifest, Regraded, Selection
-from evalgate.base.records import BEFORE_TRACEBACK, EXIT_CODES, Attempt, TargetInfo, Verdict
+from evalgate.base.records import EXIT_CODES, Attempt, ExternalTest, TargetInfo, Verdict
 from evalgate.base.text import listed
 from evalgate.config.options import DEFAULT_CONFIG
 from evalgate.gate.decision import CaseResult, Decision, EvalResult
@@ -14,7 +14,7 @@ from evalgate.gate.evidence import AttemptSummary, CaseKey, Evidence
 from evalgate.gate.metrics import on_targets
 from evalgate.report.causes import Cause, failure_causes, outage_causes
 from evalgate.report.edits import edits_in_brief
-from evalgate.report.misses import Miss, misses_in
+from evalgate.report.misses import Miss, misses_in, place_of, traceback_of
 from evalgate.report.moves import Move, moves_of
 
 NOT_RUN = "the run ended before it got to this case"
@@ -134,7 +134,7 @@ class Report:
     def outages(self) -> list[Cause]:
         """The cases that could not run, by cause. Those that the run never got to come last."""
         lost = [case for case in self.decision.cases if case.disposition == "infrastructure_failure"]
-        causes = outage_causes(lost, cause_of, self.detail_in_short)
+        causes = outage_causes(lost, cause_of, self.detail)
         return sorted(causes, key=lambda cause: cause_of(cause.cases[0]) == NOT_RUN)
 
     def evals(self) -> list[EvalResult]:
@@ -184,12 +184,21 @@ class Report:
         fault = self.read(attempt.id).fault
         return fault.detail if fault else None
 
-    def detail_in_short(self, case: CaseResult) -> str | None:
-        """Without the traceback that may follow it."""
-        detail = self.detail(case)
-        if detail is None:
+    def external_test(self, case: CaseResult) -> ExternalTest | None:
+        attempt = case.representative_attempt
+        if attempt is None:
             return None
-        return detail.partition(BEFORE_TRACEBACK)[0]
+        return self.read(attempt.id).test
+
+    def failed_at(self, case: CaseResult) -> str | None:
+        """The file and line, for an external suite's test."""
+        return place_of(self.external_test(case))
+
+    def traceback(self, case: CaseResult) -> str | None:
+        attempt = case.representative_attempt
+        if attempt is None:
+            return None
+        return traceback_of(self.read(attempt.id))
 
     def skip_reason(self, case: CaseResult) -> str:
         attempt = case.representative_attempt

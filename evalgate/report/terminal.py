@@ -72,6 +72,8 @@ def _failures(report: Report, *, is_shared: bool) -> Iterator[str]:
     for cause in causes[:MOST_FAILURES]:
         example = cause.cases[0]
         yield with_remarks(f"FAILED  {_members(report, cause)}", _failure_remarks(report, example))
+        if place := report.failed_at(example):
+            yield f"{_INDENT}at {_line(place)}"
         for miss in report.misses(example, compared=True):
             yield from _miss_lines(report, in_short(miss), is_shared=is_shared)
     if rest := sum(len(cause.cases) for cause in causes[MOST_FAILURES:]):
@@ -107,7 +109,10 @@ def _miss_lines(report: Report, miss: Miss, *, is_shared: bool) -> Iterator[str]
     if miss.reason:
         got += f" ({_line(miss.reason)})"
 
-    texts = {"expected": expected}
+    texts = {}
+    if miss.variables:
+        texts["vars"] = _line(miss.variables)
+    texts["expected"] = expected
     comparison = report.decision.comparison
     if comparison and miss.before == miss.got and miss.passed_before is False:
         texts[f"got on {comparison.name}"] = "(failed too)"
@@ -146,7 +151,9 @@ def _outages(report: Report) -> Iterator[str]:
     for cause in report.outages[:MOST_FAILURES]:
         example = cause.cases[0]
         yield f"COULD NOT RUN  {_members(report, cause)}: {_line(cause_of(example), 500)}"
-        if detail := report.detail_in_short(example):
+        if place := report.failed_at(example):
+            yield f"{_INDENT}at {_line(place)}"
+        if detail := report.detail(example):
             yield _INDENT + _line(detail, 500)
 
 

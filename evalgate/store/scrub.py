@@ -4,9 +4,9 @@ from collections.abc import Collection, Sequence
 from typing import TypeVar
 
 from evalgate.base.manifest import Plan, PlannedEval, RowTraits
-from evalgate.base.records import Attempt, CheckResult, Fault, Record, Step, ToolCall, Trace, Turn
+from evalgate.base.records import Attempt, CheckResult, ExternalTest, Fault, Record, Step, ToolCall, Trace, Turn
 from evalgate.base.redaction import MASK, Redactor
-from evalgate.base.text import clip
+from evalgate.base.text import both_ends, clip
 
 LONGEST_DETAIL = 4000
 _LONGEST_STEP_TEXT = 300
@@ -25,6 +25,7 @@ _PUBLIC: dict[type[Record], tuple[str, ...]] = {
         "usage", "cost_usd", "negated", "lower_is_better", "banned_tools", "reads_tools",
     ),
     Fault: ("source", "category", "retryable", "message"),
+    ExternalTest: ("file", "line"),
 }  # fmt: skip
 _FREE_TEXT: dict[type[Record], tuple[str, ...]] = {
     Turn: (
@@ -33,29 +34,35 @@ _FREE_TEXT: dict[type[Record], tuple[str, ...]] = {
     ),
     ToolCall: ("name", "id", "arguments", "result"),
     CheckResult: ("expected", "expected_arguments", "actual", "reason"),
-    Fault: ("message", "detail"),
+    Fault: ("message", "detail", "traceback"),
+    ExternalTest: ("variables", "file", "source", "printed", "traceback"),
 }  # fmt: skip
 # Tools and the team's code write these.
 _MAY_HOLD_PIECES: dict[type[Record], tuple[str, ...]] = {
     CheckResult: ("actual", "reason"),
-    Fault: ("message", "detail"),
+    Fault: ("message", "detail", "traceback"),
+    ExternalTest: ("variables", "file", "source", "printed", "traceback"),
 }
 
 
 def scrubbed(attempt: Attempt, redactor: Redactor, *, private: bool) -> Attempt:
-    if not (private or redactor or attempt.fault or any(turn.trace for turn in attempt.turns)):
+    if not (private or redactor or attempt.fault or attempt.test or any(turn.trace for turn in attempt.turns)):
         return attempt
     turns = tuple(scrubbed_part(turn, redactor, private=private) for turn in attempt.turns)
     checks = tuple(scrubbed_part(check, redactor, private=private) for check in attempt.checks)
     fault = scrubbed_part(attempt.fault, redactor, private=private) if attempt.fault else None
+    test = scrubbed_part(attempt.test, redactor, private=private) if attempt.test else None
 
     masked = [(raw, clean) for raw, clean in zip(attempt.turns, turns, strict=True) if clean.redacted]
     if masked:
         checks = tuple(_without_pieces(check, masked, redactor) for check in checks)
         if fault and fault.detail:
             fault = fault.model_copy(update={"detail": redactor.pieces(fault.detail)})
+        if fault and fault.traceback:
+            fault = fault.model_copy(update={"traceback": redactor.pieces(fault.traceback)})
     skip_reason = None if private else attempt.skip_reason and redactor.error_text(attempt.skip_reason)
-    return attempt.model_copy(update={"turns": turns, "checks": checks, "fault": fault, "skip_reason": skip_reason})
+    parts = {"turns": turns, "checks": checks, "fault": fault, "test": test, "skip_reason": skip_reason}
+    return attempt.model_copy(update=parts)
 
 
 def _without_pieces(check: CheckResult, masked: Sequence[tuple[Turn, Turn]], redactor: Redactor) -> CheckResult:
@@ -93,6 +100,9 @@ def scrubbed_part(record: _R, redactor: Redactor, *, private: bool = False) -> _
         changes["name"] = record.name and redactor.name(record.name)
     if changes.get("detail"):  # only now, or the cut could leave half a secret
         changes["detail"] = clip(changes["detail"], LONGEST_DETAIL)
+    for name in ("variables", "source", "printed", "traceback"):
+        if changes.get(name):
+            changes[name] = both_ends(changes[name], LONGEST_DETAIL)
     return record.model_copy(update=changes)
 
 

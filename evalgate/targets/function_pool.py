@@ -12,7 +12,6 @@ from typing import Any
 from evalgate.base.errors import NEEDS_HOST_ACTION, AttemptFailed, UsageError
 from evalgate.base.json_values import parse_json
 from evalgate.base.processes import Child
-from evalgate.base.records import BEFORE_TRACEBACK
 from evalgate.config.runtime import Runtime
 from evalgate.targets.child import function_host
 from evalgate.targets.program import ANSWER_DECODER
@@ -52,9 +51,8 @@ async def next_answer(child: Child, request_id: str = "") -> dict[str, Any]:
         traceback = answer["traceback"].rstrip()
         for traceback_line in traceback.splitlines():
             child.show(traceback_line.encode(errors="replace"))
-        # Its cause first, since outputs show only the start.
-        detail = answer["error"].rstrip() + BEFORE_TRACEBACK + traceback
-        raise AttemptFailed("error_event", f"the function raised {answer['raised']}", detail, retryable=True)
+        cause = f"the function raised {answer['raised']}"
+        raise AttemptFailed("error_event", cause, answer["error"].rstrip(), retryable=True, traceback=traceback)
     return answer
 
 

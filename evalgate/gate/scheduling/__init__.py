@@ -50,14 +50,14 @@ def _follow_doubts(budget: Budget) -> None:
     """A run that is red already spends trials only on the cases that its comment names."""
     run = budget.run
     suites_again = reruns.wanted_reruns(run)
-    suspects = follow_ups.suspects_to_follow(run)
+    suspected = follow_ups.suspected_regressions(run)
     named = follow_ups.cases_to_name(run)
-    if (suites_again or not named.issuperset(suspects)) and run.is_red:
+    if (suites_again or not named.issuperset(suspected)) and run.is_red:
         suites_again = []
-        suspects = [key for key in suspects if key in named]
+        suspected = [key for key in suspected if key in named]
     # A case that has only failed soon shows whether it broke, which may spare a round of the whole suite.
-    if any(PASS not in run.samples[key].head and run.paces[key] == "single" for key in suspects):
+    if any(PASS not in run.samples[key].head and run.paces[key] == "single" for key in suspected):
         suites_again = []
     for rerun in suites_again:
         budget.grant(rerun.extra_counts, share=rerun.share_of_budget, is_optional=rerun.is_optional)
-    follow_ups.follow_suspects(budget, suspects)
+    follow_ups.confirm_regressions(budget, suspected)

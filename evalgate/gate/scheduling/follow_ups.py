@@ -36,7 +36,7 @@ def follow_new_cases(budget: Budget) -> None:
             budget.grant(step)
 
 
-def suspects_to_follow(run: RunSoFar) -> list[CaseKey]:
+def suspected_regressions(run: RunSoFar) -> list[CaseKey]:
     """The likeliest fall first."""
     keys = []
     for key, sample in run.samples.items():
@@ -50,7 +50,7 @@ def suspects_to_follow(run: RunSoFar) -> list[CaseKey]:
     return sorted(keys, key=lambda key: -run.samples[key].suspicion)
 
 
-def follow_suspects(budget: Budget, keys: list[CaseKey]) -> None:
+def confirm_regressions(budget: Budget, keys: list[CaseKey]) -> None:
     """The next step of each, as far as the budget goes."""
     for key in keys:
         step = _next_step(budget.run, key)
@@ -67,12 +67,12 @@ def cases_to_name(run: RunSoFar) -> set[CaseKey]:
 
     A comment has a row for each cause, so one case of each kind of failure comes before the others.
     """
-    suspects = {key: sample for key, sample in run.samples.items() if sample.suspected}
-    if len(suspects) <= MOST_NAMED:
-        return set(suspects)
+    suspected = {key: sample for key, sample in run.samples.items() if sample.suspected}
+    if len(suspected) <= MOST_NAMED:
+        return set(suspected)
     # Those that have had trials keep their places, or each that is cleared would make room for another.
     ranked = sorted(
-        suspects, key=lambda key: (key not in run.confirmed, -suspects[key].extra_count, -suspects[key].suspicion)
+        suspected, key=lambda key: (key not in run.confirmed, -suspected[key].extra_count, -suspected[key].suspicion)
     )
     first_of_kind = {}
     others = []

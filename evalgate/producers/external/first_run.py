@@ -70,7 +70,7 @@ class FirstRun:
         if runs_whole:
             self.overturn_passes(results, self._target, 1, self._waiting)
         reported = self._ledger.record_results(self._waiting, results)
-        # A runner retries only what failed, so its tries are no fresh trials that a comparison could use.
+        # A runner retries only what failed, so its attempts are no fresh trials that a comparison could use.
         if self._eval.repeats == 1 and store.manifest.plan.baseline is None:
             for name in reported:
                 self._record_retries(name)

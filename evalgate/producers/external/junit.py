@@ -11,12 +11,12 @@ from evalgate.base.processes import Child
 from evalgate.config.runtime import Runtime
 from evalgate.producers.external.junit_cases import (
     Cases,
+    attempts_of,
     fingerprints_of,
     named_cases,
     numbered_names,
     repeats_of,
     retries_failures,
-    tries_of,
 )
 from evalgate.producers.external.junit_outcomes import outcome_of
 from evalgate.producers.external.junit_reports import Entry, Report, find_reports, read_into
@@ -24,7 +24,7 @@ from evalgate.producers.external.sources import Sources
 from evalgate.producers.external.tool import Order, Results, Tool, ToolBroke
 
 _SHELL_CODES = range(126, 160)  # not found, or ended by a signal
-# jest-junit leaves out a file that fails to load, and Playwright a test's earlier tries, unless they are told.
+# jest-junit leaves out a file that fails to load, and Playwright a test's earlier attempts, unless they are told.
 _VARIABLES = {"JEST_JUNIT_REPORT_TEST_SUITE_ERRORS": "true", "PLAYWRIGHT_JUNIT_INCLUDE_RETRIES": "1"}
 # What pytest, Playwright and nextest print when they give up, and the flags that tell a runner to at its first failure.
 _STOPPED = re.compile(r"^!+ .*stopping after \d+ failures|^ +\d+ did not run$|tests? (was|were) not run due to")
@@ -88,10 +88,10 @@ class Junit(Tool):
         for name, runs in cases.items():
             counted[name] = runs
             if results.repeats == 1:
-                tries = tries_of(runs, forgives_retried=forgives_retried)
-                counted[name] = [tries.deciding]
-                if tries.others:
-                    results.retried[name] = [outcome_of(entry, self._sources) for entry in tries.others]
+                attempts = attempts_of(runs, forgives_retried=forgives_retried)
+                counted[name] = [attempts.deciding]
+                if attempts.others:
+                    results.retried[name] = [outcome_of(entry, self._sources) for entry in attempts.others]
             if runs[0].position in numbered:
                 results.numbered[name] = [numbered[entry.position] for entry in (counted[name][0], *runs)]
         for name, entries in counted.items():

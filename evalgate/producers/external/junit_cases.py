@@ -22,7 +22,7 @@ _RANK = {"passed": 0, "skipped": 1, "failed": 2}
 Cases = dict[str, list[Entry]]  # each case's runs, by its name
 
 
-class Tries(NamedTuple):
+class Attempts(NamedTuple):
     deciding: Entry  # as its runner counts the test
     others: list[Entry]
 
@@ -137,24 +137,24 @@ def retries_failures(cases: Cases, *, command_failed: bool) -> bool:
     return not command_failed or any(runs[-1].status == "failed" for runs in with_failure)
 
 
-def tries_of(runs: Sequence[Entry], *, forgives_retried: bool) -> Tries:
-    tries = list(runs)
+def attempts_of(runs: Sequence[Entry], *, forgives_retried: bool) -> Attempts:
+    attempts = list(runs)
     failed = [entry for entry in runs if entry.status == "failed"]
     if _is_pytest(runs[0]) and runs[0].report == runs[-1].report:
-        # pytest-rerunfailures writes a try that failed as an entry with nothing in it.
+        # pytest-rerunfailures writes an attempt that failed as an entry with nothing in it.
         deciding = (failed or runs[-1:])[0]
         empty = [entry for entry in runs if entry.status == "passed" and entry is not deciding]
-        return Tries(deciding, [replace(entry, problems=deciding.problems or (_RERUN,)) for entry in empty])
+        return Attempts(deciding, [replace(entry, problems=deciding.problems or (_RERUN,)) for entry in empty])
 
     passed_at_last = runs[-1].status == "passed" and len(failed) == len(runs) - 1
     if passed_at_last and forgives_retried:
-        deciding = tries.pop()
+        deciding = attempts.pop()
     else:
-        deciding = min(tries, key=_mildness)
-        tries.remove(deciding)
+        deciding = min(attempts, key=_mildness)
+        attempts.remove(deciding)
     for entry in runs:
-        tries += [replace(entry, problems=(problem,), numbers=(), seconds=None) for problem in entry.reruns]
-    return Tries(deciding, tries)
+        attempts += [replace(entry, problems=(problem,), numbers=(), seconds=None) for problem in entry.reruns]
+    return Attempts(deciding, attempts)
 
 
 def _mildness(entry: Entry) -> int:

@@ -5,11 +5,12 @@ import re
 from evalgate.base.errors import AttemptFailed
 from evalgate.base.json_values import digest_of
 from evalgate.base.outcome import Outcome
+from evalgate.base.records import ExternalTest
 from evalgate.producers.external.junit_reports import Entry, Problem
 from evalgate.producers.external.junit_rows import failed_row
 from evalgate.producers.external.pytest_events import OF_SUBTESTS
 from evalgate.producers.external.sources import Sources
-from evalgate.producers.external.tool import Failure, verdict_outcome
+from evalgate.producers.external.tool import Failure, to_pass, verdict_outcome
 
 _EXCEPTION = re.compile(r"(Error|Exception|Timeout|Throwable)$|^[a-z]\w*(\.\w+)*\.[A-Z]\w*$")
 _ASSERTION = re.compile(
@@ -45,9 +46,32 @@ def outcome_of(entry: Entry, sources: Sources) -> Outcome:
     assertions = [problem for problem in problems if not _raised(problem, sources)]
     if problems and not assertions:
         cause = f"the test raised {_raised(problems[0], sources)}"
-        return Outcome(fault=AttemptFailed("error_event", cause, problems[0].message, retryable=True).fault)
-    failures = [Failure(problem.message, _place_of(problem, failed_row(entry), sources)) for problem in assertions]
-    return verdict_outcome("junit", failures, entry.seconds, entry.numbers)
+        raised = AttemptFailed("error_event", cause, problems[0].message, retryable=True)
+        return Outcome(fault=raised.fault, test=_failed_test(entry, problems[0], sources))
+
+    failures = []
+    for problem in assertions:
+        frame = sources.frame_of_test(_without_message(problem))
+        expected = to_pass(frame.source if frame else None)
+        failures.append(Failure(problem.message, _place_of(problem, failed_row(entry), sources), expected))
+    outcome = verdict_outcome("junit", failures, entry.seconds, entry.numbers)
+    if assertions:
+        outcome.test = _failed_test(entry, assertions[0], sources)
+    return outcome
+
+
+def _failed_test(entry: Entry, problem: Problem, sources: Sources) -> ExternalTest:
+    frame = sources.frame_of_test(_without_message(problem))
+    place = frame._asdict() if frame else {}
+    traceback = problem.trace if problem.trace != problem.message else None
+    return ExternalTest(printed=entry.printed or None, traceback=traceback or None, **place)
+
+
+def _without_message(problem: Problem) -> str:
+    """Its trace. The message may quote an agent's reply."""
+    if problem.message == problem.trace:
+        return problem.trace
+    return problem.trace.replace(problem.message, "")
 
 
 def _raised(problem: Problem, sources: Sources) -> str | None:
@@ -82,9 +106,7 @@ def _named_exception(problem: Problem) -> str:
 
 
 def _place_of(problem: Problem, row: list[str], sources: Sources) -> str:
-    trace = problem.trace
-    if problem.message != trace:  # it may quote an agent's reply
-        trace = trace.replace(problem.message, "")
+    trace = _without_message(problem)
     statements = sources.statements_in(trace)
     if not statements and re.search(r"^E  |^ *> +\d+ \|", trace, re.M):
         statements = _MARKED_LINE.findall(trace)[:1]

@@ -18,7 +18,7 @@ _COLOUR = re.compile(r"(?:\x1b|&#0*27;|&#x0*1[bB];|#x1B)\[[0-9;]*[A-Za-z]")
 _CONTROL = re.compile(
     r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]|&#0*(?:[0-8]|1[124-9]|2\d|3[01]);|&#x0*(?:[0-8bcefBCEF]|1[0-9a-fA-F]);"
 )
-# Surefire's elements for the other tries of a test, which Gradle, nextest and Playwright write too.
+# Surefire's elements for the other attempts of a test, which Gradle, nextest and Playwright write too.
 _RERUNS = ("flakyFailure", "flakyError", "rerunFailure", "rerunError")
 
 
@@ -49,6 +49,7 @@ class Entry:
     is_xfail: bool = False  # so whether it counts as skipped depends on its result
     seconds: float | None = None
     numbers: tuple[tuple[str, float], ...] = ()
+    printed: str = ""  # only if it failed
 
     @property
     def status(self) -> Literal["passed", "failed", "skipped"]:
@@ -154,7 +155,13 @@ def _entry(case: Element, parents: list[Element], path: Path, position: int) -> 
         is_xfail=case.find("skipped[@type='pytest.xfail']") is not None,
         seconds=seconds,
         numbers=tuple(numbers),
+        printed=_printed(case) if problems else "",
     )
+
+
+def _printed(case: Element) -> str:
+    texts = [(child.text or "").strip() for child in case if child.tag in ("system-out", "system-err")]
+    return "\n".join(filter(None, texts))
 
 
 def _skip_reason(case: Element, problems: list[Problem]) -> str | None:

@@ -97,7 +97,11 @@ class Ledger:
         fault = outcome.fault
         if fault:
             fault = fault.model_copy(update={"detail": _redacted(fault.detail, redactor)})
-        return replace(outcome, checks=checks, fault=fault)
+        test = outcome.test
+        if test:
+            texts = {name: _redacted(getattr(test, name), redactor) for name in ("printed", "traceback")}
+            test = test.model_copy(update=texts)
+        return replace(outcome, checks=checks, fault=fault, test=test)
 
 
 def _key_of(trial: Trial) -> TrialKey:

@@ -6,10 +6,12 @@ import re
 import shlex
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from evalgate.base.outcome import Outcome
 from evalgate.base.processes import Child
+from evalgate.base.records import ExternalTest
 from evalgate.config.runtime import Runtime
 from evalgate.config.secrets import hide_env_file
 from evalgate.producers.external.promptfoo_cases import (
@@ -24,6 +26,7 @@ from evalgate.producers.external.promptfoo_cases import (
     mark_of,
     name_cases,
     provider_label,
+    telling_variables,
 )
 from evalgate.producers.external.promptfoo_results import http_status, outcome_of, with_derived_metrics
 from evalgate.producers.external.promptfoo_settings import pass_rate_warning, read_settings
@@ -84,6 +87,7 @@ class Promptfoo(SelectiveTool):
         self._home = Path(os.path.normpath(runtime.folder.joinpath(*arguments[1:])))
         self._settings = read_settings(self._config)
         self._cases: dict[str, NamedCase] = {}
+        self._variables: dict[str, str] = {}  # by the case's name
         self._filters: Sequence[str] = ()
         self._allowed_outages = 1.0
         self._hook_flags = ["-x", f"file://{_HOOK}"]
@@ -97,6 +101,7 @@ class Promptfoo(SelectiveTool):
         only_lists = any("#" in text or "[" in text for text in order.filters)
         evaluation = await self._evaluate({"list": only_lists}, order.url)
         self._cases = name_cases(evaluation.groups, evaluation.templates)
+        self._variables = telling_variables(self._cases)
         results.details = {name: case.identity.details for name, case in self._cases.items()}
         results.fingerprints = fingerprints_of(self._cases, evaluation.config, self._place(order.url))
         self._add_whole_run(evaluation, order.url, results)
@@ -129,7 +134,7 @@ class Promptfoo(SelectiveTool):
             entries = evaluation.groups.get(case.identity, [])
             if case.ordinal < len(entries) and entries[case.ordinal].get("error") != _LISTED:
                 outcome = entries[case.ordinal]["outcome"]
-                results.outcomes[name].append(outcome)
+                results.outcomes[name].append(self._with_variables(name, outcome))
                 endings[name] = ending_of(outcome)
         self.note_whole_run(url, endings)
 
@@ -158,7 +163,13 @@ class Promptfoo(SelectiveTool):
             for name in names:
                 case = self._cases[name]
                 if case.ordinal_in_test < len(reported[item, case.identity]):
-                    results.outcomes[name].append(reported[item, case.identity][case.ordinal_in_test])
+                    outcome = reported[item, case.identity][case.ordinal_in_test]
+                    results.outcomes[name].append(self._with_variables(name, outcome))
+
+    def _with_variables(self, name: str, outcome: Outcome) -> Outcome:
+        if variables := self._variables.get(name):
+            return replace(outcome, test=ExternalTest(variables=variables))
+        return outcome
 
     async def _evaluate(self, hook_order: Entry, url: str | None) -> _Evaluation:
         path = self.scratch / "results.json"

@@ -11,7 +11,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from evalgate.base.json_values import digest_of
+from evalgate.base.json_values import as_text, digest_of
 from evalgate.base.text import UniqueNames, clip, joined
 from evalgate.suite.matching import CSV_ROW, Fingerprint
 
@@ -175,6 +175,22 @@ def name_cases(groups: Groups, templates: set[str]) -> dict[str, NamedCase]:
             cases[names.take(name)] = NamedCase(identity, entry, ordinal, seen[test])
             seen[test] += 1
     return cases
+
+
+def telling_variables(cases: Mapping[str, NamedCase]) -> dict[str, str]:
+    """By name, for the cases that only a digest names: the variables in which the tests differ, the shortest first."""
+    variables = {
+        name: {key: as_text(value) for key, value in declared_variables(case.entry["testCase"].get("vars")).items()}
+        for name, case in cases.items()
+    }
+    uses = Counter(pair for own in variables.values() for pair in own.items())
+    texts = {}
+    for name, own in variables.items():
+        if f"#{cases[name].identity.variables}" in name:
+            telling = [pair for pair in own.items() if uses[pair] < len(cases)] or list(own.items())
+            telling.sort(key=lambda pair: len(pair[1]))
+            texts[name] = ", ".join(f"{key}: {value}" for key, value in telling)
+    return texts
 
 
 def fingerprints_of(cases: Mapping[str, NamedCase], config: Entry, place: Place) -> dict[str, str]:

@@ -59,7 +59,7 @@ class Pytest(SelectiveTool):
 
     async def _run_once(self, order: Order, results: Results) -> Session:
         """Raises ToolBroke unless every wanted test reported."""
-        session = Session(results)
+        session = Session(results, self.runtime)
         self._write_order(order)
         with (self._plugin / "events.jsonl").open("w+b") as events:
             child = self._idle[order.url] = await self._send_order(order.url)

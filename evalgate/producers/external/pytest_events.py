@@ -2,12 +2,15 @@
 
 import re
 from collections import defaultdict
+from pathlib import Path
 from typing import Any
 
 from evalgate.base.errors import AttemptFailed
 from evalgate.base.outcome import Outcome
+from evalgate.base.records import ExternalTest
+from evalgate.config.runtime import Runtime
 from evalgate.producers.external.reruns import Ending, ending_of
-from evalgate.producers.external.tool import Failure, Results, verdict_outcome
+from evalgate.producers.external.tool import Failure, Results, shown_path, to_pass, verdict_outcome
 from evalgate.suite.matching import Fingerprint
 
 Event = dict[str, Any]  # a line that the plugin wrote
@@ -22,8 +25,9 @@ _EXPECTED = "expected to fail: "
 class Session:
     """One run of pytest, as far as it has got. Each test's outcome goes into `results` as soon as it is known."""
 
-    def __init__(self, results: Results) -> None:
+    def __init__(self, results: Results, runtime: Runtime) -> None:
         self.results = results
+        self._runtime = runtime
         self.exit_code: int | None = None
         self.uncollected: str | None = None
         self.unreported: set[str] = set()  # of the wanted tests
@@ -110,6 +114,7 @@ class Session:
         outcome = _outcome(self._phases[name])
         if outcome is None or name not in self.unreported:
             return
+        outcome.test = _failed_test(self._phases[name], self._runtime)
         gave_up = any(event["gave_up"] for event in self._phases.pop(name))  # by calling `pytest.xfail`
         if self.is_whole or not self.results.interdependent:  # else it may lack what the others would have left it
             self.unreported.remove(name)
@@ -120,11 +125,27 @@ class Session:
             self.results.outcomes[name].append(outcome)
 
 
-def _outcome(phases: list[Event]) -> Outcome | None:
-    """A test's outcome, from the reports of its setup, call and teardown. None if it did not run to a verdict."""
+def _failed_phases(phases: list[Event]) -> list[Event]:
     failed = [event for event in phases if event["outcome"] == "failed"]
     if len(failed) > 1:  # a test fails with its subtests, whose own reports say how
-        failed = [event for event in failed if not OF_SUBTESTS.fullmatch(event["message"])]
+        return [event for event in failed if not OF_SUBTESTS.fullmatch(event["message"])]
+    return failed
+
+
+def _failed_test(phases: list[Event], runtime: Runtime) -> ExternalTest | None:
+    failed = _failed_phases(phases)
+    if not failed:
+        return None
+    event = next((event for event in failed if event["assertions"]), failed[0])
+    place = dict(event["failed_at"])
+    if place:
+        place["file"] = shown_path(Path(place["file"]), runtime)
+    return ExternalTest(printed=event["printed"] or None, **place)
+
+
+def _outcome(phases: list[Event]) -> Outcome | None:
+    """A test's outcome, from the reports of its setup, call and teardown. None if it did not run to a verdict."""
+    failed = _failed_phases(phases)
     calls = [event for event in phases if event["phase"] == "call" and event["outcome"] != "rerun"]
 
     failures = []
@@ -132,7 +153,8 @@ def _outcome(phases: list[Event]) -> Outcome | None:
         if event["phase"] == "call" and not event["raised"]:
             # A strict `xfail` or a plugin fails a test with no exception.
             assertions = event["assertions"] or [{"message": event["message"]}]
-            failures += [Failure(**assertion) for assertion in assertions]
+            expected = {"expected": to_pass(event["failed_at"].get("source"))}
+            failures += [Failure(**expected | assertion) for assertion in assertions]
     if failures:
         return _verdict(failures, calls[-1], phases[-1])
     if failed:

@@ -2,14 +2,17 @@
 
 import os
 import re
+import textwrap
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from evalgate.base.git import git_folder
 from evalgate.base.text import shared_start
 from evalgate.config.runtime import Runtime
+from evalgate.producers.external.tool import shown_path
 
 _CODE = r"\.(?:py|[cm]?[jt]sx?|java|kt|scala|groovy|go|rs|rb|php|cs|swift|exs?|cpp|cc)"
 _FRAME = re.compile(rf"(?<![\w./@+-])([\w./@+-]+{_CODE})(?::|:line |\", line )([1-9]\d{{0,6}})")
@@ -26,8 +29,15 @@ _TEST_CALL = re.compile(r"""(?<![\w.])(?:test|it)\(\s*(["'`])((?:(?!\1).)+)\1\s*
 _LONGEST_STATEMENT = 12  # lines
 
 
+class Frame(NamedTuple):
+    file: str
+    line: int
+    source: str
+
+
 class Sources:
     def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
         self._folder = self._root = runtime.folder.resolve()
         if runtime.tree:
             self._root = runtime.tree.folder.resolve()
@@ -43,12 +53,27 @@ class Sources:
                 continue
             paths, start = self._find(name), int(number) - 1
             for path in paths:
-                if path not in self._lines:
-                    self._lines[path] = _read(path).split("\n")
-                statements.append(_statement(self._lines[path][start : start + _LONGEST_STATEMENT]))
+                statements.append("".join("".join(self._statement_at(path, start)).split()))
             if not paths and _OWN_TEST_FILE.search(os.path.basename(name)):  # no pull request here moves its lines
                 statements.append(f"{os.path.basename(name)}:{number}")
         return [statement for statement in dict.fromkeys(statements) if statement]
+
+    def frame_of_test(self, trace: str) -> Frame | None:
+        """Where a stack trace points into a file of tests, or else into any of the team's files."""
+        places = []
+        for name, number in _FRAME.findall(trace):
+            if not any(part in _NOT_THE_TEAMS for part in name.split("/")) and len(paths := self._find(name)) == 1:
+                places.append((paths[0], int(number)))
+        if not places:
+            return None
+        path, line = next((place for place in places if _OWN_TEST_FILE.search(place[0].name)), places[0])
+        source = textwrap.dedent("\n".join(self._statement_at(path, line - 1))).strip()
+        return Frame(shown_path(path, self._runtime), line, source)
+
+    def _statement_at(self, path: Path, start: int) -> list[str]:
+        if path not in self._lines:
+            self._lines[path] = _read(path).split("\n")
+        return _statement(self._lines[path][start : start + _LONGEST_STATEMENT])
 
     def has_test(self, name: str) -> bool:
         """Whether a file of tests spells out this test's title, or the name of its function."""
@@ -149,11 +174,11 @@ def _read(path: Path) -> str:
         return ""
 
 
-def _statement(lines: list[str]) -> str:
-    """From the first of these lines until its brackets close, without white space. A block's body is left out."""
+def _statement(lines: list[str]) -> list[str]:
+    """From the first of these lines until its brackets close. A block's body is left out."""
     text = ""
-    for line in lines:
+    for count, line in enumerate(lines, 1):
         text += "".join(line.split())
         if text.endswith("{") or text.count("(") <= text.count(")"):
-            break
-    return text
+            return lines[:count]
+    return lines

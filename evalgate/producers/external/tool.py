@@ -53,7 +53,9 @@ class Results:
     fingerprints: dict[str, str] = field(default_factory=dict)  # by name, where that alone does not identify a case
     numbered: dict[str, list[str]] = field(default_factory=dict)  # by name, as in `KnownCase`
     repeats: int = 1  # how often the tool itself ran every case
-    retried: dict[str, list[Outcome]] = field(default_factory=dict)  # by name, its other tries beside the deciding one
+    retried: dict[str, list[Outcome]] = field(
+        default_factory=dict
+    )  # by name, its other attempts beside the deciding one
     gaps: dict[str, str] = field(default_factory=dict)  # why tests may not have run, by how their names start
     skipped: set[str] = field(default_factory=set)  # those where a skip that the team adds would change the digests
     interdependent: bool = False  # a case's result may rest on those that ran before it
@@ -80,6 +82,8 @@ class Failure(NamedTuple):
 
     message: str
     place: str = ""  # a digest of the code that failed; empty if that is unknown
+    expected: str = "to pass"
+    reason: str | None = None  # a metric's
 
 
 class Tool(ABC):
@@ -182,8 +186,21 @@ def _verdicts(tool: str, failures: Sequence[Failure]) -> list[CheckResult]:
     verdicts = []
     for failure, place in zip(failures, unique_names(failure.place for failure in failures), strict=True):
         check_id = check_id_of(tool, place) if failure.place else ""
-        verdicts.append(passed.model_copy(update={"id": check_id, "passed": False, "actual": failure.message}))
+        failed = {"id": check_id, "passed": False, "actual": failure.message, "reason": failure.reason}
+        verdicts.append(passed.model_copy(update=failed | {"expected": failure.expected}))
     return verdicts or [passed]
+
+
+def to_pass(statement: str | None) -> str:
+    """What is expected of a test that failed at this statement."""
+    return joined(": ", "to pass", " ".join((statement or "").split()))
+
+
+def shown_path(path: Path, runtime: Runtime) -> str:
+    """As the config's own path is shown. A file of the base branch's tree has the path of its twin."""
+    if runtime.tree and path.is_relative_to(runtime.tree.folder.resolve()):
+        path = runtime.tree.workspace / path.relative_to(runtime.tree.folder.resolve())
+    return Path(os.path.relpath(path)).as_posix()
 
 
 def check_id_of(tool: str, digest: str) -> str:

@@ -12,12 +12,11 @@ from evalgate.base.text import clip, joined
 from evalgate.report import figures
 from evalgate.report.arguments import Difference, wrong_arguments
 from evalgate.report.html.calls import Fold
-from evalgate.report.html.markup import DOT, aside, badge, excerpt, labelled, prose, timestamp
+from evalgate.report.html.markup import DOT, badge, excerpt, labelled, prose, timestamp
 from evalgate.report.html.steps import step_tree
 from evalgate.report.misses import WITHHELD, calls_seen
 
 _MOST_DIFFERENCES = 10
-_FAULT_SOURCES = {"agent": "In the call to the agent", "judge": "In the call to the judge", "eval": "In the eval"}
 
 
 class CheckView(NamedTuple):
@@ -76,8 +75,7 @@ def _notice(attempt: Attempt, length: int) -> Markup:
 
 
 def _fault_notice(fault: Fault, length: int) -> Markup:
-    retry = "can be retried" if fault.retryable else "cannot be retried"
-    notice = prose(fault.message) + aside(joined(DOT, _FAULT_SOURCES[fault.source], retry))
+    notice = prose(fault.message)
     if fault.detail:
         notice += Markup("<samp>{}</samp>").format(excerpt(fault.detail, length))
     return notice

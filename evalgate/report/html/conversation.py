@@ -16,6 +16,7 @@ from evalgate.report.html.attempts import AttemptView, TurnView, attempt_view
 from evalgate.report.html.calls import aligned
 from evalgate.report.html.differences import mark_differences
 from evalgate.report.html.markup import DOT, WORDS, code
+from evalgate.report.html.tracebacks import code_details
 from evalgate.report.links import case_anchor
 from evalgate.report.report import Report
 
@@ -33,6 +34,7 @@ class Detail(NamedTuple):
 class Conversation(NamedTuple):
     attempts: list[AttemptView]  # a column each
     turns: list[tuple[str, list[TurnView]]]  # the message, if all got the same, and each attempt's turn
+    details: list[tuple[AttemptView, Markup]]  # of the attempts that have any
 
 
 class Others(NamedTuple):
@@ -194,9 +196,9 @@ def _conversation(
 ) -> Conversation:
     """The attempts side by side, turn by turn. If `compared`, they are two, and their differences are marked."""
     private = report.manifest.plan.private
+    records = [report.read(column.attempt.id) for column in columns]
     attempts = []
-    for column in columns:
-        record = report.read(column.attempt.id)
+    for column, record in zip(columns, records, strict=True):
         attempts.append(attempt_view(record, _source(report, column), detail.characters, private=private))
     if len({attempt.label for attempt in attempts}) < len(attempts):  # two trials of one side
         attempts = [
@@ -208,7 +210,11 @@ def _conversation(
     rows = []
     for turns in zip_longest(*turns_by_attempt, fillvalue=_NO_TURN):
         rows.append(_turn_row(turns, compared=compared))
-    return Conversation(attempts, rows)
+    details = {}  # by their text, since the vars are the same on both sides
+    for attempt, record in zip(attempts, records, strict=True):
+        if text := code_details(record, detail.characters):
+            details[text] = attempt
+    return Conversation(attempts, rows, [(attempt, text) for text, attempt in details.items()])
 
 
 def _source(report: Report, column: _Column) -> str:

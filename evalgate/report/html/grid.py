@@ -13,7 +13,7 @@ from evalgate.report.html.conversation import Detail, Replay, replay_of
 from evalgate.report.html.markup import DOT, badge, code, line, link_within, prose, size
 from evalgate.report.html.rows import CHANGES, MOST_CAUSES, CaseRow, causes_of, count_marks, rows_of
 from evalgate.report.links import case_anchor, cause_anchor, row_name
-from evalgate.report.misses import Miss, also_failed, in_short
+from evalgate.report.misses import Miss, also_failed, in_short, place_of
 from evalgate.report.report import Report, cause_of
 
 MOST_BYTES = 8_500_000  # the rest of 10 MB is for the other sections
@@ -269,14 +269,16 @@ def _tags(critical: bool, marks: Sequence[str]) -> Markup:
 
 
 def _question(report: Report, case: CaseResult) -> str:
-    """The case's description, or else its first message, or else its eval's description."""
+    """The case's description, or else its test's vars or line, its first message, or its eval's description."""
     if case.description:
         return case.description
     if case.planned:
         attempt = case.representative_attempt or case.planned[0]
-        turns = report.read(attempt.id).turns
-        if turns and turns[0].message:
-            return turns[0].message
+        record = report.read(attempt.id)
+        if record.test:
+            return record.test.variables or place_of(record.test) or ""
+        if record.turns and record.turns[0].message:
+            return record.turns[0].message
     return case.eval.description or ""
 
 
@@ -304,7 +306,7 @@ def _whose(report: Report, case: CaseResult) -> Markup:
 def _reason(report: Report, case: CaseResult, room: int) -> Markup:
     """Why the case did not pass, in about `room` bytes."""
     if case.disposition == "infrastructure_failure":
-        return line(joined(": ", cause_of(case).replace("`", ""), report.detail_in_short(case)), room)
+        return line(joined(": ", cause_of(case).replace("`", ""), report.detail(case)), room)
     if case.disposition == "skipped":
         return line(report.skip_reason(case), room)
     if case.disposition == "passed":

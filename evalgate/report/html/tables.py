@@ -186,7 +186,7 @@ def _eval_cells(report: Report, result: EvalResult) -> _Cells:
         "Scores": clip(DOT.join(scores), 200),
         "Latency p50": figures.seconds(result.metrics.latency_p50_s),
         "Cost per trial": "",
-        "Defined at": code(f"{planned.file}:{planned.line}", 120) + aside(_traits(planned), 100),
+        "Eval defined at": code(f"{planned.file}:{planned.line}", 120) + aside(_traits(planned), 100),
     }
     if counts.skipped:
         cells["Skipped"] = f"{counts.skipped:,}"

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import sys
+from itertools import dropwhile
 from typing import Any
 
 from evalgate.base.errors import NEEDS_HOST_ACTION, AttemptFailed
@@ -66,6 +67,16 @@ class _CommandSession(ProgramSession):
             message = f"the command {child.ending}"
             if agent.runtime.machine.in_container:
                 message += f". {NEEDS_HOST_ACTION}"
-            detail = "\n".join(child.last_lines) or child.output.decode(errors="replace").removesuffix("\n")
-            raise AttemptFailed("error_event", message, detail or None, retryable=True)
+            printed = "\n".join(child.last_lines) or child.output.decode(errors="replace").removesuffix("\n")
+            if exception := _python_exception(printed):
+                raise AttemptFailed("error_event", message, exception, retryable=True, traceback=printed)
+            raise AttemptFailed("error_event", message, printed or None, retryable=True)
         return answer_in(child.output, json.loads(request))
+
+
+def _python_exception(printed: str) -> str:
+    """What follows the last frame of a Python traceback, since outputs show only the start of a text."""
+    _, frame, rest = printed.rpartition('\n  File "')
+    if not frame:
+        return ""
+    return "\n".join(dropwhile(lambda line: line.startswith(" "), rest.splitlines()[1:]))

@@ -20,7 +20,7 @@ _ADK_OUTAGES = ("without producing any metric results", "was not evaluated. No s
 
 
 def failed_assertions(error: BaseException, message: str, callers: tuple[str, ...] = ()) -> list[dict[str, str]]:
-    """The `message` and the `place` of each. Empty if the test could not run."""
+    """Each as the fields of a `Failure`. Empty if the test could not run."""
     statements = (*callers, *_teams_statements(error))
     members = getattr(error, "exceptions", None)
     if isinstance(members, tuple):  # a group
@@ -33,7 +33,7 @@ def failed_assertions(error: BaseException, message: str, callers: tuple[str, ..
     metrics = _failed_deepeval_metrics(error)
     if metrics:
         graded = [metric for metric in metrics if metric.error is None]
-        return [_failure(_describe(metric), (*statements, metric.name)) for metric in graded]
+        return [_failed_metric(metric, statements) for metric in graded]
     return [_failure(message, statements)]
 
 
@@ -63,8 +63,19 @@ def _failed_deepeval_metrics(error: BaseException) -> Any:
     return []
 
 
-def _describe(metric: Any) -> str:
-    return f"{metric.name} (score: {metric.score}, threshold: {metric.threshold}, reason: {metric.reason})"
+def _failed_metric(metric: Any, statements: tuple[str, ...]) -> dict[str, str]:
+    expected = f"{metric.name} to pass"
+    score = metric.score
+    if isinstance(score, (int, float)):
+        if isinstance(metric.threshold, (int, float)) and score != metric.threshold:
+            bound = "at least" if score < metric.threshold else "at most"  # for some metrics, lower is better
+            expected = f"{metric.name} of {bound} {metric.threshold:g}"
+        score = f"{score:.4g}"
+    failure = _failure(f"a score of {score}", (*statements, metric.name))
+    failure["expected"] = expected
+    if metric.reason:
+        failure["reason"] = str(metric.reason)[:LONGEST_MESSAGE]
+    return failure
 
 
 def _teams_statements(error: BaseException) -> list[str]:

@@ -19,6 +19,7 @@ from .forks import fork_for_each_order
 from .rows import picked_row
 from .sharing import Sharing
 from .state import State
+from .tracebacks import where_it_failed
 
 # In these, a conftest can fail the run for what its tests did together.
 _CLOSING_HOOKS = ("pytest_runtestloop", "pytest_sessionfinish", "pytest_terminal_summary", "pytest_unconfigure")
@@ -37,6 +38,10 @@ def _message(report: Any) -> Any:
     if isinstance(report.longrepr, (tuple, list)):  # a skip's file, line and reason
         return report.longrepr[-1]
     return report.longreprtext
+
+
+def _printed(report: Any) -> str:
+    return "\n".join(text.rstrip() for text in (report.capstdout, report.capstderr, report.caplog) if text.strip())
 
 
 def _passes_filter(name: str, text: str, plan: dict[str, str]) -> bool:
@@ -78,6 +83,8 @@ class _Reporter:
             numbers=getattr(report, "evalgate_numbers", []),
             expected_failure=hasattr(report, "wasxfail"),
             gave_up=getattr(report, "evalgate_gave_up", False),
+            failed_at=getattr(report, "evalgate_failed_at", {}),
+            printed=_printed(report) if report.failed else "",
         )
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
@@ -169,6 +176,7 @@ def pytest_runtest_makereport(item: Any, call: Any) -> Any:
     report.evalgate_gave_up = is_xfail and "[NOTRUN]" not in str(call.excinfo.value)  # as by a mark with `run=False`
     if call.excinfo and report.failed:
         report.evalgate_message = call.excinfo.exconly(tryshort=True)
+        report.evalgate_failed_at = where_it_failed(item, call.excinfo.value)
         row = getattr(item, "evalgate_row", None)
         callers = (row,) if row else ()
         report.evalgate_assertions = failed_assertions(call.excinfo.value, report.evalgate_message, callers)
