@@ -20,6 +20,9 @@ def failed_cases(plan: Plan, cases: Sequence[CaseResult], comparison: Comparison
         return
     failed = [case for case in cases if case.failed and not case.waived]
     if failed and gate.min_pass_rate is None:
+        failing_targets = {case.target for case in failed}
+        if len(failing_targets) == 1:  # the sentence is then about that target alone
+            cases = [case for case in cases if case.target in failing_targets]
         reason = f"{len(failed):,} of {counted(len(cases), 'case')} failed{on_targets(plan, failed)}"
         if gate.strict:
             reason += ", counting soft checks"

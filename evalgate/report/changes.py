@@ -290,13 +290,15 @@ def about_deltas(report: Report) -> str:
     comparison = report.decision.comparison
     if comparison is None or not comparison.deltas:
         return ""
-    counted_here = "These figures count only the planned trials, and each case once"
+    sentences = []
     if report.has_several_targets:
-        counted_here += " on each target"
-    tested = "The tests for a regression count trials"
+        sentences.append("These figures are of all the targets together.")
     if comparison.extra_trials:
-        tested += f", with {counted(comparison.extra_trials, 'extra one')}"
-    return f"{counted_here}. {tested}, so they can confirm or rule out a change that an interval leaves open."
+        extra = counted(comparison.extra_trials, "extra trial")
+        sentences.append(f"The table leaves out the {extra}, so the verdict can be surer than its intervals.")
+    else:
+        sentences.append("The intervals count cases, and the verdict counts trials, so it can be surer.")
+    return " ".join(sentences)
 
 
 def _points(share: float) -> str:

@@ -94,7 +94,7 @@ PROVIDER = """
 
 
 @pytest.mark.parametrize("values", [[{"q": 1}, {"q": 2}], [{"q": ["1", "2"]}]], ids=["two tests", "a list"])
-def test_promptfoo_runs_only_the_suspect_again(project, env, values):
+def test_promptfoo_runs_only_the_failed_test_again(project, env, values):
     config = {
         "prompts": ["Say {{q}}", "file://tell.txt"],
         "providers": [{"id": "file://provider.js", "label": label} for label in "ab"],

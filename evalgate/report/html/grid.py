@@ -293,7 +293,7 @@ def _reasons(report: Report, row: CaseRow, room: int) -> Markup:
         moves = line("; ".join(move.in_words for move in report.moves.get(case.key, ())), share // 2)
         reason = _reason(report, case, share - size(moves))
         if moves or reason:
-            lines.append(whose + Markup(DOT).join(filter(None, (moves, reason))))
+            lines.append(whose + Markup(DOT).join(filter(None, (reason, moves))))
     return Markup("\n").join(lines)
 
 
@@ -306,7 +306,7 @@ def _whose(report: Report, case: CaseResult) -> Markup:
 def _reason(report: Report, case: CaseResult, room: int) -> Markup:
     """Why the case did not pass, in about `room` bytes."""
     if case.disposition == "infrastructure_failure":
-        return line(joined(": ", cause_of(case).replace("`", ""), report.detail(case)), room)
+        return line(_outage(report, case), room)
     if case.disposition == "skipped":
         return line(report.skip_reason(case), room)
     if case.disposition == "passed":
@@ -320,6 +320,15 @@ def _reason(report: Report, case: CaseResult, room: int) -> Markup:
         return _expected_and_got(in_short(misses[0]), room)
     more = line(also_failed(misses[1:]), room // 3)
     return _expected_and_got(in_short(misses[0]), room - size(more)) + "; " + more
+
+
+def _outage(report: Report, case: CaseResult) -> str:
+    cause = cause_of(case).replace("`", "")
+    detail = report.detail(case) or ""
+    exception, _, message = detail.partition(": ")
+    if cause.endswith(f" {exception.rpartition('.')[2]}"):  # which would be named twice
+        detail = message
+    return joined(": ", cause, detail)
 
 
 def _expected_and_got(miss: Miss, room: int) -> Markup:

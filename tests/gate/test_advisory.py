@@ -63,7 +63,7 @@ def test_a_red_run_confirms_only_the_cases_that_it_names_and_excuses_no_other_su
     assert run.results["comparison"]["extra_trials"] == 10 * 12 * 2
 
 
-def test_suspects_that_are_cleared_make_no_room_for_others(scene):
+def test_cases_that_are_cleared_make_no_room_for_others(scene):
     scene.suite(" ".join(MANY))
     run = scene.against_live(**dict.fromkeys(MANY[:30], "F" + "P" * 99))
     assert (run.code, sum(case["trials"] > 1 for case in run.results["cases"])) == (1, 10)
