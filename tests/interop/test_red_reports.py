@@ -77,7 +77,7 @@ def test_back_stays_in_the_report(visit, reports):
     page = visit(f"{(reports / 'causes.html').as_uri()}#case=orders/110")
     opened(page, "orders/130")
     expect(page).to_have_url(re.compile("130"))
-    page.get_by_role("link", name="Suite").click()
+    page.get_by_role("link", name="Suite").dispatch_event("click")  # Playwright's own click would scroll first
     page.evaluate("history.back()")
     expect(row(page, "orders/130")).to_be_in_viewport()
     page.evaluate("history.back()")

@@ -115,8 +115,10 @@ def test_a_private_baselines_answer_is_not_called_empty(scene):
 def test_every_output_says_which_argument_differs_and_none_but_the_report_its_value(project, agent, wanted):
     agent.reply = lambda _: completion("", tools=[("pay", {"to": 1, "sum": 98765})])
     project.config({"target": {"url": agent.url}, "evals": [{"id": "a", "send": "a", "assert": [wanted]}]})
-    run = project.run()
-    assert all("another value for: sum" in text for text in (run.summary, run.log, run.file("report.html")))
+    run = project.run(env={"CI": "true"})
+    assert "with another `sum`" in run.summary
+    assert "another value for: sum" in run.log
+    assert "sum is 98765, not 2" in run.file("report.html")
     assert "98765" not in run.summary + run.log
 
 
@@ -187,7 +189,7 @@ def test_a_ban_is_shown_before_other_checks_and_at_the_banned_text(tmp_path):
     ban = check(False, expected='not to contain "password"')
     page = unfolded(build_report(tmp_path, [failed(f"{'Hello there. ' * 50}My Password is x.", *checks, ban)]))
     assert page.cells[2].endswith("My Password is x.")
-    assert "and 2 more failed checks" in page.text
+    assert "also failed: equals, equals" in page.text
 
 
 def test_a_lost_line_break_can_be_seen(tmp_path):

@@ -86,14 +86,14 @@ def test_figures_show_both_sides_the_difference_and_an_interval(scene):
     assert r"| Cost per trial | \$0.0200 | \$0.0200 | \$0.0000 |" in run.summary
     shifts = run.results["comparison"]["shifts"]
     assert [(shift["name"], shift["cases"]) for shift in shifts] == [
-        (name, 6) for name in ("pass_rate", "equals", "latency_s", "cost_usd")
+        (name, 6) for name in ("pass_rate", "equals", "latency_s", "total_tokens", "cost_usd")
     ]
 
 
 def test_too_few_cases_give_no_interval_for_latency(scene):
     scene.store()
     run = scene.against_stored()
-    assert [shift["interval"] is None for shift in run.results["comparison"]["shifts"]] == [False, True, True]
+    assert [shift["interval"] is None for shift in run.results["comparison"]["shifts"]] == [False, True, True, True]
     assert "too few cases" in run.summary
 
 

@@ -65,7 +65,8 @@ def test_a_flaky_case_opens_on_the_trial_that_failed(page):
     row = rows(page)["shipping/Perth"]
     assert "passed 3 of 3 times on the baseline, 2 of 3 times now" in text(row)
     assert [each.text for each in having(row, "titles")[0].iter("b")] == ["PASSED", "FAILED"]
-    assert "Other attempts: 4 passed" in text(row)
+    assert "Now · Other attempts: 2 passed" in text(row)
+    assert "On the baseline · Other attempts: 2 passed" in text(row)
 
 
 def test_scores_latency_and_cost_are_plotted_against_the_baseline(page):
@@ -155,7 +156,7 @@ def test_a_retry_shows_the_attempt_before_it_with_its_cause(tmp_path):
     page = one_case(tmp_path, [first, {"number": 2, "turns": [turn("4")], "checks": [check(True)]}])
     deciding, earlier = having(page, "attempt")
     assert text(deciding).startswith("PASSED Trial 1, attempt 2")
-    assert "HTTP 429 agent · throttled · can be retried slow down" in text(earlier)
+    assert "HTTP 429 slow down" in text(earlier)
     assert not text(having(earlier, "agent")[0])
 
 
@@ -219,6 +220,7 @@ def test_only_web_addresses_become_links(tmp_path):
         "o/r/commit/abc",
         "o/r/actions/runs/1",
         "?a=1&b",
+        "#case=faq/0",
     ]
 
 

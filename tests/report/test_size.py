@@ -45,7 +45,8 @@ def test_a_large_eval_crowds_out_neither_the_last_failure_nor_a_small_eval(tmp_p
 def test_attempts_that_do_not_fit_are_counted(tmp_path):
     attempts = [{"trial": trial, "turns": [turn("4")], "checks": [check(trial > 1)]} for trial in range(1, 301)]
     page = parsed(drawn(tmp_path, 1, lambda _: attempts))
-    assert f"{300 - len(having(page, 'attempt'))} more of its attempts are only in the records" in text(page)
+    shown = text(page).count("record ")
+    assert f"{300 - shown} more of its attempts are only in the records" in text(page)
 
 
 @given(st.text(COSTLY + "a \n\ud800"), st.integers(0, 60))

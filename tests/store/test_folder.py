@@ -52,6 +52,7 @@ def test_ids_are_stable_and_unknowns_are_null(project, run):
         "category": "http_status",
         "retryable": False,
         "message": "",
+        "traceback": None,
         "detail": "no",
     }
 
