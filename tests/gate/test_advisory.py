@@ -17,7 +17,7 @@ def test_the_live_baseline_is_asked_only_about_failures(scene):
     assert changes(run) == {"refund": "regressed", "faq": "unchanged", "track": "unchanged"}
     assert (run.results["comparison"]["shifts"], run.results["comparison"]["suites"]) == ([], [])
     assert "Against the baseline: 1 regressed." in run.summary
-    assert "only said where to look" in run.summary
+    assert "only chose which cases to run again" in run.summary
 
 
 def test_a_lucky_stored_run_blocks_nothing(scene):

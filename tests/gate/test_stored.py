@@ -206,7 +206,7 @@ def test_cloud_latency_is_never_compared_with_a_clients(scene):
     manifest = store.manifest
     in_cloud = manifest.with_plan(targets=(manifest.plan.targets[0].model_copy(update={"latency_source": "foundry"}),))
     names = [[delta.name for delta in decide(each, store.evidence).comparison.deltas] for each in (manifest, in_cloud)]
-    assert names == [["pass_rate", "equals", "latency_s"], ["pass_rate", "equals"]]
+    assert names == [["pass_rate", "equals", "latency_s", "total_tokens"], ["pass_rate", "equals", "total_tokens"]]
 
 
 def test_the_trend_is_carried_forward_and_bounded(scene):
