@@ -23,6 +23,7 @@ from evalgate.run.setup import Setup, set_up
 from evalgate.run.storage import open_store, seal, stop_for, write_final_plan
 from evalgate.run.wiring import connect
 from evalgate.store.folder import Store
+from evalgate.store.images import IMAGES, read_images
 from evalgate.suite.plan import planned_trials
 from evalgate.suite.types import Suite
 
@@ -83,7 +84,8 @@ def build_report(store: Store) -> Report:
     """Decides, from the records alone. Every output is drawn from what this gives."""
     read = lru_cache(maxsize=2)(store.read)  # a case's question and its failed checks come from one record
     basis = basis_of(store.manifest, store.evidence)
-    return Report(basis.manifest, decide(store.manifest, store.evidence), basis.evidence, read)
+    images = partial(read_images, store.path(IMAGES))
+    return Report(basis.manifest, decide(store.manifest, store.evidence), basis.evidence, read, images)
 
 
 def write_report(store: Store) -> Report:

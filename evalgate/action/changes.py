@@ -52,6 +52,9 @@ class Changes:
             return True
         if any(eval_.external or eval_.script or eval_.functions for eval_ in suite.evals):
             return bool(self.files.names)
+        attached = {path for eval_ in suite.evals for path in eval_.attached_paths}
+        if any((self._step.repository_root / name).resolve() in attached for name in self.files.names):
+            return True
         named = NamedFiles(suite.file.document, self._step.machine.environ)
         return any(self._step.repository_root / name in named for name in self.files.names)
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from evalgate.config.runtime import Machine
 from evalgate.report.report import Report
 from evalgate.store.folder import MANIFEST, OUTPUTS, RECORD_FILES
+from evalgate.store.images import IMAGES
 
 
 def outputs_of(report: Report, results: Path, workspace: Path) -> dict[str, object]:
@@ -70,7 +71,7 @@ def _paths_written(out: Path, workspace: Path) -> Iterator[Path]:
     for folder in (out, *out.parents):
         if folder.is_relative_to(workspace):
             yield folder
-    for name in (*OUTPUTS, *RECORD_FILES, MANIFEST):
+    for name in (*OUTPUTS, *RECORD_FILES, IMAGES, MANIFEST):
         yield out / name
     for kept in (out / "previous", out / "refused", out / "foundry"):
         if not kept.is_symlink():

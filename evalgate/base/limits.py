@@ -3,6 +3,8 @@
 MIB = 1024 * 1024
 DATASET_BYTES = 100 * MIB
 DATASET_ROWS = 200_000
+ATTACHMENT_BYTES = 20 * MIB  # of one file that goes with a message
+SHOWN_IMAGE_BYTES = 3 * MIB  # the report shows only the name of a larger one
 SHEET_CELLS = 10_000_000  # empty ones included
 TABLE_SECONDS = 300.0  # to read a Unity Catalog table
 YAML_BYTES = 5 * MIB

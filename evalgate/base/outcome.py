@@ -38,7 +38,8 @@ class Transcript:
 
 
 def _same_messages(ones: Sequence[Turn], others: Sequence[Turn]) -> bool:
-    return all(one.message == other.message for one, other in zip(ones, others, strict=False))
+    pairs = zip(ones, others, strict=False)
+    return all(one.message == other.message and one.files == other.files for one, other in pairs)
 
 
 @dataclass

@@ -82,10 +82,19 @@ class Trace(Record):
     seen_calls: tuple[ToolCall, ...] = ()  # in spite of that gap
 
 
+class FileInfo(Record):
+    """A file that went with a message."""
+
+    name: str
+    media_type: str
+    digest: str  # the SHA-256 of its bytes or, for one that is only a URL, of that
+
+
 class Turn(Record):
     """One message to the agent and all that came back. `tool_calls` is null if the target cannot tell."""
 
     message: str
+    files: tuple[FileInfo, ...] = ()
     reply: str = ""
     reply_unread: bool = False  # it is empty, but something came beside the calls that was not understood
     tool_calls: tuple[ToolCall, ...] | None = None

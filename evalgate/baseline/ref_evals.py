@@ -39,7 +39,7 @@ def ref_evals(suite: Suite, document: Document | None, tree: Tree, machine: Mach
     evals: list[Eval] = []
     is_whole = True
     if document:
-        evals, is_whole = _load(document, suite, code, machine)
+        evals, is_whole = _load(document, suite, tree, code, machine)
     found = RefEvals(code, external_suites={eval_.id: eval_.external for eval_ in evals if eval_.external})
 
     ours = _cases_of(suite.evals)
@@ -49,6 +49,7 @@ def ref_evals(suite: Suite, document: Document | None, tree: Tree, machine: Mach
         [KnownCase.of(eval_, case) for eval_, case in theirs.values() if not case.skip],
     )
     evaluators = set().union(*(_evaluators_of(case) for _, case in ours.values()))  # this run looks up no others
+    differing = {eval_.id for eval_ in suite.evals if not (is_whole or _has_same_files(eval_, tree))}
     for case_id, (eval_, case) in ours.items():
         if case_id in matches and not _evaluators_of(theirs[matches[case_id]][1]) <= evaluators:
             found.unavailable.append(case_id)
@@ -56,7 +57,7 @@ def ref_evals(suite: Suite, document: Document | None, tree: Tree, machine: Mach
             _add_match(found, eval_, case, *theirs[matches[case_id]])
         elif is_whole:
             found.new.append(case_id)
-        elif not _has_same_files(eval_, tree):
+        elif eval_.id in differing:
             found.unavailable.append(case_id)
     if not (suite.selection.label or any(eval_.load_fault for eval_ in suite.evals)):
         kept = {*ours, *matches.values()}
@@ -64,7 +65,7 @@ def ref_evals(suite: Suite, document: Document | None, tree: Tree, machine: Mach
     return found
 
 
-def _load(document: Document, suite: Suite, code: OtherCommit, machine: Machine) -> tuple[list[Eval], bool]:
+def _load(document: Document, suite: Suite, tree: Tree, code: OtherCommit, machine: Machine) -> tuple[list[Eval], bool]:
     """Its evals, and whether those are all. One that is no valid eval never passed there, and is not missed."""
     only_evals = {key: document.value[key] for key in ("evals", "python") if key in document.value}
     document = replace(document, value=only_evals)
@@ -73,7 +74,9 @@ def _load(document: Document, suite: Suite, code: OtherCommit, machine: Machine)
     config = file.config.model_copy(update={"report": suite.config.report})
     with code.running():
         functions = team_functions(machine, private=config.report.private)
-        loader = EvalLoader(document, config, suite.declared_targets, Options(), machine, False, functions)
+        loader = EvalLoader(
+            document, config, suite.declared_targets, Options(), machine, False, functions, root=tree.folder.resolve()
+        )
         evals = loader.load(file.evals, [python_evals])
     loaded = [eval_ for eval_ in evals if not eval_.load_fault]
     return loaded, not loader.problems and len(loaded) == len(evals)

@@ -195,8 +195,15 @@ def material(turns: Sequence[Turn], answer: str, history: Sequence[Mapping[str, 
     return json.dumps(document, ensure_ascii=False, indent=1)
 
 
+def names_of_files(turn: Turn) -> dict[str, list[str]]:
+    """What stands beside the user's message, if it had files."""
+    if not turn.files:
+        return {}
+    return {"attached_files": [file.name for file in turn.files]}
+
+
 def _exchange(turn: Turn) -> dict[str, Any]:
-    exchange: dict[str, Any] = {"user": turn.message}
+    exchange: dict[str, Any] = {"user": turn.message, **names_of_files(turn)}
     if turn.seen_calls:
         exchange["tool_calls"] = [call.model_dump(exclude={"id", "arguments_unknown"}) for call in turn.seen_calls]
     if turn.context:

@@ -22,11 +22,11 @@ def read_bytes(path: Path, limit: int) -> bytes:
     return bytes(data)
 
 
-def why_unreadable(path: Path, cause: object) -> Problem:
-    return Problem(f"cannot be read: {cause}", _advice_on_path(path), where=path)
+def why_unreadable(path: Path, cause: object, advice: str = "Paths in a config are relative to that file") -> Problem:
+    return Problem(f"cannot be read: {cause}", _advice_on_spelling(path) or advice, where=path)
 
 
-def _advice_on_path(path: Path) -> str:
+def _advice_on_spelling(path: Path) -> str | None:
     if "\\" in path.name:
         return "Write the path with `/`"
     with suppress(OSError, ValueError):
@@ -34,7 +34,7 @@ def _advice_on_path(path: Path) -> str:
         names = {other.name.lower(): other.name for other in path.parent.iterdir() if other.name != path.name}
         if nearest := difflib.get_close_matches(path.name.lower(), names, n=1, cutoff=0.75):
             return f"Did you mean `{names[nearest[0]]}`?"
-    return "Paths in a config are relative to that file"
+    return None
 
 
 def decode(data: bytes, path: Path, warnings: list[str]) -> str:

@@ -56,6 +56,7 @@ _NEEDED = {
 _UNREAD = {"provider", "providers", "prompts", "assertScoringFunction"}
 _ASSERTION_KEYS = {"type", "value", "threshold", "metric", "weight"}
 RUN_PROMPTFOO = "To have promptfoo itself run the suite, write the eval as `promptfoo: FILE`"
+_OR_ATTACH = "or drop `file://` and name the column in the eval's `attach`"
 _THRESHOLD_UNUSED = "a test's threshold is not applied: each of its assertions must pass"
 
 
@@ -111,7 +112,9 @@ class _Test:
             elif re.match("__(ex|assert|config(?!:.*:threshold))", column):
                 self._refuse(f"column `{column}` would check nothing", "Start a check's name with `__expected`")
             elif isinstance(cell, str) and cell.startswith("file://") and "__expected" in "".join(cells):
-                self._refuse(f"column `{column}` names a file, and none is loaded", "Put its text in the cell")
+                self._refuse(
+                    f"column `{column}` names a file, and none is loaded", f"Put its text in the cell, {_OR_ATTACH}"
+                )
 
     def listed_assertions(self) -> Iterator[Assertion]:
         """Those under `assert`."""
@@ -133,7 +136,9 @@ class _Test:
                 cause = f"`vars.{name}` is a list, which promptfoo expands to several tests"
                 self._refuse(cause, "Write a row for each")
             elif isinstance(value, str) and value.startswith("file://"):
-                self._refuse(f"`vars.{name}` names a file, and none is loaded", "Put its text in the row")
+                self._refuse(
+                    f"`vars.{name}` names a file, and none is loaded", f"Put its text in the row, {_OR_ATTACH}"
+                )
         if self._values.get("options"):
             self._refuse("a test's `options` are not supported", "Remove them")
         if "providerOutput" in self._values:

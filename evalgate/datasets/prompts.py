@@ -8,7 +8,8 @@ from evalgate.base.errors import Problem
 from evalgate.base.json_values import as_text, is_blank
 from evalgate.base.text import joined, listed
 from evalgate.config.columns import Columns, column_key
-from evalgate.datasets.rows import Prompt, Row, RowProblems
+from evalgate.datasets.file_parts import file_part
+from evalgate.datasets.rows import FilePart, Prompt, Row, RowProblems
 
 # The last three are MLflow's, OpenAI's and Foundry's.
 INPUT_COLUMNS = ("input", "query", "question", "inputs", "messages", "conversation")
@@ -66,6 +67,7 @@ def _prompt_in_mapping(value: Mapping[str, Any]) -> Prompt:
 
 def _conversation(messages: list[Any] | tuple[Any, ...], left_out: tuple[Problem, ...] = ()) -> Prompt:
     turns: list[str] = []
+    files_by_turn = {}
     system_texts = []
     for position, message in enumerate(messages, 1):
         role = _role(message, position)
@@ -73,17 +75,22 @@ def _conversation(messages: list[Any] | tuple[Any, ...], left_out: tuple[Problem
             if _RECORDED not in left_out:
                 left_out = (*left_out, _RECORDED)
         elif role in _USER:
-            text = _text(message, position)
-            if is_blank(text):
+            text, files = text_and_files(message, position)
+            if files:
+                files_by_turn[len(turns)] = files
+            elif is_blank(text):
                 raise ValueError(f"message {position} is empty. Fill it in, or remove it")
             turns.append(text)
         elif turns:
             raise ValueError(f"message {position} is a system message inside the conversation. Move it to the start")
         else:
-            system_texts.append(_text(message, position))
+            text, files = text_and_files(message, position)
+            if files:
+                raise ValueError(f"message {position} is a system message with a file. Move that to a user's message")
+            system_texts.append(text)
     if not turns:
         raise ValueError("the list holds no message with `role: user`, so there is nothing to send. Add one")
-    return Prompt(tuple(turns), joined("\n\n", *system_texts) or None, left_out)
+    return Prompt(tuple(turns), joined("\n\n", *system_texts) or None, left_out, files_by_turn)
 
 
 def _role(message: Any, position: int) -> str:
@@ -101,12 +108,14 @@ def _role(message: Any, position: int) -> str:
     return role
 
 
-def _text(message: str | Mapping[str, Any], position: int) -> str:
+def text_and_files(message: str | Mapping[str, Any], position: int) -> tuple[str, list[FilePart]]:
+    """Raises ValueError for a part that is neither."""
     if isinstance(message, str):
-        return message
+        return message, []
     content = message.get("content", message.get("parts"))
     parts = content if isinstance(content, list) else [content]
     texts = []
+    files = []
     for part in parts:
         if part is None:
             texts.append("")
@@ -114,6 +123,9 @@ def _text(message: str | Mapping[str, Any], position: int) -> str:
             texts.append(as_text(part))
         elif (part.get("type") or "text") in _TEXT_PARTS and isinstance(part.get("text"), str):
             texts.append(part["text"])
+        elif file := file_part(part):
+            files.append(file)
         else:
-            raise ValueError(f"message {position} holds an image or another part that is not text. Only text is sent")
-    return "\n".join(texts)
+            advice = "Write a file as OpenAI does, with its data, its URL or its path, and not a `file_id`"
+            raise ValueError(f"message {position} holds a part that is not text, an image or a file. {advice}")
+    return "\n".join(texts), files

@@ -1,6 +1,6 @@
 """What every dataset format is read into."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -28,12 +28,24 @@ class Dataset:
 
 
 @dataclass(frozen=True)
+class FilePart:
+    """An image or a file in a message, as the row has it."""
+
+    source: str  # a path, a URL, or bytes in base64
+    name: str | None = None
+    is_image: bool = False
+    is_base64: bool = False  # even if it is no data URL
+    detail: str | None = None
+
+
+@dataclass(frozen=True)
 class Prompt:
     """What a cell asks the agent."""
 
     messages: tuple[str, ...]  # the user's, one a turn
     system: str | None = None
     left_out: tuple[Problem, ...] = ()  # what the cell holds that is not sent
+    files: Mapping[int, Sequence[FilePart]] = field(default_factory=dict)  # by the index of their message
 
 
 _RowsByProblem = dict[tuple[str, str | None], list[int]]  # from a cause and its advice to the rows' numbers

@@ -202,6 +202,8 @@ def _why_case_needs_direct(case: Case) -> str | None:
         return f"has {len(case.steps)} turns"
     if case.history:
         return "has `history`"
+    if case.files:
+        return "has a file"
     if case.simulation:
         return "has `simulate`"
     if any(step.tool_results for step in case.steps):

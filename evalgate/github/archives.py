@@ -19,8 +19,9 @@ from evalgate.github.api import Api
 from evalgate.github.blobs import MOST_BYTES, Blobs
 from evalgate.github.failures import with_retries
 from evalgate.store.folder import MANIFEST, RECORD_FILES
+from evalgate.store.images import IMAGES
 
-RECORDS = (MANIFEST, *RECORD_FILES)
+RECORDS = (MANIFEST, *RECORD_FILES, IMAGES)
 _CLASH_SUFFIX = r"(?:~\w+)?"  # added to a name that was taken
 
 

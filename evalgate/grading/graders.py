@@ -91,7 +91,9 @@ class Judge(Grader):
 
         replies = "\n".join(answered.reply for answered in seen)
         message = material(seen, subject.text, case.history)
-        question = Question(rubric.instructions, message, rubric.tool, partial(rubric.read, replies))
+        question = Question(
+            rubric.instructions, message, rubric.tool, partial(rubric.read, replies), case.files_up_to(seen)
+        )
         calls: list[Turn] = []
         try:
             score, reason = await self.model.ask(question, calls, context.timeout, context.retry)

@@ -1,5 +1,6 @@
 """A request as it is sent, and its reply as it arrives: in bytes, as server-sent events or as lines of JSON."""
 
+import base64
 import json
 import re
 from collections.abc import AsyncGenerator, Iterator, Mapping
@@ -134,10 +135,10 @@ def encoded(request: Request, url: httpx2.URL, configured: Mapping[str, str]) ->
         content = json.dumps(request.body, default=str)
         content_type = "application/json"
     elif kind == _MULTIPART and isinstance(request.body, dict):  # httpx names the boundary
-        parts = [(key, (None, value)) for key, value in _form_fields(request.body)]
+        parts = [(key, _form_part(item)) for key, item in _form_fields(request.body)]
         return httpx2.Request(request.method, url, headers=list(headers.values()), files=parts)
     elif kind in FORMS and isinstance(request.body, dict):
-        content = urlencode(_form_fields(request.body))
+        content = urlencode([(key, _as_bytes(item)) for key, item in _form_fields(request.body)])
     else:
         content = as_text(request.body)
     headers["content-type"] = "Content-Type", content_type
@@ -157,15 +158,26 @@ def _merged_headers(protocols: Mapping[str, str], configured: Mapping[str, str])
     return headers
 
 
-def _form_fields(body: Mapping[str, Any]) -> list[tuple[str, bytes]]:
+def _form_fields(body: Mapping[str, Any]) -> list[tuple[str, Any]]:
     """A list is one field for each item."""
     fields = []
     for key, value in body.items():
         items = value if isinstance(value, list) else [value]
         for item in items:
             if item is not None:
-                fields.append((key, as_text(item).encode(errors="replace")))
+                fields.append((key, item))
     return fields
+
+
+def _form_part(item: Any) -> tuple[str | None, bytes, str | None]:
+    """Its file name, content and media type. One of a template's `files` is an upload."""
+    if isinstance(item, dict) and item.keys() == {"name", "media_type", "base64"}:
+        return item["name"], base64.b64decode(item["base64"]), item["media_type"]
+    return None, _as_bytes(item), None
+
+
+def _as_bytes(item: Any) -> bytes:
+    return as_text(item).encode(errors="replace")
 
 
 def add_cookies(outgoing: httpx2.Request, jar: CookieJar | None, configured: str | None) -> None:

@@ -84,7 +84,7 @@ class RecordedAttempt(StoredAnswer):
         if self.attempt is None or position >= len(self.attempt.turns):
             raise AttemptFailed("bad_reply", _NONE_STORED)
         case, target = self.trial.case, self.trial.target
-        may_differ = self.attempt.case.digest != case.digest and bool(case.system or target.row_columns)
+        may_differ = self.attempt.case.digest != case.digest and bool(case.system or target.row_columns or case.files)
         turn = completed_turn(
             self.attempt.turns[position], sent.inputs_digest, sent.tool_results, may_differ=may_differ
         )

@@ -6,6 +6,7 @@ from contextlib import aclosing
 from dataclasses import dataclass
 from typing import Any
 
+from evalgate.base.attachments import Files, infos
 from evalgate.base.errors import AttemptFailed, Inconclusive, OverBudget
 from evalgate.base.outcome import Outcome
 from evalgate.base.records import Side, Turn
@@ -103,7 +104,7 @@ class Conversations(Workers):
 
 async def _send_steps(case: Case, dialogue: Dialogue) -> None:
     for step in case.steps:
-        await dialogue.send(step.message, step.tool_results)
+        await dialogue.send(step.message, step.tool_results, step.files)
     if case.simulation:
         await dialogue.simulate(case.simulation, case.steps[-1].tool_results)
 
@@ -131,11 +132,13 @@ class _LiveDialogue:
     _session: Session | None = None
     _was_reset: bool = False
 
-    async def send(self, message: str, tool_results: Mapping[str, Any]) -> Turn:
+    async def send(self, message: str, tool_results: Mapping[str, Any], files: Files = ()) -> Turn:
         after_reset = self._was_reset and bool(self.outcome.turns)
         try:
+            if files and (problem := self.trial.target.why_unsendable(files, self.trial.case.row)):
+                raise AttemptFailed("eval_error", f"the message has a file, but {problem}", source="eval")
             self.budget.spend_call()
-            turn = await self._answer(await self._open_session(), message, tool_results)
+            turn = await self._answer(await self._open_session(), message, tool_results, files)
         except AttemptFailed as failure:
             self.outcome.fail(failure)
             raise
@@ -143,7 +146,7 @@ class _LiveDialogue:
             self.outcome.over_budget = over_budget
             self.outcome.fail(AttemptFailed("ungraded", str(over_budget), source="eval"))
             raise
-        turn = self.trial.target.as_recorded(turn, self.trial.case, tool_results, after_reset=after_reset)
+        turn = self.trial.target.as_recorded(turn, self.trial.case, tool_results, files, after_reset=after_reset)
         self.session_id = turn.session
         self.outcome.unanswered = None
         self.outcome.turns.append(turn)
@@ -157,23 +160,24 @@ class _LiveDialogue:
             self._session = self.agent.open_session(self.trial.case, self.limit)
         return self._session
 
-    async def _answer(self, session: Session, message: str, tool_results: Mapping[str, Any]) -> Turn:
+    async def _answer(self, session: Session, message: str, tool_results: Mapping[str, Any], files: Files) -> Turn:
         """What was seen of a turn that breaks off is kept: a banned call, or a budget that is already spent."""
         started_s = self.limit.used_s
         try:
-            return checked_for_giving_up(await session.send(message, tool_results))
+            return checked_for_giving_up(await session.send(message, tool_results, files))
         except BaseException as error:  # the time limit arrives as a cancellation
             waited_s = None
             if _reached_the_agent(error):
                 waited_s = round(self.limit.used_s - started_s, 4)
-            self.outcome.unanswered = session.broken_turn(message).model_copy(update={"latency_s": waited_s})
+            broken = session.broken_turn(message)
+            self.outcome.unanswered = broken.model_copy(update={"latency_s": waited_s, "files": infos(files)})
             raise
 
     async def simulate(self, simulation: Simulation, tool_results: Mapping[str, Any]) -> None:
         while len(self.outcome.turns) < simulation.max_turns:
             try:
                 with self.limit.paused():
-                    move = await self.user.next_move(simulation, self.trial.case.history, self.outcome)
+                    move = await self.user.next_move(simulation, self.trial.case, self.outcome)
             except AttemptFailed as failure:
                 self.outcome.fail(failure)
                 raise

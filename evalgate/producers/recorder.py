@@ -48,6 +48,10 @@ class Recorder:
             simulated_user=outcome.simulated_user,
         )
         stored = self._store.append(scrubbed(attempt, self._redactor, private=plan.private))
+        if not plan.private:
+            for turn in attempt.turns:
+                if turn.files:
+                    self._store.images.keep(trial.case.files_of(turn), passed=attempt.disposition == "passed")
         if outcome.pending:
             self.pending.append((trial, outcome))
         return stored

@@ -11,7 +11,8 @@ from evalgate.base.json_values import as_text, is_blank
 from evalgate.base.outcome import Outcome
 from evalgate.base.records import Spent, Turn
 from evalgate.base.retries import RetryPolicy
-from evalgate.checks.judged import written_answer
+from evalgate.checks.judged import names_of_files, written_answer
+from evalgate.suite.types import Case
 from evalgate.targets.agent import Simulation
 from evalgate.targets.model_client import ModelClient, Question
 from evalgate.targets.usage import cost_of, sum_usage
@@ -49,14 +50,16 @@ class SimulatedUser:
     timeout: float
     retry: RetryPolicy
 
-    async def next_move(self, simulation: Simulation, history: History, outcome: Outcome) -> UserMove:
+    async def next_move(self, simulation: Simulation, case: Case, outcome: Outcome) -> UserMove:
         """What it costs is added to the outcome."""
         if self.model is None:
             raise AttemptFailed("eval_error", "a simulated user needs `judge: {url: ..., model: ...}`", source="eval")
         persona = simulation.persona or "an ordinary user"
         instructions = _INSTRUCTIONS.format(goal=_quoted(simulation.goal), persona=_quoted(persona))
         replies = "\n".join(turn.reply for turn in outcome.turns)
-        question = Question(instructions, _seen_by_user(history, outcome.turns), _TOOL, partial(_move_in, replies))
+        message = _seen_by_user(case.history, outcome.turns)
+        files = case.files_up_to(outcome.turns)
+        question = Question(instructions, message, _TOOL, partial(_move_in, replies), files)
         calls: list[Turn] = []
         try:
             return await self.model.ask(question, calls, self.timeout, self.retry)
@@ -82,7 +85,7 @@ def _seen_by_user(history: History, turns: Sequence[Turn]) -> str:
         if message["role"] in ("user", "assistant"):
             conversation.append({message["role"]: message.get("content")})
     for turn in turns:
-        conversation.append({"user": turn.message, "agent": turn.reply})
+        conversation.append({"user": turn.message, **names_of_files(turn), "agent": turn.reply})
     return json.dumps({"conversation": conversation}, ensure_ascii=False, indent=1)
 
 

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from evalgate.base.attachments import Files, infos
 from evalgate.base.errors import AttemptFailed
 from evalgate.base.outcome import Outcome
 from evalgate.base.records import Turn
@@ -65,22 +66,22 @@ class _Reader:
     def read_case(self) -> None:
         case = self.trial.case
         for step in case.steps:
-            self.read_turn(step.message, step.tool_results)
+            self.read_turn(step.message, step.tool_results, step.files)
         if case.simulation:
             self.read_simulation(case.simulation, case.steps[-1].tool_results)
 
-    def read_turn(self, message: str, tool_results: Mapping[str, Any]) -> Turn:
+    def read_turn(self, message: str, tool_results: Mapping[str, Any], files: Files = ()) -> Turn:
         after_reset = self.was_reset and bool(self.outcome.turns)
         self.was_reset = False
         target, case = self.trial.target, self.trial.case
-        sent = Sent(message, tool_results, target.inputs_digest(case, tool_results, after_reset=after_reset))
+        sent = Sent(message, tool_results, target.inputs_digest(case, tool_results, files, after_reset=after_reset))
         try:
             turn = self._answer_that_opens_with(sent).turn(len(self.outcome.turns), sent)
         except AttemptFailed as failure:
-            self.outcome.unanswered = Turn(message=message, unanswered=True)
+            self.outcome.unanswered = Turn(message=message, files=infos(files), unanswered=True)
             self.outcome.fail(failure)  # here, so that an eval which catches it cannot hide it
             raise
-        turn = target.as_recorded(turn, case, tool_results, after_reset=after_reset)
+        turn = target.as_recorded(turn, case, tool_results, files, after_reset=after_reset)
         self.outcome.unanswered = None
         self.outcome.turns.append(turn)
         return turn
@@ -121,8 +122,8 @@ class _Replay:
         self.session_id: str | None = None
         self._reader = reader
 
-    async def send(self, message: str, tool_results: Mapping[str, Any]) -> Turn:
-        turn = self._reader.read_turn(message, tool_results)
+    async def send(self, message: str, tool_results: Mapping[str, Any], files: Files = ()) -> Turn:
+        turn = self._reader.read_turn(message, tool_results, files)
         self.session_id = turn.session
         return turn
 

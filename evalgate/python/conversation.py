@@ -3,18 +3,22 @@
 import sys
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from functools import partial
+from os import PathLike
 from typing import Any, NoReturn, TypeVar, cast
 
+from evalgate.base.attachments import Attachment
 from evalgate.base.lists import list_in
 from evalgate.base.text import UniqueNames
 from evalgate.checks import evaluation
 from evalgate.python.handle import Handle
 from evalgate.python.matchers import Matcher, make_check, record_check, record_function, record_matcher
 from evalgate.python.view import TurnView, UnreadReply
+from evalgate.suite.attachments import paths_in
 from evalgate.suite.types import Case, Dialogue, GradeCheck
 from evalgate.targets.agent import Simulation
 
 _T = TypeVar("_T")
+_Path = str | PathLike[str]
 
 
 class Skipped(BaseException):
@@ -58,6 +62,7 @@ class Conversation(TurnView):
 
     def __init__(self, case: Case, dialogue: Dialogue, grade: GradeCheck, filename: str, line: int) -> None:
         super().__init__(case.row, dialogue.outcome.turns)
+        self._case = case
         self._dialogue = dialogue
         self._check_ids = UniqueNames()
         self._outcome = dialogue.outcome
@@ -72,18 +77,36 @@ class Conversation(TurnView):
     def session_id(self) -> str | None:
         return self._dialogue.session_id
 
-    def send(self, message: str, *, tool_results: Mapping[str, Any] | None = None) -> Coroutine[Any, Any, str]:
-        """One turn; gives the reply. `tool_results`, by tool name, answer a model that waits for the caller."""
+    def send(
+        self,
+        message: str,
+        *,
+        attach: _Path | Sequence[_Path] | None = None,
+        tool_results: Mapping[str, Any] | None = None,
+    ) -> Coroutine[Any, Any, str]:
+        """One turn; gives the reply.
+
+        `attach` names the files that go with it. `tool_results`, by tool name, answer a model that waits for them.
+        """
         if not isinstance(message, str):
             raise TypeError(f"`send` takes text, not {type(message).__name__}. For a row of messages, see `user_turns`")
+        files = [self._file_at(path) for path in paths_in(attach, self._case.row)]
 
         async def turn() -> str:
-            answer = await self._dialogue.send(message, tool_results or {})
+            answer = await self._dialogue.send(message, tool_results or {}, files)
             if answer.reply_unread:
                 return cast(str, UnreadReply())
             return answer.reply
 
         return self._track(turn)
+
+    def _file_at(self, path: str) -> Attachment:
+        """Only one that the case's digest covers, or a baseline's answer to another file would be taken for its own."""
+        files = self._case.files_by_path or {}
+        if path not in files:
+            advice = "In the eval's own file, build the path from texts, constants and `t.row` alone"
+            raise ValueError(f"`{path}` was not found among the repository's files before the run. {advice}")
+        return files[path]
 
     def simulate(self, goal: str, *, persona: str | None = None, max_turns: int = 5) -> Coroutine[Any, Any, Handle]:
         """The judge's model plays the user from here on. Reaching the goal is the check that it gives."""

@@ -42,7 +42,10 @@ class TurnView:
     @property
     def user_turns(self) -> Sequence[str]:
         """The user's messages in `input`, to send one by one."""
-        return prompt_of(self.input).messages
+        prompt = prompt_of(self.input)
+        if prompt.files:
+            raise ValueError("the row's messages hold files, which texts would lose. Use this dataset in a YAML eval")
+        return prompt.messages
 
     @property
     def reply(self) -> str:

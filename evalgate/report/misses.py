@@ -41,7 +41,7 @@ def misses_in(attempt: Attempt, *, private: bool, baseline: Attempt | None = Non
 
 
 def _miss(attempt: Attempt, check: CheckResult, baseline: Attempt | None) -> Miss:
-    sent = _message_of(attempt, check)
+    sent = _with_file_names(attempt, check)
     turn_number = check.turn + 1 if len(attempt.turns) > 1 else None
     before = _got_on_baseline(baseline, attempt, check) if baseline else None
     compares_whole = check.kind in CHECK_TYPES and CHECK_TYPES[check.kind].compares_whole
@@ -84,6 +84,14 @@ def _message_of(attempt: Attempt, check: CheckResult) -> str | None:
     if 0 <= check.turn < len(attempt.turns):
         return attempt.turns[check.turn].message
     return None
+
+
+def _with_file_names(attempt: Attempt, check: CheckResult) -> str | None:
+    """The check's message. Its files stand first, since many cases may share the text."""
+    message = _message_of(attempt, check)
+    if message is None:
+        return None
+    return joined(" ", *(f"[{file.name}]" for file in attempt.turns[check.turn].files), message)
 
 
 def _turns_seen(attempt: Attempt, check: CheckResult) -> tuple[Turn, ...]:

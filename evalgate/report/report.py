@@ -32,6 +32,7 @@ class Report:
     decision: Decision
     evidence: Evidence
     read: Callable[[str], Attempt]  # a whole record, by its id, from disk
+    read_images: Callable[[], dict[str, str]] = dict  # in base64, by their digests
 
     @property
     def exit_code(self) -> int:

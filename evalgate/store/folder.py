@@ -8,6 +8,7 @@ import shutil
 import tempfile
 import weakref
 from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple, Self
 
@@ -17,6 +18,7 @@ from evalgate.base.json_values import canonical_json, digest_of
 from evalgate.base.manifest import Manifest
 from evalgate.base.records import Attempt
 from evalgate.gate.evidence import Evidence
+from evalgate.store.images import IMAGES, Images
 from evalgate.store.reading import NO_EDITS, parse_attempt, reading, verified_attempt, verified_manifest
 
 MANIFEST = "manifest.json"
@@ -77,6 +79,10 @@ class Store:
     def path(self, name: str) -> Path:
         """Of a file in the folder."""
         return self._absolute / name
+
+    @cached_property
+    def images(self) -> Images:
+        return Images(self.path(IMAGES))
 
     def keep_readable(self, out: Path) -> None:
         """If a new run is about to move these records out of its folder, read them from a copy."""
@@ -205,7 +211,7 @@ def earlier_runs(folder: Path) -> list[Path]:
 
 
 def _move_aside(folder: Path) -> None:
-    names = [name for name in (*OUTPUTS, *RECORD_FILES, MANIFEST) if (folder / name).exists()]
+    names = [name for name in (*OUTPUTS, *RECORD_FILES, IMAGES, MANIFEST) if (folder / name).exists()]
     if not names:
         return
     newest = max((int(path.name) for path in earlier_runs(folder)), default=0)
@@ -244,7 +250,7 @@ def bring_back(aside: Path, folder: Path) -> None:
     """Put an earlier run in the place of a refusal, which has no records. The manifest moves last."""
     with writing(folder):
         remove_outputs(folder)
-        for name in (*RECORD_FILES, MANIFEST):
+        for name in (*RECORD_FILES, IMAGES, MANIFEST):
             if (aside / name).exists():
                 (aside / name).replace(folder / name)
         shutil.rmtree(aside)

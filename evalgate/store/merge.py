@@ -11,6 +11,7 @@ from evalgate.base.errors import UsageError
 from evalgate.base.manifest import LiveSide, Manifest, Shard, Stop
 from evalgate.base.text import counted
 from evalgate.store.folder import BASELINE, Store
+from evalgate.store.images import IMAGES
 from evalgate.store.migrations import completed_plan
 from evalgate.store.resume import difference, same_baseline
 
@@ -43,6 +44,7 @@ def merge_folders(folders: Sequence[Path], out: Path) -> Store:
     for store in shards.values():
         for attempt in store.records():
             merged.append(attempt)
+    merged.images.take_from(store.path(IMAGES) for store in shards.values())
     return merged
 
 

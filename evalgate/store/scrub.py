@@ -17,7 +17,7 @@ _R = TypeVar("_R", bound=Record)
 _PUBLIC: dict[type[Record], tuple[str, ...]] = {
     Turn: (
         "tool_calls", "usage", "cost_usd", "latency_s", "model", "trace_id", "trace", "unanswered", "unmatched",
-        "warnings",
+        "warnings", "files",
     ),
     ToolCall: ("name", "approval"),
     CheckResult: (
@@ -81,6 +81,7 @@ def scrubbed_part(record: _R, redactor: Redactor, *, private: bool = False) -> _
             changes["tool_calls"] = tuple(scrubbed_part(call, redactor, private=private) for call in record.tool_calls)
         if record.trace:
             changes["trace"] = _scrubbed_trace(record.trace, redactor, private=private)
+        changes["files"] = tuple(file.model_copy(update={"name": redactor.text(file.name)}) for file in record.files)
         changes["warnings"] = tuple(map(redactor.text, record.warnings))
         changes["redacted"] = record.redacted or any(changes[name] != getattr(record, name) for name in SEEN_BY_CHECKS)
         if record.trace and changes["trace"].seen_calls != record.trace.seen_calls and not private:

@@ -1,12 +1,13 @@
 """Turns one eval, and its dataset's rows, into cases."""
 
 import hashlib
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+from evalgate.base.attachments import Attachment, Files, identities
 from evalgate.base.errors import Problem, UsageError
 from evalgate.base.json_values import as_text, digest_of, is_blank
 from evalgate.base.text import UniqueNames
@@ -16,6 +17,7 @@ from evalgate.checks.evaluation import prepare
 from evalgate.config.columns import WHOLE_ROW, Columns, column_key, row_digest
 from evalgate.config.yaml_source import Document, Location
 from evalgate.datasets.rows import Dataset, Row, listed_rows
+from evalgate.suite.attachments import FileFinder
 from evalgate.suite.patterns import CheckPattern, Mistake, TurnPattern, covers_every_turn, definition_of
 from evalgate.suite.rows import RowPattern
 from evalgate.suite.schema import EvalConfig
@@ -23,9 +25,19 @@ from evalgate.suite.types import Case, FunctionLoader, Step
 
 MOST_ROW_PROBLEMS = 10
 
+# The files that an eval in Python attaches for a row, and by their paths all that it might. Raises ValueError.
+FindFiles = Callable[[Columns, FileFinder], tuple[Files, dict[str, Attachment]]]
+
 
 def case_digest(definition: str, content: str) -> str:
     return hashlib.sha256(f"{definition}{content}".encode()).hexdigest()[:16]
+
+
+def _with_files_in_digest(case: Case) -> Case:
+    """They are no part of its id, so that a changed file makes an edited case and not a new one."""
+    if not (files := case.files):
+        return case
+    return replace(case, digest=case_digest(case.digest, digest_of(identities(files))))
 
 
 @dataclass(frozen=True)
@@ -34,6 +46,7 @@ class Rows:
 
     pattern: RowPattern
     functions: Sequence[str]  # the digests of its setup and teardown
+    finder: FileFinder
     by_number: bool = False  # names them by their rows' numbers
 
     @cached_property
@@ -45,7 +58,7 @@ class Rows:
 
     def fill(self, row: Columns, location: Location) -> dict[str, Any]:
         try:
-            return self.pattern.fill(row)
+            return self.pattern.fill(row, self.finder)
         except ValueError as error:
             raise Mistake.from_error(location, error) from None
 
@@ -117,12 +130,13 @@ class CaseBuilder:
                 checks += self._compile_checks(closing, self._location, of_whole_eval=True)
             with self._gathering_problems():
                 self._document.refuse_doubts((*location, "send"))
-                turns.append(TurnPattern(turn.send, config.tool_results | turn.tool_results, checks, location))
+                tool_results = config.tool_results | turn.tool_results
+                turns.append(TurnPattern(turn.send, turn.attach, tool_results, checks, location))
         if not config.turns:
             checks = self._compile_checks(closing, self._location, of_whole_eval=True)
             with self._gathering_problems():
                 self._document.refuse_doubts((*self._location, "send"))
-                turns.append(TurnPattern(config.send, config.tool_results, checks, self._location))
+                turns.append(TurnPattern(config.send, config.attach, config.tool_results, checks, self._location))
         return turns
 
     def _compile_checks(
@@ -171,6 +185,8 @@ class CaseBuilder:
             raise UsageError.of(self.problems)
         cases = []
         with self._gathering_problems():
+            for turn in self._turns:
+                turn.require_attached_columns(dataset.rows if dataset else ())
             if dataset:
                 columns = self.columns().union(target_columns, rows.pattern.sent_columns)
                 cases = self._row_cases(dataset, columns, rows)
@@ -203,20 +219,20 @@ class CaseBuilder:
         steps: list[Step] = []
         system = None
         for turn in self._turns:
-            turn_system, turn_steps = turn.fill(values, from_dataset=bool(row.number))
+            turn_system, turn_steps = turn.fill(values, rows.finder, from_dataset=bool(row.number))
             system = system or turn_system
             steps += turn_steps
         if row.assertions:
             row_checks = self._row_checks(row.assertions, steps)
             last = steps.pop()
-            steps.append(Step(last.message, (*last.checks, *row_checks), last.tool_results))
+            steps.append(replace(last, checks=(*last.checks, *row_checks)))
             content += digest_of([definition_of(spec) for spec in row.assertions])
         if not any(step.checks for step in steps):
             cause = f"eval `{self._id}` has no check, so it cannot fail"
             raise Mistake(self._location, cause, "Add one under `assert`")
         digest = case_digest(self._digest + rows.digest, content)
         fields = rows.fill(values, self._location)
-        return Case(
+        case = Case(
             case_id,
             digest,
             tuple(steps),
@@ -226,6 +242,7 @@ class CaseBuilder:
             has_ban=any(check.spec.is_ban for step in steps for check in step.checks),
             **fields,
         )
+        return _with_files_in_digest(case)
 
     def _row_checks(self, specs: Sequence[Assertion], steps: Sequence[Step]) -> list[Check]:
         """The checks for a row's own assertions. Their ids follow those of the eval's checks."""
@@ -245,11 +262,20 @@ class CaseBuilder:
         return checks
 
 
-def script_cases(eval_id: str, code_digest: str, dataset: Dataset | None, rows: Rows) -> tuple[Case, ...]:
+def script_cases(
+    eval_id: str, code_digest: str, find_files: FindFiles | None, dataset: Dataset | None, rows: Rows
+) -> tuple[Case, ...]:
     """The cases of an eval in Python. Its code may read any column, also one that its description shows."""
 
     def case(case_id: str, values: Columns, content: str) -> Case:
-        return Case(case_id, case_digest(code_digest + rows.digest, content), row=values, **rows.fill(values, ()))
+        fields = rows.fill(values, ())
+        if find_files:
+            try:
+                fields["script_files"], fields["files_by_path"] = find_files(values, rows.finder)
+            except ValueError as error:
+                raise Mistake.from_error((), error) from None
+        digest = case_digest(code_digest + rows.digest, content)
+        return _with_files_in_digest(Case(case_id, digest, row=values, **fields))
 
     if dataset is None:
         try:

@@ -15,6 +15,7 @@ from evalgate.config.templates import is_template
 from evalgate.config.yaml_source import Document
 from evalgate.datasets.read import read_dataset
 from evalgate.datasets.rows import Dataset
+from evalgate.suite.attachments import FileFinder, repository_of
 from evalgate.suite.cases import CaseBuilder, Rows
 from evalgate.suite.external import external_suite_of, undiscovered
 from evalgate.suite.labels import LABEL, labelled
@@ -40,6 +41,7 @@ class EvalLoader:
     functions: FunctionLoader
     problems: list[Problem] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    root: Path | None = None  # of the files, if they are not in a repository of their own
 
     def load(self, configs: Mapping[int, EvalConfig], sources: Iterable[EvalSource]) -> tuple[Eval, ...]:
         evals = []
@@ -111,7 +113,8 @@ class EvalLoader:
                 pattern = RowPattern(settings, dataset)
         except ValueError as error:
             raise UsageError(str(error), where=eval_.where) from None
-        rows = Rows(pattern, [function.digest for function in (setup, teardown) if function])
+        finder = FileFinder(self.root or repository_of(self.document.path), folder, _folder_of_rows(settings, folder))
+        rows = Rows(pattern, [function.digest for function in (setup, teardown) if function], finder)
         description = None if pattern.describes_rows else eval_.description
         try:
             cases = build(dataset, rows)
@@ -190,6 +193,14 @@ class EvalLoader:
             repeats=settings.repeats or config.repeats,
             has_own_repeats=settings.repeats is not None,
         )
+
+
+def _folder_of_rows(settings: EvalSettings, folder: Path) -> Path:
+    """Where the paths in its rows start. Labels are copies of the dataset's rows, so theirs start there too."""
+    source = settings.dataset or settings.labels
+    if source and source.path:
+        return (folder / source.path).parent
+    return folder
 
 
 def unloadable(eval_: Eval, fault: Fault) -> Eval:

@@ -15,6 +15,7 @@ from evalgate.config.yaml_source import Document
 from evalgate.gate.drift import MEASURES
 from evalgate.gate.metrics import RUN_METRICS
 from evalgate.suite.types import Case, Eval, Suite
+from evalgate.targets.openai_parts import why_not_in_chat
 from evalgate.targets.target import Target
 
 ONLY_HTTP_RENDERS = "Only an `http` target's path, headers and body are rendered"
@@ -53,6 +54,8 @@ def mistakes_in_evals(suite: Suite) -> Iterator[Problem]:
                 cause = f"target `{name}` cannot answer eval `{eval_.id}`: {problem.cause}"
                 yield Problem(cause, problem.advice, eval_.where)
         yield from _ungradable_checks(eval_, suite)
+        if problem := _why_graders_cannot_see_files(eval_):
+            yield problem
         if problem := _why_min_passes_cannot_work(eval_, suite):
             cause = f"eval `{eval_.id}` has `min_passes: {eval_.min_passes}`, but {problem.cause}"
             yield Problem(cause, problem.advice, eval_.where)
@@ -155,6 +158,10 @@ def _why_unanswerable(eval_: Eval, target: Target) -> Problem | None:
     has_history = any(case.history for case in eval_.cases)
     if has_history and (problem := target.protocol.why_no_history()):
         return problem
+    for case in eval_.cases:
+        for files in case.files_by_message:
+            if problem := target.why_unsendable(files, case.row):
+                return replace(problem, cause=f"case `{case.id}` has a file, but {problem.cause}")
     if part := unsent_part(eval_, [case for case in eval_.cases if case.has_ban], target):
         cause = f"it has no place for the rows' {part}, and without them a ban proves nothing"
         return Problem(cause, "Use a protocol that sends them, or take them out of the rows")
@@ -218,6 +225,20 @@ def _ungradable_checks(eval_: Eval, suite: Suite) -> Iterator[Problem]:
         for name in eval_.targets:
             if name in suite.targets and (lack := unreported(suite.targets[name], check.spec.needs)):
                 yield Problem(f"`{kind}` cannot be graded, since target `{name}` {lack.cause}", lack.advice, where)
+
+
+def _why_graders_cannot_see_files(eval_: Eval) -> Problem | None:
+    for case in eval_.cases:
+        if not (files := case.files):
+            continue
+        for _, check in case.checks():
+            where = f"{eval_.file}:{check.line}"
+            if check.spec.type.grader == "evaluator":
+                cause = f"case `{case.id}` has a file, but Foundry's evaluators are sent only text"
+                return Problem(cause, "Use a judge", where)
+            if check.spec.type.grader == "judge" and (problem := why_not_in_chat(files)):
+                return Problem(f"case `{case.id}` has a file for the judge, but {problem.cause}", problem.advice, where)
+    return None
 
 
 def _why_min_passes_cannot_work(eval_: Eval, suite: Suite) -> Problem | None:

@@ -34,6 +34,7 @@ _BETWEEN_WORDS = re.compile(r"""[\s"'=;,|&<>()]+""")
 _QUOTED = re.compile(r"""["'`]([^"'`\n]+)(?=["'`])""")
 _FILE_URL = re.compile(r"""file://[^"',\t\r\n]+""")
 _VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
+_ATTACHES = re.compile(rb"""attach["']?\s*[:=]|image_url|file_url""")
 _GLOB = re.compile(r"\*.*\.\w|\w/.*\*|\{.*,.*\}")
 
 
@@ -57,6 +58,16 @@ class NamedFiles:
         if str(path) in self._files or any(str(parent) in self._folders for parent in (path, *path.parents)):
             return True
         return any(fnmatchcase(str(path), pattern) for pattern in self._globs)
+
+    @property
+    def may_attach(self) -> bool:
+        """Whether an eval may send files. Their paths can come from rows and from code, and so are not among these."""
+        for file in map(Path, self._files):
+            if file.suffix in (*_CONFIGS, ".py", ".jsonl", ".ndjson"):
+                with suppress(OSError):
+                    if file.is_file() and _ATTACHES.search(file.read_bytes()):
+                        return True
+        return False
 
     def _add_text(self, text: str, folder: Path) -> None:
         """A text may be a path, or a command with paths among its words."""

@@ -12,11 +12,13 @@ from evalgate.base.text import listed
 from evalgate.checks.assertion import Assertion
 from evalgate.checks.check import Check, as_list
 from evalgate.checks.evaluation import prepare
-from evalgate.config.columns import Columns
+from evalgate.config.columns import WHOLE_ROW, Columns
 from evalgate.config.file_model import typed
 from evalgate.config.templates import SlowTemplate, Template
 from evalgate.config.yaml_source import Document, Location, read_yaml
 from evalgate.datasets.prompts import INPUT_COLUMNS, prompt_of
+from evalgate.datasets.rows import Row
+from evalgate.suite.attachments import AttachPattern, FileFinder
 from evalgate.suite.types import FunctionLoader, Step
 
 _FIGURE = re.compile(r"[0-9.]+|true|false")  # what follows one is surely a comment
@@ -170,10 +172,22 @@ class TurnPattern:
     """A turn whose message may be a template. Without `send`, the message is the row's input column."""
 
     def __init__(
-        self, send: str | None, tool_results: dict[str, Any], checks: Sequence[CheckPattern], at: Location
+        self,
+        send: str | None,
+        attach: Sequence[str],
+        tool_results: dict[str, Any],
+        checks: Sequence[CheckPattern],
+        at: Location,
     ) -> None:
         self.checks = checks
-        self.definition = [send, tool_results, [check.definition for check in checks]]
+        self.definition: list[object] = [send, tool_results, [check.definition for check in checks]]
+        if attach:  # only then, so that other cases keep their digests
+            self.definition.append(list(attach))
+        self._attach_location = (*at, "attach")
+        try:
+            self._attach = AttachPattern(attach)
+        except ValueError as error:
+            raise Mistake.from_error(self._attach_location, error) from None
         key = "dataset" if send is None else "send"
         self._location = (*at, key)
         try:
@@ -185,9 +199,17 @@ class TurnPattern:
     @property
     def columns(self) -> set[str]:
         """The columns that it sends."""
-        if self._send is None:
-            return self._tool_results.columns
-        return self._tool_results.columns | self._send.columns
+        columns = self._tool_results.columns | self._attach.columns
+        if self._send:
+            columns |= self._send.columns
+        return columns
+
+    def require_attached_columns(self, rows: Sequence[Row]) -> None:
+        """A misspelt column would read as empty in every row, and so no file would be sent."""
+        for name in sorted(self._attach.columns - {WHOLE_ROW}):
+            if not any(name in Columns(row.values) for row in rows):
+                cause = f"`attach` names the column `{name}`, which no row has"
+                raise Mistake(self._attach_location, cause, "Correct it, or add `dataset`")
 
     def with_input_column(self, columns: set[str], row: Columns) -> set[str]:
         """The columns, and the one that holds this row's message if there is no `send`."""
@@ -202,17 +224,29 @@ class TurnPattern:
         cause = f"no column is named `input`, `query` or `question` (found {listed(row)})"
         raise Mistake(self._location, cause, 'Add a header row, or name the message with `send: "{{ column }}"`')
 
-    def fill(self, row: Columns, *, from_dataset: bool) -> tuple[str | None, list[Step]]:
-        """The row's system prompt, and one step or, for a cell that holds a conversation, several."""
+    def fill(self, row: Columns, finder: FileFinder, *, from_dataset: bool) -> tuple[str | None, list[Step]]:
+        """The row's system prompt, and one step or, for a cell that holds a conversation, several.
+
+        The files of `attach` go with the first.
+        """
+        try:
+            attached = self._attach.fill(row, finder)
+        except ValueError as error:
+            raise Mistake.from_error(self._attach_location, error) from None
         try:
             message = self._send.render(row) if self._send else row[self._input_column(row)]
-            if from_dataset and is_blank(message):
+            if attached and is_blank(message):
+                message = ""
+            elif from_dataset and is_blank(message):
                 raise Mistake(self._location, "the message to send is empty", "Fill in its column, or remove the row")
             prompt = prompt_of(message)
+            files = {index: tuple(map(finder.of_part, parts)) for index, parts in prompt.files.items()}
             tool_results = self._tool_results.render(row)
         except ValueError as error:
             raise Mistake.from_error(self._location, error) from None
-        steps = [Step(text, (), tool_results) for text in prompt.messages[:-1]]
+        files[0] = (*files.get(0, ()), *attached)
+        *earlier, last = prompt.messages
+        steps = [Step(text, (), tool_results, files.get(index, ())) for index, text in enumerate(earlier)]
         checks = [check.fill(row) for check in self.checks]
-        steps.append(Step(prompt.messages[-1], tuple(checks), tool_results))
+        steps.append(Step(last, tuple(checks), tool_results, files.get(len(earlier), ())))
         return prompt.system, steps

@@ -5,13 +5,16 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
+from evalgate.base.attachments import Files
 from evalgate.base.json_values import as_text, is_blank, parse_json
 from evalgate.base.lists import list_in
 from evalgate.base.manifest import RowTraits
 from evalgate.base.text import clip
 from evalgate.config.columns import WHOLE_ROW, Columns
 from evalgate.config.templates import Template, is_template
+from evalgate.datasets.prompts import text_and_files
 from evalgate.datasets.rows import Dataset
+from evalgate.suite.attachments import FileFinder
 from evalgate.suite.schema import EvalSettings, SimulateConfig
 from evalgate.targets.agent import Simulation
 
@@ -78,7 +81,7 @@ class RowPattern:
             templates.append(self._description)
         return _columns_of(templates)
 
-    def fill(self, row: Columns) -> dict[str, Any]:
+    def fill(self, row: Columns, finder: FileFinder) -> dict[str, Any]:
         """The fields of the row's case, apart from those that keep their defaults."""
         fields: dict[str, Any] = {}
         if self._tags or self._critical or self._known_failure or self._description:
@@ -88,7 +91,7 @@ class RowPattern:
             if _is_true(reason):
                 fields["skip"] = as_text(reason)
         if self._history:
-            fields["history"] = _messages(_render(self._history, row))
+            fields["history"], fields["history_files"] = _without_files(_messages(_render(self._history, row)), finder)
         if self._simulate:
             fields["simulation"] = self._simulation(row, self._simulate.max_turns)
         return fields
@@ -178,6 +181,25 @@ def _messages(history: Any) -> Sequence[dict[str, Any]]:
             message = message | {"content": as_text(message["content"])}
         messages.append(message)
     return messages
+
+
+def _without_files(
+    history: Sequence[dict[str, Any]], finder: FileFinder
+) -> tuple[Sequence[dict[str, Any]], dict[int, Files]]:
+    """The messages, and by their indexes the files that were taken out of them."""
+    messages = list(history)
+    files: dict[int, Files] = {}
+    for index, message in enumerate(history):
+        if message["role"] != "user":
+            continue
+        try:
+            text, parts = text_and_files(message, index + 1)
+        except ValueError:  # it is in a form of the protocol's own, and is sent as it is
+            continue
+        if parts:
+            messages[index] = message | {"content": text}
+            files[index] = tuple(map(finder.of_part, parts))
+    return messages, files
 
 
 def _has_role(message: Any) -> bool:

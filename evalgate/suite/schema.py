@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter, model_
 from evalgate.auth.config import AuthField
 from evalgate.base import limits
 from evalgate.checks.assertion import Assertion, BareName
+from evalgate.checks.check import as_list
 from evalgate.config.file_model import Count, FileModel, Name, Seconds, Share, Texts, Typed, short_for
 from evalgate.config.path_patterns import checked_pattern
 from evalgate.config.templates import is_template
@@ -21,6 +22,7 @@ TOLERANCE = re.compile(r"\s*((?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]{1,2})?)\
 TOOLS = ("promptfoo", "pytest", "junit")
 _NOT_FOR_TOOLS = (
     "send",
+    "attach",
     "turns",
     "assertions",
     "tool_results",
@@ -93,11 +95,13 @@ Tolerance = Annotated[
     str, AfterValidator(_a_tolerance), BeforeValidator(_number_as_text, json_schema_input_type=str | float)
 ]
 PathPatterns = Annotated[Texts, AfterValidator(lambda patterns: tuple(map(checked_pattern, patterns)))]
+Paths = Annotated[tuple[Name, ...], BeforeValidator(as_list, json_schema_input_type=str | list[str])]
 Reason = Annotated[Name | None, BeforeValidator(_unless_false, json_schema_input_type=str | bool | None)]
 
 
 class TurnConfig(FileModel):
     send: str = Field(description="The user's message.")
+    attach: Paths = Field((), description="The files that go with it: a path, or a list of paths.")
     assertions: Assertions = Field((), alias="assert")
     tool_results: Typed[dict[str, Any]] = Field(
         default_factory=dict, description="By tool name: what to answer where the model waits for the caller."
@@ -142,6 +146,7 @@ class EvalConfig(EvalSettings):
     id: Annotated[str, AfterValidator(_an_id)]
     skip: Reason = Field(None, description="Why this eval is not run for now.")
     send: str | None = Field(None, description="The message of a one-turn eval.")
+    attach: Paths = Field((), description="The files that go with that message: a path, or a list of paths.")
     turns: tuple[TurnConfig, ...] = ()
     assertions: Assertions = Field((), alias="assert", description="Checked on the last turn; a ban, on every turn.")
     tool_results: Typed[dict[str, Any]] = Field(default_factory=dict, description="As on a turn, for every turn.")
@@ -164,6 +169,8 @@ class EvalConfig(EvalSettings):
             raise ValueError(f"eval `{self.id}` has both `simulate` and `turns`. Use `send`, with `history` before it")
         if self.turns and self.send is not None:
             raise ValueError(f"eval `{self.id}` has both `send` and `turns`. Move the message into `turns`")
+        if self.turns and self.attach:
+            raise ValueError(f"eval `{self.id}` has both `attach` and `turns`. Move it beside a turn's `send`")
         if not self.turns and self.send is None and self.dataset is None:
             raise ValueError(f"eval `{self.id}` sends nothing. Add `send`, `turns` or `dataset`")
         return self

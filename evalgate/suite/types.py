@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol
 
+from evalgate.base.attachments import Attachment, Files
 from evalgate.base.manifest import GateRules, Lineage, Regraded, RowTraits, Selection
 from evalgate.base.outcome import Outcome
 from evalgate.base.records import CheckResult, Fault, Turn
@@ -24,6 +25,7 @@ class Step:
     message: str
     checks: tuple[Check, ...]
     tool_results: Mapping[str, Any]
+    files: Files = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +38,37 @@ class Case(CaseInputs):
     details: str | None = None  # of another tool's test, a digest of what its own digest leaves out
     fingerprint: str | None = None  # this and the next are for another tool's test too, as in `KnownCase`
     numbered_ids: tuple[str, ...] = ()
+    script_files: Files = ()  # those that an eval in Python is seen to attach
+    files_by_path: Mapping[str, Attachment] | None = None  # all that it may attach
+
+    @property
+    def files(self) -> list[Attachment]:
+        """All that it may send."""
+        files = [file for of_message in self.files_by_message for file in of_message]
+        if self.files_by_path:
+            files += self.files_by_path.values()
+        return files
+
+    @property
+    def files_by_message(self) -> list[Files]:
+        """Of each message that is known to have some. It is not known which of a script's go together."""
+        groups = [*(self.history_files or {}).values(), *(step.files for step in self.steps)]
+        groups += [[file] for file in self.script_files]
+        return [files for files in groups if files]
+
+    def files_up_to(self, turns: Sequence[Turn]) -> list[Attachment]:
+        """Those of its history and of these turns, in order."""
+        files = [file for of_message in (self.history_files or {}).values() for file in of_message]
+        for turn in turns:
+            files += self.files_of(turn)
+        return files
+
+    def files_of(self, turn: Turn) -> list[Attachment]:
+        """Those that went with one of its turns."""
+        if not turn.files:
+            return []
+        by_info = {file.info: file for file in self.files}
+        return [by_info[info] for info in turn.files if info in by_info]
 
     def checks(self) -> Iterator[tuple[int, Check]]:
         """Each check, with the number of its turn."""
@@ -50,7 +83,7 @@ class Dialogue(Protocol):
     outcome: Outcome
     session_id: str | None
 
-    async def send(self, message: str, tool_results: Mapping[str, Any]) -> Turn:
+    async def send(self, message: str, tool_results: Mapping[str, Any], files: Files = ()) -> Turn:
         """Raises AttemptFailed."""
 
     async def simulate(self, simulation: Simulation, tool_results: Mapping[str, Any]) -> None:
@@ -163,7 +196,14 @@ class Eval:
             files.append(Path(self.dataset.source))
         if self.labelled:
             files.append(Path(self.labelled.lineage.source))
-        return files + [function.file for function in self.functions]
+        return [*files, *(function.file for function in self.functions), *self.attached_paths]
+
+    @property
+    def attached_paths(self) -> list[Path]:
+        cases = self.cases
+        if self.labelled:
+            cases += self.labelled.cases
+        return list(dict.fromkeys(file.path for case in cases for file in case.files if file.path))
 
     @property
     def has_unknown_checks(self) -> bool:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
+from evalgate.base.attachments import Files
 from evalgate.base.errors import Problem
 from evalgate.base.records import Turn
 from evalgate.base.time_limits import TimeLimit
@@ -36,6 +37,7 @@ class CaseInputs:
     row: Columns
     system: str | None = None
     history: Sequence[Mapping[str, Any]] = ()  # messages that stand before the first turn
+    history_files: Mapping[int, Files] | None = None  # by the index of their message
     simulation: Simulation | None = None
     checked_columns: Collection[str] = ()  # those that the case's checks read
     has_ban: bool = False
@@ -53,7 +55,7 @@ class Session(ABC):
     trace_context: TraceContext | None = None  # of the next turn, which hands it to the agent
 
     @abstractmethod
-    async def send(self, message: str, tool_results: Mapping[str, Any]) -> Turn:
+    async def send(self, message: str, tool_results: Mapping[str, Any], files: Files = ()) -> Turn:
         """Raises AttemptFailed."""
 
     def broken_turn(self, message: str) -> Turn:
@@ -126,6 +128,14 @@ class TargetProtocol(ABC):
     def why_no_history(self) -> Problem | None:
         """What keeps it from taking messages that stand before a case's first turn."""
         return Problem(f"protocol `{self.config.protocol}` carries no history", "Use `turns` instead")
+
+    def why_no_files(self, folder: Path) -> Problem | None:
+        """What keeps it from taking any file with a message."""
+        return Problem(f"protocol `{self.config.protocol}` carries no files", "Use a protocol that does")
+
+    def why_unsendable(self, files: Files, row: Columns) -> Problem | None:
+        """What keeps it from taking these files with one message, though it takes some."""
+        return None
 
     def declared_tools(self) -> list[dict[str, Any]]:
         """The tools that its requests offer the model."""

@@ -10,6 +10,7 @@ from typing import Any
 
 import httpx2
 
+from evalgate.base.attachments import Files
 from evalgate.base.errors import AttemptFailed
 from evalgate.base.json_values import as_text, parse_json
 from evalgate.base.records import ToolCall, Turn
@@ -35,7 +36,9 @@ class HttpAgent(Agent):
     client: HttpClient
 
     def open_session(self, case: CaseInputs, limit: TimeLimit) -> Session:
-        return HttpSession(self.protocol.for_case(case.row, case.system, case.history), self.client, limit)
+        return HttpSession(
+            self.protocol.for_case(case.row, case.system, case.history, case.history_files), self.client, limit
+        )
 
     async def wait_until_ready(self, seconds_left: float, *, in_container: bool) -> None:
         if patience := self.protocol.config.ready_timeout:
@@ -55,7 +58,7 @@ class HttpSession(Session):
         self._introduced = False
         self._drafts: list[Draft] = []  # of the latest turn
 
-    async def send(self, message: str, tool_results: Mapping[str, Any]) -> Turn:
+    async def send(self, message: str, tool_results: Mapping[str, Any], files: Files = ()) -> Turn:
         """One turn. While the model waits only for approvals and for tools that have a result here, it is answered."""
         draft = Draft()
         self._drafts = [draft]
@@ -63,7 +66,7 @@ class HttpSession(Session):
             await self._read_card()
             await self._open()
             self._introduced = True
-        latency_s = await self._exchange(self._protocol.ask(message), draft)
+        latency_s = await self._exchange(self._protocol.ask(message, files), draft)
         while waiting := [call for call in draft.calls.values() if not call.answered]:
             if not all(call.approval or call.name in tool_results for call in waiting):
                 break

@@ -4,11 +4,13 @@ from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import httpx2
 
 from evalgate.auth.tokens import tokens_for
+from evalgate.base.attachments import Attachment, Files
 from evalgate.base.errors import AttemptFailed, Problem
 from evalgate.base.json_values import as_text, parse_json
 from evalgate.base.time_limits import TooSlow
@@ -37,14 +39,23 @@ class HttpProtocol(AgentProtocol):
     system: str | None
     session: str | None = None
 
-    def for_case(self, row: Columns, system: str | None, history: Sequence[Mapping[str, Any]] = ()) -> Self:
+    def for_case(
+        self,
+        row: Columns,
+        system: str | None,
+        history: Sequence[Mapping[str, Any]] = (),
+        history_files: Mapping[int, Files] | None = None,
+    ) -> Self:
         """A copy that holds one new conversation."""
         conversation = replace(self)
         conversation.row = row
         conversation.system = system or self.config.system
         conversation.begin()
-        for message in history:
-            conversation.recall(dict(message))
+        for index, message in enumerate(history):
+            if history_files and index in history_files:
+                conversation.recall_with_files(dict(message), history_files[index])
+            else:
+                conversation.recall(dict(message))
         return conversation
 
     def begin(self) -> None:
@@ -53,6 +64,34 @@ class HttpProtocol(AgentProtocol):
     def recall(self, message: dict[str, Any]) -> None:
         """Puts a message before the first turn. A protocol that can do so defines this."""
         raise NotImplementedError
+
+    def recall_with_files(self, message: dict[str, Any], files: Files) -> None:
+        self.recall(message | {"content": self.content(message["content"], files)})
+
+    def content(self, text: str, files: Files) -> Any:
+        """A user's message: its text alone, or its parts if it has files."""
+        if not files:
+            return text
+        return self.parts(text, files)
+
+    def parts(self, text: str, files: Files) -> list[Any]:
+        """Servers refuse an empty text beside a file."""
+        parts = [self.file_part(file) for file in files]
+        if text or not files:
+            parts.insert(0, self.text_part(text))
+        return parts
+
+    def text_part(self, text: str) -> Any:
+        return {"type": "text", "text": text}
+
+    def file_part(self, file: Attachment) -> Any:
+        """A file in the protocol's own form. A protocol that carries files defines this."""
+        raise NotImplementedError
+
+    def why_no_files(self, folder: Path) -> Problem | None:
+        if type(self).file_part is HttpProtocol.file_part:
+            return super().why_no_files(folder)
+        return None
 
     def why_no_history(self) -> Problem | None:
         if type(self).recall is HttpProtocol.recall:
@@ -141,7 +180,7 @@ class HttpProtocol(AgentProtocol):
         return Request(fields | (self.config.body or {}), headers=headers or {})
 
     @abstractmethod
-    def ask(self, message: str) -> Request: ...
+    def ask(self, message: str, files: Files) -> Request: ...
 
     def answer(self, calls: Sequence[DraftCall]) -> Request:
         """The request that hands tool results and approvals to a waiting model."""
@@ -227,6 +266,13 @@ class OpenAIProtocol(HttpProtocol):
             draft.filtered()
         else:
             super().read_failure(draft, failure)
+
+
+def refuse_files_in_answer(files: Files) -> None:
+    """For an agent that stands at a question of its own, where its protocol has a place only for a value."""
+    if files:
+        message = "the agent waits for the answer to a question, which cannot hold a file. Attach it to another turn"
+        raise AttemptFailed("eval_error", message, source="eval")
 
 
 def agent_error(cause: Any) -> AttemptFailed:

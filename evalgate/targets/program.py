@@ -2,17 +2,21 @@
 
 import json
 import math
+import re
 import time
 from abc import abstractmethod
 from collections.abc import Mapping
+from contextlib import ExitStack
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 from uuid import uuid4
 
+from evalgate.base.attachments import Files
 from evalgate.base.errors import AttemptFailed, Problem
 from evalgate.base.json_values import as_text
 from evalgate.base.records import ToolCall, Turn
-from evalgate.config.columns import WHOLE_ROW
+from evalgate.config.columns import WHOLE_ROW, Columns
 from evalgate.targets.agent import AgentProtocol, CaseInputs, Session
 from evalgate.targets.config import TargetConfig
 from evalgate.targets.content import NO_VALUE, OBJECT_NAME, calls_in, reply_text, without_terminal_codes
@@ -70,6 +74,14 @@ class ProgramProtocol(AgentProtocol):
     def why_no_history(self) -> Problem | None:
         return None
 
+    def why_no_files(self, folder: Path) -> Problem | None:
+        return None
+
+    def why_unsendable(self, files: Files, row: Columns) -> Problem | None:
+        if any(file.link for file in files):
+            return Problem("a program gets a path, and evalgate fetches no URL", "Commit the file, and name its path")
+        return None
+
     def row_columns(self, folder: Path) -> set[str]:
         return {WHOLE_ROW}
 
@@ -78,13 +90,17 @@ class ProgramSession(Session):
     def __init__(self, config: TargetConfig, case: CaseInputs) -> None:
         self.system = case.system or config.system
         self.warnings: tuple[str, ...] = ()
+        self.has_files = bool(case.history_files)  # in the conversation so far
         self._config = config
         self._row = dict(case.row)
         self._id = str(uuid4())
         self._messages: list[dict[str, Any]] = []
         if self.system:
             self._messages.append({"role": "system", "content": self.system})
-        self._messages += [dict(message) for message in case.history]
+        history = [dict(message) for message in case.history]
+        self._messages += history
+        self._unlisted_files = [(history[index], files) for index, files in (case.history_files or {}).items()]
+        self._scratch = ExitStack()
         self._last_answer: Any = None
 
     async def prepare(self) -> None:
@@ -94,10 +110,18 @@ class ProgramSession(Session):
     async def answer(self, request: bytes) -> Any:
         """What the program answers to one line of JSON. Raises AttemptFailed."""
 
-    async def send(self, message: str, tool_results: Mapping[str, Any]) -> Turn:
+    async def send(self, message: str, tool_results: Mapping[str, Any], files: Files = ()) -> Turn:
         self._last_answer = None
-        self._messages.append({"role": "user", "content": message})
+        for earlier, its_files in self._unlisted_files:
+            earlier["files"] = self._listed(its_files)
+        self._unlisted_files = []
+        asked: dict[str, Any] = {"role": "user", "content": message}
+        if files:
+            self.has_files = True
+            asked["files"] = self._listed(files)
+        self._messages.append(asked)
         request = {"message": message, "messages": self._messages, "session": self._id, "row": self._row}
+        request["files"] = asked.get("files", [])
         if self.trace_context:
             request["traceparent"] = self.trace_context.traceparent
         await self.prepare()
@@ -117,6 +141,21 @@ class ProgramSession(Session):
             raise AttemptFailed("bad_reply", _UNREADABLE, as_text(answer)) from None
         self._messages.append({"role": "assistant", "content": turn.reply})
         return turn.model_copy(update={"latency_s": latency_s})
+
+    def _listed(self, files: Files) -> list[dict[str, str]]:
+        listed = []
+        for file in files:
+            content = file.read()  # which also tells whether it has changed
+            path = file.path
+            if path is None:  # it stands in the row
+                folder = self._scratch.enter_context(TemporaryDirectory(prefix="evalgate-"))
+                path = Path(folder, re.sub(r"[^\w.-]|^\.", "_", file.name[-60:]))
+                path.write_bytes(content)
+            listed.append({"path": str(path), "media_type": file.media_type})
+        return listed
+
+    async def aclose(self) -> None:
+        self._scratch.close()
 
     def broken_turn(self, message: str) -> Turn:
         try:

@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import Any, Literal
 from urllib.parse import urlsplit
 
+from evalgate.base.attachments import Files, identities, infos
 from evalgate.base.errors import Problem
 from evalgate.base.json_values import digest_of
 from evalgate.base.records import TargetInfo, Turn
 from evalgate.base.redaction import Redactor
 from evalgate.base.tree import Tree
-from evalgate.config.columns import WHOLE_ROW, column_key, row_digest
+from evalgate.config.columns import WHOLE_ROW, Columns, column_key, row_digest
 from evalgate.targets import protocols
 from evalgate.targets.agent import AgentProtocol, CaseInputs, TargetProtocol
 from evalgate.targets.config import OPERATIONAL, TargetConfig
@@ -63,10 +64,20 @@ class Target:
             return None
         return self.protocol.unseen_calls()
 
+    @cached_property
+    def _why_no_files(self) -> Problem | None:
+        return self.protocol.why_no_files(self.folder)
+
+    def why_unsendable(self, files: Files, row: Columns) -> Problem | None:
+        """What keeps these files from reaching the agent with one message."""
+        return self._why_no_files or self.protocol.why_unsendable(files, row)
+
     def changed(self, **settings: object) -> "Target":
         return replace(self, config=self.config.model_copy(update=settings))
 
-    def inputs_digest(self, case: CaseInputs, tool_results: Mapping[str, Any], *, after_reset: bool = False) -> str:
+    def inputs_digest(
+        self, case: CaseInputs, tool_results: Mapping[str, Any], files: Files = (), *, after_reset: bool = False
+    ) -> str:
         """A digest of all that one turn sends beside its message, to tell whether a stored turn was sent the same."""
         system = None
         if self.sends_system:
@@ -74,6 +85,9 @@ class Target:
         inputs: list[object] = [system, self._sent_columns_digest(case), tool_results or None, after_reset]
         if case.history or case.simulation:
             inputs += [case.history, case.simulation]
+        if files or case.history_files:
+            earlier = {index: identities(of_message) for index, of_message in (case.history_files or {}).items()}
+            inputs += [earlier, identities(files)]
         if not any(inputs):
             return ""
         return digest_of(inputs)[:16]
@@ -87,10 +101,12 @@ class Target:
             return None
         return row_digest(case.row, columns)
 
-    def as_recorded(self, turn: Turn, case: CaseInputs, results: Mapping[str, Any], *, after_reset: bool) -> Turn:
+    def as_recorded(
+        self, turn: Turn, case: CaseInputs, results: Mapping[str, Any], files: Files = (), *, after_reset: bool
+    ) -> Turn:
         """A turn as checks and records see it. `results` are those that its tools were given."""
-        digest = self.inputs_digest(case, results, after_reset=after_reset)
-        turn = turn.model_copy(update={"inputs_digest": digest})
+        digest = self.inputs_digest(case, results, files, after_reset=after_reset)
+        turn = turn.model_copy(update={"inputs_digest": digest, "files": infos(files)})
         return _apply_strip_thinking(turn, self.config.strip_thinking)
 
     def is_same_as(self, other: "Target") -> bool:

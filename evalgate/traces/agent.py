@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+from evalgate.base.attachments import Files
 from evalgate.base.errors import AttemptFailed
 from evalgate.base.records import ToolCall, Turn
 from evalgate.base.text import joined
@@ -45,12 +46,12 @@ class _TracedSession(Session):
         self._answered: Turn | None = None  # the latest, which the caller may yet find to be an error
         self._earlier_calls: list[ToolCall] = []
 
-    async def send(self, message: str, tool_results: Mapping[str, Any]) -> Turn:
+    async def send(self, message: str, tool_results: Mapping[str, Any], files: Files = ()) -> Turn:
         trace = self._source.begin()
         self._trace = trace
         self._session.trace_context = TraceContext(trace.traceparent, self._source.variables_for(trace))
         try:
-            turn = await self._session.send(message, tool_results)
+            turn = await self._session.send(message, tool_results, files)
         except AttemptFailed:
             await self._wait(trace, Turn(message=message), min(_AFTER_ERROR_S, self._source.timeout_s))
             raise

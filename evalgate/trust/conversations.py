@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from evalgate.base.attachments import infos
 from evalgate.base.errors import Interrupted, RunCancelled, RunError, UsageError
 from evalgate.base.records import Attempt, Turn
 from evalgate.config.options import Options
@@ -37,11 +38,12 @@ def stored_conversations(folder: Path, suite: Suite) -> dict[str, list[tuple[Cas
         for case in eval_.cases:
             by_id[case.id] = case
             if case.steps:  # an edited check may have given a row another id
-                by_opening[eval_.id, case.steps[0].message] = case
+                by_opening[eval_.id, case.steps[0].message, infos(case.steps[0].files)] = case
 
     found: dict[str, dict[tuple[str, str], tuple[Case, Attempt]]] = defaultdict(dict)
     for attempt in filter(_is_evidence, store.records()):
-        its_case = by_id.get(attempt.case.id) or by_opening.get((attempt.case.eval, attempt.turns[0].message))
+        first = attempt.turns[0]
+        its_case = by_id.get(attempt.case.id) or by_opening.get((attempt.case.eval, first.message, first.files))
         if its_case and _answers(attempt, its_case):
             found[attempt.case.eval].setdefault((attempt.case.id, attempt.target.name), (its_case, attempt))
     return {eval_id: list(pairs.values()) for eval_id, pairs in found.items()}
@@ -54,8 +56,10 @@ def _is_evidence(attempt: Attempt) -> bool:
 
 
 def _answers(attempt: Attempt, case: Case) -> bool:
-    sent = [turn.message for turn in attempt.turns[: len(case.steps)]]
-    return sent == [step.message for step in case.steps]
+    if any(len(case.files_of(turn)) < len(turn.files) for turn in attempt.turns):  # one has changed since
+        return False
+    sent = [(turn.message, turn.files) for turn in attempt.turns[: len(case.steps)]]
+    return sent == [(step.message, infos(step.files)) for step in case.steps]
 
 
 def grade_conversations(

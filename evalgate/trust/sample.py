@@ -51,10 +51,17 @@ def _rows_to_label(conversations: Sequence[tuple[Case, Attempt]]) -> list[_Row]:
     for case, attempt in conversations:
         if len(attempt.turns) != 1 or not attempt.turns[0].message:
             continue
+        if case.files and any(map(_has_parts, case.row.values())):
+            continue
         row = _row(case, attempt.turns[0])
         if all(len(text) <= _LONGEST_CELL for text in row.values()):
             rows.append(row)
     return rows
+
+
+def _has_parts(cell: object) -> bool:
+    """Whether it holds messages in parts. A workbook would keep them as text, and a judge would see no file."""
+    return '"content": [' in as_text(cell)
 
 
 def _row(case: Case, turn: Turn) -> _Row:

@@ -10,6 +10,7 @@ from evalgate.base.json_values import as_text
 from evalgate.base.records import Attempt, CheckResult, Fault, Turn, Usage
 from evalgate.base.text import clip, joined
 from evalgate.report import figures
+from evalgate.report.html.files import with_files
 from evalgate.report.html.markup import DOT, aside, badge, excerpt, labelled, prose, timestamp
 from evalgate.report.html.steps import step_tree
 from evalgate.report.misses import WITHHELD
@@ -98,7 +99,7 @@ def _turn_views(attempt: Attempt, length: int, *, private: bool) -> Iterator[Tur
     for index, turn in enumerate(attempt.turns):
         message = WITHHELD if private else excerpt(turn.message, length)
         yield TurnView(
-            message=message,
+            message=with_files(message, turn.files),
             folds=list(_folds(turn, length)),
             reply=_reply(turn, length, private=private),
             facts=_turn_facts(turn),
@@ -114,7 +115,7 @@ def _reply(turn: Turn, length: int, *, private: bool) -> str:
         return WITHHELD
     if turn.reply.strip():
         return excerpt(turn.reply, length)
-    if turn.message:
+    if turn.message or turn.files:
         return "(empty)"
     return ""  # an external suite's test has no conversation
 

@@ -10,6 +10,7 @@ from evalgate.base.text import counted
 from evalgate.gate.decision import CaseResult
 from evalgate.report.causes import Cause
 from evalgate.report.html.conversation import Detail, Replay, replay_of
+from evalgate.report.html.files import Gallery
 from evalgate.report.html.markup import badge, code, line, link_within, prose, size
 from evalgate.report.html.rows import CHANGES, MOST_CAUSES, CaseRow, causes_of, count_marks, interleaved, rows_of
 from evalgate.report.links import case_anchor, cause_anchor, row_name
@@ -92,6 +93,8 @@ class Grid:
         bare_bytes = self._bytes_of_bare_lines()
         self._words_bytes = _words_bytes_a_line(bare_bytes, len(self._listed))
         room = max(MOST_BYTES - bare_bytes - self._words_bytes * len(self._listed), _LEAST_ROOM)
+        self._gallery = Gallery({} if report.manifest.plan.private else report.read_images(), room - _LEAST_ROOM)
+        room -= self._gallery.room
         self._replays: dict[str, Markup] = {}
         room = self._add_replays(self._rows.troubled, MOST_TROUBLED_REPLAYS, room)
         self._add_replays(self._rows.others, MOST_OTHER_REPLAYS, min(room, _OTHER_REPLAYS_BYTES))
@@ -210,7 +213,8 @@ class Grid:
         question = line(_question(self._report, row.cases[0]), self._words_bytes // 3)
         reason = _reason(self._report, row.cases[0], self._words_bytes - size(question))
         replay = self._replays.get(row.id, Markup())
-        return Line(row_name(row.id), tags, question, reason, cells, replay, self._starts_open(row, replay))
+        opened = self._starts_open(row, replay)
+        return Line(row_name(row.id), tags, question, reason, cells, self._gallery.with_images(replay), opened)
 
     def _starts_open(self, row: CaseRow, replay: Markup) -> bool:
         """Only the first row does, if it blocks or could not run."""

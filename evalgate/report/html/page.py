@@ -100,10 +100,10 @@ def _draw_replay(replay: Replay) -> str:
 
 
 def _content_security_policy(style: str, script: str) -> Markup:
-    """Allows our own style and script, and nothing else: no request, and no markup that might slip through."""
+    """Allows our own style and script, and images in the page: no request, and no markup that might slip through."""
     return Markup(
         f"default-src 'none'; style-src 'sha256-{_sha256(style)}'; script-src 'sha256-{_sha256(script)}'; "
-        "base-uri 'none'; form-action 'none'"
+        "img-src data:; base-uri 'none'; form-action 'none'"
     )
 
 

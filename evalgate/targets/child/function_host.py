@@ -18,7 +18,7 @@ from typing import IO, Any
 
 MARK = "\x1eevalgate "  # before each answer, since a launcher may print too
 RECORDER = "EVALGATE_RECORDER"  # with `traces: true`, it names the file that records the spans
-_OFFERED = ("messages", "session", "row")
+_OFFERED = ("messages", "session", "row", "files")
 _JSON = (str, dict, list, int, float, type(None))
 
 

@@ -7,6 +7,7 @@ from uuid import uuid4
 
 import httpx2
 
+from evalgate.base.attachments import Attachment, Files
 from evalgate.base.errors import AttemptFailed
 from evalgate.base.json_values import as_text
 from evalgate.net.messages import Event, Request
@@ -30,6 +31,7 @@ class A2A(HttpProtocol):
         self._version_1: bool | None = None  # None if no card told, and then 0.3 is tried first
         self._address: str | None = None
         self._text = ""  # this turn's message
+        self._files: Files = ()
         self._task: str | None = None  # this turn's
         self._open_task: str | None = None  # one that waits for the user's next message
         self._status: Any = None  # with which it began to wait
@@ -58,8 +60,21 @@ class A2A(HttpProtocol):
                     self._address = str(url.copy_with(path=path))
                 return
 
-    def ask(self, message: str) -> Request:
+    def text_part(self, text: str) -> Any:
+        if self._version_1:
+            return {"text": text}
+        return {"kind": "text", "text": text}
+
+    def file_part(self, file: Attachment) -> Any:
+        if self._version_1:
+            content = {"url": file.link} if file.link else {"raw": file.base64()}
+            return content | {"filename": file.name, "mediaType": file.media_type}
+        content = {"uri": file.link} if file.link else {"bytes": file.base64()}
+        return {"kind": "file", "file": content | {"name": file.name, "mimeType": file.media_type}}
+
+    def ask(self, message: str, files: Files) -> Request:
         self._text = message
+        self._files = files
         self._remark = ""
         self._task = None
         return self._request()
@@ -67,13 +82,14 @@ class A2A(HttpProtocol):
     def _request(self) -> Request:
         ids = {"messageId": str(uuid4()), "contextId": self.session, "taskId": self._open_task}
         message: dict[str, Any] = {name: value for name, value in ids.items() if value}
+        message["parts"] = self.parts(self._text, self._files)
         params: dict[str, Any] = {"message": message}
         if self._version_1:
             method = "SendStreamingMessage" if self.config.stream else "SendMessage"
-            message |= {"role": "ROLE_USER", "parts": [{"text": self._text}]}
+            message |= {"role": "ROLE_USER"}
         else:
             method = "message/stream" if self.config.stream else "message/send"
-            message |= {"kind": "message", "role": "user", "parts": [{"kind": "text", "text": self._text}]}
+            message |= {"kind": "message", "role": "user"}
             params["configuration"] = {"blocking": True}
         return self._call(method, params | (self.config.body or {}))
 

@@ -7,6 +7,7 @@ from typing import Any
 from urllib.parse import quote
 from uuid import uuid4
 
+from evalgate.base.attachments import Attachment, Files
 from evalgate.base.errors import AttemptFailed, Problem
 from evalgate.base.json_values import as_text, parse_json
 from evalgate.base.records import Usage
@@ -14,7 +15,7 @@ from evalgate.config.columns import SESSION_STATE
 from evalgate.net.messages import Event, Request
 from evalgate.targets.content import content_text, reply_text
 from evalgate.targets.draft import Draft, DraftCall, list_of, text_of
-from evalgate.targets.http_protocol import HttpProtocol, agent_error
+from evalgate.targets.http_protocol import HttpProtocol, agent_error, refuse_files_in_answer
 from evalgate.targets.usage import sum_usage, usage_from
 
 _CONFIRMATION = "adk_request_confirmation"
@@ -70,10 +71,20 @@ class ADK(HttpProtocol):
     def read_opening(self, body: str) -> None:
         self.session = text_of(parse_json(body)["id"])
 
-    def ask(self, message: str) -> Request:
+    def text_part(self, text: str) -> Any:
+        return {"text": text}
+
+    def file_part(self, file: Attachment) -> Any:
+        described = {"mimeType": file.media_type, "displayName": file.name}
+        if file.link:
+            return {"fileData": described | {"fileUri": file.link}}
+        return {"inlineData": described | {"data": file.base64()}}
+
+    def ask(self, message: str, files: Files) -> Request:
         if self._questions:
+            refuse_files_in_answer(files)
             return self._run([{"functionResponse": _reply_to(question, message)} for question in self._questions])
-        return self._run([{"text": message}])
+        return self._run(self.parts(message, files))
 
     def answer(self, calls: Sequence[DraftCall]) -> Request:
         return self._run([{"functionResponse": self._response_to(call)} for call in calls])

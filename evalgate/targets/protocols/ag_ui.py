@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Any
 from uuid import uuid4
 
+from evalgate.base.attachments import Attachment, Files
 from evalgate.base.errors import AttemptFailed
 from evalgate.base.json_values import as_text
 from evalgate.net.messages import Request
@@ -41,10 +42,15 @@ class AGUI(EventProtocol):
     def recall(self, message: dict[str, Any]) -> None:
         self._add(message.get("id"), message["role"]).update(message)
 
-    def ask(self, message: str) -> Request:
+    def file_part(self, file: Attachment) -> Any:
+        source = {"type": "url", "value": file.link} if file.link else {"type": "data", "value": file.base64()}
+        kind = file.kind if file.kind in ("image", "audio", "video") else "document"
+        return {"type": kind, "source": source | {"mimeType": file.media_type}, "metadata": {"filename": file.name}}
+
+    def ask(self, message: str, files: Files) -> Request:
         self._drop_unanswered_calls()
         self._asked_id = str(uuid4())
-        self._add(self._asked_id, "user")["content"] = message
+        self._add(self._asked_id, "user")["content"] = self.content(message, files)
         return self._request(None)
 
     def answer(self, calls: Sequence[DraftCall]) -> Request:

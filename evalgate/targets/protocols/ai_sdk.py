@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 from uuid import uuid4
 
+from evalgate.base.attachments import Attachment, Files
 from evalgate.base.errors import AttemptFailed
 from evalgate.base.json_values import as_text
 from evalgate.config import jsonpath
@@ -52,8 +53,14 @@ class AISDK(EventProtocol):
     def recall(self, message: dict[str, Any]) -> None:
         self._begin(message["role"], [_Text([as_text(message["content"])])])
 
-    def ask(self, message: str) -> Request:
-        self._begin("user", [_Text([message])])
+    def recall_with_files(self, message: dict[str, Any], files: Files) -> None:
+        self._begin("user", self.parts(message["content"], files))
+
+    def file_part(self, file: Attachment) -> Any:
+        return {"type": "file", "mediaType": file.media_type, "filename": file.name, "url": file.url()}
+
+    def ask(self, message: str, files: Files) -> Request:
+        self._begin("user", self.parts(message, files))
         request = self._request()
         self._begin("assistant", [])
         return request

@@ -3,8 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
+from evalgate.base.attachments import BITMAPS, Attachment, Files
+from evalgate.base.errors import Problem
 from evalgate.base.json_values import as_text, parse_json
 from evalgate.base.text import joined
+from evalgate.config.columns import Columns
 from evalgate.net.messages import Request
 from evalgate.targets.content import content_text
 from evalgate.targets.draft import Draft, DraftCall, list_of, text_of
@@ -13,6 +16,7 @@ from evalgate.targets.usage import usage_from
 
 _VERSION = {"anthropic-version": "2023-06-01"}
 _MAX_TOKENS = 4096  # the API has no default; `body` replaces this one
+_FILE_TYPES = "PNG, JPEG, GIF, WebP, PDF and text in UTF-8"
 _STREAMED_FIELDS = ("text", "thinking", "signature", "partial_json")
 
 
@@ -39,9 +43,28 @@ class Anthropic(EventProtocol):
         else:
             self._messages.append(message)
 
-    def ask(self, message: str) -> Request:
+    def file_part(self, file: Attachment) -> Any:
+        if file.link:
+            source = {"type": "url", "url": file.link}
+        elif file.is_text:
+            source = {"type": "text", "media_type": "text/plain", "data": file.read().decode()}
+        else:
+            source = {"type": "base64", "media_type": file.media_type, "data": file.base64()}
+        if file.kind == "image" and not file.is_text:
+            return {"type": "image", "source": source}
+        return {"type": "document", "source": source, "title": file.name}
+
+    def why_unsendable(self, files: Files, row: Columns) -> Problem | None:
+        for file in files:
+            if not (file.link or file.media_type in (*BITMAPS, "application/pdf") or _is_utf_8_text(file)):
+                cause = f"protocol `anthropic` takes only {_FILE_TYPES}, not `{file.name}`"
+                return Problem(cause, "Convert it")
+        return None
+
+    def ask(self, message: str, files: Files) -> Request:
         # The API refuses a call that has no result after it.
-        return self._request([block for block in self._blocks.values() if block["type"] != "tool_use"], message)
+        last_reply = [block for block in self._blocks.values() if block["type"] != "tool_use"]
+        return self._request(last_reply, self.content(message, files))
 
     def answer(self, calls: Sequence[DraftCall]) -> Request:
         results = [{"type": "tool_result", "tool_use_id": call.id, "content": as_text(call.result)} for call in calls]
@@ -123,6 +146,16 @@ class Anthropic(EventProtocol):
             elif block.get("tool_use_id") in draft.calls:
                 draft.calls[block["tool_use_id"]].settle(block.get("content"))
         draft.usage = usage_from(self._counts)
+
+
+def _is_utf_8_text(file: Attachment) -> bool:
+    if not file.is_text:
+        return False
+    try:
+        file.read().decode()
+    except UnicodeDecodeError:
+        return False
+    return True
 
 
 def _finish_call(block: dict[str, Any]) -> DraftCall:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from evalgate.base.attachments import Files
 from evalgate.net.messages import Request
 from evalgate.targets.draft import Draft, DraftCall, list_of
 from evalgate.targets.http_protocol import EventProtocol, HttpProtocol, agent_error
@@ -21,7 +22,7 @@ class AppKit(EventProtocol):
     def reply_reports(self) -> set[str]:
         return {"tools"}
 
-    def ask(self, message: str) -> Request:
+    def ask(self, message: str, files: Files) -> Request:
         return self.post({"message": message, "agent": self.config.agent, "threadId": self.session}, _CALLER)
 
     def read_document(self, draft: Draft, document: Any) -> None:

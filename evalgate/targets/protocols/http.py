@@ -9,9 +9,11 @@ from uuid import uuid4
 
 import httpx2
 
+from evalgate.base.attachments import Attachment, Files
 from evalgate.base.errors import AttemptFailed, Problem, suggest
 from evalgate.base.json_values import as_text, parse_json
 from evalgate.config import jsonpath
+from evalgate.config.columns import Columns
 from evalgate.config.templates import Template
 from evalgate.config.variables import names_a_credential
 from evalgate.net.failures import retry_after
@@ -23,7 +25,7 @@ from evalgate.targets.http_protocol import WRONG_SHAPE, HttpProtocol, agent_erro
 from evalgate.targets.http_requests import Kind, render_request, template_of
 from evalgate.targets.usage import updated_usage
 
-_NAMES = ("message", "messages", "session", "conversation_id")
+_NAMES = ("message", "messages", "files", "session", "conversation_id")
 _KINDS: tuple[Kind, ...] = ("message", "open", "poll")
 _USUAL_STATUS_PATHS = (
     "$.status",
@@ -51,6 +53,7 @@ _FAILED = (
     "timed_out",
 )
 _KEEP_ALIVES = ("ping", "heartbeat", "keepalive", "keep-alive")
+_SEND_FILES = 'Add `"{{ files }}"` to it, or the `base64` of each'
 _PATH_KEYS = ("tool_calls", "context", "session")
 
 
@@ -75,6 +78,36 @@ class Http(HttpProtocol):
         if any("messages" in template_of(self.config, kind).names for kind in _KINDS):
             return None
         return Problem("its `body` does not send `messages`", "Add them, or use `turns` instead")
+
+    def recall_with_files(self, message: dict[str, Any], files: Files) -> None:
+        self._messages.append(message | {"files": [self.file_part(file) for file in files]})
+
+    def file_part(self, file: Attachment) -> Any:
+        return _file_in_template(file, file.link or file.base64())
+
+    def why_no_files(self, folder: Path) -> Problem | None:
+        if "files" in template_of(self.config, "message").names:
+            return None
+        return Problem("its `body` does not send `files`", _SEND_FILES)
+
+    def why_unsendable(self, files: Files, row: Columns) -> Problem | None:
+        """Renders a request with a mark for each file's content, since a template may use only a name, or only one."""
+        marks = [uuid4().hex for _ in files]
+        names = {
+            "message": "",
+            "messages": [{"role": "user", "content": ""}],
+            "files": list(map(_file_in_template, files, marks)),
+            "session": "",
+            "conversation_id": "",
+        }
+        try:
+            request = render_request(self.config, "message", row, names)
+        except AttemptFailed as failure:
+            return Problem(f"{failure} with it", _SEND_FILES)
+        sent = as_text([request.body, request.query])
+        if all(mark in sent for mark in marks):
+            return None
+        return Problem("its `body` does not send the content of each file", _SEND_FILES)
 
     def validate(self) -> None:
         for kind in _KINDS:
@@ -115,6 +148,7 @@ class Http(HttpProtocol):
         names = {
             "message": message,
             "messages": self._messages,
+            "files": [],
             "session": self.session,
             "conversation_id": self._conversation_id,
         }
@@ -129,10 +163,13 @@ class Http(HttpProtocol):
             message = f"`session: {self.config.session}` matches nothing in the answer to `open`"
             raise AttemptFailed("bad_reply", message, body)
 
-    def ask(self, message: str) -> Request:
-        self._messages.append({"role": "user", "content": message})
+    def ask(self, message: str, files: Files) -> Request:
+        asked: dict[str, Any] = {"role": "user", "content": message}
+        if files:
+            asked["files"] = [self.file_part(file) for file in files]
+        self._messages.append(asked)
         self._poll = None
-        return self._request("message", message)
+        return self._request("message", message, files=asked.get("files", []))
 
     def follow_up(self, draft: Draft, response: httpx2.Response, body: str) -> None:
         poll = self.config.poll
@@ -268,6 +305,11 @@ class Http(HttpProtocol):
 
     def _no_reply(self, received: str | None) -> AttemptFailed:
         return AttemptFailed("bad_reply", f"`reply: {self.config.reply}` matches nothing in the answer", received)
+
+
+def _file_in_template(file: Attachment, content: str) -> dict[str, str]:
+    key = "url" if file.link else "base64"
+    return {"name": file.name, "media_type": file.media_type, key: content}
 
 
 def _matches(path: str | None, document: Any) -> list[Any]:

@@ -4,14 +4,16 @@ from collections.abc import Sequence
 from typing import Any
 from uuid import uuid4
 
+from evalgate.base.attachments import Attachment, Files
 from evalgate.base.errors import AttemptFailed, Problem
 from evalgate.base.json_values import as_text
 from evalgate.base.records import Usage
 from evalgate.net.messages import Event, Request
 from evalgate.targets.content import content_text
 from evalgate.targets.draft import Draft, DraftCall, list_of
-from evalgate.targets.http_protocol import HttpProtocol, agent_error
+from evalgate.targets.http_protocol import HttpProtocol, agent_error, refuse_files_in_answer
 from evalgate.targets.langchain_messages import direct_answer, hosted_calls, messages_in, with_type
+from evalgate.targets.openai_parts import chat_part
 from evalgate.targets.usage import sum_usage, usage_from
 
 _ASKS = "interrupt"  # stands for the tool, where an interrupt is about none
@@ -33,7 +35,7 @@ class LangGraph(HttpProtocol):
         if self.system:
             self._unsent.append({"role": "system", "content": self.system})
         self._seen: set[object] = set()  # the ids of the messages of earlier replies
-        self._asked: dict[str, str] | None = None  # the message that began this run
+        self._asked: dict[str, Any] | None = None  # the message that began this run
         self._state: Any = None
         self._earlier_state: Any = None  # after the run before
         self._has_steps_left = False
@@ -65,11 +67,19 @@ class LangGraph(HttpProtocol):
         self._seen.add(message["id"])  # so that the state's copy is not taken for this turn's
         self._unsent.append(message)
 
-    def ask(self, message: str) -> Request:
+    def file_part(self, file: Attachment) -> Any:
+        if file.kind == "image":  # in OpenAI's form, which every version of LangChain reads
+            return chat_part(file)
+        kind = file.kind if file.kind in ("audio", "video") else "file"
+        content = {"url": file.link} if file.link else {"base64": file.base64()}
+        return {"type": kind, **content, "mime_type": file.media_type, "extras": {"filename": file.name}}
+
+    def ask(self, message: str, files: Files) -> Request:
         if self._interrupts:  # the graph has asked the user something
+            refuse_files_in_answer(files)
             resume = {interrupt["id"]: message for interrupt, _ in self._interrupts}
             return self._run({"command": {"resume": resume}})
-        asked = {"role": "user", "content": message, "id": str(uuid4())}
+        asked = {"role": "user", "content": self.content(message, files), "id": str(uuid4())}
         messages = [*self._unsent, asked]
         self._unsent = []
         configured_input = (self.config.body or {}).get("input", {})
@@ -80,7 +90,7 @@ class LangGraph(HttpProtocol):
         resume = {interrupt["id"]: _decision(interrupt, decided) for interrupt, decided in self._interrupts}
         return self._run({"command": {"resume": resume}})
 
-    def _run(self, step: dict[str, Any], asked: dict[str, str] | None = None) -> Request:
+    def _run(self, step: dict[str, Any], asked: dict[str, Any] | None = None) -> Request:
         self._asked = asked
         self._earlier_state = self._state
         self._state = None

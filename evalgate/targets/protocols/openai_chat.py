@@ -5,11 +5,15 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
+from evalgate.base.attachments import Attachment, Files
+from evalgate.base.errors import Problem
 from evalgate.base.json_values import as_text, parse_json
+from evalgate.config.columns import Columns
 from evalgate.net.messages import Event, Request
 from evalgate.targets.content import content_text
 from evalgate.targets.draft import Draft, DraftCall, list_of, text_of
 from evalgate.targets.http_protocol import HttpProtocol, OpenAIProtocol, agent_error
+from evalgate.targets.openai_parts import chat_part, why_not_in_chat
 from evalgate.targets.usage import usage_from
 
 # Of a message or a call. Any other field is kept, to be sent back.
@@ -33,8 +37,14 @@ class OpenAIChat(OpenAIProtocol):
     def recall(self, message: dict[str, Any]) -> None:
         self._messages.append(message)
 
-    def ask(self, message: str) -> Request:
-        self._messages.append({"role": "user", "content": message})
+    def file_part(self, file: Attachment) -> Any:
+        return chat_part(file)
+
+    def why_unsendable(self, files: Files, row: Columns) -> Problem | None:
+        return why_not_in_chat(files)
+
+    def ask(self, message: str, files: Files) -> Request:
+        self._messages.append({"role": "user", "content": self.content(message, files)})
         return self._request()
 
     def answer(self, calls: Sequence[DraftCall]) -> Request:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import urlsplit
 
+from evalgate.base.attachments import Attachment, Files
 from evalgate.base.errors import AttemptFailed
 from evalgate.base.json_values import as_text
 from evalgate.base.records import FILTERED
@@ -50,8 +51,21 @@ class OpenAIResponses(OpenAIProtocol, EventProtocol):
             message = _message(message["role"], message["content"])
         self._input.append(message)
 
-    def ask(self, message: str) -> Request:
-        self._input.append(_message("user", message))
+    def recall_with_files(self, message: dict[str, Any], files: Files) -> None:
+        self._input.append(_message("user", self.parts(message["content"], files)))
+
+    def text_part(self, text: str) -> Any:
+        return {"type": "input_text", "text": text}
+
+    def file_part(self, file: Attachment) -> Any:
+        if file.kind == "image":
+            return {"type": "input_image", "image_url": file.url(), "detail": file.detail or "auto"}
+        if file.link:
+            return {"type": "input_file", "file_url": file.link}
+        return {"type": "input_file", "filename": file.name, "file_data": file.url()}
+
+    def ask(self, message: str, files: Files) -> Request:
+        self._input.append(_message("user", self.content(message, files)))
         return self._request()
 
     def answer(self, calls: Sequence[DraftCall]) -> Request:
@@ -263,8 +277,8 @@ def note_begun(draft: Draft, item: Any) -> None:
     draft.partial_calls |= scratch.calls
 
 
-def _message(role: str, text: str) -> dict[str, Any]:
-    return {"type": "message", "role": role, "content": text}
+def _message(role: str, content: Any) -> dict[str, Any]:
+    return {"type": "message", "role": role, "content": content}
 
 
 def _call_item(call: DraftCall) -> dict[str, Any]:

@@ -20,6 +20,7 @@ from evalgate.targets.program import ProgramProtocol, ProgramSession
 FUNCTION = re.compile(r"(.+\.py|[\w.]+):[^\W\d][\w.]*")
 _SYSTEM_UNSEEN = "The function declares no `messages`, so it never saw the system prompt."
 _NEEDS_MESSAGES = "the function declares no `messages`, so no `history` or system prompt reaches it. Add that parameter"
+_NEEDS_FILES = Problem("the function declares no `files`", "Add that parameter")
 _FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef
 
 
@@ -61,20 +62,31 @@ class Python(ProgramProtocol):
 
     def row_columns(self, folder: Path) -> set[str]:
         """Empty where its file shows that it takes no `row`: a note beside a case then leaves the case as it is."""
+        if self._may_take("row", folder):
+            return super().row_columns(folder)
+        return set()
+
+    def why_no_files(self, folder: Path) -> Problem | None:
+        if self._may_take("files", folder):
+            return None
+        return _NEEDS_FILES
+
+    def _may_take(self, parameter: str, folder: Path) -> bool:
+        """False only if the function's file shows that it does not."""
         source, _, name = self.location().rpartition(":")
         if not source.endswith(".py"):
             source = source.replace(".", "/") + ".py"
         with suppress(OSError, SyntaxError, ValueError):
             for node in ast.parse((folder / source).read_bytes()).body:
-                if isinstance(node, _FunctionNode) and node.name == name and not _may_take_row(node):
-                    return set()
-        return super().row_columns(folder)
+                if isinstance(node, _FunctionNode) and node.name == name and not _may_declare(node, parameter):
+                    return False
+        return True
 
 
-def _may_take_row(function: _FunctionNode) -> bool:
+def _may_declare(function: _FunctionNode, name: str) -> bool:
     if function.decorator_list or function.args.kwarg:
         return True
-    return any(parameter.arg == "row" for parameter in (*function.args.args, *function.args.kwonlyargs))
+    return any(parameter.arg == name for parameter in (*function.args.args, *function.args.kwonlyargs))
 
 
 class _FunctionAgent(Agent):
@@ -115,6 +127,8 @@ class _FunctionSession(ProgramSession):
         if self._child is None:
             with self._limit.paused():
                 self._child = await self._pool.take()
+        if self.has_files and "files" not in self._pool.takes:
+            raise AttemptFailed("eval_error", f"the conversation has a file, but {_NEEDS_FILES}", source="eval")
         if "messages" not in self._pool.takes:
             if self._needs_messages:
                 raise AttemptFailed("eval_error", _NEEDS_MESSAGES, source="eval")
@@ -136,6 +150,7 @@ class _FunctionSession(ProgramSession):
         return answer["result"]
 
     async def aclose(self) -> None:
+        await super().aclose()
         child = self._child
         if not child:
             return

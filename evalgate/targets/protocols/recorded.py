@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from evalgate.base.errors import AttemptFailed, Problem
@@ -46,6 +47,9 @@ class Recorded(TargetProtocol):
 
     def why_no_history(self) -> Problem | None:
         return None  # it is for the judge to see
+
+    def why_no_files(self, folder: Path) -> Problem | None:
+        return None  # so are they
 
     @classmethod
     def check_path(cls, path: str) -> str:

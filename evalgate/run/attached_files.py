@@ -1,0 +1,37 @@
+"""Whether a change touches a file that a case attaches. Only the evals themselves can tell which those are."""
+
+import io
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+from evalgate.base.console import Console
+from evalgate.base.errors import UsageError
+from evalgate.config.options import Options
+from evalgate.config.runtime import Machine
+from evalgate.config.yaml_source import Document
+from evalgate.python.discovery import python_evals
+from evalgate.python.functions import team_functions
+from evalgate.suite.config_file import read_config
+from evalgate.suite.evals import EvalLoader
+
+
+def may_be_attached(changed: Iterable[Path], document: Document, machine: Machine) -> bool:
+    """Also true if an eval cannot be loaded, which it cannot once its file is deleted. No variable need be set."""
+    only_evals = {key: document.value[key] for key in ("evals", "python") if key in document.value}
+    document = replace(document, value=only_evals)
+    machine = replace(machine, console=Console(io.StringIO(), machine.console.redactor))
+    try:
+        file = read_config(document, Options(), machine, calls_agent=False, awaits_preview=False)
+    except UsageError:
+        return True
+    loader = EvalLoader(document, file.config, {}, Options(), machine, True, team_functions(machine, private=True))
+    evals = loader.load(file.evals, [python_evals])
+    if loader.problems or any(eval_.load_fault for eval_ in evals):
+        return True
+
+    attached: set[Path] = set()
+    for eval_ in evals:
+        for path in eval_.attached_paths:
+            attached.update((path, *path.parents))  # a link to a folder, or a submodule, is one path
+    return any(path.resolve() in attached for path in changed)
