@@ -14,6 +14,14 @@ def response(status: int, body: str, *headers: str, missing: int = 0) -> bytes:
     return "\r\n".join(lines).encode()
 
 
+def last_message(body: bytes) -> str:
+    content = json.loads(body)["messages"][-1]["content"]
+    if isinstance(content, str):
+        return content
+    text, *files = content
+    return f"{text['text']} with {len(files)} file"
+
+
 class Agent:
     def __init__(self, options: argparse.Namespace) -> None:
         self.options = options
@@ -31,7 +39,7 @@ class Agent:
                 elif self.busy >= self.options.places:
                     writer.write(response(429, "", "Retry-After: 1"))
                 else:
-                    await self.answer(json.loads(body)["messages"][-1]["content"], reader, writer)
+                    await self.answer(last_message(body), reader, writer)
         writer.close()
 
     async def answer(self, message: str, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:

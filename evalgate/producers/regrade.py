@@ -105,15 +105,24 @@ class EarlierRun:
         for trial in planned:
             if trial.number != trial.eval.repeats or not trial.target.answered_as:
                 continue
-            openings = _openings([step.message for step in trial.case.steps[:1]])
             for number in itertools.count(trial.number + 1):
-                is_stored = (trial.target.name, number, trial.case.id) in self._by_case
-                if not (
-                    is_stored or any((trial.target.name, number, key) in self._by_first_message for key in openings)
-                ):
+                if not self._has_trial(trial, number):
                     break
                 extra.append(replace(trial, number=number))
         return extra
+
+    def _has_trial(self, trial: Trial, number: int) -> bool:
+        """Of this case, or of one that began as it does. Cases may share their words, and differ in a file."""
+        target, case = trial.target, trial.case
+        if (target.name, number, case.id) in self._by_case:
+            return True
+        if not case.steps:
+            return False
+        first = case.steps[0]
+        [key] = _openings([first.message])
+        alike = self._by_first_message.get((target.name, number, key), ())
+        digest = target.inputs_digest(case, first.tool_results, first.files)
+        return any(stored.sent_inputs(digest) for stored in alike)
 
     def answer(self, trial: Trial, first: Sent) -> StoredAnswer:
         chosen = self._choose(trial, first)

@@ -3,9 +3,11 @@
 import ast
 import os
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import takewhile
 from types import CodeType
 from typing import Any
 
@@ -24,18 +26,24 @@ _HARMLESS_CALL = re.compile(r"str|(pathlib\.)?Path|os\.path\.\w+|\w+\.row\.get|.
 class AttachedInCode:
     """The expressions of one eval that can be worked out from its row and its module's constants."""
 
-    given: Sequence[CodeType]  # to `attach=` in the eval itself
-    others: Sequence[CodeType]  # which may reach it through a variable or a helper
+    given: Sequence[CodeType]  # to `attach=` in the eval itself, whatever the row and the replies
+    others: Sequence[CodeType]  # which may reach it under a condition, in a loop or through a helper
+    variables: Mapping[str, CodeType]  # those that it sets once, in order
     names: Mapping[str, Any]  # its module's
     parameter: str  # usually `t`
 
     def find(self, row: Columns, finder: FileFinder) -> tuple[list[Attachment], dict[str, Attachment]]:
         """Those that it attaches, and by their paths all that it might. Raises ValueError for one of the former."""
-        by_path = {}
-        for value in self._values(self.given, row):
+        names = {**self.names, self.parameter: TurnView(row, ())}
+        for name, expression in self.variables.items():
+            for value in _values([expression], names):
+                names[name] = value
+
+        by_path: dict[str, Attachment] = {}
+        for value in _values(self.given, names):
             by_path |= {path: finder.at(path, row) for path in paths_in(value, row)}
         attached = list(by_path.values())
-        for value in (*self._values(self.others, row), *row.values()):
+        for value in (*_values(self.others, names), *row.values()):
             if not isinstance(value, str | list | tuple | os.PathLike):
                 continue
             for path in paths_in(value, row):
@@ -44,14 +52,14 @@ class AttachedInCode:
                         by_path[path] = finder.at(path, row)
         return attached, by_path
 
-    def _values(self, expressions: Sequence[CodeType], row: Columns) -> Iterator[Any]:
-        names = {**self.names, self.parameter: TurnView(row, ())}
-        for expression in expressions:
-            try:
-                value = eval(expression, names)
-            except Exception:  # it needs what only the run has
-                continue
-            yield value
+
+def _values(expressions: Sequence[CodeType], names: dict[str, Any]) -> Iterator[Any]:
+    for expression in expressions:
+        try:
+            value = eval(expression, names)
+        except Exception:  # it needs what only the run has
+            continue
+        yield value
 
 
 def attached_in(
@@ -65,11 +73,23 @@ def attached_in(
     parameters = [*function.args.posonlyargs, *function.args.args]
     if not (parameters and any(map(_is_attach, nodes))):
         return None
-    assigned = {node.id for node in own if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
-    given = [node.value for node in own if isinstance(node, ast.keyword) and _is_attach(node)]
-    others = [node for node in nodes if isinstance(node, _MAY_BE_A_PATH)]
+    assigned = Counter(node.id for node in own if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store))
     constants = {name: value for name, value in names.items() if name not in assigned}
-    return AttachedInCode(_compiled(given), _compiled(others), constants, parameters[0].arg)
+    variables = {}
+    for statement in function.body:
+        match statement:
+            case ast.Assign(targets=[ast.Name(name)]) if assigned[name] == 1:
+                for expression in _compiled([statement.value]):
+                    variables[name] = expression
+    always_run = [node for statement in takewhile(_is_plain, function.body) for node in ast.walk(statement)]
+    given = [node.value for node in always_run if isinstance(node, ast.keyword) and _is_attach(node)]
+    others = [node for node in nodes if isinstance(node, _MAY_BE_A_PATH)]
+    return AttachedInCode(_compiled(given), _compiled(others), variables, constants, parameters[0].arg)
+
+
+def _is_plain(statement: ast.stmt) -> bool:
+    """Whether it has no branch, by which a row that lacks a file may get round attaching it."""
+    return isinstance(statement, ast.Expr | ast.Assign | ast.AnnAssign | ast.Assert)
 
 
 def _is_attach(node: ast.AST) -> bool:

@@ -104,8 +104,8 @@ class Conversation(TurnView):
         """Only one that the case's digest covers, or a baseline's answer to another file would be taken for its own."""
         files = self._case.files_by_path or {}
         if path not in files:
-            advice = "In the eval's own file, build the path from texts, constants and `t.row` alone"
-            raise ValueError(f"`{path}` was not found among the repository's files before the run. {advice}")
+            cause = f"`{path}` cannot be attached: it is missing or unfit, or its path was not known before the run"
+            raise ValueError(f"{cause}. Build the path in the eval's own file, from texts, constants and `t.row` alone")
         return files[path]
 
     def simulate(self, goal: str, *, persona: str | None = None, max_turns: int = 5) -> Coroutine[Any, Any, Handle]:

@@ -1,7 +1,7 @@
 """Whether a change touches a file that a case attaches. Only the evals themselves can tell which those are."""
 
 import io
-from collections.abc import Iterable
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,7 +16,7 @@ from evalgate.suite.config_file import read_config
 from evalgate.suite.evals import EvalLoader
 
 
-def may_be_attached(changed: Iterable[Path], document: Document, machine: Machine) -> bool:
+def may_be_attached(changed: Collection[Path], document: Document, machine: Machine) -> bool:
     """Also true if an eval cannot be loaded, which it cannot once its file is deleted. No variable need be set."""
     only_evals = {key: document.value[key] for key in ("evals", "python") if key in document.value}
     document = replace(document, value=only_evals)
@@ -28,6 +28,9 @@ def may_be_attached(changed: Iterable[Path], document: Document, machine: Machin
     loader = EvalLoader(document, file.config, {}, Options(), machine, True, team_functions(machine, private=True))
     evals = loader.load(file.evals, [python_evals])
     if loader.problems or any(eval_.load_fault for eval_ in evals):
+        return True
+    attaches_in_code = any(case.files_by_path is not None for eval_ in evals for case in eval_.cases)
+    if attaches_in_code and not all(path.is_file() for path in changed):  # such an eval may load without its file
         return True
 
     attached: set[Path] = set()

@@ -111,13 +111,14 @@ class FileFinder:
     _found: dict[Path, Attachment] = field(default_factory=dict)
 
     def at(self, path: str, row: Columns) -> Attachment:
-        """A path is relative to the file that names it: the dataset, if a cell holds all of it."""
+        """A path is relative to the file that names it. Both the dataset and the eval name one that fills a cell."""
         if _URL.match(path):
             advice = "Commit the file, or write the URL as a part of the row's `messages`"
             raise ValueError(f"`attach` takes a path, but was given a URL, and evalgate fetches none. {advice}")
-        if _is_in_row(path, row):
-            return self._file(self.rows_folder / path)
-        return self._file(self.folder / path)
+        beside_eval, beside_rows = self.folder / path, self.rows_folder / path
+        if _is_in_row(path, row) and (os.path.lexists(beside_rows) or not os.path.lexists(beside_eval)):
+            return self._file(beside_rows)
+        return self._file(beside_eval)
 
     def of_part(self, part: FilePart) -> Attachment:
         if part.is_base64 or _DATA_URL.match(part.source):

@@ -29,6 +29,7 @@ _KEYS_WITHOUT_PATHS = (
 _CONFIGS = (".yml", ".yaml", ".json")
 _CODE = (".py", ".js", ".mjs", ".cjs", ".ts", ".mts", ".sh", ".toml")
 _TABLES = (".csv", ".tsv", ".jsonl", ".txt", ".md")  # promptfoo's may hold `file://`
+_MAY_ATTACH = (*_CONFIGS, ".py", ".jsonl", ".ndjson", ".csv", ".tsv")
 _LONGEST_PATH = 500
 _BETWEEN_WORDS = re.compile(r"""[\s"'=;,|&<>()]+""")
 _QUOTED = re.compile(r"""["'`]([^"'`\n]+)(?=["'`])""")
@@ -63,9 +64,13 @@ class NamedFiles:
     def may_attach(self) -> bool:
         """Whether an eval may send files. Their paths can come from rows and from code, and so are not among these."""
         for file in map(Path, self._files):
-            if file.suffix in (*_CONFIGS, ".py", ".jsonl", ".ndjson"):
+            if not os.path.isfile(file):
+                continue
+            if file.suffix.lower() == ".xlsx":  # its cells are compressed
+                return True
+            if file.suffix.lower() in _MAY_ATTACH:
                 with suppress(OSError):
-                    if file.is_file() and _ATTACHES.search(file.read_bytes()):
+                    if _ATTACHES.search(file.read_bytes().replace(b"\0", b"")):  # in UTF-16 too
                         return True
         return False
 

@@ -52,7 +52,7 @@ def test_a_list_of_texts_is_one_turn_each():
         ([], "no message with `role: user`"),
         ([said("system", "secret")], "no message with `role: user`"),
         ([*HELLO, said("system", "secret")], "message 2 is a system message inside the conversation"),
-        ([said("user", [{"type": "image_url", "image_url": "secret"}])], "not text"),
+        ([said("user", [{"type": "input_image", "file_id": "secret"}])], "not text"),
         ([said("user", " ")], "message 1 is empty"),
         ([said("secret", "secret")], "has no `role`"),
         ([1, 2], "tojson"),

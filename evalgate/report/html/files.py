@@ -32,7 +32,7 @@ def with_files(message: str, files: Sequence[FileInfo]) -> str:
 
 
 class Gallery:
-    """Puts images into conversations that are already drawn, so that no image costs a conversation its text."""
+    """Puts images into conversations that are already drawn, within a share of the page that is set aside."""
 
     def __init__(self, images: Mapping[str, str], spare_bytes: int) -> None:
         self._images = images

@@ -1,0 +1,132 @@
+"""A file's content is part of its case."""
+
+from collections import Counter
+
+import pytest
+
+from tests.fakes.agent import Agent
+from tests.files.samples import DARK, LIGHT, over_rows, shade_of
+from tests.repository import commit
+from tests.suites import one, suite
+
+ROWS = [{"id": "a", "image": "a.png", "shade": "dark"}, {"id": "b", "image": "b.png", "shade": "light"}]
+REGRESSION = {"mode": "regression"}
+
+
+@pytest.fixture
+def two_rows(project, agent):
+    project.config(suite(agent, over_rows(project, ROWS), gate=REGRESSION, retries=0))
+
+
+def digests(run):
+    return {attempt["case"]["id"]: attempt["case"]["digest"] for attempt in run.attempts}
+
+
+def test_a_changed_image_edits_its_case_alone(project, agent):
+    rows = [{"image": "a.png", "shade": "dark"}, {"image": "b.png", "shade": "light"}]
+    project.config(suite(agent, over_rows(project, rows)))
+    before = digests(project.run())
+    project.write("a.png", LIGHT)
+    after = digests(project.run())
+    assert after.keys() == before.keys()
+    assert len(after.items() - before.items()) == 1
+
+
+def test_a_stored_baseline_tells_the_edit(project, two_rows):
+    project.run("--out", "base")
+    project.write("a.png", LIGHT)
+    run = project.run("--baseline", "base")
+    assert run.code == 1
+    assert run.results["suite_changes"]["edited"] == ["one/a"]
+
+
+def test_a_regrade_does_not_reuse_the_answer_to_another_image(project, agent, two_rows):
+    project.run("--out", "first")
+    calls = len(agent.posts)
+    project.write("a.png", DARK + b"edited")
+    run = project.run("--regrade", "first")
+    assert run.code == 3
+    assert run.dispositions == {"one/a": "infrastructure_failure", "one/b": "passed"}
+    assert len(agent.posts) == calls
+
+
+def test_a_regrade_gives_no_case_the_extra_trials_of_one_with_the_same_words(project, agent):
+    rows = [{"id": name, "image": f"{name}.png", "shade": "dark"} for name in "ab"]
+    project.config(suite(agent, over_rows(project, rows), gate=REGRESSION))
+    agent.reply = lambda content: "dark"
+    project.run("--out", "base")
+    agent.reply = shade_of
+    first = project.run("--baseline", "base", "--out", "first")
+    again = project.run("--baseline", "base", "--regrade", "first")
+    assert trials(first)["one/b"] > trials(first)["one/a"]
+    assert trials(again) == trials(first)
+
+
+def trials(run):
+    return Counter(attempt["case"]["id"] for attempt in run.attempts if attempt["side"] == "head")
+
+
+def test_a_run_is_not_resumed_with_another_image(project, two_rows):
+    project.run()
+    assert project.run("--resume").code == 0
+    project.write("a.png", DARK + b"edited")
+    run = project.run("--resume")
+    assert run.code == 2
+    assert "another suite" in run.log
+
+
+@pytest.mark.processes
+def test_the_base_branch_is_sent_its_own_image(project, agent, two_rows, closing):
+    base = closing(Agent(shade_of))
+    commit(project)
+    project.write("a.png", LIGHT)
+    run = project.run("--baseline-ref", "main", "--baseline-url", base.url)
+    assert run.code == 1, run.log
+    assert run.results["suite_changes"]["edited"] == ["one/a"]
+    replies = {(attempt["case"]["id"], attempt["side"], attempt["turns"][0]["reply"]) for attempt in run.attempts}
+    assert {reply for reply in replies if reply[0] == "one/a"} == {
+        ("one/a", "head", "light"),
+        ("one/a", "baseline", "dark"),
+    }
+
+
+def in_a_template(project):
+    return {"evals": [over_rows(project, ROWS)]}
+
+
+def in_a_table_of_messages(project):
+    project.write(
+        "rows.csv", 'history\n"[{""role"":""user"",""content"":[{""type"":""input_image"",""image_url"":""a.png""}]}]"'
+    )
+    return {"evals": [one("?", {"regex": "."}, dataset="rows.csv", history="{{ history }}")]}
+
+
+def in_code(project):
+    code = """
+        from evalgate import case
+
+        @case
+        async def look(t):
+            if t.row is not None:
+                await t.send("?", attach="../" + "a" + ".png")
+            assert t.reply
+    """
+    project.write("evals/look.eval.py", code)
+    return {}
+
+
+@pytest.mark.processes
+@pytest.mark.parametrize("settings", [in_a_template, in_a_table_of_messages, in_code])
+def test_an_attached_file_is_never_ignored(project, agent, settings):
+    def is_skipped():
+        return project.run("--changed-since", "main").results["unaffected"]
+
+    project.write("logo.png", DARK)
+    project.config({"target": {"url": agent.url}, "ignore_paths": ["*.png"]} | settings(project))
+    commit(project)
+    project.write("logo.png", LIGHT)
+    assert is_skipped()
+    project.write("a.png", LIGHT)
+    assert not is_skipped()
+    (project.folder / "a.png").unlink()
+    assert not is_skipped()
