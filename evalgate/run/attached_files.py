@@ -27,7 +27,7 @@ def may_be_attached(changed: Collection[Path], document: Document, machine: Mach
         return True
     loader = EvalLoader(document, file.config, {}, Options(), machine, True, team_functions(machine, private=True))
     evals = loader.load(file.evals, [python_evals])
-    if loader.problems or any(eval_.load_fault for eval_ in evals):
+    if file.problems or loader.problems or any(eval_.load_fault for eval_ in evals):
         return True
     attaches_in_code = any(case.files_by_path is not None for eval_ in evals for case in eval_.cases)
     if attaches_in_code and not all(path.is_file() for path in changed):  # such an eval may load without its file

@@ -20,6 +20,7 @@ def png(shade, side=8):
 
 DARK, LIGHT = png(20), png(230)
 PDF = b"%PDF-1.4\n" + bytes(range(256))  # every byte, so that a wrong alphabet or a decoding as text shows
+SCRIPTED = b'<svg xmlns="http://www.w3.org/2000/svg" width="9" height="9"><script>alert("attached")</script></svg>'
 
 
 def encoded(content):

@@ -50,11 +50,12 @@ def test_a_regrade_does_not_reuse_the_answer_to_another_image(project, agent, tw
     assert len(agent.posts) == calls
 
 
+@pytest.mark.processes
 def test_a_regrade_gives_no_case_the_extra_trials_of_one_with_the_same_words(project, agent):
     rows = [{"id": name, "image": f"{name}.png", "shade": "dark"} for name in "ab"]
     project.config(suite(agent, over_rows(project, rows), gate=REGRESSION))
     agent.reply = lambda content: "dark"
-    project.run("--out", "base")
+    project.run("--out", "base", "--repeats", "10")
     agent.reply = shade_of
     first = project.run("--baseline", "base", "--out", "first")
     again = project.run("--baseline", "base", "--regrade", "first")
@@ -98,7 +99,7 @@ def in_a_table_of_messages(project):
     project.write(
         "rows.csv", 'history\n"[{""role"":""user"",""content"":[{""type"":""input_image"",""image_url"":""a.png""}]}]"'
     )
-    return {"evals": [one("?", {"regex": "."}, dataset="rows.csv", history="{{ history }}")]}
+    return {"evals": [one("?", {"matches": "."}, dataset="rows.csv", history="{{ history }}")]}
 
 
 def in_code(project):
@@ -109,7 +110,7 @@ def in_code(project):
         async def look(t):
             if t.row is not None:
                 await t.send("?", attach="../" + "a" + ".png")
-            assert t.reply
+            t.succeeded()
     """
     project.write("evals/look.eval.py", code)
     return {}

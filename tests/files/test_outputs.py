@@ -5,10 +5,8 @@ import re
 
 import pytest
 
-from tests.files.samples import DARK, LIGHT, data_url, encoded, looks_at, over_rows
+from tests.files.samples import DARK, LIGHT, SCRIPTED, data_url, encoded, looks_at, over_rows
 from tests.suites import suite
-
-SCRIPTED = b'<svg xmlns="http://www.w3.org/2000/svg"><script>alert("attached")</script></svg>'
 
 
 def images_shown(page):
@@ -66,6 +64,7 @@ def test_merged_shards_show_their_images_without_the_files(project, agent):
     assert set(images_shown(merged.file("report.html"))) == {data_url(DARK), data_url(LIGHT)}
 
 
+@pytest.mark.processes
 def test_the_actions_merge_shows_a_shards_image(project, agent, runner, github):
     project.config(suite(agent, looks_at(expected="light")))
     runner.run({"shard": "1/1", "out": "shard"}, run_id=900)

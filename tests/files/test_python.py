@@ -13,7 +13,7 @@ def write(project, agent):
         head = (
             'from pathlib import Path\nfrom evalgate import case\n\n@case(dataset="rows.jsonl")\nasync def look(t):\n'
         )
-        body = "".join(f"    {line}\n" for line in (*lines, 'assert t.reply != "light"'))
+        body = "".join(f"    {line}\n" for line in (*lines, "t.succeeded()"))
         project.write("evals/look.eval.py", head + body)
         project.config({"target": {"url": agent.url}})
 
@@ -32,7 +32,9 @@ def write(project, agent):
 )
 def test_the_file_is_sent_and_is_part_of_the_digest(project, write, lines):
     write(*lines)
-    [before] = project.run().attempts
+    run = project.run()
+    assert run.code == 0, run.log
+    [before] = run.attempts
     assert before["turns"][0]["reply"] == "dark"
 
     project.write("evals/c.png", LIGHT)

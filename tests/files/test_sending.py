@@ -18,7 +18,7 @@ NEXT_TURN = {"send": "And now?", "assert": [{"equals": "nothing"}]}
 def in_messages(project, *parts, **settings):
     content = [{"type": "text", "text": "Look."}, *parts]
     project.write("rows.jsonl", [{"messages": [{"role": "user", "content": content}]}])
-    return {"id": "parts", "dataset": "rows.jsonl", "assert": [{"regex": "."}], **settings}
+    return {"id": "parts", "dataset": "rows.jsonl", "assert": [{"matches": "."}], **settings}
 
 
 def test_files_go_in_order_and_stay_in_the_history(project, agent):
@@ -106,10 +106,10 @@ def test_a_url_is_not_fetched_for_attach_or_for_a_program(project, agent, serve)
     store = serve(lambda request: Response(DARK))
     url = f"{store.url}/a.png"
     project.config(suite(agent, over_rows(project, [{"image": url, "shade": "dark"}])))
-    assert project.run().code == 2
+    assert "evalgate fetches none" in project.run().log
     in_row = in_messages(project, {"type": "input_image", "image_url": url})
     project.config({"target": {"protocol": "command", "command": "cat"}, "evals": [in_row]})
-    assert project.run().code == 2
+    assert "evalgate fetches no URL" in project.run().log
     assert store.requests == []
 
 
@@ -196,7 +196,7 @@ PROGRAM = """
 def test_a_program_gets_a_path_also_for_a_file_in_a_row(project, target):
     project.write("app.py", PROGRAM)
     in_row = in_messages(project, {"type": "input_image", "image_url": data_url(LIGHT)})
-    project.config({"target": target, "evals": [one("Look.", {"regex": "."}, attach="a.png"), in_row]})
+    project.config({"target": target, "evals": [one("Look.", {"matches": "."}, attach="a.png"), in_row]})
     run = project.run()
     assert run.code == 0, run.log
     replies = {attempt["case"]["eval"]: attempt["turns"][0]["reply"].split() for attempt in run.attempts}

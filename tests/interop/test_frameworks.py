@@ -10,7 +10,7 @@ import pytest
 from tests.fakes.agent import completion
 from tests.interop.parts import installed
 from tests.interop.servers import running
-from tests.interop.test_protocols import SCRIPTS, refund, turn
+from tests.interop.test_protocols import SCRIPTS, refund, turn, turns_with_files
 from tests.suites import numbered
 from tests.targets.test_programs import SECRET, UNRULY
 
@@ -70,7 +70,7 @@ def adk(tmp_path_factory):
 @pytest.fixture(scope="module")
 def ag_ui(tmp_path_factory):
     folder = tmp_path_factory.mktemp("ag-ui")
-    for script in ("answers_langgraph.py", "ag_ui_langgraph_server.py"):
+    for script in ("answers_langgraph.py", "shop_langgraph.py", "ag_ui_langgraph_server.py"):
         shutil.copy(SCRIPTS / script, folder)
     command = [installed("ag-ui-langgraph/bin/uvicorn"), "ag_ui_langgraph_server:app", "--port", "{port}"]
     with running(command, folder, LANGSMITH_TRACING="false") as url:
@@ -116,6 +116,18 @@ def test_a_frameworks_own_server_is_gated_with_no_glue(gate, served):
     result = gate(served)
     assert_gated(result, tokens=(20, 10))
     assert "done" in str(first_turn(result)["tool_calls"][0]["result"])
+
+
+@servers
+@streamed_or_not
+def test_files_arrive_whole_and_stay_in_the_history(project, gate, served):
+    result = gate(served, {"files": turns_with_files(project)})
+    assert result.code == 0, result.log
+
+
+def test_files_arrive_whole_at_a_graph_behind_ag_ui(project, gate, ag_ui):
+    result = gate({"protocol": "ag-ui", "url": f"{ag_ui}/shop"}, {"files": turns_with_files(project)})
+    assert result.code == 0, result.log
 
 
 @servers

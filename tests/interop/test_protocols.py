@@ -11,6 +11,7 @@ import httpx2
 import pytest
 
 from tests.fakes.server import Response, sse
+from tests.files.samples import DARK, PDF
 from tests.foundry.team import DIRECT, HOSTED
 from tests.interop.parts import installed
 from tests.interop.servers import running
@@ -78,6 +79,42 @@ def turn(message, reply, *checks, **fields):
 
 def refund(order):
     return turn("refund order 42", "The tool said: done", {"called_tool": "refund", "with": {"order": order}})
+
+
+FILES_SEEN = f"image/png {DARK.hex()}, application/pdf {PDF.hex()}"
+
+
+def turns_with_files(project):
+    """The agent tells the type and the bytes of each file in the conversation. The second turn attaches none."""
+    project.write("a.png", DARK)
+    project.write("a.pdf", PDF)
+    return [turn("files", FILES_SEEN, attach=["a.png", "a.pdf"]), turn("files", FILES_SEEN)]
+
+
+@pytest.mark.parametrize("name", ["responses", "responses, unstored", "ag-ui", "ai-sdk", "ai"])
+def test_files_arrive_whole_and_stay_in_the_history(project, run, name):
+    result = run(name, {"e": turns_with_files(project)})
+    assert result.code == 0, result.log
+
+
+@pytest.mark.parametrize("name", A2A)
+def test_files_arrive_whole_over_a2a(project, run, name):
+    result = run(name, {"e": turns_with_files(project)[:1]})  # its history is the agent's to keep
+    assert result.code == 0, result.log
+
+
+@pytest.mark.parametrize("protocol", ["openai-chat", "openai-responses", "anthropic"])
+def test_the_vendors_types_take_our_files(project, serve, protocol):
+    sample = SAMPLES[protocol]
+    server = serve(lambda request: Response(sample.document))
+    target = sample.target | {"url": server.url, "stream": False}
+    project.config({"target": target, "evals": [{"id": "e", "turns": turns_with_files(project)[:1]}]})
+    project.run()
+    body = server.posts[0].json
+    parts = body.get("messages", body.get("input"))[-1]["content"]
+    command = [installed("agents/bin/python"), SCRIPTS / "vendor_parts.py", protocol]
+    seen = subprocess.check_output(command, input=json.dumps(parts), text=True, env=BASE_ENVIRONMENT, timeout=200)
+    assert seen.strip() == FILES_SEEN
 
 
 @pytest.mark.parametrize("name", TARGETS)
@@ -178,6 +215,19 @@ def test_a_hosted_foundry_agent_is_pinned_to_its_version(team, foundry, url_of, 
     turns = [turn("version", "3"), turn("and now", "You began with: version")]
     team.write(target=DIRECT | {"stream": stream}, evals=[{"id": "e", "turns": turns}])
     assert (team.run().code, team.run("--agent", "support:7").code, foundry.sessions) == (0, 1, {})
+
+
+def test_files_arrive_whole_at_a_hosted_foundry_agent(team, foundry, url_of):
+    container = url_of("azure_host.py 3")
+
+    def forward(version, request):
+        return Response(httpx2.post(f"{container}/responses", json=request.json, trust_env=False).json())
+
+    foundry.host = forward
+    foundry.agents["support"] = {"3": HOSTED}
+    team.write(target=DIRECT, evals=[{"id": "e", "turns": turns_with_files(team.project)}])
+    result = team.run()
+    assert result.code == 0, result.log
 
 
 @pytest.mark.parametrize("protocol", ["openai-chat", "openai-responses", "anthropic"])

@@ -22,6 +22,10 @@ class Scripted(AgentExecutor):
         if said == "hello":
             await event_queue.enqueue_event(new_text_message("Hello.", context_id=context.context_id))
             return
+        if said == "files":
+            files = [f"{part.media_type} {part.raw.hex()}" for part in context.message.parts if part.raw]
+            await event_queue.enqueue_event(new_text_message(", ".join(files), context_id=context.context_id))
+            return
         if not context.current_task:
             await event_queue.enqueue_event(new_task_from_user_message(context.message))
         task = TaskUpdater(event_queue, context.task_id, context.context_id)

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from urllib.request import urlopen
 
 from azure.ai.agentserver.responses import ResponseEventStream, ResponsesAgentServerHost
 
@@ -12,6 +13,15 @@ app = ResponsesAgentServerHost(configure_observability=None)
 def text_of(item):
     content = item["content"]
     return content if isinstance(content, str) else content[0]["text"]
+
+
+def files_in(items):
+    for item in items:
+        for part in item["content"] if item.get("role") == "user" and isinstance(item["content"], list) else ():
+            url = part.get("image_url") or part.get("file_data") or ""
+            if url.startswith("data:"):
+                with urlopen(url) as file:
+                    yield f"{file.headers.get_content_type()} {file.read().hex()}"
 
 
 @app.response_handler
@@ -32,6 +42,8 @@ async def answer(request, context, cancellation_signal):
         if verb == "refund":
             events += stream.output_item_function_call_output("call_1", "done")
             events += stream.output_item_message("The tool said: done")
+    elif verb == "files":
+        events = [*stream.output_item_message(", ".join(files_in(items)))]
     elif verb == "version":
         events = [*stream.output_item_message(sys.argv[2])]
     else:

@@ -4,7 +4,7 @@ import json
 import sys
 
 import uvicorn
-from pydantic_ai import Agent, DeferredToolRequests, ExternalToolset, ToolDefinition
+from pydantic_ai import Agent, BinaryContent, DeferredToolRequests, ExternalToolset, ToolDefinition
 from pydantic_ai.models.function import DeltaToolCall, FunctionModel
 from pydantic_ai.ui.ag_ui import AGUIAdapter
 from pydantic_ai.ui.vercel_ai import VercelAIAdapter
@@ -15,7 +15,7 @@ from starlette.routing import Route
 async def script(messages, _):
     parts = [part for message in messages for part in message.parts]
     said = [part.content for part in parts if part.part_kind == "user-prompt"]
-    verb, *rest = said[-1].split()
+    verb, *rest = (said[-1] if isinstance(said[-1], str) else said[-1][0]).split()
     if parts[-1].part_kind == "tool-return":
         yield "The tool said: "
         yield str(parts[-1].content)
@@ -26,6 +26,9 @@ async def script(messages, _):
         arguments = json.dumps({"order": int(rest[-1])})
         yield {0: DeltaToolCall(verb, arguments[:4], tool_call_id=f"call_{len(said)}")}
         yield {0: DeltaToolCall(json_args=arguments[4:])}
+    elif verb == "files":
+        files = [item for content in said for item in content if isinstance(item, BinaryContent)]
+        yield ", ".join(f"{file.media_type} {file.data.hex()}" for file in files)
     elif verb == "recall":
         yield "Tools said: " + ", ".join(str(part.content) for part in parts if part.part_kind == "tool-return")
     else:

@@ -14,6 +14,9 @@ class Scripted(BaseLlm):
         part = types.Part(text=f"You began with: {said[0]}")
         if result := parts[-1][1].function_response:
             part = types.Part(text=f"The tool said: {next(iter(result.response.values()))}")
+        elif verb == "files":
+            files = [sent.inline_data for _, sent in parts if sent.inline_data]
+            part = types.Part(text=", ".join(f"{file.mime_type} {file.data.hex()}" for file in files))
         elif verb == "fail":
             raise ValueError("out of coffee")
         elif verb in ("refund", "erase"):

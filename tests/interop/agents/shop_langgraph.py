@@ -1,5 +1,7 @@
 """Graphs around a scripted model."""
 
+from base64 import b64decode
+
 from langchain.agents import create_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware
 from langchain_core.language_models import BaseChatModel
@@ -20,6 +22,9 @@ class Scripted(BaseChatModel):
         fields = {"content": f"You began with: {said[0]}"}
         if messages[-1].type == "tool":
             fields = {"content": [{"type": "text", "text": f"The tool said: {messages[-1].text}"}]}
+        elif verb == "files":
+            files = [block for message in messages for block in message.content_blocks if "base64" in block]
+            fields = {"content": ", ".join(f"{file['mime_type']} {b64decode(file['base64']).hex()}" for file in files)}
         elif verb == "fail":
             raise ValueError("out of coffee")
         elif verb in ("refund", "erase", "close"):

@@ -9,6 +9,7 @@ const SIGNED = { model: { signature: "c2ln" } };
 const usage = { inputTokens: { total: 10 }, outputTokens: { total: 5 } };
 const finish = (unified) => ({ type: "finish", finishReason: { unified }, usage });
 const say = (delta) => [{ type: "text-start", id: "0" }, { type: "text-delta", id: "0", delta }, { type: "text-end", id: "0" }];
+const described = (file) => `${file.mediaType} ${Buffer.from(file.data.data, "base64").toString("hex")}`;
 
 function script(prompt) {
   const parts = prompt.flatMap((message) => message.content);
@@ -19,6 +20,7 @@ function script(prompt) {
   if (parts.some((part) => part.type === "tool-call" && !part.providerOptions?.model)) throw new Error("no signature");
   if (verb === "fail") throw new Error("out of coffee");
   if (prompt.at(-1).role === "tool") return [...say(`The tool said: ${results.at(-1)}`), finish("stop")];
+  if (verb === "files") return [...say(parts.filter((part) => part.type === "file").map(described).join(", ")), finish("stop")];
   if (!order) return [...say(verb === "recall" ? `Tools said: ${results}` : `You began with: ${said[0]}`), finish("stop")];
   const call = { toolCallId: `call_${said.length}`, toolName: verb, input: JSON.stringify({ order: Number(order) }) };
   return [{ type: "tool-call", ...call, providerMetadata: SIGNED }, finish("tool-calls")];
