@@ -9,7 +9,7 @@ import pytest
 
 from tests.fakes.agent import Agent
 from tests.fakes.server import Response
-from tests.files.samples import DARK, LIGHT, PDF, data_url, encoded, images_in, looks_at, over_rows
+from tests.files.samples import DARK, LIGHT, PDF, data_url, encoded, images_in, looks_at, over_rows, shade_of
 from tests.suites import one, suite
 
 NEXT_TURN = {"send": "And now?", "assert": [{"equals": "nothing"}]}
@@ -217,3 +217,11 @@ def test_a_file_that_changes_during_the_run_is_not_sent(project, agent):
     assert run.code == 3
     assert "changed during the run" in run.summary
     assert len(agent.posts) == 1
+
+
+def test_a_traced_agent_gets_the_file(project, agent):
+    project.config(suite(agent, looks_at(), target={"traces": {"url": agent.url + "/{trace_id}", "timeout": 0.05}}))
+    project.run()
+    [request] = agent.posts
+    assert request.headers["traceparent"]
+    assert shade_of(request.json["messages"][-1]["content"]) == "dark"
