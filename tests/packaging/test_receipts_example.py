@@ -4,6 +4,7 @@ import shutil
 
 from tests.fakes.agent import completion
 from tests.fakes.runner import ROOT
+from tests.fakes.server import Response
 from tests.files.samples import data_url, images_in
 
 EXAMPLE = ROOT / "examples/receipts"
@@ -11,6 +12,8 @@ READINGS = {"cafe": "12.50, with 7.50 in change", "hardware": "21.60", "torn": "
 
 
 def models(request):
+    if request.method != "POST":
+        return Response(status=405)
     readings = {data_url((EXAMPLE / f"images/{name}.png").read_bytes()): text for name, text in READINGS.items()}
     [image] = [url for message in request.json["messages"] for url in images_in(message["content"])]
     is_judge = "tools" in request.json
