@@ -4,7 +4,9 @@ from collections import Counter
 
 import pytest
 
+from tests.action.test_baseline_ref import packed
 from tests.fakes.agent import Agent
+from tests.fakes.github import BASE, MERGE
 from tests.files.samples import DARK, LIGHT, over_rows, shade_of
 from tests.repository import commit
 from tests.suites import one, suite
@@ -131,3 +133,17 @@ def test_an_attached_file_is_never_ignored(project, agent, settings):
     assert not is_skipped()
     (project.folder / "a.png").unlink()
     assert not is_skipped()
+
+
+@pytest.mark.processes
+def test_the_action_sends_a_live_baseline_the_base_branchs_image(project, agent, runner, github, closing):
+    base = closing(Agent(shade_of))
+    project.config(suite(agent, over_rows(project, ROWS), gate=REGRESSION))
+    github.trees[BASE] = packed(project.folder)
+    runner.checkout(MERGE)
+    project.write("a.png", DARK + b"edited")
+    github.changed_files = [{"filename": "a.png", "status": "modified"}]
+    result = runner.run({"baseline-url": base.url})
+    assert result.code == 1, result.log
+    assert set(map(shade_of, base.messages)) <= {"dark", "light"}
+    assert "dark" in map(shade_of, base.messages)

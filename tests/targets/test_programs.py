@@ -226,7 +226,7 @@ def test_a_command_reads_the_turn_and_may_print_text_or_logs_around_its_mapping(
     [given] = replies(run({"protocol": "command", "command": "tee given | wc -l"}, ""))
     assert given.strip() == "1"
     given = (project.folder / "given").read_text()
-    assert json.loads(given).keys() == {"message", "messages", "session", "row"}
+    assert json.loads(given).keys() == {"message", "messages", "session", "row", "files"}
     logging = {"protocol": "command", "command": """printf 'Loading\\n{\\n "reply": "A"\\n}\\n{"level": 1}\\nDone'"""}
     assert replies(run(logging, "")) == ["A"]
 
