@@ -111,7 +111,7 @@ def init(given: Namespace, machine: Machine) -> int:
     """Write a config and a workflow to start from."""
     from evalgate.starter.scaffold import start_for, write_starter
 
-    write_starter(Path(), start_for(given.url, given.function, given.foundry), given.action, machine.console)
+    write_starter(Path(), start_for(vars(given)), given.action, machine.console)
     return 0
 
 

@@ -61,6 +61,8 @@ def parse(words: list[str]) -> Namespace:
     agent.add_argument("--url", help="The agent is always at this URL. Default: at each pull request's preview.")
     agent.add_argument("--function", metavar="FILE:NAME", help="It is this Python function.")
     agent.add_argument("--foundry", metavar="NAME[:VERSION]", help="It is this Foundry agent.")
+    agent.add_argument("--promptfoo", metavar="FILE", help="Gate the suite of this promptfoo config.")
+    agent.add_argument("--pytest", metavar="PATH", help="Gate these pytest tests, DeepEval's included.")
 
     demo = add_command(commands.demo)
     demo.add_argument("--broken", action="store_true", help="Serve a broken agent, to see a red gate.")

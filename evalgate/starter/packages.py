@@ -12,6 +12,7 @@ class Installer:
     install: str  # for a fresh copy of the base branch
     steps: str  # of the workflow, for the commit under test
     interpreter: str | None = None  # where the packages are not those of `python3`
+    path_step: str = ""  # puts the packages' programs on PATH, where they are not already
 
 
 def installers_of(folder: Path) -> list[Installer]:
@@ -22,15 +23,21 @@ def _for_python(folder: Path) -> Installer | None:
     pyproject = folder / "pyproject.toml"
     settings = pyproject.read_text("utf-8", errors="replace") if pyproject.is_file() else ""
     if (folder / "uv.lock").exists() or "[tool.uv" in settings:
-        return Installer("uv sync", "- run: pip install uv\n- run: uv sync\n", "uv run python")
+        steps = "- run: pip install uv\n- run: uv sync\n"
+        return Installer("uv sync", steps, "uv run python", _path_step("$PWD/.venv"))
     if (folder / "poetry.lock").exists() or "[tool.poetry" in settings:
         command = "poetry install" if _is_poetry_package(folder, settings) else "poetry install --no-root"
-        return Installer(command, f"- run: pipx install poetry\n- run: {command}\n", "poetry run python")
+        steps = f"- run: pipx install poetry\n- run: {command}\n"
+        return Installer(command, steps, "poetry run python", _path_step("$(poetry env info --path)"))
     if (folder / "requirements.txt").exists():
         return _with_pip("-r requirements.txt")
     if "[project]" in settings or (folder / "setup.py").exists():
         return _with_pip("-e .")
     return None
+
+
+def _path_step(environment: str) -> str:
+    return f'- run: echo "{environment}/bin" >> "$GITHUB_PATH"\n'
 
 
 def _is_poetry_package(folder: Path, settings: str) -> bool:

@@ -3,9 +3,10 @@
 import json
 import re
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from importlib.metadata import PackageNotFoundError, distribution
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -29,6 +30,7 @@ _INSTALL_HERE = re.compile(r"( *)# Install the agent's packages here.*\n")
 _OF_NO_CONSEQUENCE = re.compile(r"(README|CHANGELOG|LICEN[CS]E)(\.(md|rst|txt))?", re.IGNORECASE)
 _WATCH = re.compile(r"^  ( *)(?:# )?((?:watch|avg_latency_seconds|total_tokens):)", re.MULTILINE)
 _ON_RUNNER = "on_runner.yml"
+_SUITE_GATE = "\ngate:\n  mode: regression # only what got worse than on the base branch blocks\n"
 _ON_GITHUB = re.compile(r"(?:\w+://)?(?:[^@/]+@)?github\.com[:/]([\w-]+/[\w.-]+?)(?:\.git)?/?")
 _REPLACE = "Replace `org/evalgate` with the GitHub repository that holds evalgate"
 
@@ -42,18 +44,21 @@ class Start:
     next_step: str = "Try it with `evalgate run --url URL`"
     reports_usage: bool = False  # for certain
     is_function: bool = False
+    external_suite: str | None = None  # the line of an eval that stands in place of the target and the starter's eval
 
 
-def start_for(url: str | None, function: str | None, foundry: str | None) -> Start:
-    try:
-        if url is not None:
-            return _start_for_url(url)
-        if function is not None:
-            return _start_for_function(function)
-        if foundry is not None:
-            return _start_for_foundry(foundry)
-    except ValueError as error:
-        raise UsageError(str(error)) from None
+def start_for(flags: Mapping[str, str | None]) -> Start:
+    """At most one of the flags that name a set-up is given."""
+    for flag, start in _STARTS.items():
+        value = flags[flag]
+        if value is None:
+            continue
+        if not value.strip():
+            raise UsageError(f"--{flag} is empty", "See `evalgate init --help`")
+        try:
+            return start(value)
+        except ValueError as error:
+            raise UsageError(str(error)) from None
     return Start()
 
 
@@ -76,6 +81,20 @@ def _start_for_foundry(agent: str) -> Start:
     target = f'target:\n  protocol: foundry\n  agent: "{AgentName.parse(agent)}"\n'
     next_step = "Set up Azure as docs/foundry-setup.md says, and try `evalgate run`"
     return Start(target, "foundry.yml", next_step, reports_usage=True)
+
+
+def _start_for_suite(tool: str, setting: str) -> Start:
+    next_step = "Try it with `evalgate run`, and check `install`"
+    return Start(workflow=_ON_RUNNER, next_step=next_step, external_suite=f"{tool}: {json.dumps(setting)}")
+
+
+_STARTS: dict[str, Callable[[str], Start]] = {
+    "url": _start_for_url,
+    "function": _start_for_function,
+    "foundry": _start_for_foundry,
+    "promptfoo": partial(_start_for_suite, "promptfoo"),
+    "pytest": partial(_start_for_suite, "pytest"),
+}
 
 
 def write_starter(folder: Path, start: Start, action: str | None, console: Console) -> None:
@@ -101,6 +120,10 @@ def write_starter(folder: Path, start: Start, action: str | None, console: Conso
 
 
 def _config_text(start: Start, installers: Sequence[Installer], folder: Path) -> str:
+    common = _install_text(start, installers) + _ignore_paths_text(folder)
+    if start.external_suite:
+        return f"evals:\n  - id: suite\n    {start.external_suite}\n{common}{_SUITE_GATE}"
+
     default_target, heading, evals = (_STARTER / _CONFIG).read_text("utf-8").partition("\nevals:\n")
     if start.reports_usage:
         evals = _COMMENTED_TOKEN_CHECK.sub(r"\1", evals)
@@ -112,7 +135,7 @@ def _config_text(start: Start, installers: Sequence[Installer], folder: Path) ->
             target += f"  interpreter: {installer.interpreter}\n"
     if start.is_function:
         target += traces_line(folder)
-    return target + _install_text(start, installers) + _ignore_paths_text(folder) + heading + evals
+    return target + common + heading + evals
 
 
 def _install_text(start: Start, installers: Sequence[Installer]) -> str:
@@ -142,7 +165,11 @@ def _workflow_text(start: Start, installers: Sequence[Installer], action: str | 
         return action.replace("@", f"{subfolder}@")
 
     text = _PLACEHOLDER.sub(fill_in, (_STARTER / start.workflow).read_text("utf-8"))
-    steps = "".join(installer.steps for installer in installers)
+    steps = ""
+    for installer in installers:
+        steps += installer.steps
+        if not start.is_function:  # a function has its `interpreter`
+            steps += installer.path_step
     if steps:
         text = _INSTALL_HERE.sub(lambda comment: textwrap.indent(steps, comment[1]), text)
     return text

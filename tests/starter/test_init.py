@@ -80,7 +80,7 @@ def test_each_kind_of_agent_gets_a_valid_config_and_the_action_that_fits(init, p
 
 
 @pytest.mark.parametrize(
-    "flags", [["--url", "agent"], ["--function", "answer"], ["--url", "http://a", "--foundry", "b"]]
+    "flags", [["--url", "agent"], ["--function", "answer"], ["--url", "http://a", "--foundry", "b"], ["--pytest", ""]]
 )
 def test_a_flag_that_names_no_agent_writes_nothing(project, flags):
     assert (project.evalgate("init", *flags).code, list(project.folder.iterdir())) == (2, [])
@@ -116,6 +116,22 @@ def test_both_sides_are_installed_as_the_project_is(init, project, files, instal
     assert config["install"].endswith(install)
     assert config["target"].get("interpreter") == interpreter
     assert workflow["jobs"]["evals"]["steps"][-2] == {"run": step}
+
+
+@pytest.mark.parametrize(("tool", "path"), [("pytest", "tests/evals -m llm"), ("promptfoo", "evals/suite.yaml")])
+def test_an_existing_suite_is_the_only_eval_and_its_tool_is_on_the_jobs_path(init, project, tool, path):
+    project.write("uv.lock", "")
+
+    _, step = init(None, "--action", "mine/fork", f"--{tool}", path)
+
+    config = YAML(typ="safe").load(project.folder / "evalgate.yml")
+    workflow = YAML(typ="safe").load(project.folder / ".github/workflows/evals.yml")
+    assert step == "- uses: mine/fork/host@v1"
+    assert "target" not in config
+    assert config["evals"] == [{"id": "suite", tool: path}]
+    assert config["install"] == "uv sync"
+    assert config["gate"] == {"mode": "regression"}
+    assert workflow["jobs"]["evals"]["steps"][-2] == {"run": 'echo "$PWD/.venv/bin" >> "$GITHUB_PATH"'}
 
 
 def test_only_the_roots_readme_changelog_and_licence_are_ignored(init, project):
