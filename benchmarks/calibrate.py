@@ -1,4 +1,4 @@
-"""Times `evalgate calibrate` on EVOUNA's labelled answers to TriviaQA. See docs/trust.md.
+"""Times `evalgate calibrate` on EVOUNA's labelled answers to TriviaQA. See docs/reference/trust.md.
 
 python -m benchmarks.calibrate evouna_tq.json
 """

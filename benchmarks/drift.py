@@ -1,4 +1,4 @@
-"""How often `gate.watch` turns red on a simulated agent. See docs/statistics.md.
+"""How often `gate.watch` turns red on a simulated agent. See docs/reference/statistics.md.
 
 python -m benchmarks.drift [--runs 2000] [TABLE...]
 """

@@ -1,4 +1,4 @@
-"""Times a Python function beside the same agent over HTTP. Each takes 100 ms a reply. See docs/performance.md."""
+"""Times a Python function beside the same agent over HTTP. Each takes 100 ms a reply. See docs/reference/performance.md."""
 
 import argparse
 import compileall

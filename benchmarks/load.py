@@ -1,4 +1,4 @@
-"""Memory with long replies, speed against a rate limit, and results under faults. See docs/performance.md."""
+"""Memory with long replies, speed against a rate limit, and results under faults. See docs/reference/performance.md."""
 
 import argparse
 import json

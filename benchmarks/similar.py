@@ -1,4 +1,4 @@
-"""Serves all-MiniLM-L6-v2 on loopback, and sets `similar` beside the model's own cosine. See docs/trust.md.
+"""Serves all-MiniLM-L6-v2 on loopback, and sets `similar` beside the model's own cosine. See docs/reference/trust.md.
 
 python benchmarks/similar.py EVALGATE    # needs onnxruntime, tokenizers 0.22, huggingface_hub and numpy
 """

@@ -1,4 +1,4 @@
-"""Regression mode on a real model, beside the rule "any newly failing case blocks". See docs/statistics.md.
+"""Regression mode on a real model, beside the rule "any newly failing case blocks". See docs/reference/statistics.md.
 
 python -m benchmarks.small_model URL    # an OpenAI-compatible server, such as llama.cpp's
 """

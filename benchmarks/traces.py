@@ -1,4 +1,4 @@
-"""What traces add to a turn's time and to a run's memory. See docs/traces.md.
+"""What traces add to a turn's time and to a run's memory. See docs/reference/traces.md.
 
 The agent writes ten spans a turn through OpenTelemetry's SDK, and takes no time of its own.
 """

@@ -1,4 +1,4 @@
-"""The stated limits (docs/limits.md). Each lies above what users really bring."""
+"""The stated limits (docs/reference/limits.md). Each lies above what users really bring."""
 
 MIB = 1024 * 1024
 DATASET_BYTES = 100 * MIB

@@ -1,4 +1,4 @@
-"""Whether a score, tokens, cost or latency got worse. docs/statistics.md proves the tests' level."""
+"""Whether a score, tokens, cost or latency got worse. docs/reference/statistics.md proves the tests' level."""
 
 import math
 from collections.abc import Iterator, Sequence

@@ -1,4 +1,4 @@
-"""Says what is confirmed. docs/statistics.md shows why these tests together keep to `false_alarm`."""
+"""Says what is confirmed. docs/reference/statistics.md shows why these tests together keep to `false_alarm`."""
 
 import math
 from collections import Counter

@@ -1,4 +1,4 @@
-"""What the comment's template sees. docs/comment.md lists these names for users' own templates."""
+"""What the comment's template sees. docs/reference/comment.md lists these names for users' own templates."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence

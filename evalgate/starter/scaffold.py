@@ -79,7 +79,7 @@ def _start_for_function(function: str) -> Start:
 
 def _start_for_foundry(agent: str) -> Start:
     target = f'target:\n  protocol: foundry\n  agent: "{AgentName.parse(agent)}"\n'
-    next_step = "Set up Azure as docs/foundry-setup.md says, and try `evalgate run`"
+    next_step = "Set up Azure as docs/foundry/foundry-setup.md says, and try `evalgate run`"
     return Start(target, "foundry.yml", next_step, reports_usage=True)
 
 

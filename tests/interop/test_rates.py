@@ -1,4 +1,4 @@
-"""The benchmarks' rates of red, from fewer runs. Their full tables are in docs/statistics.md."""
+"""The benchmarks' rates of red, from fewer runs. Their full tables are in docs/reference/statistics.md."""
 
 from dataclasses import replace
 

@@ -26,7 +26,7 @@ apis = pytest.mark.parametrize("api", ["chat", "responses"])
 
 
 def recipe(heading):
-    page = (ROOT / "docs/functions.md").read_text("utf-8")
+    page = (ROOT / "docs/reference/functions.md").read_text("utf-8")
     return re.search(rf"### {heading}\n.*?```\w+\n(.*?)```", page, re.DOTALL)[1]
 
 

@@ -65,9 +65,9 @@ def test_each_config_is_valid(project, config):
 
 
 def test_each_workflow_is_indexed_and_has_no_path_filter():
-    index = (ROOT / "docs/choosing.md").read_text() + (ROOT / "docs/github.md").read_text()
+    index = (ROOT / "docs/reference/github.md").read_text()
     for path in WORKFLOWS:
-        assert f"(../{relative(path)})" in index
+        assert f"(../../{relative(path)})" in index
         assert "paths" not in str(load(path)["on"])
 
 

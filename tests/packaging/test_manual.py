@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
-PAGES = sorted([*ROOT.glob("*.md"), *(ROOT / "docs").glob("*.md")])
+PAGES = sorted([*ROOT.glob("*.md"), *(ROOT / "docs").rglob("*.md")])
 
 
 def prose(page):
@@ -42,6 +42,12 @@ def test_the_readme_lists_every_page():
     assert set(PAGES) - listed == {ROOT / "README.md"}
 
 
+def test_the_readme_the_tutorial_and_the_guides_stay_short():
+    pages = [ROOT / "README.md", ROOT / "docs/tutorial.md", *(ROOT / "docs/guides").glob("*.md")]
+
+    assert sum(len(page.read_text("utf-8").split()) for page in pages) <= 8000
+
+
 def texts_in(module):
     """Its strings, without docstrings."""
     nodes = list(ast.walk(ast.parse(module.read_text("utf-8"))))
@@ -51,7 +57,7 @@ def texts_in(module):
 
 
 def test_every_message_under_troubleshooting_is_in_the_source():
-    rows = re.findall(r"^\| (?!Message )(.*?) \|", prose(ROOT / "docs/troubleshooting.md"), re.MULTILINE)
+    rows = re.findall(r"^\| (?!Message )(.*?) \|", prose(ROOT / "docs/reference/troubleshooting.md"), re.MULTILINE)
     source = "\n".join(text for module in (ROOT / "evalgate").rglob("*.py") for text in texts_in(module))
 
     assert len(rows) > 10

@@ -72,7 +72,7 @@ def test_what_evalgate_accepts_the_schema_accepts(project):
 
 def test_the_configs_in_this_repository_fit():
     paths = [path for folder in ("evalgate", "examples") for path in (ROOT / folder).rglob("evalgate.yml")]
-    pages = (page.read_text("utf-8") for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")])
+    pages = (page.read_text("utf-8") for page in [ROOT / "README.md", *(ROOT / "docs").rglob("*.md")])
     blocks = (block for page in pages for block in re.findall(r"^```yaml\n(.*?)^```", page, re.DOTALL | re.MULTILINE))
     configs = [
         *(path.read_text("utf-8") for path in paths),
