@@ -1,4 +1,7 @@
-"""Times a Python function beside the same agent over HTTP. Each takes 100 ms a reply. See docs/reference/performance.md."""
+"""Times a Python function beside the same agent over HTTP. Each takes 100 ms a reply.
+
+See docs/reference/performance.md.
+"""
 
 import argparse
 import compileall

@@ -1,4 +1,7 @@
-"""Times evalgate beside its peers, in turns, on an agent that takes 100 ms a reply. See docs/reference/performance.md."""
+"""Times evalgate beside its peers, in turns, on an agent that takes 100 ms a reply.
+
+See docs/reference/performance.md.
+"""
 
 import argparse
 import compileall

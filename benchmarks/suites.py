@@ -1,4 +1,6 @@
-"""What evalgate adds to a suite that passes, to a large one, and to confirm a regression. See docs/reference/performance.md.
+"""What evalgate adds to a suite that passes, to a large one, and to confirm a regression.
+
+See docs/reference/performance.md.
 
 python -m benchmarks.suites .interop/suites    # as tests/interop/setup/suites.sh installs it
 """

@@ -44,7 +44,7 @@ def flags():
 def first_column(page_text, heading):
     """The names in the tables whose first column has this heading."""
     tables = re.findall(rf"^\| {heading} \|.*\n\|[-:|]+\n((?:\|.*\n)+)", page_text, re.MULTILINE)
-    cells = re.findall(r"^\| (.*?) \|", "".join(tables), re.MULTILINE)
+    cells = re.findall(r"^\| (`.*?) \|", "".join(tables), re.MULTILINE)
     return {name for cell in cells for name in re.findall(r"`-*([\w-]+)[^`]*`", cell)}
 
 
