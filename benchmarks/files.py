@@ -1,4 +1,4 @@
-"""Measures a run in which each case has an image of its own, of 1 MB. See docs/performance.md."""
+"""Measures a run in which each case has an image of its own, of 1 MB. See docs/reference/performance.md."""
 
 import argparse
 import json
