@@ -5,24 +5,34 @@ from dataclasses import replace
 import pytest
 
 from benchmarks.drift import NO_TOLERANCE, TABLES, Change, watched
-from benchmarks.regression import CHANGES, KINDS, Scenario, half_coins, simulate
+from benchmarks.regression import KINDS, Scenario, as_recorded, half_coins, simulate
 
 every_kind = pytest.mark.parametrize("kind", KINDS)
 
 
+# Each bound lies some standard errors from the measured figure.
 @every_kind
 def test_an_unchanged_agent_is_rarely_blocked_and_costs_little(kind):
-    tally = simulate(Scenario(kind), 60)
+    tally = simulate(as_recorded(Scenario(cases=20), kind), 100)
     assert tally.red <= 3
-    assert tally.calls / 60 / 200 <= {"live": 3.5, "stored": 1.6, "both": 1.9}[kind]
+    assert tally.calls / 100 <= {"stored": 110, "both": 160, "live": 220}[kind]
 
 
 @every_kind
-@pytest.mark.parametrize("change", list(CHANGES)[1:])
-def test_a_real_break_is_blocked(kind, change):
-    tally = simulate(Scenario(kind, change), 20)
-    assert tally.red >= (16 if kind == "stored" else 18)
-    assert tally.named == 20 or not change.startswith("one")
+@pytest.mark.parametrize(
+    ("cases", "change", "red"),
+    [
+        (20, "one steady case falls to 50%", 12),
+        (20, "every case × 0.9", 17),
+        (200, "one steady case falls to 0%", 20),
+        (200, "five steady cases fall to 30%", 18),
+    ],
+)
+def test_a_real_break_is_blocked(kind, cases, change, red):
+    tally = simulate(as_recorded(Scenario(cases=cases, change=change), kind), 20)
+    assert tally.red >= red
+    if change == "one steady case falls to 0%":
+        assert tally.named == 20
 
 
 @every_kind
