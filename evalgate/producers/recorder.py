@@ -49,6 +49,10 @@ class Recorder:
             test=outcome.test,
         )
         stored = self._store.append(scrubbed(attempt, self._redactor, private=plan.private))
+        if not plan.private:
+            for turn in attempt.turns:
+                if turn.files:
+                    self._store.images.keep(trial.case.files_of(turn), passed=attempt.disposition == "passed")
         if outcome.pending:
             self.pending.append((trial, outcome))
         return stored

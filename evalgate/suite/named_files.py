@@ -29,11 +29,13 @@ _KEYS_WITHOUT_PATHS = (
 _CONFIGS = (".yml", ".yaml", ".json")
 _CODE = (".py", ".js", ".mjs", ".cjs", ".ts", ".mts", ".sh", ".toml")
 _TABLES = (".csv", ".tsv", ".jsonl", ".txt", ".md")  # promptfoo's may hold `file://`
+_MAY_ATTACH = (*_CONFIGS, ".py", ".jsonl", ".ndjson", ".csv", ".tsv")
 _LONGEST_PATH = 500
 _BETWEEN_WORDS = re.compile(r"""[\s"'=;,|&<>()]+""")
 _QUOTED = re.compile(r"""["'`]([^"'`\n]+)(?=["'`])""")
 _FILE_URL = re.compile(r"""file://[^"',\t\r\n]+""")
 _VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
+_ATTACHES = re.compile(rb"""attach["']?\s*[:=]|image_url|file_url""")
 _GLOB = re.compile(r"\*.*\.\w|\w/.*\*|\{.*,.*\}")
 
 
@@ -57,6 +59,20 @@ class NamedFiles:
         if str(path) in self._files or any(str(parent) in self._folders for parent in (path, *path.parents)):
             return True
         return any(fnmatchcase(str(path), pattern) for pattern in self._globs)
+
+    @property
+    def may_attach(self) -> bool:
+        """Whether an eval may send files. Their paths can come from rows and from code, and so are not among these."""
+        for file in map(Path, self._files):
+            if not os.path.isfile(file):
+                continue
+            if file.suffix.lower() == ".xlsx":  # its cells are compressed
+                return True
+            if file.suffix.lower() in _MAY_ATTACH:
+                with suppress(OSError):
+                    if _ATTACHES.search(file.read_bytes().replace(b"\0", b"")):  # in UTF-16 too
+                        return True
+        return False
 
     def _add_text(self, text: str, folder: Path) -> None:
         """A text may be a path, or a command with paths among its words."""
