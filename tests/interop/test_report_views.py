@@ -130,7 +130,7 @@ def test_the_address_holds_the_view(visit):
         expect(each.locator(ROWS)).to_have_count(2)
         expect(each.locator(f"{OPEN}:visible")).to_have_text(["shipping/Lima"])
 
-    page.evaluate("history.back()")
+    page.evaluate("history.go(-2)")  # past the link to the section
     expect(page.locator(f"{OPEN}:visible")).to_have_count(0)
     page.evaluate("history.back()")
     expect(page.locator("[type=search]")).to_have_value("")
@@ -173,7 +173,7 @@ def test_three_targets_are_told_apart(visit):
     small = page.get_by_role("group", name="By target").get_by_role("row", name="small")
     expect(small).to_have_text(re.compile(r"91.7% \(11 of 12\).* ms\$0.00075"))
     expect(small).to_be_in_viewport()
-    for name, rows in {"Targets disagree": 11, "Passed": 1, "Failed": 11, "All rows": 12}.items():
+    for name, rows in {"Targets disagree": 11, "Passed on all": 1, "Failed on any target": 11, "All rows": 12}.items():
         page.get_by_role("radio", name=f"{name} {rows}", exact=True).click()
         expect(page.locator(ROWS)).to_have_count(rows)
     answers = [each.bounding_box() for each in opened(page, "refund").locator(".agent").all()]
@@ -182,11 +182,11 @@ def test_three_targets_are_told_apart(visit):
     assert all(each.bounding_box()["height"] < 25 for each in page.locator(".heads span").all())
 
 
-def test_only_ids_and_conversations_are_searched_and_matches_are_marked(visit):
+def test_phrases_are_searched_and_matches_are_marked(visit):
     page = visit("desk")
     search(page, "7 days", "1 case matches")
     expect(page.locator("mark:visible")).to_have_text(["7 days"])
-    for ours in ("record", "expected", "blocks"):
+    for ours in ("Link to this case", "Other attempts"):
         search(page, ours, "0 cases match")
     search(page, '"money back" "support team"', "1 case matches")
     search(page, "shipping/os", "2 cases match")
@@ -199,7 +199,7 @@ def test_only_ids_and_conversations_are_searched_and_matches_are_marked(visit):
 
 def test_the_row_says_which_argument_differs(visit):
     page = visit("argument", PHONE)
-    expect(page.locator("summary.line small")).to_contain_text("called with another value for: order")
+    expect(page.locator("summary.line small")).to_contain_text("order is 8, not 7")
     assert page.locator("summary.line small").evaluate("(line) => line.scrollHeight <= line.clientHeight + 1")
 
 
@@ -211,7 +211,6 @@ def test_one_trial_of_each_outcome_is_kept(visit):
 
 def test_each_figure_has_one_name_and_stays_in_range(visit):
     page = visit("desk")
-    expect(page.locator("header")).to_contain_text("the suite got worse: 100% of trials passed on main, 83.1% now")
     table = page.get_by_role("group", name="Against the baseline")
     expect(table.get_by_role("row", name="Trials passed")).to_have_text(re.compile("100%83.1%.* to 0.0 pts$"))
     said = page.locator("main").inner_text()
@@ -229,16 +228,17 @@ def test_the_two_replies_are_adjacent_with_their_differences_marked(visit, viewp
     before, now = (each.bounding_box() for each in lima.locator(".agent:visible").all())
     assert 0 <= now["y"] - before["y"] < before["height"] + 80
     expect(lima.locator("del, ins")).to_have_text(["4", "7"])
-    page.keyboard.press("Tab")
-    expect(page.locator(":focus")).to_have_text(re.compile("Other attempts: 16 failed, 4 passed"))
-    page.keyboard.press("Tab")
-    expect(page.locator(":focus")).to_contain_text("shipping/Perth")
+    for stop in ("Link to this case", "Now · Other attempts", "On main · Other attempts: 4 passed", "stock"):
+        page.keyboard.press("Tab")
+        expect(page.locator(":focus")).to_contain_text(stop)
     assert row(page, "refund").bounding_box()["y"] < page.locator("figure").first.bounding_box()["y"]
 
 
 def test_each_failure_says_whether_it_blocks(visit):
     expect(row(visit("undecided"), "refund").locator("em")).to_have_text(["does not block", "undecided"])
-    expect(row(visit("desk"), "shipping/Perth").locator("em")).to_have_text(["blocks", "undecided", "flaky"])
+    page = visit("desk")
+    expect(row(page, "shipping/Lima").locator("em")).to_have_text(["blocks", "regressed"])
+    expect(row(page, "shipping/Perth").locator("em")).to_have_text(["does not block", "flaky"])
 
 
 def test_a_row_without_its_conversation_still_shows_its_question(visit):
