@@ -39,9 +39,11 @@ class Miss:
 
     @property
     def label(self) -> str:
-        """Tells it from the case's other checks of that name, without a word of what it asks."""
+        """Tells it from the case's other checks of that name. In a private run, it has no word of what it asks."""
         if self.line:
             return f"{self.check} (line {self.line})"
+        if not (self.sent or self.opaque):  # an external suite's assertions all have their tool's name
+            return self.expected or self.check
         return self.check
 
 

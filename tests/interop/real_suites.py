@@ -137,7 +137,8 @@ def test_deepeval_gives_a_result_for_each_failed_metric_and_none_for_a_dead_judg
         "a_trace_fails": "behavior_failure",
     }
     checks = done.attempts[0]["checks"]
-    assert [check["actual"].split()[0] for check in checks] == ["tone", "facts"]
+    assert [check["expected"] for check in checks] == ["tone of at least 0.5", "facts of at least 0.5"]
+    assert "also failed: facts of at least 0.5" in done.file("report.html")
     assert not any("~" in check["id"] for check in checks)
 
 

@@ -24,7 +24,7 @@ from tests.suites import suite
 COMMENT_CHARACTERS = 65_536  # a step summary may hold 1 MiB, so what fits here fits there
 REPORT_URL = "https://github.example.com/acme/shop/actions/runs/1/artifacts/2"
 NOISY = ("| `` ` @octocat #12 😀 <img src=x> " * 200)[:5000]
-DOCS = Path(__file__).parents[2] / "docs" / "comment.md"
+DOCS = Path(__file__).parents[2] / "docs" / "reference" / "comment.md"
 
 
 def comment_on(folder, passes):
