@@ -26,10 +26,11 @@ class Attachment:
     inline: str = field(default="", repr=False)  # the cell's own text, which ends in its bytes in base64
     link: str | None = field(default=None, repr=False)  # a URL, which is handed on and never fetched
     detail: str | None = None  # how closely OpenAI's models are to look at an image
+    recorded_path: str | None = None  # see `FileInfo.path`
 
     @property
     def info(self) -> FileInfo:
-        return FileInfo(name=self.name, media_type=self.media_type, digest=self.digest)
+        return FileInfo(name=self.name, media_type=self.media_type, digest=self.digest, path=self.recorded_path)
 
     @property
     def kind(self) -> str:
@@ -41,7 +42,7 @@ class Attachment:
         return self.media_type.startswith(_TEXTS) and not self.link
 
     def read(self) -> bytes:
-        """Raises AttemptFailed unless these are still the bytes that its case's digest stands for."""
+        """Raises AttemptFailed unless these are still the bytes that its digest stands for."""
         if self.link:
             raise AttemptFailed("eval_error", "a file is only a URL, and evalgate fetches none", source="eval")
         if self.path is None:

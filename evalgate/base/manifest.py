@@ -24,6 +24,14 @@ class RowTraits(Record):
     known_failure: str | None = None
 
 
+class FileKeys(Record):
+    """Digests that tell a case with files, whose id may come from its row and so change with any edit."""
+
+    contents: str  # of its messages, and of its files' contents
+    names: str  # of its messages, and of its files' names
+    rest: str  # of its row without its files
+
+
 class PlannedEval(Record):
     id: str
     description: str | None = None
@@ -40,6 +48,7 @@ class PlannedEval(Record):
     scores: tuple[str, ...] = ()  # the names of those that are known before it runs
     cases: dict[str, str]  # case id -> digest of its definition
     rows: dict[str, RowTraits] = Field(default_factory=dict)  # by case id
+    file_keys: dict[str, FileKeys] = Field(default_factory=dict)  # by case id
 
     def for_case(self, case: str) -> "PlannedEval":
         """With what its row adds to the tags, `critical` and `known_failure`."""

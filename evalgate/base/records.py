@@ -88,6 +88,7 @@ class FileInfo(Record):
     name: str
     media_type: str
     digest: str  # the SHA-256 of its bytes or, for one that is only a URL, of that
+    path: str | None = None  # from the repository's root, if an eval in Python attached it
 
 
 class Turn(Record):

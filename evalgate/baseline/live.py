@@ -1,12 +1,13 @@
 """A baseline that is called during the run. By itself it is another deployment, under this run's own settings."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, AsyncExitStack
 from dataclasses import dataclass, field, replace
 from typing import Self
 
 from evalgate.base.errors import UsageError
 from evalgate.base.manifest import BaselineInfo, LiveSide, Manifest, Origin
+from evalgate.base.records import FileInfo
 from evalgate.base.redaction import Redactor
 from evalgate.baseline.baseline import Baseline
 from evalgate.baseline.ref_targets import SENT_SETTINGS
@@ -73,6 +74,14 @@ class LiveBaseline(Baseline):
     def own_trial(self, trial: Trial) -> Trial:
         """A trial as it is asked here: of its target, and as it defines the case."""
         return replace(trial, target=self.targets[trial.target.name])
+
+    def edited_by_files(self, attached: Mapping[str, Iterable[FileInfo]]) -> list[str]:
+        """The cases whose code attached a file that the base branch has otherwise, as far as it can tell."""
+        return []
+
+    def lacking_files(self, attached: Mapping[str, Iterable[FileInfo]]) -> list[str]:
+        """The cases whose code attached a file that no commit holds, and that its own code so cannot have sent."""
+        return []
 
     def own_code(self) -> AbstractContextManager[None] | None:
         """What its trials must run in, apart from this commit's, if it has evals in Python of its own."""

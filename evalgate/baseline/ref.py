@@ -1,13 +1,15 @@
 """`baseline-ref`: the base branch as another commit has it, with its own code, packages, settings and evals."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, AsyncExitStack, suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 from evalgate.base.errors import Inconclusive, UsageError
 from evalgate.base.git import differs_from
 from evalgate.base.manifest import Flaw, LiveSide, Manifest
+from evalgate.base.records import FileInfo
 from evalgate.base.text import clip, listed
 from evalgate.base.tree import Tree
 from evalgate.baseline import install, isolation, packages
@@ -15,7 +17,7 @@ from evalgate.baseline.isolation import OTHER_BASELINES
 from evalgate.baseline.live import LiveBaseline
 from evalgate.baseline.ref_evals import RefEvals, ref_evals
 from evalgate.baseline.ref_targets import external_suites_at_url, read_targets, why_sides_are_alike, with_sent_settings
-from evalgate.baseline.workspace import Differences, differences
+from evalgate.baseline.workspace import Differences, differences, is_same_file
 from evalgate.config.options import Options
 from evalgate.config.runtime import Machine, Runtime
 from evalgate.config.secrets import hide_job_secrets, hide_variables
@@ -89,6 +91,30 @@ class RefBaseline(LiveBaseline):
         trial = super().own_trial(trial)
         eval_, case = self.evals.cases.get(trial.case.id, (trial.eval, trial.case))
         return replace(trial, eval=eval_, case=case)
+
+    def edited_by_files(self, attached: Mapping[str, Iterable[FileInfo]]) -> list[str]:
+        tree, edited = self.tree, []
+        for case, files in attached.items():
+            paths = [file.path for file in files if file.path and self._holds_or_could(file.path)]
+            is_same = all(is_same_file(tree.workspace / path, tree.folder / path) for path in paths)
+            if not is_same and case not in self.side.new:
+                edited.append(case)
+        return edited
+
+    def lacking_files(self, attached: Mapping[str, Iterable[FileInfo]]) -> list[str]:
+        lacking = []
+        for case, files in attached.items():
+            if case in self.evals.cases and not all(self._holds_or_could(file.path) for file in files if file.path):
+                lacking.append(case)
+        return lacking
+
+    def _holds_or_could(self, path: str) -> bool:
+        """False if its tree lacks the file for another reason than that the pull request adds it."""
+        return (self.tree.folder / path).exists() or not any(map(Path(path).is_relative_to, self._never_copied))
+
+    @cached_property
+    def _never_copied(self) -> list[str]:
+        return [*differences(self.tree).ignored, *self.tree.left_out]
 
     def own_code(self) -> AbstractContextManager[None] | None:
         if any(eval_.script or eval_.functions for eval_, _ in self.evals.cases.values()):

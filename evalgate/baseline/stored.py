@@ -126,6 +126,7 @@ def _info(earlier: Store, suite: Suite, plan: Plan) -> BaselineInfo:
     matches = match_cases(ours, theirs)
     their_ids = {case.id for case in theirs}
     evals = [_with_details_marked(planned, ours, matches, earlier) for planned in manifest.plan.evals]
+    evals = [_with_changed_files_marked(planned, suite, matches, earlier) for planned in evals]
     # A namesake that was numbered has not been edited, nor have its reruns been removed.
     numbered = match_numbered(ours, theirs)
     new_ids: dict[str, str | None] = {then: None for case in ours if case.id in numbered for then in case.numbered_ids}
@@ -164,6 +165,19 @@ def _with_details_marked(
     return planned.model_copy(update={"cases": planned.cases | marked})
 
 
+def _with_changed_files_marked(
+    planned: PlannedEval, suite: Suite, matches: Mapping[str, str], earlier: Store
+) -> PlannedEval:
+    """So does a case whose code attached a file that has changed since."""
+    attached, marked = earlier.evidence.attached_in_code, {}
+    for eval_ in suite.evals if attached else ():
+        for case in eval_.cases:
+            their_id = matches.get(case.id, "")
+            if their_id in planned.cases and (file := case.changed_file(attached.get(their_id, ()))):
+                marked[their_id] = file.digest[:16]
+    return planned.model_copy(update={"cases": planned.cases | marked})
+
+
 def _known_case(manifest: Manifest, eval_id: str, case_id: str, digest: str) -> KnownCase:
     details = manifest.execution.case_details.get(case_id)
     fingerprint = manifest.execution.case_fingerprints.get(case_id)
@@ -175,7 +189,8 @@ def _known_cases(earlier: Store, ours: Collection[KnownCase]) -> list[KnownCase]
     cases: dict[str, KnownCase] = {}
     for planned in earlier.manifest.plan.evals:
         for case_id, digest in planned.cases.items():
-            cases[case_id] = _known_case(earlier.manifest, planned.id, case_id, digest)
+            known = _known_case(earlier.manifest, planned.id, case_id, digest)
+            cases[case_id] = known._replace(file_keys=planned.file_keys.get(case_id))
     if all(case.id in cases and cases[case.id].digest == case.digest for case in ours):
         return list(cases.values())
     for attempt in earlier.records():

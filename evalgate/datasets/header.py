@@ -80,6 +80,7 @@ def rows_below_header(lines: Iterable[Line], known: Collection[str], problems: R
         return
     header, *below = sample[header_index(sample, known) :]
     names = _checked_names(header, problems)
+    problems.header = header.number, names
     has_several_columns = header.width > 1
     unnamed = [index for index, name in enumerate(names) if not name and index]  # pandas leaves the first unnamed
     last_row = None

@@ -1,6 +1,7 @@
 """Reads a dataset, whatever its format."""
 
 import hashlib
+import math
 from collections.abc import Collection, Iterator
 from itertools import islice
 from pathlib import Path
@@ -51,7 +52,8 @@ def read_dataset(config: DatasetConfig, folder: Path, columns: Collection[str] =
         lacking = "rows below its header" if suffix in _DELIMITED + _WORKBOOK else "rows"
         raise problems.fatal(f"has no {lacking}, so nothing would run", "Add some")
     lineage = Lineage(source=path.as_posix(), sha256=hashlib.sha256(data).hexdigest(), rows=len(rows))
-    return Dataset(rows, lineage, warnings, problems.other_format)
+    error_cells = problems.error_cells_by_column(rows[-1].number if len(rows) == config.limit else math.inf)
+    return Dataset(rows, lineage, warnings, problems.other_format, problems.has_pictures, error_cells)
 
 
 def _parse_rows(data: bytes, path: Path, sheet: str | None, known: set[str], problems: RowProblems) -> Iterator[Row]:

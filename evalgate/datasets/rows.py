@@ -25,6 +25,8 @@ class Dataset:
     lineage: Lineage
     warnings: Sequence[str] = ()
     other_format: Problem | None = None  # it is another tool's export of traces, which may be why its rows do not fit
+    has_pictures: bool = False  # they lie over a sheet's cells, and are in no row
+    error_cells: Mapping[str, Sequence[int]] = field(default_factory=dict)  # rows by column; they are read as empty
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,9 @@ class RowProblems:
     source: str
     remarks: list[str] = field(default_factory=list)  # warnings about the whole source, as they are shown
     other_format: Problem | None = None
+    has_pictures: bool = False
+    error_cells: list[tuple[int, int]] = field(default_factory=list)  # the number of each one's row and column
+    header: tuple[int, Sequence[str]] = (0, ())  # its row's number, and the names in it
     _mistakes: _RowsByProblem = field(default_factory=dict)
     _doubts: _RowsByProblem = field(default_factory=dict)
 
@@ -71,6 +76,14 @@ class RowProblems:
         """The error for a mistake that nothing can be read past. It names the rows refused so far, too."""
         where = f"{self.source}:{line}" if line else self.source
         return UsageError.of([*self._problems(self._mistakes), Problem(cause, advice, where)])
+
+    def error_cells_by_column(self, last_row: float) -> dict[str, list[int]]:
+        header_row, names = self.header
+        rows: dict[str, list[int]] = {}
+        for number, column in self.error_cells:
+            if header_row < number <= last_row and column <= len(names):
+                rows.setdefault(names[column - 1], []).append(number)
+        return rows
 
     def conclude(self) -> list[str]:
         """The warnings, as they are shown. Raises UsageError if a row was refused."""

@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 import openpyxl
+from openpyxl.packaging.relationship import get_dependents
 from openpyxl.utils import get_column_letter, range_boundaries
 
 from evalgate.base import limits
@@ -50,6 +51,7 @@ class _Sheet:
         self._values = self._open(data, name, results=True)
         with self._values._get_source() as source:
             xml = source.read()
+        problems.has_pictures = _has_pictures(self._values.parent._archive, self._values._worksheet_path)
         self._formula_rows: Iterable[Any] = ()
         if _FORMULA.search(xml):
             self._formula_rows = self._open(data, name, results=False).rows
@@ -104,6 +106,7 @@ class _Sheet:
         if cell.data_type == "e":
             cause = f"{_column_label(column)} shows an error such as #N/A, read as empty"
             self._problems.warn(number, cause, "Correct it")
+            self._problems.error_cells.append((number, column))
             return ""
         text, doubt = displayed(cell.value, cell.number_format or "General")
         if doubt:
@@ -124,6 +127,20 @@ class _Sheet:
             if bottom := self._merged_down.get((number, column)):
                 self._reaching[column] = bottom, text
         return cells
+
+
+def _has_pictures(archive: zipfile.ZipFile, sheet_path: str) -> bool:
+    """A drawing may also be a chart."""
+    return any(_related(archive, drawing, "image") for drawing in _related(archive, sheet_path, "drawing"))
+
+
+def _related(archive: zipfile.ZipFile, path: str, kind: str) -> list[str]:
+    """The parts of this kind that a part of the workbook refers to."""
+    folder, _, name = path.rpartition("/")
+    relations = f"{folder}/_rels/{name}.rels"
+    if relations not in archive.namelist():
+        return []
+    return [part.target for part in get_dependents(archive, relations) if part.Type.endswith(f"/{kind}")]
 
 
 def _is_wanted(sheet: Any, name: str | None) -> bool:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
-from evalgate.base.records import Attempt, CheckResult, Disposition, Fault, Side, Usage, total
+from evalgate.base.records import Attempt, CheckResult, Disposition, Fault, FileInfo, Side, Usage, total
 from evalgate.checks.catalog import CHECK_TYPES
 
 CaseKey = tuple[str, str]  # case id, target name
@@ -87,11 +87,15 @@ class Evidence:
         self.retries = 0  # here, of attempts that could not run
         self.unmatched: dict[str, set[str]] = {}  # by target, the paths that found nothing in any reply here
         self.warnings: set[tuple[str, str]] = set()  # each with its target
+        self.attached_in_code: dict[str, set[FileInfo]] = defaultdict(set)  # here, by case id
 
     def add(self, attempt: Attempt) -> AttemptSummary:
         summary = _summarize(attempt)
         if attempt.side == "head":
             self._note_doubts(attempt)
+            for turn in attempt.turns:
+                if files := [file for file in turn.files if file.path]:
+                    self.attached_in_code[attempt.case.id].update(files)
         self.note((attempt.case.id, attempt.target.name), attempt.side, summary)
         if attempt.side in self.spent:
             self._count_spending(attempt)

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Mapping, Sequence
 from contextlib import aclosing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from evalgate.base.attachments import Files, infos
@@ -131,12 +131,12 @@ class _LiveDialogue:
     session_id: str | None = None  # the agent's own, of the conversation that is open
     _session: Session | None = None
     _was_reset: bool = False
+    _files_by_turn: list[Files] = field(default_factory=list)  # since the last reset
 
     async def send(self, message: str, tool_results: Mapping[str, Any], files: Files = ()) -> Turn:
         after_reset = self._was_reset and bool(self.outcome.turns)
         try:
-            if files and (problem := self.trial.target.why_unsendable(files, self.trial.case.row)):
-                raise AttemptFailed("eval_error", f"the message has a file, but {problem}", source="eval")
+            self._refuse_if_unsendable(files)
             self.budget.spend_call()
             turn = await self._answer(await self._open_session(), message, tool_results, files)
         except AttemptFailed as failure:
@@ -151,6 +151,16 @@ class _LiveDialogue:
         self.outcome.unanswered = None
         self.outcome.turns.append(turn)
         return turn
+
+    def _refuse_if_unsendable(self, files: Files) -> None:
+        """What an eval in Python sends may not have been known before the run."""
+        target, case = self.trial.target, self.trial.case
+        if files and (problem := target.why_unsendable(files, case.row)):
+            raise AttemptFailed("eval_error", f"the message has a file, but {problem}", source="eval")
+        self._files_by_turn.append(files)
+        if problem := target.protocol.why_last_turn_fails(case, self._files_by_turn):
+            message = f"target `{target.name}` cannot be asked: the message {problem}"
+            raise AttemptFailed("eval_error", message, source="eval")
 
     async def _open_session(self) -> Session:
         if self._was_reset:
@@ -188,6 +198,7 @@ class _LiveDialogue:
 
     def reset(self) -> None:
         self._was_reset = True
+        self._files_by_turn = []
         self.session_id = None
 
     async def aclose(self) -> None:

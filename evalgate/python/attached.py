@@ -1,90 +1,70 @@
-"""The files that an eval in Python attaches, read from its code before it runs. Its cases' digests need them."""
+"""The paths that an eval in Python plainly attaches, so that a missing file is found before any call.
+
+No code runs for this. Any other path is checked when `t.send` gets it, and its file is known from the records.
+"""
 
 import ast
-import os
-import re
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import takewhile
-from types import CodeType
-from typing import Any
+from typing import NamedTuple
 
-from evalgate.base.attachments import Attachment
+from evalgate.base.json_values import as_text, is_blank
 from evalgate.config.columns import Columns
-from evalgate.python.view import TurnView
-from evalgate.suite.attachments import FileFinder, paths_in
+from evalgate.suite.attachments import paths_in
 
-_MAY_BE_A_PATH = (ast.Constant, ast.JoinedStr, ast.BinOp, ast.Subscript, ast.Name, ast.Call)
-_FILE_NAME = re.compile(r".{1,500}\.(?!py$)\w+")
-# No other call is made ahead of the run, since it might do something.
-_HARMLESS_CALL = re.compile(r"str|(pathlib\.)?Path|os\.path\.\w+|\w+\.row\.get|.+\.(format|joinpath|with_name|resolve)")
+
+class _Cell(NamedTuple):
+    column: str
+
+
+_Pieces = tuple[str | _Cell, ...]  # of one path
 
 
 @dataclass(frozen=True)
-class AttachedInCode:
-    """The expressions of one eval that can be worked out from its row and its module's constants."""
+class PlainPaths:
+    patterns: Sequence[_Pieces] = ()
+    is_all: bool = False  # the eval can attach nothing else
 
-    given: Sequence[CodeType]  # to `attach=` in the eval itself, whatever the row and the replies
-    others: Sequence[CodeType]  # which may reach it under a condition, in a loop or through a helper
-    variables: Mapping[str, CodeType]  # those that it sets once, in order
-    names: Mapping[str, Any]  # its module's
-    parameter: str  # usually `t`
+    @property
+    def columns(self) -> set[str]:
+        return {piece.column for pieces in self.patterns for piece in pieces if isinstance(piece, _Cell)}
 
-    def find(self, row: Columns, finder: FileFinder) -> tuple[list[Attachment], dict[str, Attachment]]:
-        """Those that it attaches, and by their paths all that it might. Raises ValueError for one of the former."""
-        names = {**self.names, self.parameter: TurnView(row, ())}
-        for name, expression in self.variables.items():
-            for value in _values([expression], names):
-                names[name] = value
-
-        by_path: dict[str, Attachment] = {}
-        for value in _values(self.given, names):
-            by_path |= {path: finder.at(path, row) for path in paths_in(value, row)}
-        attached = list(by_path.values())
-        for value in (*_values(self.others, names), *row.values()):
-            if not isinstance(value, str | list | tuple | os.PathLike):
-                continue
-            for path in paths_in(value, row):
-                if _FILE_NAME.fullmatch(path):
-                    with suppress(ValueError):
-                        by_path[path] = finder.at(path, row)
-        return attached, by_path
+    def paths(self, row: Columns) -> list[str]:
+        paths = []
+        for pieces in self.patterns:
+            values = [row.get(piece.column) if isinstance(piece, _Cell) else piece for piece in pieces]
+            if len(values) == 1:
+                paths += paths_in(values[0], row)
+            elif not any(is_blank(row.get(piece.column)) for piece in pieces if isinstance(piece, _Cell)):
+                paths += paths_in("".join(map(as_text, values)), row)
+        return paths
 
 
-def _values(expressions: Sequence[CodeType], names: dict[str, Any]) -> Iterator[Any]:
-    for expression in expressions:
-        try:
-            value = eval(expression, names)
-        except Exception:  # it needs what only the run has
-            continue
-        yield value
-
-
-def attached_in(
-    function: ast.AsyncFunctionDef | None, shared: Sequence[ast.stmt], names: Mapping[str, Any]
-) -> AttachedInCode | None:
-    """None unless `attach=` stands in the eval, or in a helper of its file that it uses."""
-    if function is None:
-        return None
-    own = [node for statement in function.body for node in ast.walk(statement)]
-    nodes = [*own, *_nodes_of_helpers(own, shared)]
-    parameters = [*function.args.posonlyargs, *function.args.args]
-    if not (parameters and any(map(_is_attach, nodes))):
-        return None
-    assigned = Counter(node.id for node in own if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store))
-    constants = {name: value for name, value in names.items() if name not in assigned}
-    variables = {}
-    for statement in function.body:
+def plain_paths(function: ast.AsyncFunctionDef | None) -> PlainPaths:
+    """Those of texts and cells, in the statements that always run."""
+    if function is None or not (parameters := [*function.args.posonlyargs, *function.args.args]):
+        return PlainPaths()
+    t = parameters[0].arg
+    variables: dict[str, _Pieces | None] = {}
+    patterns: list[_Pieces] = []
+    understood = []
+    for statement in takewhile(_is_plain, function.body):
         match statement:
-            case ast.Assign(targets=[ast.Name(name)]) if assigned[name] == 1:
-                for expression in _compiled([statement.value]):
-                    variables[name] = expression
-    always_run = [node for statement in takewhile(_is_plain, function.body) for node in ast.walk(statement)]
-    given = [node.value for node in always_run if isinstance(node, ast.keyword) and _is_attach(node)]
-    others = [node for node in nodes if isinstance(node, _MAY_BE_A_PATH)]
-    return AttachedInCode(_compiled(given), _compiled(others), variables, constants, parameters[0].arg)
+            case ast.Expr(ast.Await(ast.Call() as call)) | ast.Assign(value=ast.Await(ast.Call() as call)):
+                if ast.unparse(call.func) == f"{t}.send":
+                    given = [_pieces_of(path, t, variables) for path in _attached_by(call)]
+                    patterns += filter(None, given)
+                    if all(given):
+                        understood.append(call)
+        for node in ast.walk(statement):
+            match node:
+                case ast.Assign([ast.Name(name)], value) if node is statement:
+                    variables[name] = _pieces_of(value, t, variables)
+                    break
+                case ast.Name(name, ast.Store()):
+                    variables[name] = None
+    return PlainPaths(patterns, not _may_attach_elsewhere(function, t, understood))
 
 
 def _is_plain(statement: ast.stmt) -> bool:
@@ -92,31 +72,45 @@ def _is_plain(statement: ast.stmt) -> bool:
     return isinstance(statement, ast.Expr | ast.Assign | ast.AnnAssign | ast.Assert)
 
 
-def _is_attach(node: ast.AST) -> bool:
-    return isinstance(node, ast.keyword) and node.arg == "attach"
+def _attached_by(call: ast.Call) -> list[ast.expr]:
+    """With any `**arguments`, which may hold `attach`."""
+    paths = []
+    for keyword in call.keywords:
+        if keyword.arg == "attach" and isinstance(keyword.value, ast.List | ast.Tuple):
+            paths += keyword.value.elts
+        elif keyword.arg in ("attach", None):
+            paths.append(keyword.value)
+    return paths
 
 
-def _nodes_of_helpers(own: Sequence[ast.AST], shared: Sequence[ast.stmt]) -> list[ast.AST]:
-    helpers = {
-        statement.name: statement
-        for statement in shared
-        if isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef)
-    }
-    nodes = list(own)
-    for node in nodes:  # the list grows, so that a helper's helpers are found too
-        if isinstance(node, ast.Name) and node.id in helpers:
-            nodes += ast.walk(helpers.pop(node.id))
-    return nodes[len(own) :]
+def _pieces_of(expression: ast.expr, t: str, variables: dict[str, _Pieces | None]) -> _Pieces | None:
+    """None unless it is a text, a cell, an f-string of those, or a variable that holds one."""
+    match expression:
+        case ast.Constant(str(text)):
+            return (text,)
+        case ast.Name(name):
+            return variables.get(name)
+        case ast.Subscript(row, ast.Constant(str(column))) if ast.unparse(row) == f"{t}.row":
+            return (_Cell(column),)
+        case ast.Call(get, [ast.Constant(str(column))], []) if ast.unparse(get) == f"{t}.row.get":
+            return (_Cell(column),)
+        case ast.FormattedValue(value, -1, None):
+            return _pieces_of(value, t, variables)
+        case ast.JoinedStr(values):
+            parts = [_pieces_of(value, t, variables) for value in values]
+            if all(parts):
+                return tuple(piece for part in parts for piece in part or ())
+    return None
 
 
-def _compiled(expressions: Sequence[ast.expr]) -> list[CodeType]:
-    compiled = []
-    for source in dict.fromkeys(map(ast.unparse, filter(_is_harmless, expressions))):
-        with suppress(SyntaxError):  # it means nothing by itself, as one with `await`
-            compiled.append(compile(source, "<attach>", "eval"))
-    return compiled
-
-
-def _is_harmless(expression: ast.expr) -> bool:
-    calls = [node for node in ast.walk(expression) if isinstance(node, ast.Call)]
-    return all(_HARMLESS_CALL.fullmatch(ast.unparse(call.func)) for call in calls)
+def _may_attach_elsewhere(function: ast.AsyncFunctionDef, t: str, understood: Sequence[ast.Call]) -> bool:
+    """Whether another call attaches, or `t` or `t.send` is handed to other code."""
+    if len(function.decorator_list) > 1:  # a wrapper gets `t` too
+        return True
+    nodes = list(ast.walk(function))
+    harmless = [node.func for node in nodes if isinstance(node, ast.Call) and not _attached_by(node)]
+    harmless += [call.func for call in understood]
+    owners = [
+        node.value for node in nodes if isinstance(node, ast.Attribute) and (node.attr != "send" or node in harmless)
+    ]
+    return any(isinstance(node, ast.Name) and node.id == t and node not in owners for node in nodes)

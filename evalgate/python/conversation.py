@@ -1,7 +1,7 @@
 """The `t` that an eval in Python receives."""
 
 import sys
-from collections.abc import Callable, Coroutine, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Iterator, Mapping, Sequence
 from functools import partial
 from os import PathLike
 from typing import Any, NoReturn, TypeVar, cast
@@ -71,6 +71,7 @@ class Conversation(TurnView):
         self._first_line = line
         self._handles: list[Handle] = []
         self._unfinished: dict[Coroutine[Any, Any, Any], int] = {}  # each with the line of its call
+        self._refusal: Exception | None = None  # the first of `send`, which the eval may have caught
         self.judge = Judges(self._judge)
 
     @property
@@ -81,16 +82,21 @@ class Conversation(TurnView):
         self,
         message: str,
         *,
-        attach: _Path | Sequence[_Path] | None = None,
+        attach: _Path | Sequence[_Path] | Iterator[_Path] | None = None,
         tool_results: Mapping[str, Any] | None = None,
     ) -> Coroutine[Any, Any, str]:
         """One turn; gives the reply.
 
         `attach` names the files that go with it. `tool_results`, by tool name, answer a model that waits for them.
         """
-        if not isinstance(message, str):
-            raise TypeError(f"`send` takes text, not {type(message).__name__}. For a row of messages, see `user_turns`")
-        files = [self._file_at(path) for path in paths_in(attach, self._case.row)]
+        try:
+            if not isinstance(message, str):
+                kind = type(message).__name__
+                raise TypeError(f"`send` takes text, not {kind}. For a row of messages, see `user_turns`")
+            files = self._files_at(attach)
+        except Exception as error:
+            self._refusal = self._refusal or error
+            raise
 
         async def turn() -> str:
             answer = await self._dialogue.send(message, tool_results or {}, files)
@@ -100,13 +106,10 @@ class Conversation(TurnView):
 
         return self._track(turn)
 
-    def _file_at(self, path: str) -> Attachment:
-        """Only one that the case's digest covers, or a baseline's answer to another file would be taken for its own."""
-        files = self._case.files_by_path or {}
-        if path not in files:
-            cause = f"`{path}` cannot be attached: it is missing or unfit, or its path was not known before the run"
-            raise ValueError(f"{cause}. Build the path in the eval's own file, from texts, constants and `t.row` alone")
-        return files[path]
+    def _files_at(self, attach: object) -> list[Attachment]:
+        row, finder = self._case.row, self._case.finder
+        assert finder
+        return [finder.in_code(path, row) for path in paths_in(attach, row)]
 
     def simulate(self, goal: str, *, persona: str | None = None, max_turns: int = 5) -> Coroutine[Any, Any, Handle]:
         """The judge's model plays the user from here on. Reaching the goal is the check that it gives."""

@@ -68,8 +68,8 @@ def _from_function(loader: EvalLoader, eval_id: str, path: Path, function: Loade
         eval_, dataset = loader.with_dataset(eval_, settings)
         if eval_.load_fault:
             return eval_
-        find_files = function.attached.find if function.attached else None
-        eval_ = loader.with_cases(eval_, settings, dataset, partial(script_cases, eval_id, function.digest, find_files))
+        build = partial(script_cases, eval_id, function.digest, function.attached)
+        eval_ = loader.with_cases(eval_, settings, dataset, build)
         return replace(eval_, script=function.script, imports_digest=function.imports_digest + eval_.imports_digest)
 
 

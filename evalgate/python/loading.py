@@ -17,7 +17,7 @@ from evalgate.base.cancellation import Cancelled
 from evalgate.base.errors import NEEDS_HOST_ACTION
 from evalgate.base.json_values import digest_of
 from evalgate.config.runtime import Machine
-from evalgate.python.attached import AttachedInCode, attached_in
+from evalgate.python.attached import PlainPaths, plain_paths
 from evalgate.python.declaration import DECLARED, Declared
 from evalgate.python.output import prints_through
 from evalgate.python.script import PythonScript, failure_in
@@ -31,7 +31,7 @@ class Loaded:
     script: PythonScript
     digest: str  # of its code and all that is not another eval, whatever the layout and comments
     imports_digest: str
-    attached: AttachedInCode | None
+    attached: PlainPaths
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ def load_file(path: Path, root: Path, machine: Machine, *, private: bool) -> lis
         line = inspect.unwrap(declared.function).__code__.co_firstlineno
         script = PythonScript(declared.function, path, line, str(path.absolute()), file.moved_to)
         digest = digest_of([shared_code, bodies.get(name)])
-        attached = attached_in(_definition_of(declared, file.tree), file.tree.body, vars(file.module))
+        attached = plain_paths(_definition_of(declared, file.tree))
         evals.append(Loaded(name, declared.settings, script, digest, file.imports_digest, attached))
     return evals
 

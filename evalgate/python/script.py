@@ -53,6 +53,8 @@ class PythonScript:
             for call in forgotten:
                 if inspect.getcoroutinestate(call) == inspect.CORO_CREATED:
                     call.close()
+        if conversation._refusal:
+            raise failure_in(self.file, self.filename, conversation._refusal, "raised", self.line)
         mistakes = [f"{line}: this call was not awaited. Add `await`" for line in forgotten.values()]
         for handle in conversation._handles:
             if mistake := handle._mistake_in_bounds():

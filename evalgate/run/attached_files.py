@@ -1,7 +1,10 @@
 """Whether a change touches a file that a case attaches. Only the evals themselves can tell which those are."""
 
 import io
+import os
+import re
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,12 +15,29 @@ from evalgate.config.runtime import Machine
 from evalgate.config.yaml_source import Document
 from evalgate.python.discovery import python_evals
 from evalgate.python.functions import team_functions
+from evalgate.run.work_tree import is_the_teams_folder
 from evalgate.suite.config_file import read_config
 from evalgate.suite.evals import EvalLoader
 
+_SENDS_WITH_ATTACH = re.compile(rb"\.send\b.*\battach\b", re.DOTALL)
+
+
+def any_module_attaches(root: Path) -> bool:
+    """An eval in Python may hand its `t` to a helper in any of the team's modules."""
+    for parent, subfolders, files in os.walk(root):
+        subfolders[:] = [name for name in subfolders if is_the_teams_folder(Path(parent, name))]
+        for path in (Path(parent, name) for name in files if name.endswith(".py")):
+            with suppress(OSError):
+                if _SENDS_WITH_ATTACH.search(path.read_bytes()):
+                    return True
+    return False
+
 
 def may_be_attached(changed: Collection[Path], document: Document, machine: Machine) -> bool:
-    """Also true if an eval cannot be loaded, which it cannot once its file is deleted. No variable need be set."""
+    """Also true if only a run could tell, or if an eval cannot be loaded, as when its file is deleted.
+
+    No variable need be set.
+    """
     only_evals = {key: document.value[key] for key in ("evals", "python") if key in document.value}
     document = replace(document, value=only_evals)
     machine = replace(machine, console=Console(io.StringIO(), machine.console.redactor))
@@ -29,8 +49,7 @@ def may_be_attached(changed: Collection[Path], document: Document, machine: Mach
     evals = loader.load(file.evals, [python_evals])
     if file.problems or loader.problems or any(eval_.load_fault for eval_ in evals):
         return True
-    attaches_in_code = any(case.files_by_path is not None for eval_ in evals for case in eval_.cases)
-    if attaches_in_code and not all(path.is_file() for path in changed):  # such an eval may load without its file
+    if any(case.may_attach_more for eval_ in evals for case in eval_.cases):
         return True
 
     attached: set[Path] = set()

@@ -58,6 +58,20 @@ class LiveSideRunner:
         unavailable = set(self._side.unavailable)
         return [self.baseline.own_trial(trial) for trial in trials if trial.case.id not in unavailable]
 
+    def note_edited_files(self) -> None:
+        """Which files an eval in Python attaches is known once it has run."""
+        store = self._run.store
+        if edited := self.baseline.edited_by_files(store.evidence.attached_in_code):
+            found = LiveSide(flaw=self._side.flaw, edited=tuple(sorted(edited)))
+            store.update_execution(live_side=_together(self._side, found))
+
+    def note_lacking_files(self) -> None:
+        """An answer to a message without its file excuses nothing. Until `install` has run, it may yet build them."""
+        store = self._run.store
+        if self._is_started and (lacking := tuple(self.baseline.lacking_files(store.evidence.attached_in_code))):
+            found = LiveSide(flaw=self._side.flaw, new=lacking, unavailable=lacking)
+            store.update_execution(live_side=_together(self._side, found))
+
     async def _discover(self, trial: Trial, producer: "ExternalRuns") -> None:
         own = self.baseline.own_external_suite(trial.eval)
         if own is None:

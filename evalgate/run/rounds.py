@@ -52,7 +52,11 @@ class Producers:
         return Discovery(with_enough_repeats(suite))
 
     async def produce(self, trials: Sequence[Trial]) -> None:
-        await self._in_their_own_code(await self._as_asked(trials), self._produce)
+        try:
+            await self._in_their_own_code(await self._as_asked(trials), self._produce)
+        finally:
+            if self.live:
+                self.live.note_lacking_files()
 
     async def _in_their_own_code(self, trials: Sequence[Trial], produce: Produce) -> None:
         """Both sides run together, unless each has evals in Python of its own."""

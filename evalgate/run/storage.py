@@ -28,7 +28,8 @@ def open_store(setup: Setup, settings: Settings) -> Store:
     manifest = manifest.with_execution(uncommitted_files=uncommitted_files(setup.suite))
     if setup.resumed:
         store = setup.resumed
-        resume(store, manifest, why_other_code(store.manifest.execution, manifest.execution, setup.suite))
+        other_code = why_other_code(store.manifest.execution, manifest.execution, setup.suite)
+        resume(store, manifest, other_code or _why_other_files(store, setup.suite))
     else:
         store = Store.create(settings.options.out_path, manifest)
     if manifest.plan.private:
@@ -37,6 +38,15 @@ def open_store(setup: Setup, settings: Settings) -> Store:
     for baseline in setup.baselines:
         baseline.copy_records(store)
     return store
+
+
+def _why_other_files(store: Store, suite: Suite) -> str | None:
+    """The suite's digest has only the files that were known before the run."""
+    for eval_ in suite.evals:
+        for case in eval_.cases:
+            if file := case.changed_file(store.evidence.attached_in_code.get(case.id, ())):
+                return f"another suite (the attached file `{file.path}` differs)"
+    return None
 
 
 def write_final_plan(store: Store, discovered: Suite, baselines: Sequence[Baseline], settings: Settings) -> None:

@@ -11,7 +11,7 @@ from evalgate.base.git import GitFailed, commit_named, files_changed_since, git_
 from evalgate.config.options import DEFAULT_OUT, Options
 from evalgate.config.path_patterns import path_spec
 from evalgate.config.runtime import Machine
-from evalgate.run.attached_files import may_be_attached
+from evalgate.run.attached_files import any_module_attaches, may_be_attached
 from evalgate.suite.config_file import read_document
 from evalgate.suite.named_files import NamedFiles
 from evalgate.suite.schema import Config
@@ -41,7 +41,8 @@ def is_unaffected(options: Options, machine: Machine, root: Path, changed: Colle
     paths = [root.resolve() / name for name in changed]
     if any(path in named for path in paths):
         return False
-    return not (named.may_attach and may_be_attached(paths, document, machine))
+    may_attach = named.may_attach or (named.has_python and any_module_attaches(root))
+    return not (may_attach and may_be_attached(paths, document, machine))
 
 
 def is_unaffected_since(ref: str, options: Options, machine: Machine) -> bool:

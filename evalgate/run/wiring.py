@@ -153,6 +153,7 @@ class _Wiring:
                 connect_agents = partial(self._connect_agents, "baseline")
                 for_server = self.server_runtime("baseline")
                 runner = LiveSideRunner(baseline, self._run, connect_agents, self._stack, for_server)
+                self._stack.callback(runner.note_edited_files)
                 if not baseline.starts_late:  # so that a set-up that cannot work is refused before anything is paid for
                     await runner.start()
                 return runner

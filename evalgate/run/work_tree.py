@@ -86,16 +86,16 @@ def _changed_files(folder: Path) -> tuple[Path, list[str], list[str]]:
 
 def _files_under(root: Path) -> Iterator[str]:
     for parent, subfolders, files in islice(os.walk(root), _MOST_WALKED):
-        subfolders[:] = sorted(name for name in subfolders if _is_the_teams_folder(Path(parent, name)))
+        subfolders[:] = sorted(name for name in subfolders if is_the_teams_folder(Path(parent, name)))
         for name in files:
             yield Path(parent, name).relative_to(root).as_posix()
 
 
 def _is_the_teams(name: str, root: Path) -> bool:
-    return all(_is_the_teams_folder(root / folder) for folder in reversed(Path(name).parents[:-1]))
+    return all(is_the_teams_folder(root / folder) for folder in reversed(Path(name).parents[:-1]))
 
 
-def _is_the_teams_folder(folder: Path) -> bool:
+def is_the_teams_folder(folder: Path) -> bool:
     """And not one of packages, of a tool's own, or of our outputs."""
     if folder.name.startswith(".") or folder.name in ("node_modules", "__pycache__"):
         return False

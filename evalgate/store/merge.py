@@ -81,8 +81,12 @@ def _merged_manifest(first: Manifest, by_index: Mapping[int, Manifest], count: i
 
 
 def _live_side(sides: Sequence[LiveSide]) -> LiveSide | None:
-    """The worst that any shard found."""
-    return max(sides, key=lambda side: (side.flaw is not None, side.lacks is not None), default=None)
+    """The worst that any shard found, with the cases that each learnt of."""
+    if not sides:
+        return None
+    worst = max(sides, key=lambda side: (side.flaw is not None, side.lacks is not None))
+    cases = {name: _union(getattr(side, name) for side in sides) for name in ("new", "edited", "unavailable")}
+    return worst.model_copy(update=cases)
 
 
 def _union(groups: Iterable[Iterable[_T]]) -> tuple[_T, ...]:

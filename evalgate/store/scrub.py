@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from typing import TypeVar
 
 from evalgate.base.manifest import Plan, PlannedEval, RowTraits
-from evalgate.base.records import Attempt, CheckResult, Fault, Record, Step, ToolCall, Trace, Turn
+from evalgate.base.records import Attempt, CheckResult, Fault, FileInfo, Record, Step, ToolCall, Trace, Turn
 from evalgate.base.redaction import MASK, Redactor
 from evalgate.base.text import clip
 
@@ -81,7 +81,7 @@ def scrubbed_part(record: _R, redactor: Redactor, *, private: bool = False) -> _
             changes["tool_calls"] = tuple(scrubbed_part(call, redactor, private=private) for call in record.tool_calls)
         if record.trace:
             changes["trace"] = _scrubbed_trace(record.trace, redactor, private=private)
-        changes["files"] = tuple(file.model_copy(update={"name": redactor.text(file.name)}) for file in record.files)
+        changes["files"] = tuple(_scrubbed_file(file, redactor) for file in record.files)
         changes["warnings"] = tuple(map(redactor.text, record.warnings))
         changes["redacted"] = record.redacted or any(changes[name] != getattr(record, name) for name in SEEN_BY_CHECKS)
         if record.trace and changes["trace"].seen_calls != record.trace.seen_calls and not private:
@@ -95,6 +95,10 @@ def scrubbed_part(record: _R, redactor: Redactor, *, private: bool = False) -> _
     if changes.get("detail"):  # only now, or the cut could leave half a secret
         changes["detail"] = clip(changes["detail"], LONGEST_DETAIL)
     return record.model_copy(update=changes)
+
+
+def _scrubbed_file(file: FileInfo, redactor: Redactor) -> FileInfo:
+    return file.model_copy(update={"name": redactor.text(file.name), "path": redactor.value(file.path)})
 
 
 def _scrubbed_trace(trace: Trace, redactor: Redactor, *, private: bool) -> Trace:

@@ -1,15 +1,16 @@
 """Turns one eval, and its dataset's rows, into cases."""
 
 import hashlib
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol
 
-from evalgate.base.attachments import Attachment, Files, identities
+from evalgate.base.attachments import identities
 from evalgate.base.errors import Problem, UsageError
 from evalgate.base.json_values import as_text, digest_of, is_blank
+from evalgate.base.manifest import FileKeys
 from evalgate.base.text import UniqueNames
 from evalgate.checks.assertion import Assertion
 from evalgate.checks.check import Check
@@ -17,7 +18,7 @@ from evalgate.checks.evaluation import prepare
 from evalgate.config.columns import WHOLE_ROW, Columns, column_key, row_digest
 from evalgate.config.yaml_source import Document, Location
 from evalgate.datasets.rows import Dataset, Row, listed_rows
-from evalgate.suite.attachments import FileFinder
+from evalgate.suite.attachments import FileFinder, why_files_are_lost
 from evalgate.suite.patterns import CheckPattern, Mistake, TurnPattern, covers_every_turn, definition_of
 from evalgate.suite.rows import RowPattern
 from evalgate.suite.schema import EvalConfig
@@ -25,8 +26,17 @@ from evalgate.suite.types import Case, FunctionLoader, Step
 
 MOST_ROW_PROBLEMS = 10
 
-# The files that an eval in Python attaches for a row, and by their paths all that it might. Raises ValueError.
-FindFiles = Callable[[Columns, FileFinder], tuple[Files, dict[str, Attachment]]]
+
+class AttachedInCode(Protocol):
+    """What the code of an eval in Python plainly attaches."""
+
+    @property
+    def columns(self) -> set[str]: ...
+
+    @property
+    def is_all(self) -> bool: ...
+
+    def paths(self, row: Columns) -> list[str]: ...
 
 
 def case_digest(definition: str, content: str) -> str:
@@ -38,6 +48,20 @@ def _with_files_in_digest(case: Case) -> Case:
     if not (files := case.files):
         return case
     return replace(case, digest=case_digest(case.digest, digest_of(identities(files))))
+
+
+def _with_file_keys(case: Case, eval_id: str, sent_columns: Collection[str]) -> Case:
+    """`sent_columns` hold its messages and its files. For a script's messages, its eval's id stands."""
+    texts = [case.history, [step.message for step in case.steps] or eval_id]
+    left_out = set(map(column_key, sent_columns)) - {"id"}
+    other_cells = row_digest(case.row, [name for name in case.row if column_key(name) not in left_out])
+    files = case.files
+    keys = FileKeys(
+        contents=digest_of([texts, [file.digest for file in files]])[:16],
+        names=digest_of([texts, [file.name for file in files]])[:16],
+        rest=digest_of([texts, other_cells])[:16],
+    )
+    return replace(case, file_keys=keys)
 
 
 @dataclass(frozen=True)
@@ -186,7 +210,7 @@ class CaseBuilder:
         cases = []
         with self._gathering_problems():
             for turn in self._turns:
-                turn.require_attached_columns(dataset.rows if dataset else ())
+                turn.refuse_lost_files(dataset, is_sample=rows.by_number)
             if dataset:
                 columns = self.columns().union(target_columns, rows.pattern.sent_columns)
                 cases = self._row_cases(dataset, columns, rows)
@@ -194,7 +218,15 @@ class CaseBuilder:
                 cases = [self._case(self._id, Row({}, 0), Columns({}), "", rows)]
         if self.problems:
             raise UsageError.of(self.problems)
+        if any(turn.attaches for turn in self._turns) or any(case.files for case in cases):
+            cases = [_with_file_keys(case, self._id, self._sent_columns(case.row, rows)) for case in cases]
         return tuple(cases)
+
+    def _sent_columns(self, row: Columns, rows: Rows) -> set[str]:
+        columns = rows.pattern.sent_columns
+        for turn in self._turns:
+            columns |= turn.columns
+        return self._turns[0].with_input_column(columns, row)
 
     def _row_cases(self, dataset: Dataset, columns: set[str], rows: Rows) -> list[Case]:
         names = CaseNames(self._id, (*self._location, "dataset"), by_number=rows.by_number)
@@ -263,20 +295,24 @@ class CaseBuilder:
 
 
 def script_cases(
-    eval_id: str, code_digest: str, find_files: FindFiles | None, dataset: Dataset | None, rows: Rows
+    eval_id: str, code_digest: str, attached: AttachedInCode, dataset: Dataset | None, rows: Rows
 ) -> tuple[Case, ...]:
     """The cases of an eval in Python. Its code may read any column, also one that its description shows."""
 
     def case(case_id: str, values: Columns, content: str) -> Case:
         fields = rows.fill(values, ())
-        if find_files:
-            try:
-                fields["script_files"], fields["files_by_path"] = find_files(values, rows.finder)
-            except ValueError as error:
-                raise Mistake.from_error((), error) from None
-        digest = case_digest(code_digest + rows.digest, content)
-        return _with_files_in_digest(Case(case_id, digest, row=values, **fields))
+        try:
+            files = [rows.finder.in_code(path, values) for path in attached.paths(values)]
+        except ValueError as error:
+            raise Mistake.from_error((), error) from None
+        fields |= {"script_files": files, "may_attach_more": not attached.is_all, "finder": rows.finder}
+        built = Case(case_id, case_digest(code_digest + rows.digest, content), row=values, **fields)
+        if attached.columns or built.files:
+            built = _with_file_keys(built, eval_id, attached.columns | rows.pattern.sent_columns)
+        return _with_files_in_digest(built)
 
+    if problem := why_files_are_lost(attached.columns, attached.paths, dataset, is_sample=rows.by_number):
+        raise UsageError(problem.cause, problem.advice, where=f"eval `{eval_id}`")
     if dataset is None:
         try:
             return (case(eval_id, Columns({}), ""),)

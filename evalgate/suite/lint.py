@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
+from evalgate.base.attachments import Files
 from evalgate.base.errors import Problem, suggest
 from evalgate.base.json_values import as_text
 from evalgate.base.manifest import Threshold, Watch
@@ -162,12 +163,26 @@ def _why_unanswerable(eval_: Eval, target: Target) -> Problem | None:
         for files in case.files_by_message:
             if problem := target.why_unsendable(files, case.row):
                 return replace(problem, cause=f"case `{case.id}` has a file, but {problem.cause}")
+        turns = _files_by_turn(case)
+        for number in range(1, len(turns) + 1):
+            if problem := target.protocol.why_last_turn_fails(case, turns[:number]):
+                return replace(problem, cause=f"turn {number} of case `{case.id}` {problem.cause}")
     if part := unsent_part(eval_, [case for case in eval_.cases if case.has_ban], target):
         cause = f"it has no place for the rows' {part}, and without them a ban proves nothing"
         return Problem(cause, "Use a protocol that sends them, or take them out of the rows")
     if problem := _unfilled_template(eval_, target):
         return problem
     return target.protocol.why_unanswerable(eval_.cases, max(map(_most_turns, eval_.cases)))
+
+
+def _files_by_turn(case: Case) -> list[Files]:
+    """Of the turns that are known before the run."""
+    if case.skip or case.script_files or case.may_attach_more:
+        return []
+    turns = [step.files for step in case.steps]
+    if not turns or _most_turns(case) > len(turns):  # a script's message, or a simulated user's
+        turns.append(())
+    return turns
 
 
 def unsent_part(eval_: Eval, cases: Sequence[Case], target: Target) -> str | None:

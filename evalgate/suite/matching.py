@@ -8,6 +8,7 @@ from itertools import product
 from typing import NamedTuple
 
 from evalgate.base.json_values import digest_of
+from evalgate.base.manifest import FileKeys
 from evalgate.suite.types import Case, Eval
 
 # A later twin's `~2`, pytest's `[row0]` for a parameter with no id, and promptfoo's `[prompt 2]` and `Row #2`.
@@ -52,11 +53,21 @@ class KnownCase(NamedTuple):
     fingerprint: str | None = None
     # The ids of its entries in a JUnit report where a run with no fingerprints numbered them; the deciding one first.
     numbered_ids: tuple[str, ...] = ()
+    file_keys: FileKeys | None = None
 
     @classmethod
     def of(cls, eval_: Eval, case: Case) -> "KnownCase":
         messages = tuple(step.message for step in case.steps)
-        return cls(case.id, eval_.id, case.digest, messages, case.details, case.fingerprint, case.numbered_ids)
+        return cls(
+            case.id, eval_.id, case.digest, messages, case.details, case.fingerprint, case.numbered_ids, case.file_keys
+        )
+
+    @property
+    def sent(self) -> Hashable:
+        """Its messages with their files. None if unknown."""
+        if self.file_keys:
+            return self.file_keys.contents
+        return self.messages or None
 
 
 def _by_own_id(case: KnownCase) -> Hashable:
@@ -75,6 +86,11 @@ def match_cases(ours: Sequence[KnownCase], theirs: Sequence[KnownCase]) -> dict[
         lambda case: case.digest,
         lambda case: (CSV_ROW.sub("", case.id), case.digest) if CSV_ROW.search(case.id) else None,
         _by_own_id,
+        lambda case: (case.eval, case.sent) if case.sent else None,
+        lambda case: case.sent,
+        lambda case: (case.eval, case.file_keys.names) if case.file_keys else None,
+        lambda case: case.file_keys.names if case.file_keys else None,
+        lambda case: (case.eval, case.file_keys.rest) if case.file_keys else None,
         lambda case: (case.eval, case.messages) if case.messages else None,
         lambda case: case.messages or None,
     )

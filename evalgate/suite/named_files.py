@@ -61,6 +61,10 @@ class NamedFiles:
         return any(fnmatchcase(str(path), pattern) for pattern in self._globs)
 
     @property
+    def has_python(self) -> bool:
+        return any(name.endswith(".py") and os.path.isfile(name) for name in self._files)
+
+    @property
     def may_attach(self) -> bool:
         """Whether an eval may send files. Their paths can come from rows and from code, and so are not among these."""
         for file in map(Path, self._files):

@@ -12,13 +12,13 @@ from evalgate.base.text import listed
 from evalgate.checks.assertion import Assertion
 from evalgate.checks.check import Check, as_list
 from evalgate.checks.evaluation import prepare
-from evalgate.config.columns import WHOLE_ROW, Columns
+from evalgate.config.columns import Columns
 from evalgate.config.file_model import typed
 from evalgate.config.templates import SlowTemplate, Template
 from evalgate.config.yaml_source import Document, Location, read_yaml
 from evalgate.datasets.prompts import INPUT_COLUMNS, prompt_of
-from evalgate.datasets.rows import Row
-from evalgate.suite.attachments import AttachPattern, FileFinder
+from evalgate.datasets.rows import Dataset
+from evalgate.suite.attachments import AttachPattern, FileFinder, why_files_are_lost
 from evalgate.suite.types import FunctionLoader, Step
 
 _FIGURE = re.compile(r"[0-9.]+|true|false")  # what follows one is surely a comment
@@ -180,6 +180,7 @@ class TurnPattern:
         at: Location,
     ) -> None:
         self.checks = checks
+        self.attaches = bool(attach)
         self.definition: list[object] = [send, tool_results, [check.definition for check in checks]]
         if attach:  # only then, so that other cases keep their digests
             self.definition.append(list(attach))
@@ -204,12 +205,9 @@ class TurnPattern:
             columns |= self._send.columns
         return columns
 
-    def require_attached_columns(self, rows: Sequence[Row]) -> None:
-        """A misspelt column would read as empty in every row, and so no file would be sent."""
-        for name in sorted(self._attach.columns - {WHOLE_ROW}):
-            if not any(name in Columns(row.values) for row in rows):
-                cause = f"`attach` names the column `{name}`, which no row has"
-                raise Mistake(self._attach_location, cause, "Correct it, or add `dataset`")
+    def refuse_lost_files(self, dataset: Dataset | None, *, is_sample: bool) -> None:
+        if problem := why_files_are_lost(self._attach.columns, self._attach.paths, dataset, is_sample=is_sample):
+            raise Mistake(self._attach_location, problem.cause, problem.advice)
 
     def with_input_column(self, columns: set[str], row: Columns) -> set[str]:
         """The columns, and the one that holds this row's message if there is no `send`."""
@@ -230,7 +228,7 @@ class TurnPattern:
         The files of `attach` go with the first.
         """
         try:
-            attached = self._attach.fill(row, finder)
+            attached = [finder.at(path, row) for path in self._attach.paths(row)]
         except ValueError as error:
             raise Mistake.from_error(self._attach_location, error) from None
         try:

@@ -112,6 +112,7 @@ def _planned_eval(eval_: Eval) -> PlannedEval:
         scores=scores,
         cases={case.id: case.digest for case in eval_.cases},
         rows=rows,
+        file_keys={case.id: case.file_keys for case in eval_.cases if case.file_keys},
     )
 
 

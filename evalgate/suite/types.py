@@ -1,17 +1,18 @@
 """A suite that is ready to run."""
 
-from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol
 
 from evalgate.base.attachments import Attachment, Files
-from evalgate.base.manifest import GateRules, Lineage, Regraded, RowTraits, Selection
+from evalgate.base.manifest import FileKeys, GateRules, Lineage, Regraded, RowTraits, Selection
 from evalgate.base.outcome import Outcome
-from evalgate.base.records import CheckResult, Fault, Turn
+from evalgate.base.records import CheckResult, Fault, FileInfo, Turn
 from evalgate.checks.check import Check, Finding, GraderName
 from evalgate.config.columns import Columns
+from evalgate.suite.attachments import FileFinder
 from evalgate.suite.config_file import ConfigFile
 from evalgate.suite.schema import Config
 from evalgate.targets.agent import CaseInputs, Simulation
@@ -38,16 +39,16 @@ class Case(CaseInputs):
     details: str | None = None  # of another tool's test, a digest of what its own digest leaves out
     fingerprint: str | None = None  # this and the next are for another tool's test too, as in `KnownCase`
     numbered_ids: tuple[str, ...] = ()
-    script_files: Files = ()  # those that an eval in Python is seen to attach
-    files_by_path: Mapping[str, Attachment] | None = None  # all that it may attach
+    file_keys: FileKeys | None = None
+    # These three are for an eval in Python.
+    script_files: Files = ()  # those that its code plainly attaches
+    may_attach_more: bool = False
+    finder: FileFinder | None = None
 
     @property
     def files(self) -> list[Attachment]:
-        """All that it may send."""
-        files = [file for of_message in self.files_by_message for file in of_message]
-        if self.files_by_path:
-            files += self.files_by_path.values()
-        return files
+        """Those that are known before it runs."""
+        return [file for of_message in self.files_by_message for file in of_message]
 
     @property
     def files_by_message(self) -> list[Files]:
@@ -67,8 +68,15 @@ class Case(CaseInputs):
         """Those that went with one of its turns."""
         if not turn.files:
             return []
-        by_info = {file.info: file for file in self.files}
-        return [by_info[info] for info in turn.files if info in by_info]
+        find = self.finder.as_recorded if self.finder else {file.info: file for file in self.files}.get
+        return [file for file in map(find, turn.files) if file]
+
+    def changed_file(self, recorded: Iterable[FileInfo]) -> FileInfo | None:
+        """One that its code attached in an earlier run, and that is no longer the same."""
+        for info in recorded:
+            if self.finder and not self.finder.as_recorded(info):
+                return info
+        return None
 
     def checks(self) -> Iterator[tuple[int, Check]]:
         """Each check, with the number of its turn."""

@@ -137,6 +137,10 @@ class TargetProtocol(ABC):
         """What keeps it from taking these files with one message, though it takes some."""
         return None
 
+    def why_last_turn_fails(self, case: CaseInputs, turns: Sequence[Files]) -> Problem | None:
+        """Whether its request would lose an earlier file, or needs one that it lacks. `turns` has each turn's files."""
+        return None
+
     def declared_tools(self) -> list[dict[str, Any]]:
         """The tools that its requests offer the model."""
         body = self.config.body

@@ -24,6 +24,7 @@ from evalgate.targets.draft import finished_call, reported_calls, whole_characte
 from evalgate.targets.http_protocol import WRONG_SHAPE, agent_error
 from evalgate.targets.usage import cost_of, updated_usage
 
+_LONGEST_NAME = 255  # in bytes
 _NO_REPLY = (
     "the agent gave no reply. Give text, or a mapping with `reply` and optionally `tool_calls`, `context` and `usage`"
 )
@@ -56,6 +57,12 @@ def _is_same_call(call: ToolCall, listed: ToolCall) -> bool:
     if call.id and call.id == listed.id:
         return True
     return listed.arguments_unknown or call.arguments == listed.arguments
+
+
+def _name_on_disk(name: str) -> str:
+    """A row may give its file any name."""
+    name = name.encode(errors="replace")[-_LONGEST_NAME:].decode(errors="ignore")
+    return re.sub(r"[/\\\x00]|^\.+$", "_", name)
 
 
 # Python writes NaN where pandas, pydantic and JavaScript write null.
@@ -143,14 +150,12 @@ class ProgramSession(Session):
         return turn.model_copy(update={"latency_s": latency_s})
 
     def _listed(self, files: Files) -> list[dict[str, str]]:
+        """Each is a copy, since a program may delete or overwrite its upload."""
         listed = []
         for file in files:
-            content = file.read()  # which also tells whether it has changed
-            path = file.path
-            if path is None:  # it stands in the row
-                folder = self._scratch.enter_context(TemporaryDirectory(prefix="evalgate-"))
-                path = Path(folder, re.sub(r"[^\w.-]|^\.", "_", file.name[-60:]))
-                path.write_bytes(content)
+            folder = self._scratch.enter_context(TemporaryDirectory(prefix="evalgate-"))
+            path = Path(folder, _name_on_disk(file.name))
+            path.write_bytes(file.read())
             listed.append({"path": str(path), "media_type": file.media_type})
         return listed
 

@@ -7,7 +7,7 @@ import pytest
 from tests.action.test_baseline_ref import packed
 from tests.fakes.agent import Agent
 from tests.fakes.github import BASE, MERGE
-from tests.files.samples import DARK, LIGHT, over_rows, shade_of
+from tests.files.samples import DARK, LIGHT, looks_at, over_rows, shade_of
 from tests.repository import commit
 from tests.suites import one, suite
 
@@ -93,6 +93,62 @@ def test_the_base_branch_is_sent_its_own_image(project, agent, two_rows, closing
     }
 
 
+def shown(*cells):
+    return [{"image": image, "shade": shade} for image, shade in cells]
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        pytest.param(shown(("a.png", "DARK!"), ("b.png", "LIGHT!")), id="other expectations"),
+        pytest.param(shown(("moved.png", "DARK!"), ("b.png", "LIGHT!")), id="and another name"),
+        pytest.param(shown(("new/a.png", "DARK!"), ("b.png", "LIGHT!")), id="and another content"),
+        pytest.param(shown(("b.png", "dark"), ("a.png", "light")), id="swapped"),
+        pytest.param(shown(("", "dark"), ("b.png", "light")), id="blanked"),
+        pytest.param(shown(("other.jpg", "dark"), ("b.png", "light")), id="replaced"),
+    ],
+)
+@pytest.mark.processes
+@pytest.mark.parametrize("baseline", ["stored", "live"])
+def test_rows_that_differ_only_by_their_files_keep_their_baseline(project, agent, closing, rows, baseline):
+    eval_ = over_rows(project, shown(("a.png", "dark"), ("b.png", "light")))
+    project.config(suite(agent, eval_, gate=REGRESSION))
+    if baseline == "stored":
+        project.run("--out", "base", "--repeats", "10")
+        flags = ["--baseline", "base"]
+    else:
+        commit(project)
+        flags = ["--baseline-ref", "main", "--baseline-url", closing(Agent(shade_of)).url]
+    project.write("moved.png", DARK)
+    project.write("new/a.png", DARK + b"edited")
+    project.write("other.jpg", DARK + b"other")
+    project.write("rows.jsonl", rows)
+    run = project.run(*flags)
+    assert run.code == 1, run.log
+    assert run.results["suite_changes"]["removed"] == []
+    assert run.results["suite_changes"]["edited"]
+
+
+def test_a_row_is_not_taken_for_one_of_two_with_the_same_rest(project, agent):
+    project.write("c.png", DARK)
+    eval_ = over_rows(project, shown(("a.png", "dark"), ("c.png", "dark")))
+    project.config(suite(agent, eval_, gate=REGRESSION))
+    project.run("--out", "base")
+    project.write("rows.jsonl", shown(("b.png", "dark")))
+    assert len(project.run("--baseline", "base").results["suite_changes"]["removed"]) == 2
+
+
+@pytest.mark.processes
+def test_a_file_that_git_ignores_is_the_same_for_both_sides(project, agent, closing):
+    project.write(".gitignore", "a.png")
+    project.config(suite(agent, looks_at(), gate=REGRESSION))
+    commit(project)
+    base = closing(Agent(shade_of))
+    agent.reply = lambda content: "unreadable"
+    assert project.run("--baseline-ref", "main", "--baseline-url", base.url).code == 1
+    assert set(map(shade_of, base.messages)) == {"dark"}
+
+
 def in_a_template(project):
     return {"evals": [over_rows(project, ROWS)]}
 
@@ -110,8 +166,7 @@ def in_code(project):
 
         @case
         async def look(t):
-            if t.row is not None:
-                await t.send("?", attach="../" + "a" + ".png")
+            await t.send("?", attach="../a.png")
             t.succeeded()
     """
     project.write("evals/look.eval.py", code)

@@ -1,11 +1,14 @@
 """A file that cannot be sent is exit 2, before any call."""
 
 import os
+import zipfile
 
+import openpyxl
 import pytest
 
 from evalgate.base import limits
-from tests.files.samples import DARK, PDF, looks_at, over_rows
+from tests.fakes.server import Response
+from tests.files.samples import DARK, looks_at, over_rows
 from tests.foundry.team import CLOUD, DIRECT
 from tests.suites import suite
 
@@ -78,12 +81,106 @@ def test_a_misspelt_column_does_not_pass_for_an_empty_cell(project, agent):
     ],
 )
 def test_a_target_that_would_drop_a_file_is_refused(project, agent, target, cause):
-    project.write("a.zip", PDF)
+    project.write("a.zip", b"PK\x03\x04")
     project.config(suite(agent, looks_at(["a.png", "a.zip"]), target=target))
     run = project.run()
     assert run.code == 2
     assert cause in run.log
     assert agent.requests == []
+
+
+@pytest.mark.parametrize("cell", ["", "[]"])
+def test_an_attach_that_is_empty_in_every_row_is_refused(project, agent, cell):
+    project.config(suite(agent, over_rows(project, [{"image": cell, "shade": "nothing"}])))
+    run = project.run()
+    assert run.code == 2
+    assert "`attach` is empty in every row" in run.log
+
+
+def write_sheet(project, last_row, drawn=None):
+    """`drawn` is the kind of what lies over the cells. openpyxl cannot add a picture without Pillow."""
+    book = openpyxl.Workbook()
+    for row in (["image", "shade"], ["a.png", "dark"], last_row):
+        book.active.append(row)
+    book.save(project.folder / "rows.xlsx")
+    if not drawn:
+        return
+    schemas = "http://schemas.openxmlformats.org"
+    with zipfile.ZipFile(project.folder / "rows.xlsx", "a") as archive:
+        for part, kind, target in [
+            ("worksheets/_rels/sheet1", "drawing", "../drawings/drawing1.xml"),
+            ("drawings/_rels/drawing1", drawn, "../media/one"),
+        ]:
+            relation = f'Id="rId1" Type="{schemas}/officeDocument/2006/relationships/{kind}" Target="{target}"'
+            xml = f'<Relationships xmlns="{schemas}/package/2006/relationships"><Relationship {relation}/>'
+            archive.writestr(f"xl/{part}.xml.rels", f"{xml}</Relationships>")
+
+
+@pytest.mark.parametrize(
+    ("last_row", "drawn", "cause"),
+    [
+        ([None, "nothing"], "image", "the sheet holds pictures"),
+        (["#VALUE!", "nothing"], None, "an error such as #VALUE!"),
+        (["#VALUE!"], None, "an error such as #VALUE!"),
+    ],
+)
+def test_a_picture_in_a_sheet_does_not_pass_for_an_empty_cell(project, agent, last_row, drawn, cause):
+    write_sheet(project, last_row, drawn)
+    project.config(suite(agent, looks_at("{{ image }}", "{{ shade }}", dataset="rows.xlsx")))
+    run = project.run()
+    assert run.code == 2
+    assert "row 3" in run.log
+    assert cause in run.log
+
+
+@pytest.mark.parametrize(("last_row", "drawn"), [([None, "nothing"], "chart"), (["b.png", "light"], "image")])
+def test_a_chart_or_a_logo_stands_for_no_file(project, agent, last_row, drawn):
+    write_sheet(project, last_row, drawn)
+    project.config(suite(agent, looks_at("{{ image }}", "{{ shade }}", dataset="rows.xlsx")))
+    run = project.run()
+    assert run.code == 0, run.log
+
+
+ANY_REPLY = {"send": "And now?", "assert": [{"matches": "."}]}
+IN_HISTORY = {"history": [{"role": "user", "content": [{"type": "input_image", "image_url": "a.png"}]}], **ANY_REPLY}
+IN_FIRST_TURN = {"turns": [{"send": "Look.", "attach": "a.png"}, ANY_REPLY]}
+ONLY_TEXTS = {"texts": "{{ messages | map(attribute='content') | list }}", "files": "{{ files }}"}
+WHOLE_MESSAGES = {"messages": "{{ messages }}", "files": "{{ files }}"}
+
+
+def run_on_http(project, serve, body, eval_):
+    server = serve(lambda request: Response("dark"))
+    project.config(suite(server, {"id": "one", **eval_}, target={"protocol": "http", "body": body}))
+    return project.run(), server
+
+
+@pytest.mark.parametrize(
+    ("body", "eval_", "cause"),
+    [
+        (ONLY_TEXTS, IN_HISTORY, "turn 1 of case `one` follows a message with a file"),
+        (ONLY_TEXTS, IN_FIRST_TURN, "turn 2 of case `one` follows a message with a file"),
+        ({"image": "{{ files[0].base64 }}"}, IN_FIRST_TURN, "turn 2 of case `one` has no file"),
+        ({"image": "{{ files[0].base64 }}"}, ANY_REPLY, "turn 1 of case `one` has no file"),
+    ],
+)
+def test_an_http_body_must_fit_every_turn(project, serve, body, eval_, cause):
+    run, server = run_on_http(project, serve, body, eval_)
+    assert run.code == 2
+    assert cause in run.log
+    assert server.requests == []
+
+
+@pytest.mark.parametrize(
+    ("body", "eval_"),
+    [
+        (WHOLE_MESSAGES, IN_HISTORY),
+        (WHOLE_MESSAGES, IN_FIRST_TURN),
+        ({"q": "{{ messages[-1].content }}", "image": "{{ files[0].data_url if files else none }}"}, IN_FIRST_TURN),
+    ],
+)
+def test_an_http_body_that_loses_no_file_is_used(project, serve, body, eval_):
+    run, _ = run_on_http(project, serve, body, eval_)
+    assert run.code == 0, run.log
 
 
 def test_a_function_must_declare_files(project):

@@ -19,7 +19,8 @@ def test_the_report_shows_the_image_and_all_else_its_name(project, agent):
     assert images_shown(run.file("report.html")) == [data_url(DARK)]
     assert "a.png" in run.summary
     digest = hashlib.sha256(DARK).hexdigest()
-    assert run.attempts[0]["turns"][0]["files"] == [{"name": "a.png", "media_type": "image/png", "digest": digest}]
+    [recorded] = run.attempts[0]["turns"][0]["files"]
+    assert recorded == {"name": "a.png", "media_type": "image/png", "digest": digest, "path": None}
     holders = {path.name for path in run.out.iterdir() if encoded(DARK) in path.read_text("utf-8")}
     assert holders == {"report.html", "images.jsonl"}
 

@@ -38,14 +38,41 @@ def test_files_go_in_order_and_stay_in_the_history(project, agent):
         ("../a.png; a.png", "dark light"),
         ("one, two.png", "dark"),
         ("", "nothing"),
+        (r"..\data\a.png", "light"),
+        (r'["..\a.png","..\b.png"]', "dark light"),
+        (r'["..\\a.png", "..\/b.png"]', "dark light"),
+        (["..\a.png", "..\b.png"], "dark light"),  # as YAML reads them between double quotes
+        ("caf\u00e9/th\u00e9.png", "dark"),
+        (r'["caf\u00e9/th\u00e9.png"]', "dark"),
     ],
 )
 def test_a_cell_names_any_number_of_files(project, agent, cell, shade):
     project.write("data/a.png", LIGHT)
     project.write("data/one, two.png", DARK)
-    project.config(suite(agent, over_rows(project, [{"image": cell, "shade": shade}], "data/rows.jsonl")))
+    project.write("data/cafe\u0301/the\u0301.png", DARK)
+    rows = [{"id": 1, "image": cell, "shade": shade}, {"id": 2, "image": "b.png", "shade": "light"}]
+    project.config(suite(agent, over_rows(project, rows, "data/rows.jsonl")))
     run = project.run()
     assert run.code == 0, run.log
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "media_type"),
+    [
+        ("photo.png", b"\xff\xd8\xff\xe0", "image/jpeg"),
+        ("photo.jfif", b"any", "image/jpeg"),
+        ("scan", DARK, "image/png"),
+        ("scan", b"GIF89a", "image/gif"),
+        ("scan.jpg", b"RIFF\n\0\0\0WEBPVP8 ", "image/webp"),
+        ("scan", PDF, "application/pdf"),
+    ],
+    ids=range(6),
+)
+def test_the_content_gives_the_type_before_the_name(project, agent, name, content, media_type):
+    project.write(name, content)
+    project.config(suite(agent, looks_at(name)))
+    project.run()
+    assert data_url(content, media_type) in json.dumps(agent.messages[0])
 
 
 def test_a_path_that_the_config_builds_starts_at_the_config(project, agent):
@@ -153,9 +180,11 @@ def test_calibrate_shows_the_judge_a_labelled_rows_image(project, agent, judge):
 def test_an_http_body_holds_a_file_where_its_template_says(project, serve):
     server = serve(lambda request: Response({"reply": "dark"}))
     body = {"image": "data:{{ files[0].media_type }};base64,{{ files[0].base64 }}", "q": "{{ message }}"}
+    body["urls"] = "{{ files | map(attribute='data_url') | list }}"
     project.config(suite(server, looks_at(), target={"protocol": "http", "body": body, "reply": "$.reply"}))
     assert project.run().code == 0
     assert server.posts[0].json["image"] == data_url(DARK)
+    assert server.posts[0].json["urls"] == [data_url(DARK)]
 
 
 def test_an_http_form_uploads_a_file(project, serve):
@@ -178,6 +207,7 @@ PROGRAM = """
     def answer(message, files):
         [file] = files
         content = base64.b64encode(pathlib.Path(file["path"]).read_bytes()).decode()
+        pathlib.Path(file["path"]).write_bytes(b"overwritten")
         return f"data:{file['media_type']};base64,{content} {file['path']}"
 
     if __name__ == "__main__":
@@ -193,14 +223,18 @@ PROGRAM = """
         {"protocol": "command", "command": f"{sys.executable} app.py"},
     ],
 )
-def test_a_program_gets_a_path_also_for_a_file_in_a_row(project, target):
+def test_a_program_gets_a_copy_of_each_file(project, target):
     project.write("app.py", PROGRAM)
     in_row = in_messages(project, {"type": "input_image", "image_url": data_url(LIGHT)})
     project.config({"target": target, "evals": [one("Look.", {"matches": "."}, attach="a.png"), in_row]})
     run = project.run()
     assert run.code == 0, run.log
     replies = {attempt["case"]["eval"]: attempt["turns"][0]["reply"].split() for attempt in run.attempts}
-    assert replies["one"] == [data_url(DARK), str(project.folder / "a.png")]
+    content, copy = replies["one"]
+    assert content == data_url(DARK)
+    assert Path(copy).name == "a.png"
+    assert not Path(copy).exists()
+    assert (project.folder / "a.png").read_bytes() == DARK
     content, copy = replies["parts"]
     assert content == data_url(LIGHT)
     assert not Path(copy).exists()
