@@ -54,8 +54,8 @@ def kill_tool():
 @pytest.mark.parametrize("tool", EVALS)
 def test_noise_a_break_an_outage_and_a_kill(project, agent, env, tool):
     shutil.copytree(ROOT / "tests/interop/suites" / tool, project.folder, dirs_exist_ok=True)
-    # Each trial is a process, so the level is one that six fresh trials can reach.
-    gate = {"mode": "regression", "false_alarm": 0.2}
+    # Each trial is a process, so the level is one that a few fresh trials can reach.
+    gate = {"mode": "regression", "false_alarm": 0.2, "max_extra_trials": 10}
     project.config({"evals": [{"id": "shop", **EVALS[tool]}], "gate": gate, "retries": 0})
 
     def run(*flags, **scripts):
