@@ -12,6 +12,7 @@ TRIALS = 10_000  # of one case, extra ones included
 NESTING = 64
 REPLY_BYTES = 32 * MIB  # after decompression
 EXPORT_BYTES = 32 * MIB  # of one request to the receiver of traces, after decompression
+STRAY_CALLS = 100  # of one tool, that a record keeps by name alone
 TRACE_SPANS = 10_000  # of one turn; and of all that come late or in no turn's trace, in one round
 PRINTED_CHARACTERS = 1_000_000  # of the team's own output, in one run's log
 RENDERED_CHARACTERS = 10_000_000

@@ -80,6 +80,10 @@ class Trace(Record):
     steps: tuple[Step, ...] = ()
     gap: str | None = None  # why it is not enough, in our own words; the turn's calls, context and usage are then null
     seen_calls: tuple[ToolCall, ...] = ()  # in spite of that gap
+    # On a conversation's first turn: what came in no turn's trace after it began, and so may be any of its turns'.
+    stray_calls: tuple[ToolCall, ...] = ()
+    stray_usage: Usage | None = None
+    stray_cost_usd: float | None = None
 
 
 class Turn(Record):

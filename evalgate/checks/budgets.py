@@ -25,6 +25,8 @@ def _budget(
         if amount is None:
             if needs:
                 require_whole_traces(subject.turns)
+            if needs and all(turn.trace for turn in subject.turns):
+                raise Ungradable("a model call in the trace has no token counts, as when it is cancelled")
             raise Ungradable(f"the target did not report its {_UNREPORTED[needs]}")
         return Finding(round(amount, 12) <= check.expected, actual=f"{amount:,.6g} {unit}")
 

@@ -14,9 +14,11 @@ from evalgate.checks.assertion import Assertion, bounds_in_words, within
 from evalgate.checks.check import Check, Finding, Missed, Subject, Ungradable
 from evalgate.checks.likeness import difference
 from evalgate.checks.picking import pick
+from evalgate.checks.strays import CARRY_CONTEXT, with_strays_as_own
 from evalgate.checks.tools import summarize
 
 _LONGEST_ACTUAL = 2000  # of a context or a result, which the turn holds whole
+_STRAYS = f"calls in no turn's trace would break it, if they are this case's. {CARRY_CONTEXT}"
 CHECK_ERRORS = (Missed, Ungradable, TooSlow, RecursionError)
 
 
@@ -31,6 +33,23 @@ def prepare(spec: Assertion, expected: Any) -> Any:
 
 def evaluate(check: Check, transcript: Transcript, turn: int) -> CheckResult:
     """The local grader, for the turn numbered `turn`."""
+    result = _evaluate_as_seen(check, transcript, turn)
+    if result.passed and _strays_may_break(check, transcript.turns, turn):
+        if check.spec.soft:  # one that could not run would block, which its miss does not
+            return result.model_copy(update={"passed": False, "score": 0.0, "reason": _STRAYS})
+        return make_result(check, turn, passed=None, reason=_STRAYS)
+    return result
+
+
+def _strays_may_break(check: Check, turns: Sequence[Turn], turn: int) -> bool:
+    at_worst = with_strays_as_own(turns, turn)
+    if at_worst is None or not check.spec.needs:
+        return False
+    is_upper_bound = check.spec.allows_none or _failure_is_final(check) or check.spec.type.is_reversible(check)
+    return is_upper_bound and not _evaluate_on(check, at_worst, turn).passed
+
+
+def _evaluate_as_seen(check: Check, transcript: Transcript, turn: int) -> CheckResult:
     if transcript.earlier or transcript.fault:
         failure = lasting_failure(check, transcript, turn)
         if failure:

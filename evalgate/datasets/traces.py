@@ -32,11 +32,8 @@ def trace_rows(exports: Iterable[Row], problems: RowProblems) -> Iterator[Row]:
         tree = Tree(traces.pop(trace_id))
         if not (tree.model_calls or tree.of_kind("tool")):
             problems.warn(line, "a trace that shows no model call and no tool call is left out")
-        elif turn := turn_in(tree, trace_id):
-            yield Row(_columns(trace_id, turn), line)
         else:
-            advice = "Record traces with their content, and remove those that are cut"
-            problems.refuse(line, "a trace does not show what the user said", advice)
+            yield Row(_columns(trace_id, turn_in(tree, trace_id)), line)
 
 
 def _columns(trace_id: str, turn: Turn) -> dict[str, Any]:

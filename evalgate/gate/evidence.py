@@ -167,6 +167,9 @@ def _summarize(attempt: Attempt) -> AttemptSummary:
     tokens = total(_tokens(turn.usage) for turn in attempt.turns)
     if tokens is not None:
         tokens = int(tokens)
+    cost_usd = total(turn.cost_usd for turn in attempt.turns)
+    if any(turn.trace and turn.trace.stray_usage for turn in attempt.turns):  # it may have taken more
+        tokens = cost_usd = None
     not_applicable = [check for check in attempt.checks if not check.applicable]
     disposition = _disposition(attempt)
     failure = None
@@ -182,7 +185,7 @@ def _summarize(attempt: Attempt) -> AttemptSummary:
         soft_misses=sum(check.soft and check.passed is False for check in attempt.checks),
         latency_s=total(turn.latency_s for turn in attempt.turns),
         tokens=tokens,
-        cost_usd=total(turn.cost_usd for turn in attempt.turns),
+        cost_usd=cost_usd,
         reads_tools=attempt.reads_tools,
         not_applicable=tuple(check.name for check in not_applicable),
         skipped_required_check=any(not check.soft for check in not_applicable),

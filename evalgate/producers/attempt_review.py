@@ -4,22 +4,28 @@ from collections.abc import Iterator, Sequence
 
 from evalgate.base.errors import AttemptFailed
 from evalgate.base.outcome import Outcome, Transcript
-from evalgate.base.records import Attempt, CheckResult, ToolCall, Turn
+from evalgate.base.records import Attempt, CheckResult, ToolCall, Turn, Usage
 from evalgate.base.redaction import Redactor
 from evalgate.base.text import joined
+from evalgate.checks.catalog import CHECK_TYPES
 from evalgate.checks.check import Check
 from evalgate.checks.evaluation import evaluate
 from evalgate.suite.plan import Trial
 from evalgate.targets.usage import cost_of
-from evalgate.traces.late import LateEvidence, with_late_evidence
+from evalgate.traces.late import LateEvidence, with_late_evidence, with_strays
 from evalgate.traces.reader import with_gap
 
 _LATE = "the call came after the reply"
 _UNCHECKED = "tool calls came after the eval's code had looked at them, or in no turn's trace"
+_UNCOUNTED = "tokens came after the eval's code had checked them, or in no turn's trace"
 
 
 def is_ban_on_tools(check: Check) -> bool:
     return check.spec.needs == "tools" and check.spec.allows_none
+
+
+def _bounds_usage(result: CheckResult) -> bool:
+    return result.kind in CHECK_TYPES and CHECK_TYPES[result.kind].needs in ("usage", "cost")
 
 
 class AttemptReview:
@@ -32,6 +38,7 @@ class AttemptReview:
                 self._checks_by_id[redactor.name(check.id)] = check
         function_read_calls = any(result.reads_tools for result in attempt.checks)
         self._code_read_calls = function_read_calls or (trial.eval.script is not None and attempt.reads_tools)
+        self._bounds_usage = any(map(_bounds_usage, attempt.checks))
         self.outcome = Outcome(
             turns=list(attempt.turns),
             checks=[result.model_copy(update={"carried_over": True}) for result in attempt.checks],
@@ -52,15 +59,37 @@ class AttemptReview:
         has_new_calls = len(turn.seen_calls) > len(turns[index].seen_calls)
         self._break_bans(evidence.calls, _LATE, index)
         turns[index] = turn.model_copy(update={"cost_usd": cost_of(turn.usage, self.trial.target.config.price)})
-        self.has_changed = True
+        self._grade_again(before, "with spans that came late")
+        if has_new_calls and self._code_read_calls:  # the turn has them now, so `--regrade` can decide
+            self._fail(_UNCHECKED)
+        if evidence.usage:
+            self._note_uncounted_tokens()
 
-        after = Transcript(tuple(turns))
+    def add_strays(self, calls: Sequence[ToolCall], usage: Usage | None) -> None:
+        """They came in no turn's trace, and may be this attempt's."""
+        turns = self.outcome.turns
+        if not (calls or usage) or all(turn.trace is None or turn.trace_gap for turn in turns):
+            return
+        before = Transcript(tuple(turns))
+        turns[0] = with_strays(turns[0], calls, usage, self.trial.target.config.price)
+        self._grade_again(before)
+        if calls:
+            self.note_unchecked_calls()
+        if usage:
+            self._note_uncounted_tokens()
+
+    def _grade_again(self, before: Transcript, reason: str | None = None) -> None:
+        """Its local checks, once its turns have changed."""
+        self.has_changed = True
+        after = Transcript(tuple(self.outcome.turns))
         for position, check, at_turn in self._local_checks():
             # A private run's records lack the texts, and so fail some checks with or without what came late.
             if evaluate(check, before, at_turn).passed:
-                self._worsen(position, evaluate(check, after, at_turn), "with spans that came late")
-        if has_new_calls and self._code_read_calls:  # the turn has them now, so `--regrade` can decide
-            self._fail(_UNCHECKED)
+                self._worsen(position, evaluate(check, after, at_turn), reason)
+
+    def _note_uncounted_tokens(self) -> None:
+        if self.trial.eval.script and self._bounds_usage:
+            self._fail(_UNCOUNTED)
 
     def note_unchecked_calls(self) -> None:
         """For calls that may be its own. The team's code cannot be run again, to see what it makes of them."""
@@ -77,14 +106,13 @@ class AttemptReview:
         return True
 
     def mark_incomplete(self, cause: str) -> None:
-        """An attempt that rests on its tool calls could not run after all, and no `--regrade` may pass on them."""
-        if not self.outcome.reads_tools:
-            return
+        """An attempt that rests on its calls or tokens could not run after all, and no `--regrade` passes on them."""
         turns = [with_gap(turn, cause) for turn in self.outcome.turns]
         if turns != self.outcome.turns:
             self.outcome.turns = turns
             self.has_changed = True
-        self._fail(cause)
+        if self.outcome.reads_tools or self._bounds_usage:
+            self._fail(cause)
 
     def _fail(self, cause: str) -> None:
         """A check that has failed still stands."""
@@ -118,7 +146,7 @@ class AttemptReview:
             if check and result.turn <= last_turn:
                 yield position, check, last_turn if check.on_every_turn else result.turn
 
-    def _worsen(self, position: int, result: CheckResult, reason: str) -> bool:
+    def _worsen(self, position: int, result: CheckResult, reason: str | None) -> bool:
         """Takes the new result in place of the recorded one, if it is worse."""
         recorded = self.outcome.checks[position]
         reason = joined("; ", result.reason, reason)

@@ -69,8 +69,8 @@ class Producers:
         shares = defaultdict(list)
         for trial in trials:
             skip = trial.eval.skip or trial.case.skip
-            if skip or trial.eval.load_fault:
-                self.run.recorder.record_last(trial, Outcome(fault=trial.eval.load_fault, skip_reason=skip))
+            if skip or trial.load_fault:
+                self.run.recorder.record_last(trial, Outcome(fault=trial.load_fault, skip_reason=skip))
             else:
                 shares[self._producer_of(trial)].append(trial)
         # Batches last, so that none is paid for in a run that a dead preview ends.

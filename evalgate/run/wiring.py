@@ -4,7 +4,7 @@ It imports Foundry, tracing and the external tools only for runs that use them.
 """
 
 from collections.abc import AsyncIterator, Mapping
-from contextlib import AsyncExitStack, aclosing, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, aclosing, asynccontextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -51,7 +51,8 @@ async def connect(run: RunContext, setup: Setup) -> AsyncIterator[Producers]:
         graders = await wiring.graders()
         live = await wiring.live_side()
         by_target = await wiring.producers_by_target(graders, live)
-        yield Producers(run, graders, by_target, wiring.external_suites(), live, setup.stored_extra_trials)
+        async with wiring.waiting_for_late_spans():
+            yield Producers(run, graders, by_target, wiring.external_suites(), live, setup.stored_extra_trials)
 
 
 def _guard_against_team_code(run: RunContext, stack: AsyncExitStack) -> None:
@@ -89,9 +90,14 @@ class _Wiring:
 
         self._tracing = await self._stack.enter_async_context(aclosing(Tracing()))
         self._late_calls = LateCalls(self._run, self._tracing)
-        self._stack.callback(self._late_calls.review)
+        self._stack.callback(self._late_calls.take_last_look)
         for side, targets in sides.items():
             await self._tracing.add_side(side, targets, self._run.suite.config.server)
+
+    def waiting_for_late_spans(self) -> AbstractAsyncContextManager[None]:
+        if self._late_calls:
+            return self._late_calls.waiting_at_the_end()
+        return nullcontext()
 
     def server_runtime(self, side: Side) -> Runtime:
         if self._tracing:

@@ -5,10 +5,12 @@ from pathlib import Path
 
 from evalgate.base.errors import UsageError
 from evalgate.base.manifest import BaselineInfo, Manifest, Plan, PlannedEval
+from evalgate.base.records import Attempt, Fault, Side
 from evalgate.store.folder import MANIFEST, Store, bring_back, earlier_runs, read_manifest
 from evalgate.store.migrations import completed_plan
 
 START_ANEW = "Run without `--resume`"
+_NO_LAST_LOOK = "the run was killed before it had looked for this trial's late spans"
 
 
 def last_started_run(folder: Path) -> Store | None:
@@ -45,7 +47,34 @@ def resume(store: Store, manifest: Manifest, other_code: str | None) -> None:
         resumed = resumed.with_execution(live_side=manifest.execution.live_side)
     if earlier.plan.judges != manifest.plan.judges:  # what a service is still scoring, another judge scores
         resumed = resumed.with_execution(remote_runs=())
+    if earlier.execution.records_digest is None and not regraded:
+        _withdraw_traced_trials(store)
     store.reopen(resumed.with_presentation(links=earlier.presentation.links))
+
+
+def _withdraw_traced_trials(store: Store) -> None:
+    """Of a run that was killed, and so lost its late spans. They are then asked again, unless they have failed."""
+    sides: list[Side] = ["head", "baseline"] if store.manifest.plan.has_live_baseline else ["head"]
+    for side in sides:
+        for key in list(store.evidence.cases(side)):
+            for summary in store.evidence.trials(key, side).values():
+                if summary.disposition == "behavior_failure":
+                    continue
+                attempt = store.read(summary.id)
+                if attempt.target.calls_agent and any(turn.trace for turn in attempt.turns):
+                    store.append(_withdrawn(attempt))
+
+
+def _withdrawn(attempt: Attempt) -> Attempt:
+    changes = {
+        "number": attempt.number + 1,
+        "regraded": True,
+        "disposition": "infrastructure_failure",
+        "fault": Fault(source="eval", category="ungraded", retryable=False, message=_NO_LAST_LOOK),
+        "checks": (),
+        "simulated_user": None,
+    }
+    return attempt.model_copy(update=changes)
 
 
 def _has_every_case(store: Store) -> bool:

@@ -83,7 +83,7 @@ def scrubbed_part(record: _R, redactor: Redactor, *, private: bool = False) -> _
             changes["trace"] = _scrubbed_trace(record.trace, redactor, private=private)
         changes["warnings"] = tuple(map(redactor.text, record.warnings))
         changes["redacted"] = record.redacted or any(changes[name] != getattr(record, name) for name in SEEN_BY_CHECKS)
-        if record.trace and changes["trace"].seen_calls != record.trace.seen_calls and not private:
+        if record.trace and _calls_in(changes["trace"]) != _calls_in(record.trace) and not private:
             changes["redacted"] = True
     for name in _MAY_HOLD_PIECES.get(kind, ()):
         if changes[name]:
@@ -100,8 +100,19 @@ def _scrubbed_trace(trace: Trace, redactor: Redactor, *, private: bool) -> Trace
     steps: tuple[Step, ...] = ()
     if not private:
         steps = tuple(_scrubbed_step(step, redactor) for step in trace.steps)
-    calls = tuple(scrubbed_part(call, redactor, private=private) for call in trace.seen_calls)
-    return Trace(id=trace.id, steps=steps, gap=redactor.value(trace.gap), seen_calls=calls)
+    return Trace(
+        id=trace.id,
+        steps=steps,
+        gap=redactor.value(trace.gap),
+        seen_calls=tuple(scrubbed_part(call, redactor, private=private) for call in trace.seen_calls),
+        stray_calls=tuple(scrubbed_part(call, redactor, private=private) for call in trace.stray_calls),
+        stray_usage=trace.stray_usage,
+        stray_cost_usd=trace.stray_cost_usd,
+    )
+
+
+def _calls_in(trace: Trace) -> tuple[ToolCall, ...]:
+    return trace.seen_calls + trace.stray_calls
 
 
 def _scrubbed_step(step: Step, redactor: Redactor) -> Step:

@@ -5,12 +5,13 @@ from urllib.parse import urlsplit
 
 from evalgate.base.json_values import digest_of
 from evalgate.base.manifest import Plan, PlannedEval, Shard
-from evalgate.base.records import JudgeInfo, Side
+from evalgate.base.records import Fault, JudgeInfo, Side
 from evalgate.base.redaction import Redactor
 from evalgate.gate.evidence import CaseKey
 from evalgate.net.urls import host_of
 from evalgate.suite.types import Case, Eval, HostedModel, Suite
 from evalgate.targets.config import JudgeConfig
+from evalgate.targets.protocols.recorded import TRACE_COLUMN, UNKNOWN_INPUT
 from evalgate.targets.target import Target
 
 
@@ -31,6 +32,15 @@ class Trial:
     @property
     def system(self) -> str | None:
         return self.case.system or self.target.config.system
+
+    @property
+    def load_fault(self) -> Fault | None:
+        """Why it cannot even begin."""
+        row = self.case.row
+        if self.target.calls_agent and TRACE_COLUMN in row and row.get("input") == UNKNOWN_INPUT:
+            message = "the trace does not show what the user said, so there is nothing to send"
+            return Fault(source="eval", category="eval_error", retryable=False, message=message)
+        return self.eval.load_fault
 
 
 def planned_trials(suite: Suite, shard: Shard | None) -> list[Trial]:

@@ -11,7 +11,7 @@ from typing import Any
 
 from evalgate.base.errors import NEEDS_HOST_ACTION, AttemptFailed, UsageError
 from evalgate.base.json_values import parse_json
-from evalgate.base.processes import Child
+from evalgate.base.processes import GRACE_S, Child
 from evalgate.config.runtime import Runtime
 from evalgate.targets.child import function_host
 from evalgate.targets.program import ANSWER_DECODER
@@ -168,4 +168,16 @@ class FunctionPool:
             task.cancel()
             with suppress(asyncio.CancelledError, AttemptFailed, UsageError):
                 await task
-        await self._children.aclose()
+        try:
+            await self._let_idle_end()
+        finally:
+            await self._children.aclose()
+
+    async def _let_idle_end(self) -> None:
+        """A host exits when its input closes. The team's exporters and logs are flushed only then."""
+        for child in self._idle:
+            child.write(b"", last=True)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(GRACE_S):
+                for child in self._idle:
+                    await child.ended()

@@ -12,7 +12,7 @@ from evalgate.base.time_limits import TimeLimit
 from evalgate.config.file_model import Price
 from evalgate.targets.agent import Agent, CaseInputs, Session, TraceContext
 from evalgate.targets.usage import cost_of
-from evalgate.traces.reader import NO_TRACE, Evidence, read_trace, with_evidence
+from evalgate.traces.reader import KEEP_EVERY_TRACE, NO_TRACE, Evidence, read_trace, with_evidence
 from evalgate.traces.sources import OpenTrace, SpanSource
 from evalgate.traces.tree import Tree
 
@@ -86,7 +86,7 @@ class _TracedSession(Session):
         if trace.loss:
             evidence = replace(evidence, gap=trace.loss)
         elif evidence.gap == NO_TRACE:
-            evidence = replace(evidence, gap=joined(". ", NO_TRACE, self._source.advice()))
+            evidence = replace(evidence, gap=joined(". ", NO_TRACE, self._source.advice(), KEEP_EVERY_TRACE))
         if evidence.gap:  # a wait in vain says nothing of how slow spans are
             waited_s = 0
         self._source.close(trace, evidence.unrun, waited_s)

@@ -19,6 +19,7 @@ _USAGE = {
     "cache_write_tokens": ["llm.token_count.prompt_details.cache_write"],
     "reasoning_tokens": ["llm.token_count.completion_details.reasoning"],
 }
+_NO_RESPONSE_ID = "__fake_id__"  # which the Agents SDK gives every streamed Chat Completion
 
 
 def read(operation: Operation, attributes: dict[str, Any]) -> None:
@@ -39,9 +40,14 @@ def _read_model_call(operation: Operation, attributes: dict[str, Any]) -> None:
     operation.name = as_text(attributes.get("llm.model_name") or operation.name)
     operation.usage = usage_in(attributes, _USAGE)
     outputs = [_message(fields) for fields in _items(attributes, "llm.output_messages.")]
-    responses = _responses(decoded(attributes.get("output.value")))
+    written = decoded(attributes.get("output.value"))
+    if not outputs and (streamed := _streamed_response(written)):
+        written = streamed
+        outputs = [_message_in(streamed["output"])]
+    responses = _responses(written)
     for response in responses:
-        if response_id := (response.get("response_metadata") or {}).get("id"):
+        response_id = (response.get("response_metadata") or {}).get("id")
+        if response_id and response_id != _NO_RESPONSE_ID:
             operation.response_id = as_text(response_id)
     # The attributes leave most hosted calls out.
     hosted = [finished_call(call) for response in responses for call in hosted_calls(response)]
@@ -52,6 +58,24 @@ def _read_model_call(operation: Operation, attributes: dict[str, Any]) -> None:
         outputs.append(Message("assistant", hosted_calls=hosted))
     operation.outputs = outputs
     operation.inputs = [_message(fields) for fields in _items(attributes, "llm.input_messages.")]
+
+
+def _streamed_response(written: Any) -> dict[str, Any] | None:
+    """The Agents SDK gives a streamed Chat Completion only as a list of one response of the Responses API."""
+    match written:
+        case [{"object": "response", "output": list()} as response]:
+            return dict(response)
+    return None
+
+
+def _message_in(items: list[Any]) -> Message:
+    message = Message("assistant")
+    for item in items:
+        if item["type"] == "message":
+            message.text += content_text(item["content"])
+        elif item["type"] in ("function_call", "custom_tool_call"):
+            message.calls.append(tool_call(item["name"], item.get("call_id"), item.get("arguments", item.get("input"))))
+    return message
 
 
 def _responses(response: Any) -> list[dict[str, Any]]:

@@ -42,12 +42,15 @@ class Operation:
     is_damaged: bool = False  # it lost attributes, or has some that cannot be read
     inputs: Sequence[Message] = ()
     outputs: Sequence[Message] = ()
+    has_response: bool = False  # a model's span tells of one, even if not of its content
     usage: Usage | None = None
     response_id: str | None = None
     call: ToolCall | None = None  # a tool's
     documents: list[dict[str, Any]] | None = None  # a retrieval's
     is_handoff: bool = False
     missing_packages: Sequence[str] = ()  # the instrumentors that a function's host did not find
+    has_untraced_run: bool = False  # by a function's host, an agent ran with its tracing turned off
+    is_probe: bool = False  # a GET or HEAD request that begins its trace, as a health check does
 
     @property
     def requests(self) -> list[ToolCall]:

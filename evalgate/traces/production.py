@@ -1,14 +1,18 @@
 """A trace from production as a turn. No run sent its message or saw its reply, so both come from its spans."""
 
+from dataclasses import replace
+
 from evalgate.base.json_values import as_text
 from evalgate.base.records import Turn
+from evalgate.targets.protocols.recorded import UNKNOWN_INPUT
 from evalgate.traces.operations import Operation
 from evalgate.traces.reader import OUTPUT_TOOL, read_trace, with_evidence
 from evalgate.traces.tree import Tree
 
+_NO_MESSAGE = "the trace does not show what the user said. It is cut, or was recorded without content"
 
-def turn_in(tree: Tree, trace_id: str) -> Turn | None:
-    """None if it does not show what the user said."""
+
+def turn_in(tree: Tree, trace_id: str) -> Turn:
     parent_id = _callers_span(tree)
     outermost = [model for model in tree.model_calls if _is_outermost(model, tree, parent_id)]
     for model in outermost or tree.model_calls:
@@ -16,7 +20,8 @@ def turn_in(tree: Tree, trace_id: str) -> Turn | None:
         if said:
             turn = Turn(message=said[-1], reply=_reply(outermost))
             return with_evidence(turn, read_trace(tree, parent_id, turn), trace_id)
-    return None
+    turn = Turn(message=UNKNOWN_INPUT)
+    return with_evidence(turn, replace(read_trace(tree, parent_id, turn), gap=_NO_MESSAGE), trace_id)
 
 
 def _callers_span(tree: Tree) -> str:

@@ -9,11 +9,18 @@ from evalgate.base.records import Step, ToolCall, Trace, Turn, Usage
 from evalgate.base.text import listed
 from evalgate.targets.usage import sum_usage
 from evalgate.traces.calls import TracedCall, calls_in, is_same_call, merged
+from evalgate.traces.child import recorder
 from evalgate.traces.operations import Operation, decoded
 from evalgate.traces.tree import Tree
 
 NO_TRACE = "no span of the turn's trace arrived"
 NO_MODEL_CALL = "the trace shows no model call"
+KEEP_EVERY_TRACE = "A sampler in the app must keep every trace"
+_NOT_INSTRUMENTED = (
+    "Have the app call its instrumentor at start-up, as in `OpenAIAgentsInstrumentor().instrument()`. "
+    f"{KEEP_EVERY_TRACE}"
+)
+_UNTRACED = "an agent ran with `tracing_disabled`, so the trace lacks its calls. Leave that off where evals run"
 _STILL_OPEN = "the trace is unfinished: a span was still open"
 _ORPHANED = "the trace is cut: a span's parent is missing"
 _DAMAGED = (
@@ -90,15 +97,32 @@ def _gap_in_spans(tree: Tree, parent_id: str) -> str | None:
     others = [operation for operation in operations if operation.kind != "model"]
     if any(operation.is_damaged for operation in (*tree.model_calls, *others)):
         return _DAMAGED
-    answered = [model for model in tree.model_calls if model.error is None]
-    if not answered:
-        missing = [name for operation in operations for name in operation.missing_packages]
-        if missing:
-            return f"{NO_MODEL_CALL}. Install {listed(missing)} beside the function"
-        return NO_MODEL_CALL
-    if not all(model.outputs for model in answered):
+    if any(operation.has_untraced_run for operation in operations):
+        return _UNTRACED
+    if not tree.model_calls:
+        return f"{NO_MODEL_CALL}. {_advice_on_no_model_call(operations)}"
+    if not all(model.outputs or _broke_off(model, tree) for model in tree.model_calls):
         return _NO_CONTENT
     return None
+
+
+def _advice_on_no_model_call(operations: Sequence[Operation]) -> str:
+    for operation in operations:
+        if operation.missing_packages:
+            return f"Install {listed(operation.missing_packages)} beside the function"
+        if operation.scope == recorder.SCOPE:  # a function's host has called the instrumentors
+            return KEEP_EVERY_TRACE
+    return _NOT_INSTRUMENTED
+
+
+def _broke_off(model: Operation, tree: Tree) -> bool:
+    """Whether it failed or was cancelled, and so asked for no tool that could have run.
+
+    A cancelled call's span has no error. Its prompt, or an error around it, tells it from one that records nothing.
+    """
+    if model.error is not None:
+        return True
+    return not model.has_response and (bool(model.inputs) or tree.is_inside_failure(model))
 
 
 def _gap_in_calls(calls: Sequence[TracedCall], tree: Tree, turn: Turn) -> str | None:
@@ -114,7 +138,7 @@ def _gap_in_calls(calls: Sequence[TracedCall], tree: Tree, turn: Turn) -> str | 
 
 def _needs_no_answer(model: Operation, unanswered: Sequence[TracedCall], tree: Tree, turn: Turn) -> bool:
     """Whether the model's run ended on these calls, so that no later model call is missing."""
-    if _handed_off(model, tree):
+    if _handed_off(model, tree) or _was_stopped_after(model, tree):
         return True
     reply = decoded(turn.reply)
     waiting = [call for call in turn.tool_calls or () if call.result is None and not call.arguments_unknown]
@@ -130,6 +154,13 @@ def _needs_no_answer(model: Operation, unanswered: Sequence[TracedCall], tree: T
         if is_the_end:
             return True
     return False
+
+
+def _was_stopped_after(model: Operation, tree: Tree) -> bool:
+    """As by a guardrail that trips while the agent is at work."""
+    if following := tree.next_model_call(model):
+        return _broke_off(following, tree)
+    return tree.is_inside_failure(model)
 
 
 def _handed_off(model: Operation, tree: Tree) -> bool:
@@ -155,8 +186,9 @@ def _documents(retrievals: Iterable[Operation]) -> list[dict[str, Any]] | None:
 
 
 def _usage(model_calls: Sequence[Operation]) -> Usage | None:
-    """A call that failed without counts used none."""
-    usage = sum_traced_usage([call.usage for call in model_calls if call.usage or call.error is None])
+    """A call that failed without counts used none. One that was cancelled used some, and does not say how many."""
+    counted = [call for call in model_calls if call.usage or call.error is None or "cancel" in call.error.lower()]
+    usage = sum_traced_usage([call.usage for call in counted])
     if usage is None or not usage.total:  # a server that does not count, on which no budget could fail
         return None
     return usage

@@ -43,9 +43,10 @@ class _TooLarge(Exception): ...
 class Receiver(SpanSource):
     def __init__(self, timeout_s: float, *, sends_before_reply: bool) -> None:
         """`sends_before_reply`: a function or a command has sent all that it has by the time that it answers."""
-        super().__init__(timeout_s)
+        super().__init__(timeout_s, shows_open_spans=sends_before_reply)
         self.url = ""
         self._sends_before_reply = sends_before_reply
+        self._has_heard_of_a_turn = False
         self._server: asyncio.Server | None = None
         self._connections: set[asyncio.StreamWriter] = set()
 
@@ -90,12 +91,11 @@ class Receiver(SpanSource):
     def advice(self) -> str | None:
         if self._sends_before_reply:
             return "Have the program start OpenTelemetry's SDK, and shut it down before it exits"
+        if self._has_heard_of_a_turn:
+            return "Other turns' traces did, so the app may be sampling them"
         if self.has_strays:
             return "Other traces did, so have the app continue the one in the `traceparent` header"
         return "Have the app export OTLP over HTTP to evalgate's receiver or, if it runs elsewhere, set `traces.url`"
-
-    async def wait_for_late_spans(self) -> None:
-        await asyncio.sleep(self.linger_s)
 
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self._connections.add(writer)
@@ -140,6 +140,8 @@ class Receiver(SpanSource):
         except (ValueError, zlib.error):
             return HTTPStatus.BAD_REQUEST
         for span in spans:
+            if span.trace_id in self.open:
+                self._has_heard_of_a_turn = True
             self.take_in(route[1] or span.trace_id, operation_of(span))
         return HTTPStatus.OK
 

@@ -27,7 +27,7 @@ class RemoteStore(SpanSource):
         super().__init__(config.timeout)
         self._url = config.url or ""
         self._client = HttpClient(self._url, {"Accept": "application/json", **config.headers})
-        self._to_fetch_again: list[str] = []
+        self._recent: dict[str, float] = {}  # when each trace was closed that is to be fetched again
 
     async def wait(self, trace: OpenTrace, is_enough: Callable[[], bool], seconds: float) -> None:
         """A store may have a part that looks whole, so the trace must also have stopped growing."""
@@ -50,14 +50,23 @@ class RemoteStore(SpanSource):
     def close(self, trace: OpenTrace, unrun: Iterable[ToolCall], waited_s: float) -> None:
         super().close(trace, unrun, waited_s)
         if not trace.loss:  # so also that of a turn which ran out of time, and was never fetched
-            self._to_fetch_again.append(trace.id)
+            self._recent[trace.id] = time.monotonic()
 
     def advice(self) -> str:
         return "Have the app continue the trace in the `traceparent` header, or raise `traces.timeout`"
 
-    async def wait_for_late_spans(self) -> None:
-        await asyncio.sleep(self.linger_s)
-        waiting, self._to_fetch_again = iter(self._to_fetch_again), []
+    async def fetch_recent(self) -> None:
+        trace_ids = list(self._recent)
+        oldest = time.monotonic() - self.timeout_s
+        self._recent = {trace_id: closed_at for trace_id, closed_at in self._recent.items() if closed_at > oldest}
+        await self._fetch_all(trace_ids)
+
+    async def poll(self, trace_ids: Iterable[str]) -> None:
+        await asyncio.sleep(min(_LONGEST_PAUSE_S, self.timeout_s))
+        await self._fetch_all(trace_ids)
+
+    async def _fetch_all(self, trace_ids: Iterable[str]) -> None:
+        waiting = iter(trace_ids)
         await asyncio.gather(*(self._fetch_again(waiting) for _ in range(_AT_ONCE)))
 
     async def _fetch_again(self, trace_ids: Iterator[str]) -> None:

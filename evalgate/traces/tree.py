@@ -46,6 +46,27 @@ class Tree:
     def root_of(self, operation: Operation) -> Operation:
         return self._roots.get(operation.id, operation)
 
+    def is_inside_failure(self, operation: Operation) -> bool:
+        """Whether a span around it ended in an error."""
+        while operation.id != self.root_of(operation).id:
+            operation = self.by_id[operation.parent_id]
+            if operation.error is not None:
+                return True
+        return False
+
+    def next_model_call(self, model: Operation) -> Operation | None:
+        """Of the same agent."""
+        for later in self.model_calls:
+            if later is not model and later.start_ns >= model.end_ns and self._asker_of(later) is self._asker_of(model):
+                return later
+        return None
+
+    def _asker_of(self, model: Operation) -> Operation | None:
+        holder = self.holder_of(model)
+        while holder and holder.kind == "model":
+            holder = self.holder_of(holder)
+        return holder
+
     def is_inside_tool(self, operation: Operation) -> bool:
         holder = self.holder_of(operation)
         while holder and holder.kind != "tool":
@@ -152,6 +173,7 @@ def _completed(call: Operation, twin: Operation) -> Operation:
         call,
         inputs=max(call.inputs, twin.inputs, key=len),
         outputs=best.outputs,
+        has_response=call.has_response or twin.has_response,
         is_damaged=best.is_damaged,
         usage=usage,
         response_id=call.response_id or twin.response_id,

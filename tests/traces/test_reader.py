@@ -81,7 +81,6 @@ def test_no_single_span_can_be_lost_unnoticed_and_take_a_call_or_tokens_with_it(
         (lambda span: with_attribute(span, "gen_ai.output.messages", '[{"role": "assis'), "cannot be read"),
         (lambda span: with_attribute(span, "gen_ai.output.messages", None), "record content"),
         (lambda span: with_attribute(span, "gen_ai.operation.name", None), "no model call"),
-        (lambda span: span | {"status": {"code": 2}}, "no model call"),
         (lambda span: span | {"endTimeUnixNano": "0"}, "still open"),
         (lambda span: span | {"parentSpanId": "ef" * 8}, "parent is missing"),
         (lambda span: span | {"parentSpanId": span["spanId"]}, "parent is missing"),

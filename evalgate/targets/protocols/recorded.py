@@ -21,6 +21,7 @@ from evalgate.targets.usage import cost_of, updated_usage
 
 REPLY_COLUMNS = ("response", "reply", "output")
 TRACE_COLUMN = "evalgate_trace"  # in which a row from a file of traces has its steps
+UNKNOWN_INPUT = "(not in the trace)"  # as such a row's `input`
 ONE_REPLY = "a row holds one reply, so it answers one message"
 NAME_REPLY_COLUMN = "Name the replies' column with `reply`"
 _AGENT_ROLES = ("assistant", "ai", "model")

@@ -5,6 +5,7 @@ It runs under their interpreter, from 3.8 on. It imports only the standard libra
 
 from __future__ import annotations
 
+import atexit
 import importlib.util
 import json
 import os
@@ -21,6 +22,8 @@ from typing import Any
 
 RECEIVER = "EVALGATE_RECEIVER"
 MISSING = "evalgate.missing_packages"
+UNTRACED = "evalgate.has_untraced_run"
+SCOPE = "evalgate"
 SDK = "opentelemetry-sdk"
 # By the library that each traces. Frameworks come before the clients that they are built on.
 INSTRUMENTORS = {
@@ -43,10 +46,12 @@ class Recorder:
         self._waiter = ThreadPoolExecutor(1)
         self._processor: Any = None
         self._own_provider: Any = None
+        self._has_untraced_run = False  # in the latest turn
         with suppress(ImportError):  # `instrument` says so, once it is known what else is needed
             self._processor = _span_processor(self._sender)
             self._join_every_provider()
             _carry_context_into_pools()
+            _note_who_starts_threads(self._sender)
 
     def _join_every_provider(self) -> None:
         from opentelemetry import trace
@@ -87,6 +92,21 @@ class Recorder:
         elif hasattr(provider, "add_span_processor"):  # again, since some vendors' providers drop their first ones
             getattr(provider, "_active_span_processor", provider).add_span_processor(self._processor)
         _load_instrumentors()
+        self._notice_untraced_runs()
+
+    def _notice_untraced_runs(self) -> None:
+        """Of the Agents SDK. To turn its tracing back on would send the run to the team's exporters too."""
+        run_config = getattr(sys.modules.get("agents"), "RunConfig", None)
+        if run_config is None:
+            return
+
+        def read(config: Any) -> Any:
+            is_disabled = vars(config).get("tracing_disabled", False)
+            if is_disabled:
+                self._has_untraced_run = True
+            return is_disabled
+
+        run_config.tracing_disabled = property(read, lambda config, value: vars(config).update(tracing_disabled=value))
 
     @contextmanager
     def turn(self, traceparent: str) -> Iterator[None]:
@@ -98,6 +118,8 @@ class Recorder:
         span = trace.SpanContext(int(trace_id, 16), int(own_id, 16), True, trace.TraceFlags(trace.TraceFlags.SAMPLED))
         token = context.attach(trace.set_span_in_context(trace.NonRecordingSpan(span)))
         started = time.time_ns()
+        self._has_untraced_run = False
+        self._sender.begin_turn(span, started)
         try:
             yield
         finally:
@@ -109,9 +131,9 @@ class Recorder:
                 "name": "turn",
                 "startTimeUnixNano": started,
                 "endTimeUnixNano": time.time_ns(),
-                "attributes": _pairs({MISSING: _missing_instrumentors()}),
+                "attributes": _pairs({MISSING: _missing_instrumentors(), UNTRACED: self._has_untraced_run}),
             }
-            self._sender.send([_in_scope("evalgate", root)], open_in=int(trace_id, 16))
+            self._sender.end_turn(_in_scope(SCOPE, root))
 
     def while_idle(self, loop: Any, read: Any) -> Any:
         """What `read` gives. Meanwhile the tasks that a turn left behind go on, as they would in a server."""
@@ -119,46 +141,93 @@ class Recorder:
 
 
 class _Sender:
-    """A thread sends spans as they end, since a process that runs out of time is killed."""
+    """A thread sends spans as they end, since a process that runs out of time is killed.
+
+    Those of work that outlasts its turn are also sent as they start, so that the run can wait for them.
+    """
 
     def __init__(self, url: str) -> None:
         self._address = url.partition("//")[2]
+        self._first_turn_ns: int | None = None
+        self._latest_turn: Any = None  # its span's context
+        self._answering: int | None = None  # the trace of the turn that is under way
+        self._adopted: dict[int, Any] = {}  # by the trace that a thread began, the turn whose work it is
         self._start()
         os.register_at_fork(after_in_child=self._start)  # a fork copies the locks and the socket, but not the thread
+        atexit.register(self._send_if_heard)
 
     def _start(self) -> None:
         self._connection = HTTPConnection(self._address)
-        self._open: dict[int, Any] = {}
+        self._open: dict[int, Any] = {}  # those that are yet to be sent
         self._ended: dict[int, Any] = {}  # by id, since a span may be reported twice
         self._changing = threading.Lock()
         self._sending = threading.Lock()
-        self._has_ended = threading.Event()
+        self._has_news = threading.Event()
         threading.Thread(target=self._send_for_ever, daemon=True).start()
 
+    def begin_turn(self, turn: Any, started_ns: int) -> None:
+        self._first_turn_ns = self._first_turn_ns or started_ns
+        self._latest_turn = turn
+        self._answering = turn.trace_id
+
+    def end_turn(self, root: Any) -> None:
+        self._answering = None
+        self._send([root])
+
+    def turn_of_this_thread(self) -> Any:
+        """The turn that started it, until another begins: from then on, a worker may be doing that one's work."""
+        from opentelemetry import trace
+
+        turn = self._latest_turn
+        if turn is None:
+            return None
+        is_in_its_trace = trace.get_current_span().get_span_context().trace_id == turn.trace_id
+        if is_in_its_trace or getattr(threading.current_thread(), "_evalgate_turn", None) is turn:
+            return turn
+        return None
+
     def started(self, span: Any) -> None:
+        if self._is_of_start_up(span):
+            return
+        turn = None if span.parent else self.turn_of_this_thread()
         with self._changing:
+            if turn:
+                self._adopted[span.context.trace_id] = turn
             self._open[span.context.span_id] = span
+        if span.context.trace_id != self._answering:
+            self._has_news.set()
 
     def ended(self, span: Any) -> None:
+        if self._is_of_start_up(span):
+            return
         with self._changing:
             self._open.pop(span.context.span_id, None)
             self._ended[span.context.span_id] = span
-        self._has_ended.set()
+        self._has_news.set()
+
+    def _is_of_start_up(self, span: Any) -> bool:
+        """Only this process can tell, since others of the run may be in their turns by now."""
+        return self._first_turn_ns is None or span.start_time < self._first_turn_ns
 
     def _send_for_ever(self) -> None:
-        while self._has_ended.wait():
-            self._has_ended.clear()
-            with suppress(OSError):  # the run is over
-                self.send([])
+        while self._has_news.wait():
+            self._has_news.clear()
+            self._send_if_heard()
 
-    def send(self, scopes: list[Any], open_in: int | None = None) -> None:
-        """These, the spans that have ended, and those that are open in one trace."""
+    def _send_if_heard(self) -> None:
+        with suppress(OSError):  # the run is over
+            self._send([])
+
+    def _send(self, scopes: list[Any]) -> None:
+        """These, the spans that have ended, and those that are open outside the turn under way."""
         with self._sending:
             with self._changing:
-                spans = [*self._ended.values()]
-                spans += [span for span in self._open.values() if span.context.trace_id == open_in]
+                still_open = [span for span in self._open.values() if span.context.trace_id != self._answering]
+                for span in still_open:
+                    del self._open[span.context.span_id]
+                spans = [*self._ended.values(), *still_open]
                 self._ended.clear()
-            scopes = scopes + [_as_otlp(span) for span in spans]
+            scopes = scopes + [_as_otlp(span, self._adopted.get(span.context.trace_id)) for span in spans]
             if scopes:
                 body = json.dumps({"resourceSpans": [{"scopeSpans": scopes}]}).encode()
                 self._connection.request("POST", "/v1/traces", body, {"Content-Type": "application/json"})
@@ -202,6 +271,18 @@ def _carry_context_into_pools() -> None:
     ThreadPoolExecutor.submit = submit_in_context  # type: ignore[method-assign,assignment,unused-ignore]
 
 
+def _note_who_starts_threads(sender: _Sender) -> None:
+    """A thread gets no trace context, so its spans begin traces of their own."""
+    start = threading.Thread.start
+
+    @wraps(start)
+    def note_and_start(thread: Any) -> None:
+        thread._evalgate_turn = sender.turn_of_this_thread()
+        start(thread)
+
+    threading.Thread.start = note_and_start  # type: ignore[method-assign,assignment,unused-ignore]
+
+
 def _instrumentors() -> Iterator[Any]:
     for distribution in distributions():
         for entry in distribution.entry_points:
@@ -240,19 +321,27 @@ def _is_installed(package: str) -> bool:
     return any(distributions(name=package))
 
 
-def _as_otlp(span: Any) -> dict[str, Any]:
+def _as_otlp(span: Any, turn: Any) -> dict[str, Any]:
+    """With `turn`, as a part of that turn's trace."""
+    parent = span.parent or turn
     fields = {
-        "traceId": f"{span.context.trace_id:032x}",
+        "traceId": f"{(turn or span.context).trace_id:032x}",
         "spanId": f"{span.context.span_id:016x}",
-        "parentSpanId": f"{span.parent.span_id:016x}" if span.parent else "",
+        "parentSpanId": f"{parent.span_id:016x}" if parent else "",
         "name": span.name,
         "startTimeUnixNano": span.start_time,
         "endTimeUnixNano": span.end_time,
-        "attributes": _pairs(dict(span.attributes or {})),
+        "attributes": _pairs(_attributes_of(span)),
         "droppedAttributesCount": span.dropped_attributes,
         "status": {"code": span.status.status_code.value, "message": span.status.description},
     }
     return _in_scope(getattr(span.instrumentation_scope, "name", ""), fields)
+
+
+def _attributes_of(span: Any) -> dict[str, Any]:
+    while True:
+        with suppress(RuntimeError):  # another thread has just added one to an open span
+            return dict(span.attributes or {})
 
 
 def _in_scope(name: str, span: dict[str, Any]) -> dict[str, Any]:
