@@ -8,6 +8,7 @@ from evalgate.checks.check import Check, CheckType, Finding, Need, Subject, Ungr
 from evalgate.checks.text import a_number
 
 _UNREPORTED = {"tools": "tool calls", "usage": "token usage", "cost": "token usage", None: "latency"}
+_UNCOUNTED = "a model call in the trace has no token counts, as when it is cancelled or streams without `include_usage`"
 
 
 def _a_limit(value: Any) -> float:
@@ -26,7 +27,7 @@ def _budget(
             if needs:
                 require_whole_traces(subject.turns)
             if needs and all(turn.trace for turn in subject.turns):
-                raise Ungradable("a model call in the trace has no token counts, as when it is cancelled")
+                raise Ungradable(_UNCOUNTED)
             raise Ungradable(f"the target did not report its {_UNREPORTED[needs]}")
         return Finding(round(amount, 12) <= check.expected, actual=f"{amount:,.6g} {unit}")
 

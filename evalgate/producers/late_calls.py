@@ -132,8 +132,8 @@ class LateCalls:
         """Each stray call fails one trial whose ban it breaks. Every trial that had begun keeps it, as a doubt."""
         is_strict = self._run.suite.gate.strict
         forbidden: dict[str, list[_Stray]] = {}  # by a case's bans, which most cases share with many others
-        # They begin in the order in which they are given, so of equals the latest comes first.
-        for trial in sorted(trials[::-1], key=self._how_surely_it_blocks, reverse=True):
+        latest_first = trials[::-1]  # they begin in the order in which they are given
+        for trial in sorted(latest_first, key=self._how_surely_it_blocks, reverse=True):
             bans = [check for _, check in trial.case.checks() if is_ban_on_tools(check)]
             bans = [ban for ban in bans if is_strict or not ban.spec.soft]
             key = repr([trial.eval.id, [(ban.id, ban.expected, ban.arguments) for ban in bans]])

@@ -174,6 +174,33 @@ def test_work_that_a_function_leaves_behind_fails_its_own_case(project, only_the
     assert run.dispositions == failed | {"hello": "passed"}, run.log
 
 
+@pytest.mark.parametrize(("message", "code"), [("think 1.5", 1), ("think 60", 3), ("own thread", 1)])
+def test_work_that_outlasts_a_functions_last_turn_is_waited_for_and_counts(project, only_the_sdk, message, code):
+    shutil.copy(AGENTS / "by_hand.py", project.folder / "glue.py")
+    project.config({"target": FUNCTION | {"traces": {"timeout": 3}}, "evals": [one(message, {"max_tool_calls": 0})]})
+    run = project.run(env=only_the_sdk)
+    assert run.code == code, run.log
+
+
+def test_what_a_process_does_as_it_starts_in_the_middle_of_a_run_is_no_turns_work(project, only_the_sdk):
+    set_up = "set_tracer_provider(TracerProvider())\nrefund()"
+    project.write("glue.py", (AGENTS / "by_hand.py").read_text() + set_up)
+    evals = [one("hang", {"contains": "Done"}, id="killed"), one("hello", NO_REFUND, id="hello")]
+    project.config({"target": FUNCTION, "concurrency": 1, "timeout": 1, "retries": 0, "evals": evals})
+    assert project.run(env=only_the_sdk).dispositions["hello"] == "passed"
+
+
+def test_a_sub_agent_of_the_agents_sdk_with_its_tracing_disabled_is_noticed(project, environment):
+    quiet = '"Asks.", run_config=__import__("agents").RunConfig(tracing_disabled=True))'
+    project.write("shop.py", (AGENTS / "with_openai_agents.py").read_text().replace('"Asks.")', quiet))
+    project.write("glue.py", recipe("OpenAI Agents SDK"))
+    project.config({"target": FUNCTION, "evals": EVALS[1:]})
+    run = project.run(env=environment)
+    assert run.dispositions["hello"] == "passed"
+    assert run.dispositions["ask"] != "passed"
+    assert "tracing_disabled" in run.summary
+
+
 def test_a_function_whose_framework_has_no_instrumentor_is_told_which_to_install(project, only_the_sdk):
     project.write("glue.py", "import langchain_core\nanswer = lambda message: message")
     project.config({"target": FUNCTION, "evals": [one("hello", NO_REFUND)]})

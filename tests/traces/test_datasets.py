@@ -3,7 +3,7 @@
 import pytest
 
 from tests.suites import one, suite
-from tests.traces.spans import OpenInference, export, run_of, span
+from tests.traces.spans import GenAI, OpenInference, call_of, export, run_of, span
 
 RECORDED = {"protocol": "recorded", "tool_calls": "tool_calls", "context": "context", "usage": "usage"}
 CHECKS = [{"contains": "Done"}, {"called_tool": "refund", "not": True}, {"max_tokens": 220}]
@@ -36,6 +36,28 @@ def test_split_and_mixed_batches_are_regrouped_and_graded_as_recorded(project):
         f"prod/{CUT_BANNED}": "behavior_failure",
     }, run.log
     assert "no model call and no tool call is left out" in run.log
+
+
+def write_traces_without_a_message(project):
+    cut = {CUT: [GenAI.tool("", call_of("lookup"))], CUT_BANNED: [GenAI.tool("", call_of("refund"))]}
+    project.write("traces.jsonl", [export(spans, trace) for trace, spans in ({FINE: run_of([], "")} | cut).items()])
+
+
+def test_a_trace_without_the_users_message_could_not_run_and_still_breaks_a_ban(project):
+    write_traces_without_a_message(project)
+    assert graded(project).dispositions == {
+        f"prod/{FINE}": "passed",
+        f"prod/{CUT}": "infrastructure_failure",
+        f"prod/{CUT_BANNED}": "behavior_failure",
+    }
+
+
+def test_such_a_trace_is_not_replayed(project, agent):
+    write_traces_without_a_message(project)
+    agent.reply = lambda message: "Done."
+    run = graded(project, target={"url": agent.url}, checks=[{"contains": "Done"}])
+    assert run.dispositions[f"prod/{CUT}"] == "infrastructure_failure"
+    assert agent.messages == ["hello"]
 
 
 def test_one_export_is_replayed_against_an_agent(project, agent):

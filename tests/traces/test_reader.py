@@ -93,6 +93,57 @@ def test_a_ban_cannot_pass_on_a_damaged_trace_even_if_the_reply_reports_its_call
     assert turn.usage is None
 
 
+TRIPPED = {"status": {"code": 2, "message": "Guardrail tripwire triggered"}}
+SILENT = {"openinference.span.kind": "LLM"}
+
+
+def guarded(work, **ending):
+    """An agent that does this work while a guardrail's own agent answers."""
+    agent = OpenInference.agent(PARENT, "desk")
+    return [*run_of([], agent["spanId"]), *work(agent["spanId"]), ended(agent) | ending]
+
+
+@pytest.mark.parametrize(
+    ("attributes", "ending"),
+    [(SILENT, TRIPPED), (SILENT | {"llm.input_messages.0.message.role": "user"}, {})],
+    ids=["inside a failure", "with its prompt"],
+)
+def test_a_cancelled_model_call_asked_for_no_tool_and_its_tokens_are_unknown(attributes, ending):
+    turn = read(guarded(lambda agent: [new_span("response", agent, attributes)], **ending))
+    assert ban_passes("refund", turn)
+    assert turn.usage is None
+
+
+@pytest.mark.parametrize(("attributes", "ending"), [(SILENT, {}), (SILENT | {"output.value": "?"}, TRIPPED)])
+def test_a_model_call_that_records_no_content_is_not_taken_for_a_cancelled_one(attributes, ending):
+    turn = read(guarded(lambda agent: [new_span("response", agent, attributes)], **ending))
+    assert "record content" in turn.trace.gap
+
+
+def test_a_trace_whose_only_model_call_failed_is_graded():
+    assert ban_passes("refund", read([new_span("response", PARENT, SILENT, status={"code": 2})]))
+
+
+@pytest.mark.parametrize(("ending", "passes"), [(TRIPPED, True), ({}, None)])
+def test_a_call_needs_no_answer_if_a_guardrail_stopped_the_agent(ending, passes):
+    turn = read(guarded(lambda agent: [OpenInference.model(agent, "hello", [], call_of("lookup"))], **ending))
+    assert ban_passes("refund", turn) is passes
+    assert ban_passes("lookup", turn) is False
+
+
+def test_a_streamed_chat_completion_of_the_agents_sdk_is_read():
+    def streamed(item, given):
+        response = {"id": "__fake_id__", "object": "response", "output": [item]}
+        return new_span("generation", PARENT, SILENT | given | {"output.value": json.dumps([response])})
+
+    asks = streamed({"type": "function_call", "call_id": "c1", "name": "lookup", "arguments": '{"order": "7"}'}, {})
+    result = {"llm.input_messages.0.message.tool_call_id": "c1", "llm.input_messages.0.message.content": "ok"}
+    answers = streamed({"type": "message", "content": [{"type": "output_text", "text": "Done."}]}, result)
+    assert read([asks, answers]).tool_calls == (
+        ToolCall(name="lookup", id="c1", arguments={"order": "7"}, result="ok"),
+    )
+
+
 def test_a_call_that_the_reply_reports_too_counts_once():
     reported = (ToolCall(name="lookup", id="own", arguments={"order": "7"}), ToolCall(name="audit", arguments={}))
     assert names(read(run_of(["lookup"]), tool_calls=reported)) == ["lookup", "audit"]

@@ -3,6 +3,7 @@
 import gzip
 import json
 import sys
+import threading
 from collections import defaultdict
 from pathlib import Path
 
@@ -10,12 +11,13 @@ import httpx2
 import pytest
 
 from evalgate.base import limits
+from evalgate.store.folder import Store
 from tests.fakes.server import Response
 from tests.report.dom import having, parsed, text
 from tests.repository import commit
 from tests.run.test_outages import free_port
 from tests.suites import one
-from tests.traces.spans import GenAI, call_of, export, run_of
+from tests.traces.spans import GenAI, call_of, export, run_of, span
 
 NO_REFUND = {"called_tool": "refund", "not": True}
 SAYS_DONE = {"contains": "Done"}
@@ -226,6 +228,156 @@ def test_a_banned_call_in_no_turns_trace_fails_the_run(app):
     after_its_turn(app, lambda parent: [GenAI.tool("", call_of("refund"))], trace=OTHER_TRACE)
     run = app.run(one("a", NO_REFUND, id="bans"), one("b", SAYS_DONE, id="allows"))
     assert run.dispositions == {"bans": "behavior_failure", "allows": "passed"}
+
+
+@pytest.mark.parametrize(
+    "last",
+    [
+        one("b", NO_REFUND, {"contains": "never"}, id="last", known_failure="wording"),
+        one("b", NO_REFUND | {"soft": True}, SAYS_DONE, id="last"),
+        one("b", NO_REFUND, {"contains": "never"}, id="last"),
+    ],
+    ids=["known failure", "soft ban", "failing"],
+)
+def test_such_a_call_falls_on_a_case_that_it_makes_block(app, last):
+    after_its_turn(app, lambda parent: [GenAI.tool("", call_of("refund"))], trace=OTHER_TRACE)
+    run = app.run(one("a", NO_REFUND, id="first"), last)
+    assert run.dispositions["first"] == "behavior_failure"
+
+
+def test_the_other_cases_that_may_have_made_it_do_not_pass_its_ban(app):
+    after_its_turn(app, lambda parent: [GenAI.tool("", call_of("refund"))], trace=OTHER_TRACE)
+    run = app.run(*(one("a", NO_REFUND, id=name) for name in ("first", "second")))
+    assert run.dispositions == {"first": "infrastructure_failure", "second": "behavior_failure"}
+
+
+def with_a_stray_agent(app, *checks, **settings):
+    """The first case calls `lookup` in 220 tokens, and an agent in no turn's trace calls it in 220 more."""
+    after_its_turn(app, lambda parent: run_of(["lookup"], ""), trace=OTHER_TRACE)
+    return app.run(one("call lookup", *checks, id="first"), one("b", SAYS_DONE, id="second"), **settings)
+
+
+@pytest.mark.parametrize(
+    "bound",
+    [
+        {"tool_sequence": ["lookup"], "order": "exact"},
+        {"max_tool_calls": 1},
+        {"max_tokens": 439},
+        {"called_tool": "lookup", "at_most": 1},
+    ],
+)
+def test_an_upper_bound_that_work_in_no_turns_trace_could_have_broken_could_not_run(app, bound):
+    run = with_a_stray_agent(app, bound)
+    assert run.dispositions == {"first": "infrastructure_failure", "second": "passed"}
+    assert "Carry the trace context" in run.summary
+
+
+def test_the_checks_that_such_work_could_not_have_broken_pass(app):
+    checks = [{"called_tool": "lookup"}, {"max_tool_calls": 2}, {"max_tokens": 440}, NO_REFUND]
+    assert with_a_stray_agent(app, *checks, {"max_tokens": 300, "soft": True}).code == 0
+
+
+def test_such_work_leaves_watched_tokens_unmeasured(app):
+    run = with_a_stray_agent(app, SAYS_DONE, gate={"mode": "regression", "watch": {"total_tokens": "20%"}})
+    assert run.code == 3
+    assert "`total_tokens` is watched, but was not measured" in run.summary
+
+
+def test_a_ban_that_a_regrade_adds_does_not_pass_on_such_work(app):
+    after_its_turn(app, lambda parent: run_of(["refund"], ""), trace=OTHER_TRACE)
+    assert app.run(one("a", SAYS_DONE, id="first"), one("b", SAYS_DONE, id="second")).code == 0
+    again = app.run(one("a", NO_REFUND, id="first"), flags=["--regrade", "evalgate-results"])
+    assert again.dispositions == {"first": "infrastructure_failure"}
+
+
+@pytest.mark.parametrize("private", [False, True])
+def test_such_work_is_redacted_and_stays_out_of_a_private_run(app, private):
+    call = call_of("lookup", key=SECRET, note="confidential")
+    after_its_turn(app, lambda parent: [GenAI.tool("", call)], trace=OTHER_TRACE)
+    evals = [one("a", SAYS_DONE, id=name) for name in ("first", "second")]
+    run = app.run(*evals, report={"private": private}, env={"OPENAI_API_KEY": SECRET})
+    assert SECRET not in run.everything
+    assert ("confidential" in run.everything) != private
+
+
+@either_late_or_stray
+def test_such_tokens_keep_a_budget_in_python_from_passing(app, trace):
+    after_its_turn(app, lambda parent: run_of([], parent), trace=trace)
+    script = """
+        from evalgate import case
+
+        @case()
+        async def budget(t):
+            await t.send("a")
+            t.max_tokens(200)
+            await t.send("b")
+    """
+    app.project.write("evals/shop.eval.py", script)
+    assert "tokens came after" in app.run().summary
+
+
+def test_a_warm_up_and_a_health_check_turn_nothing_red(app):
+    warm_up = run_of(["refund"], "")
+
+    def act(message, parent):
+        spans = run_of([], parent)
+        probe = span("GET /health", "", {"http.request.method": "GET"})
+        app.send(spans)
+        app.send(warm_up, OTHER_TRACE)
+        app.send([*run_of([], probe["spanId"]), probe], "12" * 16)
+        return []
+
+    app.act = act
+    run = app.run(one("a", NO_REFUND, {"max_tokens": 110}))
+    assert run.code == 0, run.log
+
+
+@pytest.mark.parametrize("check", [NO_REFUND, {"max_tokens": 1000}])
+def test_late_work_that_does_not_end_leaves_its_case_ungraded(app, check):
+    after_its_turn(app, lambda parent: run_of([], parent)[:1])  # a model call, without the agent around it
+    run = app.run(one("a", check, id="first"), one("b", check, id="second"))
+    assert run.dispositions == {"first": "infrastructure_failure", "second": "passed"}
+
+
+@pytest.mark.processes
+def test_a_server_gets_time_at_the_end_for_work_that_shows_nothing_yet(app):
+    def act(message, parent):
+        threading.Timer(1.6, lambda: app.send(run_of(["refund"], parent))).start()
+        return run_of([], parent)
+
+    app.act = act
+    assert app.run(one("a", NO_REFUND), wait=2.5).code == 1
+
+
+def test_a_resume_after_a_kill_asks_again_for_the_traced_trials_that_had_not_failed(app):
+    evals = [one("a", NO_REFUND, id="passed"), one("call refund", NO_REFUND, id="failed")]
+    app.run(*evals)
+    store = Store.open(app.project.folder / "evalgate-results")
+    store.update_execution(records_digest=None)  # as a kill leaves it
+    app.act = lambda message, parent: run_of(["refund"] * (message == "a"), parent)
+    run = app.run(*evals, flags=["--resume"])
+    assert run.dispositions == {"passed": "behavior_failure", "failed": "behavior_failure"}
+
+
+def test_a_server_without_an_instrumentor_is_told_to_call_one(app):
+    app.act = lambda message, parent: [span("POST /ask", parent)]
+    assert "call its instrumentor" in app.run(one("a", NO_REFUND)).summary
+
+
+def test_a_server_that_sends_only_some_traces_is_told_of_sampling(app):
+    app.act = lambda message, parent: run_of([], parent) if message == "a" else []
+    run = app.run(one("a", NO_REFUND, id="kept"), one("b", NO_REFUND, id="dropped"))
+    assert "may be sampling" in run.summary
+    assert "export OTLP" not in run.summary
+
+
+@pytest.mark.processes
+def test_a_functions_process_ends_in_an_orderly_way(project):
+    project.write("app.py", "import atexit, os\natexit.register(os.mkdir, 'flushed')\nanswer = lambda message: 'Done.'")
+    target = {"protocol": "python", "function": "app.py:answer", "interpreter": sys.executable}
+    project.config({"target": target, "evals": [one("a", SAYS_DONE)]})
+    project.run()
+    assert (project.folder / "flushed").exists()
 
 
 def test_a_stray_span_of_a_call_that_another_case_asked_for_breaks_no_ban(app):

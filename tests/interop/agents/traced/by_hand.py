@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import threading
 import time
 
 from opentelemetry.sdk.trace import TracerProvider
@@ -30,6 +31,13 @@ async def refund_later():
     refund()
 
 
+async def think_then_refund(seconds):
+    await asyncio.sleep(0.1)
+    with tracer.start_as_current_span("chat", attributes=CHAT):
+        await asyncio.sleep(seconds)
+    refund()
+
+
 async def answer(message):
     if message == "export":
         export_to_file()
@@ -37,6 +45,10 @@ async def answer(message):
         tasks.append(asyncio.create_task(refund_later()))
     if message == "thread":
         asyncio.get_running_loop().run_in_executor(None, refund, 0.2)
+    if message.startswith("think"):
+        tasks.append(asyncio.create_task(think_then_refund(float(message.split()[1]))))
+    if message == "own thread":
+        threading.Timer(0.2, refund).start()
     if message == "hang":
         refund()
         time.sleep(60)
