@@ -17,7 +17,6 @@ from evalgate.traces.reader import with_gap
 
 _LATE = "the call came after the reply"
 _UNCHECKED = "tool calls came after the eval's code had looked at them, or in no turn's trace"
-_UNCOUNTED = "tokens came after the eval's code had checked them, or in no turn's trace"
 
 
 def is_ban_on_tools(check: Check) -> bool:
@@ -62,8 +61,6 @@ class AttemptReview:
         self._grade_again(before, "with spans that came late")
         if has_new_calls and self._code_read_calls:  # the turn has them now, so `--regrade` can decide
             self._fail(_UNCHECKED)
-        if evidence.usage:
-            self._note_uncounted_tokens()
 
     def add_strays(self, calls: Sequence[ToolCall], usage: Usage | None) -> None:
         """They came in no turn's trace, and may be this attempt's."""
@@ -75,8 +72,6 @@ class AttemptReview:
         self._grade_again(before)
         if calls:
             self.note_unchecked_calls()
-        if usage:
-            self._note_uncounted_tokens()
 
     def _grade_again(self, before: Transcript, reason: str | None = None) -> None:
         """Its local checks, once its turns have changed."""
@@ -86,10 +81,6 @@ class AttemptReview:
             # A private run's records lack the texts, and so fail some checks with or without what came late.
             if evaluate(check, before, at_turn).passed:
                 self._worsen(position, evaluate(check, after, at_turn), reason)
-
-    def _note_uncounted_tokens(self) -> None:
-        if self.trial.eval.script and self._bounds_usage:
-            self._fail(_UNCOUNTED)
 
     def note_unchecked_calls(self) -> None:
         """For calls that may be its own. The team's code cannot be run again, to see what it makes of them."""

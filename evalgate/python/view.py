@@ -58,6 +58,8 @@ class TurnView:
         self._reads_tools = True
         if turn.tool_calls is None:
             raise ValueError(turn.trace_gap or "this target does not report tool calls")
+        if any(one.trace and one.trace.stray_calls for one in self._turns):
+            raise ValueError("tool calls came in no turn's trace, and may be this case's")
         return turn.tool_calls
 
     @property

@@ -300,20 +300,30 @@ def test_such_work_is_redacted_and_stays_out_of_a_private_run(app, private):
     assert ("confidential" in run.everything) != private
 
 
-@either_late_or_stray
-def test_such_tokens_keep_a_budget_in_python_from_passing(app, trace):
-    after_its_turn(app, lambda parent: run_of([], parent), trace=trace)
-    script = """
-        from evalgate import case
+@pytest.mark.parametrize(
+    "line", ['t.called_tool("refund").at_most(0)', "t.check(t.tool_calls, lambda calls: not calls)"]
+)
+def test_a_ban_in_python_that_a_regrade_adds_does_not_pass_on_such_work(app, line):
+    def write(line):
+        script = f"""
+            from evalgate import case
 
-        @case()
-        async def budget(t):
-            await t.send("a")
-            t.max_tokens(200)
-            await t.send("b")
-    """
-    app.project.write("evals/shop.eval.py", script)
-    assert "tokens came after" in app.run().summary
+            @case()
+            async def bans(t):
+                await t.send("a")
+                t.succeeded()
+                {line}
+                await t.send("b")
+        """
+        app.project.write("evals/shop.eval.py", script)
+
+    after_its_turn(app, lambda parent: run_of(["refund"], ""), trace=OTHER_TRACE)
+    write("")
+    assert app.run().code == 0
+    write(line)
+    again = app.run(flags=["--regrade", "evalgate-results"])
+    assert again.code == 3
+    assert "no turn's trace" in again.log
 
 
 def test_a_warm_up_and_a_health_check_turn_nothing_red(app):
@@ -476,6 +486,7 @@ def test_a_store_is_asked_until_the_trace_has_stopped_growing(app, store):
     assert SECRET not in run.everything
 
 
+@pytest.mark.processes
 def test_a_store_that_refuses_is_named_at_once(app, store):
     run = app.run(one("hi", SAYS_DONE), traces=store | {"headers": {}}, wait=1000)
     assert "could not be fetched from `traces.url`: HTTP 401" in run.attempts[0]["turns"][0]["trace"]["gap"]
