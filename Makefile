@@ -25,7 +25,7 @@ test: $(VENV)/dev.stamp
 WORKERS = $(shell $(PYTHON) -c "import os; print(os.cpu_count() + 1)")
 quick-tests: $(VENV)/dev.stamp
 	@$(BIN)/python -m compileall -q evalgate
-	$(BIN)/pytest -q -n $(WORKERS) --dist worksteal -m "not processes"
+	$(BIN)/pytest -q -n $(WORKERS) --dist worksteal -m "not slow"
 
 lint: $(VENV)/dev.stamp
 	$(BIN)/ruff check .
@@ -34,7 +34,7 @@ lint: $(VENV)/dev.stamp
 	$(BIN)/lint-imports --no-cache --no-logo
 
 test-interop: $(VENV)/dev.stamp
-	$(BIN)/pytest -q -n $(WORKERS) --dist worksteal -m processes
+	$(BIN)/pytest -q -n $(WORKERS) --dist worksteal -m slow
 	tests/interop/install.sh
 	$(BIN)/pytest -q -n auto --dist loadfile tests/interop
 

@@ -48,6 +48,7 @@ def test_bad_usage_is_named(project, agent, flags, message):
     assert message in run.log
 
 
+@pytest.mark.slow
 def test_a_terminal_gets_a_bar_and_a_log_gets_plain_text(project):
     screen, terminal = pty.openpty()
     process = project.start("demo", stdout=terminal, env={"TERM": "xterm", "LANG": "C.UTF-8"})

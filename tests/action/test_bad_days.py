@@ -9,7 +9,7 @@ from tests.action.suites import SUITE
 from tests.fakes.github import HEAD, refusal
 from tests.fakes.server import Reset, Response
 
-pytestmark = pytest.mark.processes
+pytestmark = pytest.mark.slow
 
 
 @pytest.mark.parametrize("spoiled", [Reset, Response("<html>Unicorn!"), Response('{"cut": ')])

@@ -12,7 +12,7 @@ from tests.fakes.github import BASE, FORK, HEAD, MERGE, sha
 from tests.gate.scene import Scene, scripted
 from tests.repository import FUNCTION, POLICY, changes, write_shop
 
-pytestmark = pytest.mark.processes
+pytestmark = pytest.mark.slow
 
 WORSE = POLICY.replace("30", "3")
 

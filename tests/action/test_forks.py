@@ -12,6 +12,8 @@ from tests.fakes.github import BASE, EVERY_PERMISSION, FORK, HEAD, READ_ONLY, sh
 from tests.fakes.github_artifacts import zipped
 from tests.github.test_events import commented, deployment_status, vercel
 
+pytestmark = pytest.mark.slow
+
 PUBLISH = {"command": "publish", "out": "published"}
 
 

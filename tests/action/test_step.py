@@ -134,6 +134,7 @@ def test_an_annotation_is_one_command_with_one_property(message, title):
     assert "##[" not in line
 
 
+@pytest.mark.slow
 def test_a_flood_of_failures_fits_the_comment_and_the_step_summary(runner, github, agent, project):
     project.write("rows.jsonl", [{"input": f"question {index}"} for index in range(220)])
     project.config("evals: [{id: flood, dataset: rows.jsonl, assert: [{contains: nope}]}]")

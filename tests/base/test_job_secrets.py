@@ -137,7 +137,7 @@ def test_no_secret_is_in_any_output(project, agent, kind, private):
     assert_hidden(project.run(env=env), secrets, private)
 
 
-@pytest.mark.processes
+@pytest.mark.slow
 @private_or_not
 @pytest.mark.parametrize("kind", PYTEST_FILES)
 def test_no_secret_of_a_pytest_suite_is_in_any_output(project, kind, private):
@@ -148,7 +148,7 @@ def test_no_secret_of_a_pytest_suite_is_in_any_output(project, kind, private):
     assert_hidden(project.run(env=env), secrets, private)
 
 
-@pytest.mark.processes
+@pytest.mark.slow
 @private_or_not
 @pytest.mark.parametrize("kind", ["install", "function"])
 def test_no_secret_of_the_base_branchs_side_is_in_any_output(project, kind, private):
@@ -210,7 +210,7 @@ def test_a_password_that_is_not_escaped_in_its_url_is_masked(project, password):
     assert redactor.text(f"{password} is wrong") == "*** is wrong"
 
 
-@pytest.mark.processes
+@pytest.mark.slow
 def test_a_secret_of_plain_words_is_masked_in_pytests_diffs_and_in_a_scores_name(project):
     source = """
         SECRET = "quokka zebu ibex"

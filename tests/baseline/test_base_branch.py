@@ -11,7 +11,7 @@ from tests.outputs import assert_outputs_agree
 from tests.project import Project
 from tests.repository import FUNCTION, changes, commit, git
 
-pytestmark = pytest.mark.processes
+pytestmark = pytest.mark.slow
 
 WORKFLOW = ".github/workflows/evals.yml"
 

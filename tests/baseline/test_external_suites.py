@@ -6,7 +6,7 @@ import pytest
 
 from tests.repository import changes, commit
 
-pytestmark = pytest.mark.processes
+pytestmark = pytest.mark.slow
 
 TESTS = """
     from pathlib import Path

@@ -64,13 +64,13 @@ CASES = [
 ]
 
 
-def graded(project, checks, row=ROW, **config):
+def graded(project, checks, row=ROW, env=None, **config):
     project.write("checks.py", CHECKS)
     project.write("rows.jsonl", [row])
     evals = [{"id": str(number), "dataset": "rows.jsonl", "assert": [check]} for number, check in enumerate(checks)]
     target = {"protocol": "recorded", "tool_calls": "calls", "context": "docs"}
     project.config({"target": target, "evals": evals, "timeout": 0.5, "retries": 0, **config})
-    return project.run()
+    return project.run(env=env)
 
 
 def test_each_check_gives_its_known_answer(project):
@@ -97,8 +97,9 @@ def test_the_comment_shows_no_value_of_an_argument(project):
     schema = {"properties": {"card": {"type": "number"}}}
     checks = [{"contains": "4111", "not": True}, {"json_schema": schema}, {"equals": "4111", "json_path": "$.absent"}]
     sequence = {"tool_sequence": [{"name": "search", "with": {"card": "4111"}}]}
-    run = graded(project, [*(check | {"of": "arguments"} for check in checks), sequence])
-    assert (run.results["counts"][FAIL], "4111" in run.summary + run.log) == (4, False)
+    run = graded(project, [*(check | {"of": "arguments"} for check in checks), sequence], env={"CI": "true"})
+    assert run.results["counts"][FAIL] == 4
+    assert "4111" not in run.summary + run.log
 
 
 def test_editing_the_teams_check_edits_its_cases(project):

@@ -118,12 +118,12 @@ def test_scope_conversation_sees_every_turn(project, agent):
     assert [(check["turn"], check["passed"]) for check in checks] == [(0, True), (1, False), (1, False)]
 
 
-def test_no_argument_value_reaches_the_comment_or_the_log(project, agent):
+def test_no_argument_value_reaches_the_comment_or_a_jobs_log(project, agent):
     agent.reply = lambda text: completion("done", tools=CALLS)
     project.config(suite(agent, one("x", {"called_tool": "refund", "with": {"order": 42, "card": {"last4": "wxyz"}}})))
-    run = project.run()
+    run = project.run(env={"CI": "true"})
     assert "refund(order, card)" in run.summary
-    assert "called with another value for: card" in run.summary
+    assert "with another `card`" in run.summary
     assert not any(value in run.summary + run.log for value in ("tents", "wxyz"))
 
 

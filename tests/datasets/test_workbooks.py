@@ -126,6 +126,7 @@ def test_rows_past_a_wrongly_stated_size_are_read(read):
     assert len(read("a.xlsx", data).rows) == 2
 
 
+@pytest.mark.slow
 def test_broken_and_oversized_workbooks_are_refused(refusal):
     data = workbook([["input"], ["a"]])
     assert "is damaged" in refusal("a.xlsx", data[:-200])

@@ -28,7 +28,7 @@ def test_a_folder_that_does_not_exist_is_refused(project):
     assert "`working_directory` is no folder" in project.run().log
 
 
-@pytest.mark.processes
+@pytest.mark.slow
 def test_the_base_branch_runs_in_its_own_copy_of_the_folder(project):
     in_folder(project, pytest="tests")
     project.write("apps/bot/tests/test_a.py", "def test_a(): assert open('reply').read() == 'right'")

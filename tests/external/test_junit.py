@@ -5,6 +5,8 @@ from dotenv import dotenv_values
 
 from tests.suites import numbered
 
+pytestmark = pytest.mark.slow
+
 # Run N of a side reports the Nth letter of each test's script, or its last.
 SCRIPTED = """
     side=${EVALGATE_URL##*/}

@@ -6,6 +6,8 @@ import pytest
 
 from tests.repository import changes
 
+pytestmark = pytest.mark.slow
+
 REPORTS = Path(__file__).parent / "reports"
 REGRESSION = {"mode": "regression"}
 FAILS = '<failure type="AssertionError" message="wrong"/>'

@@ -5,7 +5,7 @@ import pytest
 from tests.external.test_pytest import ENV
 from tests.repository import commit
 
-pytestmark = pytest.mark.processes
+pytestmark = pytest.mark.slow
 
 REGRESSION = {"gate": {"mode": "regression"}}
 JUNIT = {"junit": {"command": "pytest -q --junitxml=out.xml", "file": "out.xml"}}

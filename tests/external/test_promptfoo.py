@@ -183,7 +183,7 @@ def details_of(run, test):
     return run(entry(test=test)).manifest["case_details"]
 
 
-@pytest.mark.processes
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("test", "is_edit"),
     [

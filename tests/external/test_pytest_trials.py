@@ -7,7 +7,7 @@ import pytest
 from tests.external.test_pytest import ENV
 from tests.repository import changes, commit
 
-pytestmark = pytest.mark.processes
+pytestmark = pytest.mark.slow
 
 # The level is one that six fresh trials can reach.
 REGRESSION = {"gate": {"mode": "regression", "false_alarm": 0.2}}

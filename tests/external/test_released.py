@@ -20,6 +20,6 @@ def assert_unchanged(project, config, baseline, env):
     assert not any(run.results["suite_changes"].values())
 
 
-@pytest.mark.processes
+@pytest.mark.slow
 def test_known_failures_among_rows_namesakes_and_reruns_are_still_known(project):
     assert_unchanged(project, "evalgate.yml", "others", ENV)

@@ -5,7 +5,7 @@ import pytest
 from tests.external.test_pytest import ENV
 from tests.repository import changes
 
-pytestmark = pytest.mark.processes
+pytestmark = pytest.mark.slow
 
 LOOPS = """
     import dataclasses, json, random, pytest

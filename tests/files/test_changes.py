@@ -52,7 +52,7 @@ def test_a_regrade_does_not_reuse_the_answer_to_another_image(project, agent, tw
     assert len(agent.posts) == calls
 
 
-@pytest.mark.processes
+@pytest.mark.slow
 def test_a_regrade_gives_no_case_the_extra_trials_of_one_with_the_same_words(project, agent):
     rows = [{"id": name, "image": f"{name}.png", "shade": "dark"} for name in "ab"]
     project.config(suite(agent, over_rows(project, rows), gate=REGRESSION))
@@ -78,7 +78,7 @@ def test_a_run_is_not_resumed_with_another_image(project, two_rows):
     assert "another suite" in run.log
 
 
-@pytest.mark.processes
+@pytest.mark.slow
 def test_the_base_branch_is_sent_its_own_image(project, agent, two_rows, closing):
     base = closing(Agent(shade_of))
     commit(project)
@@ -108,7 +108,7 @@ def shown(*cells):
         pytest.param(shown(("other.jpg", "dark"), ("b.png", "light")), id="replaced"),
     ],
 )
-@pytest.mark.processes
+@pytest.mark.slow
 @pytest.mark.parametrize("baseline", ["stored", "live"])
 def test_rows_that_differ_only_by_their_files_keep_their_baseline(project, agent, closing, rows, baseline):
     eval_ = over_rows(project, shown(("a.png", "dark"), ("b.png", "light")))
@@ -138,7 +138,7 @@ def test_a_row_is_not_taken_for_one_of_two_with_the_same_rest(project, agent):
     assert len(project.run("--baseline", "base").results["suite_changes"]["removed"]) == 2
 
 
-@pytest.mark.processes
+@pytest.mark.slow
 def test_a_file_that_git_ignores_is_the_same_for_both_sides(project, agent, closing):
     project.write(".gitignore", "a.png")
     project.config(suite(agent, looks_at(), gate=REGRESSION))
@@ -173,7 +173,7 @@ def in_code(project):
     return {}
 
 
-@pytest.mark.processes
+@pytest.mark.slow
 @pytest.mark.parametrize("settings", [in_a_template, in_a_table_of_messages, in_code])
 def test_an_attached_file_is_never_ignored(project, agent, settings):
     def is_skipped():
@@ -190,7 +190,7 @@ def test_an_attached_file_is_never_ignored(project, agent, settings):
     assert not is_skipped()
 
 
-@pytest.mark.processes
+@pytest.mark.slow
 def test_the_action_sends_a_live_baseline_the_base_branchs_image(project, agent, runner, github, closing):
     base = closing(Agent(shade_of))
     project.config(suite(agent, over_rows(project, ROWS), gate=REGRESSION))

@@ -65,7 +65,7 @@ def test_merged_shards_show_their_images_without_the_files(project, agent):
     assert set(images_shown(merged.file("report.html"))) == {data_url(DARK), data_url(LIGHT)}
 
 
-@pytest.mark.processes
+@pytest.mark.slow
 def test_the_actions_merge_shows_a_shards_image(project, agent, runner, github):
     project.config(suite(agent, looks_at(expected="light")))
     runner.run({"shard": "1/1", "out": "shard"}, run_id=900)
@@ -75,7 +75,7 @@ def test_the_actions_merge_shows_a_shards_image(project, agent, runner, github):
     assert encoded(DARK) not in github.comment
 
 
-@pytest.mark.processes
+@pytest.mark.slow
 def test_many_large_images_leave_the_report_within_its_limit(project, agent):
     for number in range(12):
         project.write(f"{number}.png", DARK + bytes([number]) * 1_000_000)

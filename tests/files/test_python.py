@@ -59,7 +59,7 @@ def test_the_answer_to_another_file_is_not_reused(project, write, flags, code):
     assert project.run(*flags).code == code
 
 
-@pytest.mark.processes
+@pytest.mark.slow
 def test_the_base_branchs_copy_tells_the_edit_though_the_case_passes(project, write, closing):
     write(*IN_A_LOOP, gate={"mode": "regression"})
     commit(project)
@@ -69,7 +69,7 @@ def test_the_base_branchs_copy_tells_the_edit_though_the_case_passes(project, wr
     assert len(project.run(*flags).results["suite_changes"]["edited"]) == 1
 
 
-@pytest.mark.processes
+@pytest.mark.slow
 def test_a_base_branch_whose_glob_misses_an_ignored_file_excuses_nothing(project, agent, write, closing):
     project.write(".gitignore", "c.png")
     write(BY_A_GLOB, 't.check(t.reply, lambda reply: reply == "dark")', gate={"mode": "regression"})
@@ -79,7 +79,7 @@ def test_a_base_branch_whose_glob_misses_an_ignored_file_excuses_nothing(project
     assert run.code == 1, run.log
 
 
-@pytest.mark.processes
+@pytest.mark.slow
 @pytest.mark.parametrize("lines", [IN_A_LOOP, ["from asking.pages import ask", "await ask(t)"]])
 def test_ignore_paths_runs_an_eval_whose_files_it_cannot_know(project, write, lines):
     project.write("asking/pages.py", 'async def ask(t):\n    await t.send("?", attach="c" + ".png")')

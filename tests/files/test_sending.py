@@ -215,7 +215,7 @@ PROGRAM = """
 """
 
 
-@pytest.mark.processes
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "target",
     [

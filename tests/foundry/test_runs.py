@@ -9,6 +9,8 @@ from tests.fakes.foundry import refusal
 from tests.fakes.server import Reset
 from tests.foundry.team import CLOUD, COHERENT, DIRECT, last_attempts
 
+pytestmark = pytest.mark.slow
+
 BUSY = refusal(503, "ServiceUnavailable", retry_after=0)
 
 

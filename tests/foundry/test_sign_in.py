@@ -11,7 +11,7 @@ from tests.fakes.github import HEAD, GitHub
 from tests.fakes.runner import Runner
 from tests.fakes.server import Response
 
-pytestmark = pytest.mark.processes
+pytestmark = pytest.mark.slow
 
 NO_OIDC = {"ACTIONS_ID_TOKEN_REQUEST_URL": "", "ACTIONS_ID_TOKEN_REQUEST_TOKEN": ""}
 

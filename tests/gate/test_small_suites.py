@@ -5,6 +5,8 @@ import pytest
 from benchmarks.regression import KINDS, Scenario, all_alike, as_recorded, simulate
 from tests.gate.scene import changes
 
+pytestmark = pytest.mark.slow
+
 TWENTY = [f"case{number}" for number in range(20)]
 
 

@@ -70,6 +70,7 @@ def test_the_comment_leads_with_the_change_and_names_the_baseline(scene):
         ("P", "F" + "U" * 99, 3, "undecided"),
     ],
 )
+@pytest.mark.slow
 def test_with_five_repeats_the_test_judges_every_case(scene, before, here, code, change):
     scene.store(refund=before)
     run = scene.against_stored(refund=here)

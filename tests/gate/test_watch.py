@@ -8,6 +8,8 @@ from tests.fakes.agent import Agent, completion
 from tests.fakes.server import Response
 from tests.suites import numbered
 
+pytestmark = pytest.mark.slow
+
 SCORED = """
     from evalgate import case
 

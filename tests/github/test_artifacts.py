@@ -123,7 +123,7 @@ def test_an_upload_that_hangs_can_be_abandoned(serve):
     assert elapsed_s < 10
 
 
-@pytest.mark.processes
+@pytest.mark.slow
 def test_azures_client_is_not_imported_before_an_upload():
     code = "import sys, evalgate.action.main; print([name for name in sys.modules if name.startswith('azure')])"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"

@@ -7,6 +7,8 @@ from tests.fakes.github import BASE, FORK, HEAD, sha
 from tests.fakes.server import Response
 from tests.github.test_events import deployment_status, vercel
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(autouse=True)
 def in_regression_mode(runner, project):

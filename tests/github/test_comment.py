@@ -81,6 +81,7 @@ def test_a_replaced_commit_gets_its_status_but_not_the_comment(runner, github, a
     assert "evalgate passed" in github.comment
 
 
+@pytest.mark.slow
 def test_comments_that_cannot_be_listed_are_not_added_to(runner, github, agent):
     runner.run({"url": agent.url})
     down = refusal(502, "Bad Gateway", Retry_After=0)

@@ -9,6 +9,8 @@ from tests.fakes.github import BASE, FORK, HEAD, MERGE, GitHub, sha
 from tests.fakes.runner import ROOT, Runner
 from tests.packaging.workflow import load, play
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = ROOT / "examples"
 STARTER = "evalgate/starter/workflow.yml"
 CONFIGS = [

@@ -12,7 +12,7 @@ from ruamel.yaml import YAML
 from tests.project import BASE_ENVIRONMENT, Run
 from tests.repository import changes, commit, git
 
-pytestmark = pytest.mark.processes
+pytestmark = pytest.mark.slow
 
 ROOT = Path(__file__).parents[2]
 TARGET = {"protocol": "python", "function": "app/agent.py:answer"}

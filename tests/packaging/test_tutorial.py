@@ -13,7 +13,7 @@ from tests.packaging.tutorial import Block, blocks, follow
 from tests.packaging.workflow import load
 from tests.project import BASE_ENVIRONMENT
 
-pytestmark = pytest.mark.processes
+pytestmark = pytest.mark.slow
 
 
 def archive(remote, ref, *options):

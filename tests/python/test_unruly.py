@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-pytestmark = pytest.mark.processes
+pytestmark = pytest.mark.slow
 
 KEY = "sk-very-secret-key"
 HEAD = "import asyncio, os, re, subprocess, sys, threading, time, pytest\nfrom evalgate import case\n"

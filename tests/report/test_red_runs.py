@@ -33,7 +33,7 @@ def test_a_green_comment_is_the_verdict_what_it_rules_out_and_the_link():
     assert comment.count("<details>") == 1
 
 
-@pytest.mark.processes
+@pytest.mark.slow
 @pytest.mark.parametrize("suite", [red_runs.pytest_suite, red_runs.junit_suite])
 def test_a_failed_test_is_shown_and_annotated_at_its_line(project, suite):
     run = suite(project)
@@ -47,7 +47,7 @@ def test_a_failed_test_is_shown_and_annotated_at_its_line(project, suite):
     assert "file=tests/test_shop.py,line=18::" in crashed
 
 
-@pytest.mark.processes
+@pytest.mark.slow
 def test_a_tests_path_starts_where_evalgate_ran(project):
     project.write("app/tests/test_shop.py", red_runs.SHOP_TESTS)
     project.write("app/evalgate.yml", {"evals": [{"id": "shop", "pytest": "tests"}], "retries": 0})
@@ -55,7 +55,7 @@ def test_a_tests_path_starts_where_evalgate_ran(project):
     assert "file=app/tests/test_shop.py,line=11::" in annotations_of(run)[0]
 
 
-@pytest.mark.processes
+@pytest.mark.slow
 def test_a_private_run_keeps_only_the_line_of_a_failed_test(project):
     run = red_runs.pytest_suite(project, report={"private": True})
     assert "tests/test_shop.py:11" in run.summary
@@ -63,7 +63,7 @@ def test_a_private_run_keeps_only_the_line_of_a_failed_test(project):
         assert text not in run.everything
 
 
-@pytest.mark.processes
+@pytest.mark.slow
 def test_a_secret_that_a_test_prints_or_raises_is_masked(project):
     secret = "sk-4f9a1c77e2b04d5f8a6c"
     test = """
@@ -79,7 +79,7 @@ def test_a_secret_that_a_test_prints_or_raises_is_masked(project):
     assert secret not in run.everything
 
 
-@pytest.mark.processes
+@pytest.mark.slow
 def test_watched_tokens_are_in_the_comparison_and_name_their_target(project):
     comment = Rendered(red_runs.watched_tokens(project).summary).text
     assert "total_tokens on small moved most in faq/7 (100 to 1,000)" in comment
@@ -125,7 +125,7 @@ def test_the_command_of_a_private_run_shows_the_conversation(project, agent):
     assert "What is wrong with me?" in local.file("report.html")
 
 
-@pytest.mark.processes
+@pytest.mark.slow
 def test_an_interval_that_includes_zero_says_why_the_fall_is_confirmed(project):
     run = red_runs.confirmed_fall(project)
     assert run.code == 1
@@ -152,7 +152,7 @@ def test_a_small_suite_is_not_told_of_a_budget_that_it_is_far_from(project):
     assert "That took 4 extra trials." in red_runs.wrong_seat(project).summary
 
 
-@pytest.mark.processes
+@pytest.mark.slow
 def test_an_exception_of_several_lines_shows_its_type_and_first_lines(project):
     run = red_runs.raising_function(project)
     assert "ValidationError: 2 validation errors for Booking seat Field required" in Rendered(run.summary).text
@@ -160,7 +160,7 @@ def test_an_exception_of_several_lines_shows_its_type_and_first_lines(project):
     assert 'app.py", line 8, in answer' in run.attempts[0]["fault"]["traceback"]
 
 
-@pytest.mark.processes
+@pytest.mark.slow
 def test_so_does_that_of_a_command(project):
     project.write("app.py", "def answer():\n    raise ValueError('2 errors\\nseat\\n  required')\nanswer()\n")
     evals = [{"id": "book", "send": "Book a seat.", "assert": [{"contains": "23A"}]}]

@@ -9,7 +9,7 @@ from tests.fakes.agent import completion
 from tests.repository import FUNCTION, POLICY, changes, commit, git, write_shop
 from tests.run.test_outages import free_port
 
-pytestmark = pytest.mark.processes
+pytestmark = pytest.mark.slow
 
 WORSE, INNOCENT = POLICY.replace("30", "3"), POLICY + " Thanks!"
 COMMAND = {"protocol": "command", "command": f'{sys.executable} -c "import app; print(app.answer(0))"'}

@@ -5,7 +5,7 @@ import pytest
 from tests.outputs import assert_outputs_agree
 from tests.repository import commit, git
 
-pytestmark = pytest.mark.processes
+pytestmark = pytest.mark.slow
 
 EVAL = {"id": "sum", "send": "4", "assert": [{"contains": "4"}]}
 FILES = ("README.md", "website/index.md", "website/faq/a.md", "app.py", "notes.md")

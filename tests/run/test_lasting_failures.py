@@ -12,6 +12,8 @@ from tests.fakes.server import Response, sse
 from tests.run.test_outages import in_turn
 from tests.suites import one, suite
 
+pytestmark = pytest.mark.slow
+
 BANNED = completion("Sorry.", tools=[("delete", {"id": 1})])
 DOWN = Response("down", 500)
 

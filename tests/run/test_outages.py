@@ -13,6 +13,8 @@ from tests.fakes.agent import Agent, completion, delta
 from tests.fakes.server import Reset, Response, sse
 from tests.suites import numbered, one, suite
 
+pytestmark = pytest.mark.slow
+
 HTML = {"Content-Type": "text/html"}
 
 

@@ -11,7 +11,7 @@ from tests.fakes.server import Response
 from tests.run.test_outages import free_port
 from tests.suites import one
 
-pytestmark = pytest.mark.processes
+pytestmark = pytest.mark.slow
 
 
 def config(command, url, **server):

@@ -5,7 +5,7 @@ import pytest
 from tests.repository import FUNCTION, commit, git
 from tests.suites import one
 
-pytestmark = pytest.mark.processes
+pytestmark = pytest.mark.slow
 
 APP = "import policy\ndef answer(message):\n    print(message, file=open('calls.txt', 'a'))\n    return policy.TEXT"
 

@@ -47,6 +47,7 @@ def interrupted(project, agent, number):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.slow
 def test_a_signal_leaves_partial_outputs(project, agent, number):
     run = interrupted(project, agent, number)
     assert (run.code, run.results["counts"]["passed"]) == (3, 5)

@@ -12,7 +12,7 @@ import pytest
 from tests.repository import FUNCTION
 from tests.suites import numbered, one
 
-pytestmark = pytest.mark.processes
+pytestmark = pytest.mark.slow
 
 AS_COMMAND = (
     f"{sys.executable} -S -c \"import app, json; print(json.dumps(app.answer(json.loads(input())['message'])))\""

@@ -19,6 +19,8 @@ from tests.run.test_outages import free_port
 from tests.suites import one
 from tests.traces.spans import GenAI, call_of, export, run_of, span
 
+pytestmark = pytest.mark.slow
+
 NO_REFUND = {"called_tool": "refund", "not": True}
 SAYS_DONE = {"contains": "Done"}
 SECRET = "sk-a1b2c3d4e5f6g7h8i9j0k1l2"
@@ -211,7 +213,6 @@ def test_a_regrade_does_not_pass_what_such_a_call_kept_from_passing(app, trace, 
 
 
 @either_late_or_stray
-@pytest.mark.processes
 def test_a_baseline_that_calls_one_banned_tool_does_not_excuse_another_that_comes_late(app, trace):
     evals = [one("call audit", {"only_tools": ["lookup"]}, id="first"), one("call", SAYS_DONE, id="second")]
     settings = {"gate": {"mode": "regression", "max_extra_trials": 0}, "repeats": 1}
@@ -349,7 +350,6 @@ def test_late_work_that_does_not_end_leaves_its_case_ungraded(app, check):
     assert run.dispositions == {"first": "infrastructure_failure", "second": "passed"}
 
 
-@pytest.mark.processes
 def test_a_server_gets_time_at_the_end_for_work_that_shows_nothing_yet(app):
     def act(message, parent):
         threading.Timer(1.6, lambda: app.send(run_of(["refund"], parent))).start()
@@ -381,7 +381,6 @@ def test_a_server_that_sends_only_some_traces_is_told_of_sampling(app):
     assert "export OTLP" not in run.summary
 
 
-@pytest.mark.processes
 def test_a_functions_process_ends_in_an_orderly_way(project):
     project.write("app.py", "import atexit, os\natexit.register(os.mkdir, 'flushed')\nanswer = lambda message: 'Done.'")
     target = {"protocol": "python", "function": "app.py:answer", "interpreter": sys.executable}
@@ -400,7 +399,6 @@ def test_a_stray_span_of_a_call_that_another_case_asked_for_breaks_no_ban(app):
     assert app.run(one("a", NO_REFUND, id="bans"), one("b", {"called_tool": "refund"}, id="needs")).code == 0
 
 
-@pytest.mark.processes
 def test_an_export_that_is_no_otlp_is_refused_and_one_above_the_limit_is_a_gap(app):
     statuses = []
 
@@ -416,7 +414,6 @@ def test_an_export_that_is_no_otlp_is_refused_and_one_above_the_limit_is_a_gap(a
         app.send([])
 
 
-@pytest.mark.processes
 def test_a_trace_above_the_limit_on_spans_is_cut(app):
     def act(message, parent):
         filler = {"parentSpanId": parent, "endTimeUnixNano": 1}
@@ -479,14 +476,12 @@ def store(app, serve):
     return {"url": serve(answer).url + "/traces/{trace_id}", "headers": {"Authorization": SECRET}}
 
 
-@pytest.mark.processes
 def test_a_store_is_asked_until_the_trace_has_stopped_growing(app, store):
     run = app.run(one("hi", {"called_tool": "refund"}, {"max_tokens": 330}), traces=store, wait=5)
     assert run.code == 0, run.log
     assert SECRET not in run.everything
 
 
-@pytest.mark.processes
 def test_a_store_that_refuses_is_named_at_once(app, store):
     run = app.run(one("hi", SAYS_DONE), traces=store | {"headers": {}}, wait=1000)
     assert "could not be fetched from `traces.url`: HTTP 401" in run.attempts[0]["turns"][0]["trace"]["gap"]
@@ -534,7 +529,6 @@ SERVER = """
 """
 
 
-@pytest.mark.processes
 def test_the_base_branchs_own_server_is_traced_too(project):
     port = free_port()
     project.write("serve.py", SERVER)
@@ -553,7 +547,6 @@ def test_the_base_branchs_own_server_is_traced_too(project):
     assert calls == {("head", 2), ("baseline", 1)}
 
 
-@pytest.mark.processes
 def test_a_function_without_the_sdk_is_told_what_to_install(project):
     project.write("app.py", "import openai\nanswer = str")
     target = {"protocol": "python", "function": "app.py:answer", "interpreter": sys.executable, "traces": True}
