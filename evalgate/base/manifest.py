@@ -252,6 +252,7 @@ class LiveSide(Record):
     edited: tuple[str, ...] = ()  # those that it is asked as the base branch defines them
     removed: tuple[str, ...] = ()  # those that only the base branch has
     unavailable: tuple[str, ...] = ()  # those that it cannot be asked
+    looser_rules: tuple[str, ...] = ()  # sentences on the rules that let more pass here than on the base branch
 
 
 class Regraded(Record):

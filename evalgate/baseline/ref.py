@@ -22,6 +22,7 @@ from evalgate.config.options import Options
 from evalgate.config.runtime import Machine, Runtime
 from evalgate.config.secrets import hide_job_secrets, hide_variables
 from evalgate.config.yaml_source import Document
+from evalgate.gate.suite_edits import looser_rules
 from evalgate.python.other_commit import OtherCommit
 from evalgate.suite.addresses import at_preview
 from evalgate.suite.config_file import read_document
@@ -49,7 +50,12 @@ class RefBaseline(LiveBaseline):
         return self.install is not None
 
     def add_to_manifest(self, manifest: Manifest, suite: Suite) -> Manifest:
-        return super().add_to_manifest(manifest, suite).with_plan(sent_to_baseline=())
+        manifest = super().add_to_manifest(manifest, suite).with_plan(sent_to_baseline=())
+        side = manifest.execution.live_side
+        if side is None:
+            return manifest
+        looser = map(self.redactor.text, looser_rules(manifest.plan, self.evals.gate, self.evals.planned))
+        return manifest.with_execution(live_side=side.model_copy(update={"looser_rules": tuple(looser)}))
 
     async def prepare(self, side: LiveSide, runtime: Runtime) -> LiveSide:
         if self.install is None:

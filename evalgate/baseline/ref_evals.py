@@ -6,6 +6,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from evalgate.base.console import Console
+from evalgate.base.errors import UsageError
+from evalgate.base.manifest import GateRules, PlannedEval
 from evalgate.base.tree import Tree
 from evalgate.baseline.workspace import is_same_file
 from evalgate.config.options import Options
@@ -16,7 +18,9 @@ from evalgate.python.functions import team_functions
 from evalgate.python.other_commit import OtherCommit
 from evalgate.suite.config_file import read_config
 from evalgate.suite.evals import EvalLoader
+from evalgate.suite.load import gate_rules
 from evalgate.suite.matching import KnownCase, match_cases
+from evalgate.suite.plan import planned_eval
 from evalgate.suite.types import Case, Eval, ExternalSuite, Suite
 
 
@@ -31,16 +35,26 @@ class RefEvals:
     edited: list[str] = field(default_factory=list)
     removed: list[str] = field(default_factory=list)  # by its ids
     unavailable: list[str] = field(default_factory=list)  # its own versions of these cannot be run
+    planned: list[PlannedEval] = field(default_factory=list)  # those that this run has too
+    gate: GateRules | None = None
 
 
 def ref_evals(suite: Suite, document: Document | None, tree: Tree, machine: Machine) -> RefEvals:
     """`document` is that commit's config, if it has one."""
+    machine = replace(machine, console=Console(io.StringIO(), machine.console.redactor))  # its warnings are not ours
     code = OtherCommit(tree)
     evals: list[Eval] = []
     is_whole = True
     if document:
         evals, is_whole = _load(document, suite, tree, code, machine)
     found = RefEvals(code, external_suites={eval_.id: eval_.external for eval_ in evals if eval_.external})
+
+    if document:
+        found.gate = _gate_of(document, machine)
+    for eval_ in suite.evals:
+        for their_eval in evals:
+            if their_eval.id == eval_.id:  # they were loaded without that commit's targets and `repeats`
+                found.planned.append(planned_eval(replace(their_eval, targets=eval_.targets, repeats=eval_.repeats)))
 
     ours = _cases_of(suite.evals)
     theirs = _cases_of([eval_ for eval_ in evals if not eval_.skip])
@@ -67,9 +81,7 @@ def ref_evals(suite: Suite, document: Document | None, tree: Tree, machine: Mach
 
 def _load(document: Document, suite: Suite, tree: Tree, code: OtherCommit, machine: Machine) -> tuple[list[Eval], bool]:
     """Its evals, and whether those are all. One that is no valid eval never passed there, and is not missed."""
-    only_evals = {key: document.value[key] for key in ("evals", "python") if key in document.value}
-    document = replace(document, value=only_evals)
-    machine = replace(machine, console=Console(io.StringIO(), machine.console.redactor))  # its warnings are not ours
+    document = _only(document, "evals", "python")
     file = read_config(document, Options(), machine, calls_agent=False, awaits_preview=False)
     config = file.config.model_copy(update={"report": suite.config.report})
     with code.running():
@@ -80,6 +92,21 @@ def _load(document: Document, suite: Suite, tree: Tree, code: OtherCommit, machi
         evals = loader.load(file.evals, [python_evals])
     loaded = [eval_ for eval_ in evals if not eval_.load_fault]
     return loaded, not loader.problems and len(loaded) == len(evals)
+
+
+def _gate_of(document: Document, machine: Machine) -> GateRules | None:
+    """None if it has a mistake, which the pull request may be mending."""
+    try:
+        file = read_config(
+            _only(document, "gate", "strict"), Options(), machine, calls_agent=False, awaits_preview=False
+        )
+    except UsageError:
+        return None
+    return gate_rules(file.config)
+
+
+def _only(document: Document, *keys: str) -> Document:
+    return replace(document, value={key: document.value[key] for key in keys if key in document.value})
 
 
 def _cases_of(evals: Iterable[Eval]) -> dict[str, tuple[Eval, Case]]:

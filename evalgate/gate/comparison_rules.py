@@ -74,7 +74,8 @@ def failures_that_must_pass(
         where = on_targets(plan, failed)
         if cause == "new":
             failing = f"{counted(len(failed), 'new case')} failed most trials{where}, with no baseline to excuse that"
-            problem = Problem(failing, "If it is expected, say why under `known_failure`, which may be a row's column")
+            advice = "If it is expected, say why under `known_failure`, or in an existing suite use `xfail` or its like"
+            problem = Problem(failing, advice)
         elif comparison and comparison.flaw and cause == "not_base":
             problem = _excuses_nothing(f"{counted(len(failed), 'case')} failed{where}", comparison.flaw)
         else:
@@ -205,9 +206,9 @@ def _new_and_failing(cases: Sequence[CaseResult]) -> str:
 def tally(case: CaseResult, comparison: Comparison | None) -> str:
     """Such as "passed 5 of 5 times on main, 0 of 12 times now"."""
     if comparison and (check := case.fallen_check):
-        there = _times(check.baseline_trials - check.baseline_passes, check.baseline_trials)
-        here = _times(check.head_trials - check.head_passes, check.head_trials)
-        return f"failed one of its checks {there} on {comparison.name}, {here} now"
+        there = _times(check.baseline_passes, check.baseline_trials)
+        here = _times(check.head_passes, check.head_trials)
+        return f"passed one of its checks {there} on {comparison.name}, {here} now"
     here = _times(case.passes, case.trials)
     if comparison:
         before = comparison.baseline_cases.get(case.key)

@@ -29,14 +29,14 @@ def suite_edits(manifest: Manifest, evidence: Evidence, cases: Sequence[CaseResu
     stored = plan.stored_run
     if stored is None or not plan.evals:
         side = manifest.execution.live_side or LiveSide()
-        return SuiteEdits(removed=side.removed, edited=side.edited, files=plan.touched_files)
+        return SuiteEdits(removed=side.removed, edited=side.edited, rules=side.looser_rules, files=plan.touched_files)
     former_ids = set(stored.renamed.values())
     skipped = [case.id for case in cases if case.disposition == "skipped" and _was_graded(case, plan, evidence)]
     return SuiteEdits(
         removed=tuple(case for case in removed_cases(plan) if case not in former_ids),
         edited=tuple(_edited_cases(plan, stored)),
         skipped=tuple(dict.fromkeys(skipped)),
-        rules=tuple(_looser_rules(plan, stored)),
+        rules=tuple(looser_rules(plan, stored.gate, stored.evals)),
         judges=tuple(_changed_judges(plan, stored)),
     )
 
@@ -109,15 +109,15 @@ def _changed_judges(plan: Plan, stored: BaselineInfo) -> Iterator[str]:
             yield f"The {name} is `{judge.model}`, and was `{before.model}`."
 
 
-def _looser_rules(plan: Plan, stored: BaselineInfo) -> Iterator[str]:
-    """A sentence for each rule, of the gate or of an eval, that lets more pass than it did in the stored run."""
-    if stored.gate:
-        yield from _looser_settings(stored.gate, plan.gate)
+def looser_rules(plan: Plan, base_gate: GateRules | None, base_evals: Sequence[PlannedEval]) -> Iterator[str]:
+    """A sentence for each rule, of the gate or of an eval, that lets more pass than it does on the base branch."""
+    if base_gate:
+        yield from _looser_settings(base_gate, plan.gate)
         if not plan.selection.label:  # a part of the suite is not held to the rest's figures
-            yield from _looser_thresholds(stored.gate, plan.gate)
-            yield from _looser_watches(stored.gate, plan.gate)
-            yield from _lower_tag_floors(stored.gate, plan.gate)
-    evals_then = {planned.id: planned for planned in stored.evals}
+            yield from _looser_thresholds(base_gate, plan.gate)
+            yield from _looser_watches(base_gate, plan.gate)
+            yield from _lower_tag_floors(base_gate, plan.gate)
+    evals_then = {planned.id: planned for planned in base_evals}
     for planned in plan.evals:
         if planned.id in evals_then and not planned.unloadable:
             for change in _looser_eval(evals_then[planned.id], planned, plan.gate):

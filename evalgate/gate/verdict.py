@@ -174,7 +174,9 @@ def _why_passed(plan: Plan, cases: Sequence[CaseResult], comparison: Comparison 
     known_failures = counted(counts.behavior_failure, "known failure")
     if plan.is_baseline_run:
         recorded = f"recorded a baseline of {counted(counts.planned, 'case')}"
-        return f"{recorded}, with {known_failures}" if counts.behavior_failure else recorded
+        return (
+            f"{recorded}, of which {counts.behavior_failure:,} failed a trial" if counts.behavior_failure else recorded
+        )
     if comparison and (why := comparison_rules.why_passed(plan, cases, comparison, passed)):
         return why
     if counts.behavior_failure and gate.min_pass_rate is not None:

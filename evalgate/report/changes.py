@@ -225,6 +225,8 @@ def about_baseline(report: Report) -> Iterator[str]:
     if baseline is None or comparison is None or not report.decision.counts.graded:
         return
 
+    if baseline.kind == "live" and comparison.flaw and not comparison.called:
+        return
     if baseline.kind == "live":
         yield f"The baseline is live at {listed(target.location for target in baseline.targets[:10])}."
     elif not baseline.evals:

@@ -1,6 +1,7 @@
 """`evalgate init`: writes a first config, and a workflow that names the action from which evalgate was installed."""
 
 import json
+import os
 import re
 import textwrap
 from collections.abc import Callable, Mapping, Sequence
@@ -14,7 +15,7 @@ from urllib.request import url2pathname
 
 from evalgate.base.console import Console
 from evalgate.base.errors import UsageError, writing
-from evalgate.base.git import GitFailed, run_git
+from evalgate.base.git import GitFailed, git_folder, run_git
 from evalgate.net.urls import checked_url, is_loopback
 from evalgate.starter.packages import Installer, installers_of
 from evalgate.starter.traces import traces_line
@@ -29,6 +30,12 @@ _COMMENTED_TOKEN_CHECK = re.compile(r"# (total_tokens: \S+).*")
 _INSTALL_HERE = re.compile(r"( *)# Install the agent's packages here.*\n")
 _OF_NO_CONSEQUENCE = re.compile(r"(README|CHANGELOG|LICEN[CS]E)(\.(md|rst|txt))?", re.IGNORECASE)
 _WATCH = re.compile(r"^  ( *)(?:# )?((?:watch|avg_latency_seconds|total_tokens):)", re.MULTILINE)
+_RUN_STEP = re.compile(r"^- run: .*\n", re.MULTILINE)
+_PR_NUMBER_INPUT = re.compile(r"^( +)pr-number: \$.*\n", re.MULTILINE)
+_NO_PACKAGES = (
+    "This folder has no pip, uv, Poetry or npm files, so the workflow installs nothing. If the agent needs packages, "
+    "run `init` in their folder instead, or add a step and set `install`."
+)
 _ON_RUNNER = "on_runner.yml"
 _SUITE_GATE = "\ngate:\n  mode: regression # only what got worse than on the base branch blocks\n"
 _ON_GITHUB = re.compile(r"(?:\w+://)?(?:[^@/]+@)?github\.com[:/]([\w-]+/[\w.-]+?)(?:\.git)?/?")
@@ -100,11 +107,17 @@ _STARTS: dict[str, Callable[[str], Start]] = {
 def write_starter(folder: Path, start: Start, action: str | None, console: Console) -> None:
     """Writes the files that are missing, and never replaces one."""
     action = _installed_action() if action is None else _checked_action(action)
-    if (folder / _CONFIG).exists() and (folder / _WORKFLOW).exists():
-        raise UsageError(f"{_CONFIG} and {_WORKFLOW} already exist", "Remove the one that you want anew")
+    root = _repository_root(folder)
+    workflow = os.path.relpath(root / _WORKFLOW, folder)  # GitHub reads workflows only there
+    if (folder / _CONFIG).exists() and (folder / workflow).exists():
+        raise UsageError(f"{_CONFIG} and {workflow} already exist", "Remove the one that you want anew")
 
     installers = installers_of(folder) if start.workflow == _ON_RUNNER else []
-    texts = {_CONFIG: _config_text(start, installers, folder), _WORKFLOW: _workflow_text(start, installers, action)}
+    subfolder = folder.absolute().relative_to(root)
+    texts = {
+        _CONFIG: _config_text(start, installers, folder, root),
+        workflow: _workflow_text(start, installers, action, subfolder),
+    }
     for name, text in texts.items():
         path = folder / name
         if path.exists():
@@ -114,13 +127,20 @@ def write_starter(folder: Path, start: Start, action: str | None, console: Conso
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(text, "utf-8")
         console.say(f"Wrote {name}.")
-        if name == _WORKFLOW and action is None:
+        if name == workflow and action is None:
             console.warn(f"{name} cannot run yet. {_REPLACE}, or remove the file and pass `--action OWNER/REPOSITORY`.")
+    if start.workflow == _ON_RUNNER and not installers:
+        console.say(_NO_PACKAGES)
     console.say(f"{start.next_step}. Then make the status `evalgate` required on your base branch.")
 
 
-def _config_text(start: Start, installers: Sequence[Installer], folder: Path) -> str:
-    common = _install_text(start, installers) + _ignore_paths_text(folder)
+def _repository_root(folder: Path) -> Path:
+    git = git_folder(folder)
+    return git.parent if git else folder.absolute()
+
+
+def _config_text(start: Start, installers: Sequence[Installer], folder: Path, root: Path) -> str:
+    common = _install_text(start, installers) + _ignore_paths_text(root)
     if start.external_suite:
         return f"evals:\n  - id: suite\n    {start.external_suite}\n{common}{_SUITE_GATE}"
 
@@ -157,12 +177,12 @@ def _ignore_paths_text(folder: Path) -> str:
     return f"\n# A pull request that changes only these runs no eval.\nignore_paths: [{', '.join(paths)}]\n"
 
 
-def _workflow_text(start: Start, installers: Sequence[Installer], action: str | None) -> str:
+def _workflow_text(start: Start, installers: Sequence[Installer], action: str | None, subfolder: Path) -> str:
     def fill_in(placeholder: re.Match[str]) -> str:
         if action is None:
             return f"{placeholder[0]} # {_REPLACE}"
-        subfolder = placeholder[1] or ""
-        return action.replace("@", f"{subfolder}@")
+        form = placeholder[1] or ""
+        return action.replace("@", f"{form}@")
 
     text = _PLACEHOLDER.sub(fill_in, (_STARTER / start.workflow).read_text("utf-8"))
     steps = ""
@@ -170,6 +190,10 @@ def _workflow_text(start: Start, installers: Sequence[Installer], action: str | 
         steps += installer.steps
         if not start.is_function:  # a function has its `interpreter`
             steps += installer.path_step
+    if subfolder != Path():
+        steps = _RUN_STEP.sub(lambda step: f"{step[0]}  working-directory: {json.dumps(subfolder.as_posix())}\n", steps)
+        config = json.dumps((subfolder / _CONFIG).as_posix())
+        text = _PR_NUMBER_INPUT.sub(lambda line: f"{line[1]}config: {config}\n{line[0]}", text)
     if steps:
         text = _INSTALL_HERE.sub(lambda comment: textwrap.indent(steps, comment[1]), text)
     return text

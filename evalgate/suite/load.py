@@ -48,7 +48,7 @@ def whole_suite(
     loader = EvalLoader(document, config, targets, options, machine, offline, functions)
     evals = loader.load(file.evals, sources)
     declared = standing_in(targets, evals, document)
-    suite = Suite(file, config, evals, declared, declared, _gate_rules(config), options.selection)
+    suite = Suite(file, config, evals, declared, declared, gate_rules(config), options.selection)
 
     problems = [*file.problems, *target_problems, *loader.problems]
     if file.settings_valid:  # otherwise a missing target or judge may only be a misspelt one
@@ -115,7 +115,7 @@ def _hide_row_secrets(suite: Suite, redactor: Redactor) -> None:
                 redactor.add(cell)
 
 
-def _gate_rules(config: Config) -> GateRules:
+def gate_rules(config: Config) -> GateRules:
     rules = config.gate.model_dump(exclude={"thresholds", "watch"})
     return GateRules(
         **rules, thresholds=tuple(_thresholds(config)), watch=tuple(_watches(config)), strict=config.strict

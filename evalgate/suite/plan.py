@@ -57,7 +57,7 @@ def planned_trials(suite: Suite, shard: Shard | None) -> list[Trial]:
 
 def plan_for(suite: Suite, shard: Shard | None, redactor: Redactor) -> Plan:
     """Baselines add themselves, and then `scrubbed_plan` makes it fit to be stored."""
-    evals = tuple(_planned_eval(eval_) for eval_ in suite.evals)
+    evals = tuple(planned_eval(eval_) for eval_ in suite.evals)
     return Plan(
         suite_digest=_suite_digest(suite, evals),
         imports_digest=digest_of(sorted({eval_.imports_digest for eval_ in suite.evals}))[:16],
@@ -101,7 +101,7 @@ def _suite_digest(suite: Suite, evals: tuple[PlannedEval, ...]) -> str:
     return digest_of([definitions, suite.gate.model_dump(exclude_defaults=True), *recorded_answers])
 
 
-def _planned_eval(eval_: Eval) -> PlannedEval:
+def planned_eval(eval_: Eval) -> PlannedEval:
     rows = {case.id: case.traits for case in eval_.cases if case.traits}
     scores: tuple[str, ...] = ()
     if not eval_.skip:

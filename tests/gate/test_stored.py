@@ -31,7 +31,7 @@ def test_a_recording_has_five_repeats_and_is_not_red_for_known_failures(scene):
     store = record(scene, faq="F", track="PF")
     report = pipeline.write_report(store)
     assert (report.decision.verdict, len(scene.base.posts)) == ("passed", 15)
-    assert report.decision.reasons == ("recorded a baseline of 3 cases, with 2 known failures",)
+    assert report.decision.reasons == ("recorded a baseline of 3 cases, of which 2 failed a trial",)
     assert "❌" not in (store.folder / "summary.md").read_text()
 
 

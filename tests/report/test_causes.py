@@ -172,7 +172,7 @@ def test_a_failing_case_that_fails_a_further_check_gives_that_checks_counts(scen
     scene.head.reply = lambda case: {"refund": "my password", "faq": "no"}.get(case, "right")
     run = scene.project.run("--url", scene.head.url, "--baseline", "base")
     [reason] = run.results["reasons"]
-    assert reason.startswith("`refund` regressed: it failed one of its checks 0 of 5 times on the baseline, ")
+    assert reason.startswith("`refund` regressed: it passed one of its checks 5 of 5 times on the baseline, ")
     assert "my password" in run.summary.partition("<details>")[0]
 
 

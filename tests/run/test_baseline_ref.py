@@ -6,7 +6,7 @@ import venv
 import pytest
 
 from tests.fakes.agent import completion
-from tests.repository import FUNCTION, POLICY, changes, commit, git, write_shop
+from tests.repository import EVALS, FUNCTION, POLICY, changes, commit, git, write_shop
 from tests.run.test_outages import free_port
 
 pytestmark = pytest.mark.slow
@@ -62,6 +62,22 @@ def test_a_change_for_the_worse_is_red_and_names_the_case_and_an_innocent_one_is
     assert ("refunds" in red.summary, base[:7] in red.summary) == (True, True)
     write_shop(project, policy=INNOCENT, **settings[kind])
     assert compared(project).code == 0
+
+
+def test_a_looser_rule_is_told_with_no_stored_run(project):
+    write_shop(project, gate={"mode": "regression", "max_extra_trials": 4})
+    commit(project)
+    assert project.run("--baseline-ref", "main").results["suite_changes"]["rules"] == []
+    evals = [EVALS[0] | {"known_failure": "Later."}, *EVALS[1:]]
+    write_shop(project, policy=WORSE, evals=evals, gate={"mode": "regression", "max_extra_trials": 2})
+
+    run = project.run("--baseline-ref", "main")
+
+    assert run.results["suite_changes"]["rules"] == [
+        "`max_extra_trials` is 2, and was 4.",
+        "Eval `refunds` is now a known failure.",
+    ]
+    assert "looser rules" in run.summary.splitlines()[0]
 
 
 def test_the_work_tree_and_the_index_stay_as_they_are(project):

@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 from ruamel.yaml import YAML
 
+from tests.project import Project
+
 COMMIT = "ab" * 20
 
 
@@ -132,6 +134,26 @@ def test_an_existing_suite_is_the_only_eval_and_its_tool_is_on_the_jobs_path(ini
     assert config["install"] == "uv sync"
     assert config["gate"] == {"mode": "regression"}
     assert workflow["jobs"]["evals"]["steps"][-2] == {"run": 'echo "$PWD/.venv/bin" >> "$GITHUB_PATH"'}
+
+
+def test_below_the_root_the_workflow_goes_where_github_reads_it(project):
+    project.write(".git/HEAD", "")
+    project.write("readme.rst", "")
+    project.write("apps/bot/requirements.txt", "")
+
+    Project(project.folder / "apps/bot").evalgate("init", "--function", "app.py:answer")
+
+    config = YAML(typ="safe").load(project.folder / "apps/bot/evalgate.yml")
+    *_, install, gate = YAML(typ="safe").load(project.folder / ".github/workflows/evals.yml")["jobs"]["evals"]["steps"]
+    assert config["ignore_paths"][0] == "/readme.rst"
+    assert install == {"run": "pip install -r requirements.txt", "working-directory": "apps/bot"}
+    assert gate["with"]["config"] == "apps/bot/evalgate.yml"
+
+
+def test_it_says_so_if_it_finds_no_packages(init):
+    log, _ = init(None, "--function", "backend/app.py:answer")
+
+    assert "the workflow installs nothing" in log
 
 
 def test_only_the_roots_readme_changelog_and_licence_are_ignored(init, project):

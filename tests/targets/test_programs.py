@@ -168,6 +168,17 @@ def test_a_function_in_a_package_runs_in_the_configs_folder_under_the_python_on_
     assert project.run("--config", "evals/evalgate.yml", env={"PATH": os.path.dirname(sys.executable)}).code == 0
 
 
+def test_a_function_imports_its_neighbour_by_its_bare_name_beside_an_init_file(project):
+    project.write("python-backend/__init__.py", "")
+    project.write("python-backend/airline.py", "WORD = '4'")
+    project.write("python-backend/glue.py", "from airline import WORD\nanswer = lambda _: WORD")
+    project.config({"target": {"protocol": "python", "function": "python-backend/glue.py:answer"}, "evals": [one()]})
+
+    run = project.run(env={"PATH": os.path.dirname(sys.executable)})
+
+    assert run.code == 0, run.log
+
+
 @pytest.mark.parametrize(
     ("source", "changes", "code", "message"),
     [

@@ -49,6 +49,7 @@ def _import_file(path: str) -> Any:
         sys.path.insert(0, root)
         importlib.import_module(name.partition(".")[0])  # first, or `app/app.py` would be taken for `app`
     sys.path.insert(0, folder)
+    sys.path.append(os.path.dirname(path))  # last, so that a package's own modules hide no library
     return importlib.import_module(name)
 
 
