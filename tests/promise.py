@@ -202,13 +202,15 @@ def a_worse_answer_is_never_a_better_verdict(world, scenario, rng, code):
 
 
 def green_together_is_green_alone(world, scenario, rng, code):
-    """Targets share `false_alarm`, so alone each gets the share that it had for a fall of all its cases."""
     troubled = with_outages(scenario, rng), with_a_target_down(scenario, rng)
-    share = {"false_alarm": 0.05 / len(scenario.targets) ** len(scenario.evals)} if scenario.baseline else {}
+    share = {"false_alarm": 0.05 / len(scenario.targets) ** len(scenario.evals)}
     for together in (scenario, *troubled) if len(scenario.targets) > 1 else ():
         if (code if together is scenario else world.run(together).code) == 0:
             for target in scenario.targets:
-                run = world.run(replace(together, targets=(target,), gate=together.gate | share))
+                alone = replace(together, targets=(target,))
+                run = world.run(alone)
+                if run.code and scenario.baseline:  # targets share `false_alarm`, so less confirms a fall alone
+                    run = world.run(replace(alone, gate=alone.gate | share))
                 assert run.code == 0, run.log
 
 
