@@ -23,14 +23,16 @@ from tests.repository import changes, commit, git
 
 CASES = [f"q{number}" for number in range(12)]
 WRONG_IN = {"1": ["q10", "q11"], "2": ["q0", "q1", "q2", "q10", "q11"], "3": ["q10", "q11"]}  # by version
-# q8 and q9 are flaky on every version: each answers wrongly one time in four, by a count that both sides share.
+# q8 and q9 are flaky on every version: each answers wrongly one time in four. Each side counts for itself, since
+# trials come in pairs, and a shared count could give one side every wrong answer.
 AGENT = {
     "app.py": """
         import os
         from answers import WRONG
 
         def answer(message):
-            with open(os.path.join(os.environ["COUNTS"], message), "a") as count:
+            side = os.getcwd().replace("/", "-")[-200:]
+            with open(os.path.join(os.environ["COUNTS"], message + side), "a") as count:
                 is_unlucky = message in ("q8", "q9") and count.tell() % 4 == 1
                 count.write(".")
             return "wrong" if is_unlucky or message in (*WRONG, "hard") else "right"
