@@ -1,7 +1,7 @@
 """The manifest of a run: `manifest.json`."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
@@ -253,6 +253,13 @@ class LiveSide(Record):
     removed: tuple[str, ...] = ()  # those that only the base branch has
     unavailable: tuple[str, ...] = ()  # those that it cannot be asked
     looser_rules: tuple[str, ...] = ()  # sentences on the rules that let more pass here than on the base branch
+
+    def with_cases_of(self, sides: Sequence["LiveSide"]) -> "LiveSide":
+        """With the new, edited and unavailable cases of all these, in place of its own."""
+        cases = {}
+        for name in ("new", "edited", "unavailable"):
+            cases[name] = tuple(dict.fromkeys(case for side in sides for case in getattr(side, name)))
+        return self.model_copy(update=cases)
 
 
 class Regraded(Record):

@@ -1,11 +1,9 @@
 """This run's cases as the commit of `baseline-ref` defines them. An edited case is asked of it in its own words."""
 
-import io
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from evalgate.base.console import Console
 from evalgate.base.errors import UsageError
 from evalgate.base.manifest import GateRules, PlannedEval
 from evalgate.base.tree import Tree
@@ -41,7 +39,7 @@ class RefEvals:
 
 def ref_evals(suite: Suite, document: Document | None, tree: Tree, machine: Machine) -> RefEvals:
     """`document` is that commit's config, if it has one."""
-    machine = replace(machine, console=Console(io.StringIO(), machine.console.redactor))  # its warnings are not ours
+    machine = machine.silenced()  # its warnings are not ours
     code = OtherCommit(tree)
     evals: list[Eval] = []
     is_whole = True
@@ -51,10 +49,11 @@ def ref_evals(suite: Suite, document: Document | None, tree: Tree, machine: Mach
 
     if document:
         found.gate = _gate_of(document, machine)
+    their_evals = {eval_.id: eval_ for eval_ in evals}
     for eval_ in suite.evals:
-        for their_eval in evals:
-            if their_eval.id == eval_.id:  # they were loaded without that commit's targets and `repeats`
-                found.planned.append(planned_eval(replace(their_eval, targets=eval_.targets, repeats=eval_.repeats)))
+        if eval_.id in their_evals:  # they were loaded without that commit's targets and `repeats`
+            as_run_here = replace(their_evals[eval_.id], targets=eval_.targets, repeats=eval_.repeats)
+            found.planned.append(planned_eval(as_run_here))
 
     ours = _cases_of(suite.evals)
     theirs = _cases_of([eval_ for eval_ in evals if not eval_.skip])
@@ -81,7 +80,7 @@ def ref_evals(suite: Suite, document: Document | None, tree: Tree, machine: Mach
 
 def _load(document: Document, suite: Suite, tree: Tree, code: OtherCommit, machine: Machine) -> tuple[list[Eval], bool]:
     """Its evals, and whether those are all. One that is no valid eval never passed there, and is not missed."""
-    document = _only(document, "evals", "python")
+    document = document.only("evals", "python")
     file = read_config(document, Options(), machine, calls_agent=False, awaits_preview=False)
     config = file.config.model_copy(update={"report": suite.config.report})
     with code.running():
@@ -97,16 +96,10 @@ def _load(document: Document, suite: Suite, tree: Tree, code: OtherCommit, machi
 def _gate_of(document: Document, machine: Machine) -> GateRules | None:
     """None if it has a mistake, which the pull request may be mending."""
     try:
-        file = read_config(
-            _only(document, "gate", "strict"), Options(), machine, calls_agent=False, awaits_preview=False
-        )
+        file = read_config(document.only("gate", "strict"), Options(), machine, calls_agent=False, awaits_preview=False)
     except UsageError:
         return None
     return gate_rules(file.config)
-
-
-def _only(document: Document, *keys: str) -> Document:
-    return replace(document, value={key: document.value[key] for key in keys if key in document.value})
 
 
 def _cases_of(evals: Iterable[Eval]) -> dict[str, tuple[Eval, Case]]:

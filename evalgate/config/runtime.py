@@ -1,9 +1,10 @@
 """What evalgate knows of the machine that it runs on, and what a run lends to whatever it connects to or starts."""
 
+import io
 import os
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from evalgate.base.cancellation import Cancellation
@@ -27,6 +28,10 @@ class Machine:
     @property
     def is_ci(self) -> bool:
         return any(self.environ.get(name) for name in _SET_BY_CI)
+
+    def silenced(self) -> "Machine":
+        """It prints nothing, and still learns of secrets."""
+        return replace(self, console=Console(io.StringIO(), self.console.redactor))
 
 
 @dataclass(frozen=True)

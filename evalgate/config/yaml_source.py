@@ -38,6 +38,10 @@ class Document:
         """For the log. An alias repeats a doubt."""
         return [f"{problem}." for problem in dict.fromkeys(self.doubts.values())]
 
+    def only(self, *keys: str) -> "Document":
+        """With just these top-level keys, so that a mistake or an unset variable under another does not matter."""
+        return replace(self, value={key: self.value[key] for key in keys if key in self.value})
+
     def refuse_doubts(self, *locations: Location) -> None:
         """Raises UsageError for any in or under these values."""
         problems = []

@@ -1,14 +1,11 @@
 """Whether a change touches a file that a case attaches. Only the evals themselves can tell which those are."""
 
-import io
 import os
 import re
 from collections.abc import Collection
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
-from evalgate.base.console import Console
 from evalgate.base.errors import UsageError
 from evalgate.config.options import Options
 from evalgate.config.runtime import Machine
@@ -38,9 +35,8 @@ def may_be_attached(changed: Collection[Path], document: Document, machine: Mach
 
     No variable need be set.
     """
-    only_evals = {key: document.value[key] for key in ("evals", "python") if key in document.value}
-    document = replace(document, value=only_evals)
-    machine = replace(machine, console=Console(io.StringIO(), machine.console.redactor))
+    document = document.only("evals", "python")
+    machine = machine.silenced()
     try:
         file = read_config(document, Options(), machine, calls_agent=False, awaits_preview=False)
     except UsageError:

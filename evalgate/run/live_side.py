@@ -91,7 +91,4 @@ class LiveSideRunner:
 
 
 def _together(side: LiveSide, found: LiveSide) -> LiveSide:
-    cases = {}
-    for name in ("new", "edited", "unavailable"):
-        cases[name] = tuple(dict.fromkeys((*getattr(side, name), *getattr(found, name))))
-    return side.model_copy(update={"flaw": found.flaw, **cases})
+    return side.with_cases_of([side, found]).model_copy(update={"flaw": found.flaw})

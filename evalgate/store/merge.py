@@ -85,8 +85,7 @@ def _live_side(sides: Sequence[LiveSide]) -> LiveSide | None:
     if not sides:
         return None
     worst = max(sides, key=lambda side: (side.flaw is not None, side.lacks is not None))
-    cases = {name: _union(getattr(side, name) for side in sides) for name in ("new", "edited", "unavailable")}
-    return worst.model_copy(update=cases)
+    return worst.with_cases_of(sides)
 
 
 def _union(groups: Iterable[Iterable[_T]]) -> tuple[_T, ...]:

@@ -165,6 +165,15 @@ class TargetConfig(FileModel):
         protocol(self).validate()
         return self
 
+    def reported_by_paths(self) -> set[str]:
+        """Which of "tools" and "usage" it says where to find."""
+        reported = set()
+        if self.tool_calls:
+            reported.add("tools")
+        if self.usage:
+            reported.add("usage")
+        return reported
+
 
 class JudgeConfig(FileModel):
     url: Url | None = Field(None, description="An OpenAI-compatible or Azure OpenAI base URL. Default: Foundry.")

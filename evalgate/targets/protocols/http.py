@@ -20,6 +20,7 @@ from evalgate.config.variables import names_a_credential
 from evalgate.net.failures import retry_after
 from evalgate.net.login_walls import same_origin
 from evalgate.net.messages import Event, Request
+from evalgate.targets import http_files
 from evalgate.targets.agent import CaseInputs
 from evalgate.targets.content import reply_text
 from evalgate.targets.draft import Draft, reported_calls
@@ -55,8 +56,6 @@ _FAILED = (
     "timed_out",
 )
 _KEEP_ALIVES = ("ping", "heartbeat", "keepalive", "keep-alive")
-_SEND_FILES = 'Add `"{{ files }}"` to it, or the `base64` of each'
-_SEND_EARLIER_FILES = 'Send `"{{ messages }}"` whole, or the `files` of each message'
 _PATH_KEYS = ("tool_calls", "context", "session")
 
 
@@ -86,72 +85,16 @@ class Http(HttpProtocol):
         self._messages.append(message | {"files": [self.file_part(file) for file in files]})
 
     def file_part(self, file: Attachment) -> Any:
-        return _FileInTemplate(file, file.link or file.base64())
+        return http_files.FileInTemplate(file, file.link or file.base64())
 
     def why_no_files(self, folder: Path) -> Problem | None:
-        if "files" in template_of(self.config, "message").names:
-            return None
-        return Problem("its `body` does not send `files`", _SEND_FILES)
+        return http_files.why_no_files(self.config)
 
     def why_unsendable(self, files: Files, row: Columns) -> Problem | None:
-        """Renders a request with a mark for each file's content, since a template may use only a name, or only one."""
-        marks = [uuid4().hex for _ in files]
-        try:
-            sent = self._trial_request(row, [{"role": "user", "content": ""}], list(map(_FileInTemplate, files, marks)))
-        except AttemptFailed as failure:
-            return Problem(f"{failure} with it", _SEND_FILES)
-        if all(mark in sent for mark in marks):
-            return None
-        return Problem("its `body` does not send the content of each file", _SEND_FILES)
+        return http_files.why_unsendable(self.config, files, row)
 
     def why_last_turn_fails(self, case: CaseInputs, turns: Sequence[Files]) -> Problem | None:
-        if "files" not in template_of(self.config, "message").names:  # then any file is refused
-            return None
-        messages = self._marked_messages(case, turns)
-        files = messages[-1].get("files", [])
-        try:
-            sent = self._trial_request(case.row, messages, files)
-        except AttemptFailed:
-            if files or not self._renders_with_a_file(case.row, messages):
-                return None  # its files are not the cause
-            return Problem("has no file, but its `body` needs one", "Write `{{ files[0].base64 if files else none }}`")
-
-        for message in messages[:-1]:
-            # After the first turn, the server has the file of a message that is not sent again.
-            is_needed = len(turns) == 1 or message["content"] in sent
-            if is_needed and not all(file["data_url"].rpartition(",")[2] in sent for file in message.get("files", ())):
-                return Problem("follows a message with a file, which its `body` leaves out", _SEND_EARLIER_FILES)
-        return None
-
-    def _marked_messages(self, case: CaseInputs, turns: Sequence[Files]) -> list[dict[str, Any]]:
-        """The conversation up to the last turn's message, with a mark for each text and for each file's content."""
-        senders: list[tuple[str, Files]] = []
-        if case.system or self.config.system:
-            senders.append(("system", ()))
-        for index, earlier in enumerate(case.history):
-            senders.append((earlier["role"], (case.history_files or {}).get(index, ())))
-        for files in turns:
-            senders += [("user", files), ("assistant", ())]
-        messages = []
-        for role, files in senders[:-1]:
-            message: dict[str, Any] = {"role": role, "content": uuid4().hex}
-            if files:
-                message["files"] = [_FileInTemplate(file, uuid4().hex) for file in files]
-            messages.append(message)
-        return messages
-
-    def _renders_with_a_file(self, row: Columns, messages: list[dict[str, Any]]) -> bool:
-        try:
-            self._trial_request(row, messages, [_FileInTemplate(Attachment("a.png", "image/png", ""), "")])
-        except AttemptFailed:
-            return False
-        return True
-
-    def _trial_request(self, row: Columns, messages: list[dict[str, Any]], files: Sequence[dict[str, str]]) -> str:
-        """What would be sent, as text. Raises AttemptFailed."""
-        names = {"message": "", "messages": messages, "files": files, "session": "", "conversation_id": ""}
-        request = render_request(self.config, "message", row, names)
-        return as_text([request.body, request.query])
+        return http_files.why_last_turn_fails(self.config, case, turns)
 
     def validate(self) -> None:
         for kind in _KINDS:
@@ -168,12 +111,7 @@ class Http(HttpProtocol):
             jsonpath.find(self.config.done, None)
 
     def reply_reports(self) -> set[str]:
-        reported = set()
-        if self.config.tool_calls:
-            reported.add("tools")
-        if self.config.usage:
-            reported.add("usage")
-        return reported
+        return self.config.reported_by_paths()
 
     def sends_system(self) -> bool:
         return "messages" in template_of(self.config, "message").names
@@ -349,19 +287,6 @@ class Http(HttpProtocol):
 
     def _no_reply(self, received: str | None) -> AttemptFailed:
         return AttemptFailed("bad_reply", f"`reply: {self.config.reply}` matches nothing in the answer", received)
-
-
-class _FileInTemplate(dict[str, str]):
-    """`data_url` is made only when a template names it, or `{{ files }}` would send each file twice."""
-
-    def __init__(self, file: Attachment, content: str) -> None:
-        super().__init__(name=file.name, media_type=file.media_type)
-        self["url" if file.link else "base64"] = content
-
-    def __missing__(self, key: str) -> str:
-        if key != "data_url":
-            raise KeyError(key)
-        return self.get("url") or f"data:{self['media_type']};base64,{self['base64']}"
 
 
 def _matches(path: str | None, document: Any) -> list[Any]:

@@ -39,12 +39,7 @@ class Recorded(TargetProtocol):
         return "recorded answers"
 
     def reply_reports(self) -> set[str]:
-        reported = set()
-        if self.config.tool_calls:
-            reported.add("tools")
-        if self.config.usage:
-            reported.add("usage")
-        return reported
+        return self.config.reported_by_paths()
 
     def why_no_history(self) -> Problem | None:
         return None  # it is for the judge to see
