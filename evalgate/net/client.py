@@ -12,12 +12,14 @@ from functools import cached_property
 from http import HTTPStatus
 from http.cookiejar import CookieJar
 from typing import Any, Protocol
+from urllib.request import getproxies
 
 import httpx2
 
 from evalgate.base.errors import AttemptFailed
 from evalgate.base.time_limits import TimeLimit
 from evalgate.net import login_walls
+from evalgate.net.connection import IDLE_S, Connection
 from evalgate.net.failures import (
     BAD_SETTINGS,
     STATUS_ADVICE,
@@ -33,7 +35,6 @@ from evalgate.net.throttle import Throttle
 _TOO_LARGE = re.compile(r"request too large|tokens must be reduced", re.IGNORECASE)
 _MOST_REDIRECTS = 5
 _NO_ROUTE = (404, 405)
-_LIMITS = httpx2.Limits(keepalive_expiry=4)  # many servers close a connection that is idle for five seconds
 
 
 class _Cookies(httpx2.Cookies):
@@ -158,15 +159,23 @@ class HttpClient:
 
     def _new_client(self) -> _Client:
         try:
-            return _Client(verify=self._tls, timeout=None, limits=_LIMITS, trust_env=not self.direct)
+            if self._may_use_proxy:  # only httpx's own transport speaks to one
+                return _Client(verify=self._tls, timeout=None, limits=httpx2.Limits(keepalive_expiry=IDLE_S))
+            return _Client(transport=Connection(self._tls), timeout=None)
         except BAD_SETTINGS as error:
             raise AttemptFailed("connection", unusable_setting(error)) from None
+
+    @cached_property
+    def _may_use_proxy(self) -> bool:
+        return not self.direct and bool(getproxies())
 
     @cached_property
     def _tls(self) -> ssl.SSLContext:
         """Loading the root certificates is slow, so plain HTTP gets a context that trusts nobody."""
         if self.url.scheme == "https":
-            return httpx2.create_ssl_context()
+            context = httpx2.create_ssl_context()
+            context.set_alpn_protocols(["http/1.1"])
+            return context
         return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
     async def _built(self, request: Request) -> httpx2.Request:
