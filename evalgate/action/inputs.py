@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import field, fields
 from typing import Any
 
 from evalgate.base.errors import Problem, UsageError
+from evalgate.base.frozen import frozen
 from evalgate.config.options import FLAGS, Options, parse_boolean, parse_options
 
 COMMANDS = ("run", "merge", "publish")
@@ -37,7 +38,7 @@ def _input(parse: Callable[[str], object] = str, default: object = None) -> Any:
     return field(default=default, metadata={"parse": parse})
 
 
-@dataclass(frozen=True)
+@frozen
 class Inputs:
     options: Options
     url_is_empty: bool  # a deploy step gave nothing, which is not the same as `auto`

@@ -3,10 +3,11 @@
 import base64
 import hashlib
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 
 from evalgate.base.errors import AttemptFailed
+from evalgate.base.frozen import frozen
 from evalgate.base.records import FileInfo
 
 # What every browser and every model takes for an image. None of them can hold a script, as SVG can.
@@ -14,7 +15,7 @@ BITMAPS = ("image/png", "image/jpeg", "image/gif", "image/webp")
 _TEXTS = ("text/", "application/json", "application/xml", "image/svg+xml")
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Attachment:
     """It has one of `path`, `inline` and `link`."""
 

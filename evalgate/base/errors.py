@@ -3,16 +3,16 @@
 import difflib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar, Literal, Self
 
+from evalgate.base.frozen import frozen
 from evalgate.base.records import Fault, FaultCategory
 from evalgate.base.retries import Retryable
 from evalgate.base.text import listed, with_full_stop
 
 
-@dataclass(frozen=True)
+@frozen
 class Problem:
     """What is wrong, as "where: cause. Detail. Advice". The parts have no full stop of their own."""
 

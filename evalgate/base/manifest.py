@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Literal, Self
 
 from pydantic import Field
 
 from evalgate.base import limits
+from evalgate.base.frozen import frozen
 from evalgate.base.records import JudgeInfo, Record, TargetInfo
 
 MANIFEST_FORMAT = "evalgate/manifest/v1"
@@ -357,7 +358,7 @@ class Presentation(Record):
     template_digests: dict[str, str] = Field(default_factory=dict)
 
 
-@dataclass(frozen=True)
+@frozen
 class Manifest:
     """The file holds the fields of all three parts side by side."""
 

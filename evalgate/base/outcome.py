@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from evalgate.base.errors import AttemptFailed, OverBudget
+from evalgate.base.frozen import frozen
 from evalgate.base.records import CheckResult, ExternalTest, Fault, Spent, Turn
 
 
@@ -12,7 +13,7 @@ def now() -> str:
     return datetime.now(UTC).isoformat(timespec="milliseconds")
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Transcript:
     """What was said in one attempt. With its case, it is all that grading sees."""
 

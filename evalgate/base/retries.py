@@ -3,8 +3,9 @@
 import math
 import time
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
+
+from evalgate.base.frozen import frozen
 
 if TYPE_CHECKING:
     from tenacity import RetryCallState
@@ -19,7 +20,7 @@ class Retryable(Exception):
     retry_after_s: float | None = None  # the wait that the other side asked for
 
 
-@dataclass(frozen=True)
+@frozen
 class RetryPolicy:
     """The last failure is raised once the retries are used up, or if the next wait would pass the deadline."""
 

@@ -3,14 +3,15 @@
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
+
+from evalgate.base.frozen import frozen
 
 # They would point a package manager at an environment outside the tree.
 OTHER_ENVIRONMENTS = ("VIRTUAL_ENV", "CONDA_PREFIX", "UV_PROJECT_ENVIRONMENT", "UV_SYSTEM_PYTHON", "UV_PYTHON")
 
 
-@dataclass(frozen=True)
+@frozen
 class Tree:
     folder: Path
     commit: str

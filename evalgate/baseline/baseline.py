@@ -2,9 +2,10 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Self
 
+from evalgate.base.frozen import frozen
 from evalgate.base.manifest import Agreement, BaselineInfo, Manifest
 from evalgate.store.folder import Store
 from evalgate.suite.matching import KnownCase
@@ -12,7 +13,7 @@ from evalgate.suite.types import Suite
 from evalgate.targets.target import Target
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Baseline(ABC):
     """Its trials become records with `side: baseline`, by calls to its `targets` or by `copy_records`.
 
@@ -43,7 +44,7 @@ class Baseline(ABC):
         return ()
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class NoSuiteYet(Baseline):
     """The base branch of a pull request that adds the suite. Every case is new."""
 

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, AsyncExitStack
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Self
 
 from evalgate.base.errors import UsageError
+from evalgate.base.frozen import frozen
 from evalgate.base.manifest import BaselineInfo, LiveSide, Manifest, Origin
 from evalgate.base.records import FileInfo
 from evalgate.base.redaction import Redactor
@@ -20,7 +21,7 @@ from evalgate.suite.types import Eval, ExternalSuite, Suite
 from evalgate.targets.agent import AddressKey, Agent
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class LiveBaseline(Baseline):
     redactor: Redactor
     commit: str | None = None  # if it is known

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, AsyncExitStack, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cached_property
 from pathlib import Path
 
 from evalgate.base.errors import Inconclusive, UsageError
+from evalgate.base.frozen import frozen
 from evalgate.base.git import differs_from
 from evalgate.base.manifest import Flaw, LiveSide, Manifest
 from evalgate.base.records import FileInfo
@@ -35,7 +36,7 @@ from evalgate.targets.server import running_server
 from evalgate.targets.target import Target
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class RefBaseline(LiveBaseline):
     tree: Tree
     folder: Path  # of the config, in that tree

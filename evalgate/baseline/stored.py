@@ -2,13 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, product
 from pathlib import Path
 from typing import NamedTuple
 
 from evalgate.base.errors import UsageError
+from evalgate.base.frozen import frozen
 from evalgate.base.manifest import (
     JUDGED_BY_ANOTHER,
     AdvisoryBaseline,
@@ -36,7 +36,7 @@ from evalgate.suite.types import Suite
 LONGEST_TREND = 60
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class StoredBaseline(Baseline):
     """Beside a live baseline it is advisory: it says where to look, and decides only if the live one is set aside."""
 

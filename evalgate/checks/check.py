@@ -1,11 +1,11 @@
 """What a check is: its type, what it looks at, and what it finds."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import BeforeValidator
 
+from evalgate.base.frozen import frozen
 from evalgate.base.json_values import as_text, is_blank
 from evalgate.base.records import Turn, Usage
 from evalgate.config.file_model import Plain, typed
@@ -21,7 +21,7 @@ PASS_MARK = 0.5  # of a score from 0 to 1
 PICKS = frozenset({"extract", "json_path", "ignore_case"})  # the modifiers of a check that reads the reply
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Check:
     """An assertion with one case's values filled in."""
 
@@ -35,7 +35,7 @@ class Check:
     loose: bool = False  # take look-alike characters, types and encodings for the same
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Finding:
     """What a check found, before `not` and the bounds are applied."""
 
@@ -50,7 +50,7 @@ class Finding:
     near: "Finding | None" = None  # what a loose reading finds, if that is more
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Subject:
     """What a check looks at: the turns in its scope, and the part of their reply that it picked."""
 
@@ -109,7 +109,7 @@ def quoted(*texts: str) -> str:
 Test = Callable[[Check, Subject], Finding]
 
 
-@dataclass(frozen=True)
+@frozen
 class CheckType:
     """One type of check. YAML, Python, validation and the editor's schema all read it here, and never its name."""
 

@@ -4,10 +4,10 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
 
 from evalgate.base.errors import AttemptFailed
+from evalgate.base.frozen import frozen
 from evalgate.base.json_values import as_text, is_blank, parse_json
 from evalgate.base.records import FILTERED, Turn
 from evalgate.checks.check import (
@@ -73,7 +73,7 @@ nothing. Greetings, questions and offers of help are no claims. If there is no c
 that is supported."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Rubric:
     instructions: str
     scores: Mapping[str, float]

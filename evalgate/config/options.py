@@ -3,12 +3,13 @@
 import math
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import field, fields
 from pathlib import Path
 from typing import Any, Literal
 
 from evalgate.base import limits
 from evalgate.base.errors import Problem, UsageError
+from evalgate.base.frozen import frozen
 from evalgate.base.manifest import Selection, Shard
 
 DEFAULT_CONFIG = Path("evalgate.yml")
@@ -16,7 +17,7 @@ DEFAULT_OUT = Path("evalgate-results")
 _LIVE_BASELINE_FLAGS = ("baseline-url", "baseline-agent", "baseline-ref")
 
 
-@dataclass(frozen=True)
+@frozen
 class Flag:
     help: str
     metavar: str | None
@@ -79,7 +80,7 @@ def _switch(help: str) -> Any:
     return field(default=None, metadata={"flag": Flag(help, None, parse_boolean, "switch")})
 
 
-@dataclass(frozen=True)
+@frozen
 class Options:
     """What the user asked for. None is unset, which leaves the choice to the config file."""
 

@@ -4,11 +4,12 @@ import io
 import os
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from pathlib import Path
 
 from evalgate.base.cancellation import Cancellation
 from evalgate.base.console import Console
+from evalgate.base.frozen import frozen
 from evalgate.base.processes import Children, without_runner_tokens
 from evalgate.base.tree import Tree
 
@@ -16,7 +17,7 @@ from evalgate.base.tree import Tree
 _SET_BY_CI = ("CI", "GITHUB_ACTIONS", "TF_BUILD", "JENKINS_URL", "TEAMCITY_VERSION", "CODEBUILD_BUILD_ID")
 
 
-@dataclass(frozen=True)
+@frozen
 class Machine:
     """The command line or the action reads the environment and hears signals, and hands both down in this."""
 
@@ -34,7 +35,7 @@ class Machine:
         return replace(self, console=Console(io.StringIO(), self.console.redactor))
 
 
-@dataclass(frozen=True)
+@frozen
 class Runtime:
     machine: Machine
     deadline: float  # on the monotonic clock

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from evalgate.base.errors import Problem, UsageError
+from evalgate.base.frozen import frozen
 from evalgate.base.manifest import Lineage
 from evalgate.base.text import with_full_stop
 from evalgate.checks.assertion import Assertion
@@ -12,14 +13,14 @@ from evalgate.checks.assertion import Assertion
 MOST_MESSAGES = 20
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Row:
     values: dict[str, Any]
     number: int  # as the user's editor counts it
     assertions: tuple[Assertion, ...] = ()  # those written in the row, which are data and so never rendered
 
 
-@dataclass(frozen=True)
+@frozen
 class Dataset:
     rows: Sequence[Row]
     lineage: Lineage
@@ -29,7 +30,7 @@ class Dataset:
     error_cells: Mapping[str, Sequence[int]] = field(default_factory=dict)  # rows by column; they are read as empty
 
 
-@dataclass(frozen=True)
+@frozen
 class FilePart:
     """An image or a file in a message, as the row has it."""
 
@@ -40,7 +41,7 @@ class FilePart:
     detail: str | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Prompt:
     """What a cell asks the agent."""
 

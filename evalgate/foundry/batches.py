@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from evalgate.base.frozen import frozen
 from evalgate.base.json_values import digest_of
 from evalgate.base.limits import MIB
 from evalgate.checks.check import Check
@@ -36,7 +37,7 @@ _PLACEHOLDER = {
 }
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Criterion:
     """One check, as a run knows it."""
 
@@ -93,7 +94,7 @@ def criterion_name(check: Check, others: Iterable[Criterion]) -> str:
     return name
 
 
-@dataclass(frozen=True)
+@frozen
 class BatchRow:
     trial: Trial
     criteria: Sequence[Criterion]

@@ -3,9 +3,10 @@
 import math
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any, Literal
 
+from evalgate.base.frozen import frozen
 from evalgate.base.json_values import as_text
 from evalgate.checks.check import Check
 
@@ -15,7 +16,7 @@ JUDGE_KEYS = ("deployment_name", "model")
 PASS_MARK_KEYS = ("threshold", "pass_threshold", "f1_score_threshold")
 
 
-@dataclass(frozen=True)
+@frozen
 class Scale:
     low: float = -math.inf
     high: float = math.inf
@@ -58,7 +59,7 @@ SEVERITY = Scale(0, 7, 3, lower_is_better=True, steps="whole")
 VERDICT = Scale(0, 1, steps="verdict")  # scored 1 for a pass, such as "no defect was flagged"
 
 
-@dataclass(frozen=True)
+@frozen
 class Evaluator:
     name: str
     scale: Scale

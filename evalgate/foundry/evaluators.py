@@ -2,8 +2,9 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
+from evalgate.base.frozen import frozen
 from evalgate.base.outcome import Outcome, Transcript
 from evalgate.base.records import CheckResult
 from evalgate.checks import evaluation
@@ -19,7 +20,7 @@ from evalgate.suite.plan import Trial
 from evalgate.suite.types import Case
 
 
-@dataclass(frozen=True)
+@frozen
 class Evaluators(Grader):
     scoring: Scoring
 

@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Literal
 
 from evalgate.base.errors import Inconclusive
+from evalgate.base.frozen import frozen
 from evalgate.base.json_values import as_text
 from evalgate.base.retries import Retryable
 from evalgate.base.text import clip, joined, shortened
@@ -37,7 +38,7 @@ _INNER_STATUS = re.compile(r"\b(?:Error code|status code|status|HTTP):? ([45][0-
 _INNER_CODE = re.compile(r"""(?i:\bcode)\\?["']?: *\\?["']?(\w+)|\((\w+)\)|\b([A-Z][a-z]+(?:[A-Z][a-z]+)+)\b""")
 
 
-@dataclass(frozen=True)
+@frozen
 class ServiceFailure:
     """What Foundry reports of a failed call, run, row or evaluator."""
 

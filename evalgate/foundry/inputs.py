@@ -7,10 +7,11 @@ functions that give them their form: values, then conversations, then tool defin
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from evalgate.base.errors import Problem
+from evalgate.base.frozen import frozen
 from evalgate.base.json_values import as_text, is_blank, parse_json
 from evalgate.base.outcome import Transcript
 from evalgate.base.records import ToolCall, Turn
@@ -36,7 +37,7 @@ class MissingInput(Ungradable):
         super().__init__(str(self.problem))
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Source:
     """A column of the row that Foundry is sent or, with `sample`, a part of the answer that Foundry collects."""
 
@@ -50,7 +51,7 @@ class Source:
         return "{{" + f"{namespace}.{self.name}" + "}}"
 
 
-@dataclass(frozen=True)
+@frozen
 class EvaluatorInputs:
     """What there is to score on one turn."""
 

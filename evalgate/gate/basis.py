@@ -2,8 +2,8 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 
+from evalgate.base.frozen import frozen
 from evalgate.base.manifest import AdvisoryBaseline, BaselineInfo, Flaw, LiveSide, Manifest, Plan
 from evalgate.gate.decision import OutsideChange
 from evalgate.gate.evidence import FAIL, PASS, CaseKey, Evidence
@@ -23,7 +23,7 @@ _ADD_REF = "Give `baseline-ref` beside its address"
 Outcomes = Mapping[str, str]  # a stored run's, by case
 
 
-@dataclass(frozen=True)
+@frozen
 class Basis:
     """The run as the gate and the outputs see it: where a live baseline is set aside, a stored one takes its place."""
 

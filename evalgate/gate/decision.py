@@ -1,10 +1,10 @@
 """What the gate decided. Outputs show it, and never work any of it out again."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
+from evalgate.base.frozen import frozen
 from evalgate.base.manifest import Flaw, PlannedEval, Threshold, Watch
 from evalgate.base.records import Change, Disposition, Verdict
 from evalgate.gate.evidence import AttemptSummary, CaseKey
@@ -14,7 +14,7 @@ from evalgate.gate.exact import Table
 MustPass = Literal["no_baseline", "new", "changed", "ungraded", "thin", "not_base"]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class CaseResult:
     id: str
     target: str
@@ -80,7 +80,7 @@ class CaseResult:
         return max(alike, key=lambda entry: entry.soft_misses, default=None)
 
 
-@dataclass(frozen=True)
+@frozen
 class Violation:
     """One way in which a run does not meet its gate. Any keeps it from passing."""
 
@@ -94,7 +94,7 @@ def keys_of(cases: Iterable[CaseResult]) -> tuple[CaseKey, ...]:
     return tuple(case.key for case in cases)
 
 
-@dataclass(frozen=True)
+@frozen
 class Counts:
     passed: int = 0
     behavior_failure: int = 0
@@ -114,7 +114,7 @@ class Counts:
         return self.passed / self.graded if self.graded else None
 
 
-@dataclass(frozen=True)
+@frozen
 class Metrics:
     """Measured over the planned trials that were graded. Null is unmeasured."""
 
@@ -126,7 +126,7 @@ class Metrics:
     total_cost_usd: float | None
 
 
-@dataclass(frozen=True)
+@frozen
 class EvalResult:
     eval: PlannedEval
     target: str
@@ -136,7 +136,7 @@ class EvalResult:
     cost_per_trial: float | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class TagResult:
     tag: str
     target: str
@@ -148,7 +148,7 @@ class TagResult:
         return self.counts.pass_rate is not None and self.counts.pass_rate < (self.floor or 0)
 
 
-@dataclass(frozen=True)
+@frozen
 class ThresholdResult:
     threshold: Threshold
     target: str
@@ -156,7 +156,7 @@ class ThresholdResult:
     holds: bool | None  # None: unmeasured
 
 
-@dataclass(frozen=True)
+@frozen
 class Delta:
     """One figure on both sides, over the cases that both graded."""
 
@@ -167,7 +167,7 @@ class Delta:
     cases: int = 0
 
 
-@dataclass(frozen=True)
+@frozen
 class SuiteChange:
     """All the cases of one target, taken together."""
 
@@ -182,7 +182,7 @@ class SuiteChange:
     shown_by_pairs: bool  # the fall shows in `lost_in_all` and `gained_in_all`, and not in `trials_passed`
 
 
-@dataclass(frozen=True)
+@frozen
 class Drift:
     """A score, or the tokens, cost or latency of one trial, on one target, over the cases that both sides measured."""
 
@@ -198,7 +198,7 @@ class Drift:
     worse_cases: tuple[tuple[str, float, float], ...] = ()
 
 
-@dataclass(frozen=True)
+@frozen
 class SuiteEdits:
     """How the suite differs from the base branch's. It is shown, and never gates."""
 
@@ -213,7 +213,7 @@ class SuiteEdits:
         return any(vars(self).values())
 
 
-@dataclass(frozen=True)
+@frozen
 class OutsideChange:
     """A live baseline that is confirmed to do worse than the stored record of its own commit."""
 
@@ -222,7 +222,7 @@ class OutsideChange:
     accepted: bool  # by a later record that agrees with it
 
 
-@dataclass(frozen=True)
+@frozen
 class Comparison:
     baseline_cases: dict[CaseKey, CaseResult]
     deltas: tuple[Delta, ...]
@@ -250,7 +250,7 @@ class Comparison:
         return sum(suite.gained for suite in self.suites)
 
 
-@dataclass(frozen=True)
+@frozen
 class Reliability:
     """What repeats show, over the graded cases. Extra trials are left out, since only failures get them."""
 
@@ -260,7 +260,7 @@ class Reliability:
     flaky: int
 
 
-@dataclass(frozen=True)
+@frozen
 class Decision:
     verdict: Verdict
     violations: tuple[Violation, ...]  # the weightiest first; none if it passed

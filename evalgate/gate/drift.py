@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
+from evalgate.base.frozen import frozen
 from evalgate.base.manifest import Plan, Watch
 from evalgate.gate.decision import CaseResult, Drift
 from evalgate.gate.evidence import AttemptSummary
@@ -28,7 +29,7 @@ _NOTEWORTHY_SECONDS = 0.05  # latency must also have risen by this time
 Pair = tuple[CaseResult, CaseResult]  # one case on the baseline and here
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class _CaseValues:
     """One case's figure in each planned trial, multiplied by `sign` so that higher is better."""
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
+from evalgate.base.frozen import frozen
 from evalgate.base.records import Attempt, CheckResult, Disposition, Fault, FileInfo, Side, Usage, total
 from evalgate.checks.catalog import CHECK_TYPES
 
@@ -40,7 +41,7 @@ class Failure(NamedTuple):
         return sum(check.failed for check in self.checks)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class AttemptSummary:
     id: str  # of the whole record, which the store can read back
     trial: int

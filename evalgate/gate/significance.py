@@ -2,9 +2,9 @@
 
 import math
 from collections import Counter
-from dataclasses import dataclass
 from typing import Literal
 
+from evalgate.base.frozen import frozen
 from evalgate.base.manifest import Plan
 from evalgate.gate.decision import SuiteChange
 from evalgate.gate.evalues import evidence_that_some_broke
@@ -17,7 +17,7 @@ WATCH_SHARE = 0.3  # of `false_alarm`, if anything is watched
 RECORD_SHARE = 0.1  # of what is left, if a live baseline is held against its record
 
 
-@dataclass(frozen=True)
+@frozen
 class Findings:
     regressed: tuple[CaseKey, ...]  # each confirmed by itself
     fell_together: tuple[CaseKey, ...]  # confirmed as a group, where none is by itself

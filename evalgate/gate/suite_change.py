@@ -3,9 +3,9 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import cached_property
 
+from evalgate.base.frozen import frozen
 from evalgate.gate.evalues import ALL_FELL, evidence_in, log_mean
 from evalgate.gate.exact import Table
 from evalgate.gate.samples import Sample, Samples, table_of
@@ -25,7 +25,7 @@ def most_trials_a_case(cases: int) -> int:
     return max(_MOST_TRIALS // cases, MOST_ROUNDS)
 
 
-@dataclass(frozen=True)
+@frozen
 class SuiteSample:
     """How many of a target's comparable cases have each sample."""
 

@@ -7,12 +7,12 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, NamedTuple
 
 from evalgate.base import limits
 from evalgate.base.errors import UsageError, writing
+from evalgate.base.frozen import frozen
 from evalgate.base.json_values import digest_of
 from evalgate.base.manifest import Selection, Shard
 from evalgate.github.api import Api
@@ -32,7 +32,7 @@ class ShardUpload(NamedTuple):
     attempt: int
 
 
-@dataclass(frozen=True)
+@frozen
 class Names:
     """One suite's artifacts. `+` and `~` are in no suite's name, so one suite never finds another's."""
 

@@ -6,12 +6,12 @@ import re
 import secrets
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import IO, Any, Self
 from urllib.parse import urljoin
 
+from evalgate.base.frozen import frozen
 from evalgate.github.blobs import Blobs
 from evalgate.github.failures import GitHubError, unanswered, with_retries
 
@@ -22,7 +22,7 @@ _NAME_TAKEN = 409
 _MOST_CLASHES = 5
 
 
-@dataclass(frozen=True)
+@frozen
 class ListedArtifact:
     id: int
     name: str

@@ -1,10 +1,10 @@
 """The questions that evalgate asks about the repository."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import islice
 from urllib.parse import quote
 
+from evalgate.base.frozen import frozen
 from evalgate.github.api import Api
 from evalgate.github.failures import GitHubError
 from evalgate.github.payloads import (
@@ -28,7 +28,7 @@ _MOST_FILES_OF_PULL = 3000
 _MOST_FILES_COMPARED = 300
 
 
-@dataclass(frozen=True)
+@frozen
 class ChangedFiles:
     names: tuple[str, ...] = ()  # a renamed file has both of its names
     added: tuple[str, ...] = ()

@@ -1,9 +1,9 @@
 """What a run is about: which commit, and which pull request."""
 
-from dataclasses import dataclass
 from typing import Self
 
 from evalgate.base.errors import Problem
+from evalgate.base.frozen import frozen
 from evalgate.github.payloads import Deployment, DeploymentStatus, Pull
 
 
@@ -11,7 +11,7 @@ class Ignored(Exception):
     """The event asks nothing of this step. It exits 0 with no verdict, and posts nothing."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Preview:
     """A deployment as it stands, whichever way its host reports it."""
 
@@ -55,7 +55,7 @@ class Preview:
         return not self.failed and self.state not in ("success", "inactive")
 
 
-@dataclass(frozen=True)
+@frozen
 class Subject:
     commit: str  # the one under test, which gets the status
     base_branch: str  # what it is compared with

@@ -3,15 +3,15 @@
 import json
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 from typing import Any, Self
 
 from evalgate.base.errors import UsageError
+from evalgate.base.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Workflow:
     """What the runner's environment says of this run."""
 
@@ -61,7 +61,7 @@ class Workflow:
         return f"{self.run_url()}/artifacts/{artifact_id}"
 
 
-@dataclass(frozen=True)
+@frozen
 class RunMarker:
     """Stands in a comment or a status to say which run wrote it, so that an older run does not overwrite it."""
 

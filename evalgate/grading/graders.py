@@ -2,10 +2,11 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import partial
 
 from evalgate.base.errors import AttemptFailed
+from evalgate.base.frozen import frozen
 from evalgate.base.outcome import Outcome, Transcript
 from evalgate.base.records import CheckResult, Turn
 from evalgate.base.retries import RetryPolicy
@@ -21,7 +22,7 @@ from evalgate.targets.usage import cost_of, sum_usage
 Graders = Mapping[GraderName, "Grader"]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class GradingContext:
     """The graders, and what they may spend on one attempt."""
 
@@ -71,7 +72,7 @@ class TeamCode(Grader):
         return evaluation.apply_modifiers(check, turn, replace(finding, measure=finding.score))
 
 
-@dataclass(frozen=True)
+@frozen
 class Judge(Grader):
     model: ModelClient
 

@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from evalgate.base.errors import AttemptFailed
+from evalgate.base.frozen import frozen
 from evalgate.base.json_values import parse_json
 from evalgate.base.outcome import Transcript
 from evalgate.base.records import CheckResult, Usage
@@ -26,7 +26,7 @@ from evalgate.targets.usage import cost_of, usage_from
 SIMILAR_FROM = 0.8
 
 
-@dataclass(frozen=True)
+@frozen
 class Similarity(Grader):
     config: JudgeConfig
     client: HttpClient

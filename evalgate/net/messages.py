@@ -4,7 +4,7 @@ import base64
 import json
 import re
 from collections.abc import AsyncGenerator, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from http.cookiejar import CookieJar
 from typing import Any
 from urllib.parse import urlencode
@@ -13,6 +13,7 @@ import httpx2
 
 from evalgate.base import limits
 from evalgate.base.errors import AttemptFailed
+from evalgate.base.frozen import frozen
 from evalgate.base.json_values import as_text, parse_json
 from evalgate.version import __version__
 
@@ -23,7 +24,7 @@ FORMS = ("application/x-www-form-urlencoded", _MULTIPART)
 _DEFAULTS = {"User-Agent": f"evalgate/{__version__}", "Accept": "*/*", "Accept-Encoding": "gzip"}
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Request:
     body: Any = None
     method: str = "POST"
@@ -59,7 +60,7 @@ class Reply:
         return content.decode(self.response.encoding or "utf-8", "replace")
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Event:
     name: str | None
     data: str

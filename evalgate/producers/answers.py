@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from evalgate.base.errors import AttemptFailed
+from evalgate.base.frozen import frozen
 from evalgate.base.records import Attempt, CheckResult, Turn
 from evalgate.store.migrations import completed_turn
 from evalgate.suite.plan import Trial
@@ -18,7 +19,7 @@ _UNANSWERED = "the stored run got no answer to this case. Run it without `--regr
 _REDACTED = "a secret was masked in the stored turn, so it is no evidence. Run the case without `--regrade`"
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Sent:
     """What one turn would send to the agent."""
 

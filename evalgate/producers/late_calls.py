@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
+from evalgate.base.frozen import frozen
 from evalgate.base.outcome import Transcript
 from evalgate.base.records import Attempt, Side, ToolCall, Turn, Usage
 from evalgate.checks.check import Check
@@ -186,7 +187,7 @@ class LateCalls:
             self._run.recorder.record(review.trial, review.outcome)
 
 
-@dataclass(frozen=True)
+@frozen
 class _Reviewed(Producer):
     late_calls: LateCalls
     conversations: Producer

@@ -4,10 +4,11 @@ import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from evalgate.base.errors import UsageError
+from evalgate.base.frozen import frozen
 from evalgate.base.manifest import Regraded
 from evalgate.base.records import Attempt
 from evalgate.producers.answers import RecordedAttempt, Sent, StoredAnswer
@@ -18,7 +19,7 @@ from evalgate.suite.types import Eval, Suite
 from evalgate.targets.target import Target
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class _Candidate:
     """As much of a record as it takes to choose among them."""
 

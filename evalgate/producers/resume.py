@@ -1,8 +1,9 @@
 """What is left of a run that is resumed. An answer that was paid for is graded again, and not asked for again."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
+from evalgate.base.frozen import frozen
 from evalgate.base.records import Attempt
 from evalgate.checks.catalog import grader_of
 from evalgate.gate.evidence import AttemptSummary
@@ -11,7 +12,7 @@ from evalgate.store.folder import Store
 from evalgate.suite.plan import Trial
 
 
-@dataclass(frozen=True)
+@frozen
 class ResumedRun:
     store: Store
 

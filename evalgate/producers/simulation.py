@@ -2,11 +2,11 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from evalgate.base.errors import AttemptFailed
+from evalgate.base.frozen import frozen
 from evalgate.base.json_values import as_text, is_blank
 from evalgate.base.outcome import Outcome
 from evalgate.base.records import Spent, Turn
@@ -38,13 +38,13 @@ _TOOL = {
 History = Sequence[Mapping[str, Any]]
 
 
-@dataclass(frozen=True)
+@frozen
 class UserMove:
     message: str | None
     is_done: bool  # a message beside this is the last
 
 
-@dataclass(frozen=True)
+@frozen
 class SimulatedUser:
     model: ModelClient | None
     timeout: float

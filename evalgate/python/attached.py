@@ -5,10 +5,10 @@ No code runs for this. Any other path is checked when `t.send` gets it, and its 
 
 import ast
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import takewhile
 from typing import NamedTuple
 
+from evalgate.base.frozen import frozen
 from evalgate.base.json_values import as_text, is_blank
 from evalgate.config.columns import Columns
 from evalgate.suite.attachments import paths_in
@@ -21,7 +21,7 @@ class _Cell(NamedTuple):
 _Pieces = tuple[str | _Cell, ...]  # of one path
 
 
-@dataclass(frozen=True)
+@frozen
 class PlainPaths:
     patterns: Sequence[_Pieces] = ()
     is_all: bool = False  # the eval can attach nothing else

@@ -8,13 +8,13 @@ import sys
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import chdir, contextmanager
-from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
 
 from evalgate.base.cancellation import Cancelled
 from evalgate.base.errors import NEEDS_HOST_ACTION
+from evalgate.base.frozen import frozen
 from evalgate.base.json_values import digest_of
 from evalgate.config.runtime import Machine
 from evalgate.python.attached import PlainPaths, plain_paths
@@ -24,7 +24,7 @@ from evalgate.python.script import PythonScript, failure_in
 from evalgate.suite.schema import EvalSettings
 
 
-@dataclass(frozen=True)
+@frozen
 class Loaded:
     name: str
     settings: EvalSettings
@@ -34,7 +34,7 @@ class Loaded:
     attached: PlainPaths
 
 
-@dataclass(frozen=True)
+@frozen
 class Imported:
     module: ModuleType
     tree: ast.Module

@@ -4,13 +4,14 @@ import inspect
 import math
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from decimal import Decimal
 from numbers import Real
 from typing import Any
 
 from pydantic import ValidationError
 
+from evalgate.base.frozen import frozen
 from evalgate.base.json_values import as_text, digest_of
 from evalgate.base.records import CheckResult
 from evalgate.base.text import UniqueNames
@@ -23,7 +24,7 @@ _RESULTS = 'Give true or false, a score, or {"pass": ..., "score": ..., "detail"
 _INLINE_FLAGS = {re.IGNORECASE: "i", re.MULTILINE: "m", re.DOTALL: "s", re.VERBOSE: "x", re.ASCII: "a"}
 
 
-@dataclass(frozen=True)
+@frozen
 class Matcher:
     kind: str
     expected: Any

@@ -7,11 +7,11 @@ import signal
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from types import FrameType
 
 from evalgate.base.errors import AttemptFailed, RunError
+from evalgate.base.frozen import frozen
 from evalgate.python.conversation import Conversation, Skipped
 from evalgate.python.declaration import EvalFunction
 from evalgate.suite.types import Case, Dialogue, GradeCheck
@@ -21,7 +21,7 @@ class Overdue(asyncio.CancelledError):
     """Raised inside an eval that still blocks the event loop when the run must end."""
 
 
-@dataclass(frozen=True)
+@frozen
 class PythonScript:
     """The `Script` of an eval in Python."""
 

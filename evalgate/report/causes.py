@@ -3,9 +3,9 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
+from evalgate.base.frozen import frozen
 from evalgate.gate.decision import CaseResult
 from evalgate.report.misses import Miss
 
@@ -14,7 +14,7 @@ _FEWEST_SIMILAR = 4  # fewer are worth a row each
 _NUMBER = re.compile(r"[0-9][0-9.,]*")
 
 
-@dataclass(frozen=True)
+@frozen
 class Cause:
     cases: list[CaseResult]  # the first is its example
     identical: bool  # false: they failed the same checks, each in its own way

@@ -3,8 +3,8 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 
+from evalgate.base.frozen import frozen
 from evalgate.base.manifest import BaselineInfo, Manifest, Plan
 from evalgate.base.text import clip, counted, joined, listed
 from evalgate.gate.comparison_rules import fallen_suites, tally
@@ -29,7 +29,7 @@ _MUST_PASS: dict[MustPass, str | None] = {
 }
 
 
-@dataclass(frozen=True)
+@frozen
 class DeltaRow:
     name: str
     baseline: str

@@ -2,8 +2,8 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 
+from evalgate.base.frozen import frozen
 from evalgate.base.manifest import Presentation
 from evalgate.gate.decision import CaseResult
 from evalgate.report.causes import Cause
@@ -16,7 +16,7 @@ MOST_MISSES_A_CASE = 3
 _MOST_EXAMPLES = 3
 
 
-@dataclass(frozen=True)
+@frozen
 class MissRow:
     """What a template sees of a `Miss`."""
 
@@ -33,7 +33,7 @@ class MissRow:
     arguments: Sequence[str]  # the names of those that are not as expected
 
 
-@dataclass(frozen=True)
+@frozen
 class Failure:
     id: str
     critical: bool
@@ -49,7 +49,7 @@ class Failure:
     url: str | None  # of its row in the report
 
 
-@dataclass(frozen=True)
+@frozen
 class CauseRow:
     count: int
     example: Failure
@@ -58,7 +58,7 @@ class CauseRow:
     where: str  # on which targets, if they are several
 
 
-@dataclass(frozen=True)
+@frozen
 class Outage:
     cause: str
     failed_at: str | None  # of its first example

@@ -2,8 +2,8 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
+from evalgate.base.frozen import frozen
 from evalgate.base.manifest import Link
 from evalgate.base.records import TargetInfo, Verdict
 from evalgate.gate.agreement import in_words
@@ -19,7 +19,7 @@ from evalgate.report.worsenings import Worsening, worsenings_of
 _UNFOLDED_CHECKS = 6  # each takes a row of the table, and more would not fit a screen
 
 
-@dataclass(frozen=True)
+@frozen
 class EvalRow:
     id: str
     target: str | None  # None if there is only one
@@ -32,14 +32,14 @@ class EvalRow:
     agreement: str | None  # of its checks with its labels, such as "91% of 200 labels, kappa 0.71"
 
 
-@dataclass(frozen=True)
+@frozen
 class ChangeGroup:
     kind: str  # undecided, fixed, flaky, already failing, new, edited, removed, known to fail
     cases: Sequence[tuple[str, str]]  # each one's id, and its counts on both sides
     left_out: int
 
 
-@dataclass(frozen=True)
+@frozen
 class TestedTarget:
     name: str
     protocol: str
@@ -48,7 +48,7 @@ class TestedTarget:
     latency_source: str  # "client" or "foundry"
 
 
-@dataclass(frozen=True)
+@frozen
 class CommentView:
     headline: str
     verdict: Verdict

@@ -1,8 +1,7 @@
 """Numbers as every output shows them."""
 
-from dataclasses import dataclass
-
 from evalgate.base import text
+from evalgate.base.frozen import frozen
 from evalgate.base.text import counted
 from evalgate.gate.decision import Counts
 from evalgate.gate.metrics import cost_per_trial, count, measure
@@ -49,7 +48,7 @@ def retries(count: int) -> str:
     return f"{count:,} retries"
 
 
-@dataclass(frozen=True)
+@frozen
 class CountsRow:
     """What a comment's template sees of the gate's counts."""
 
@@ -72,7 +71,7 @@ def counts_row(counts: Counts) -> CountsRow:
     )
 
 
-@dataclass(frozen=True)
+@frozen
 class TargetRow:
     name: str
     location: str

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
+from evalgate.base.frozen import frozen
 from evalgate.base.records import Attempt, CheckResult, ExternalTest, ToolCall, Turn
 from evalgate.base.text import clip, joined, shared_start
 from evalgate.checks.catalog import CHECK_TYPES, reads_tools
@@ -17,7 +18,7 @@ _QUOTED = re.compile(r'"([^"]+)"')
 _VALUES_HIDDEN = "only the report shows the values of arguments"
 
 
-@dataclass(frozen=True)
+@frozen
 class Miss:
     check_id: str
     check: str  # its name

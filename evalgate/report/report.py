@@ -2,9 +2,9 @@
 
 import shlex
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cached_property
 
+from evalgate.base.frozen import frozen
 from evalgate.base.manifest import Manifest, Regraded, Selection
 from evalgate.base.records import EXIT_CODES, Attempt, ExternalTest, TargetInfo, Verdict
 from evalgate.base.text import listed
@@ -27,7 +27,7 @@ HEADLINES: dict[Verdict, str] = {
 }
 
 
-@dataclass(frozen=True)
+@frozen
 class Report:
     manifest: Manifest
     decision: Decision

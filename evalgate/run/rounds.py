@@ -3,10 +3,11 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from evalgate.base.errors import RunError
+from evalgate.base.frozen import frozen
 from evalgate.base.outcome import Outcome
 from evalgate.gate.scheduling import Pace, wanted_trials
 from evalgate.grading.graders import Graders
@@ -25,13 +26,13 @@ if TYPE_CHECKING:
 Produce = Callable[[Sequence[Trial]], Awaitable[None]]
 
 
-@dataclass(frozen=True)
+@frozen
 class Discovery:
     suite: Suite  # with the cases that the external suites named
     interruption: BaseException | None = None  # to be raised once the plan is stored, so that no result is lost
 
 
-@dataclass(frozen=True)
+@frozen
 class Producers:
     run: RunContext
     graders: Graders

@@ -1,13 +1,14 @@
 """All that the command line or the action hands to a run. The layers below get only the parts that they use."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from evalgate.base.frozen import frozen
 from evalgate.base.manifest import Origin, TrendPoint
 from evalgate.config.options import Options
 from evalgate.config.runtime import Machine
 
 
-@dataclass(frozen=True)
+@frozen
 class Settings:
     options: Options
     machine: Machine

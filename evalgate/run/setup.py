@@ -1,9 +1,10 @@
 """Settles what a run depends on beyond its config: which deployments it calls, and which answers it already has."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 from evalgate.base.errors import UsageError
+from evalgate.base.frozen import frozen
 from evalgate.base.manifest import Plan
 from evalgate.baseline.baseline import Baseline, live_targets
 from evalgate.baseline.live import LiveBaseline
@@ -20,7 +21,7 @@ from evalgate.targets.target import Target
 ExtraTrials = Callable[[Sequence[Trial]], list[Trial]]  # given the planned ones
 
 
-@dataclass(frozen=True)
+@frozen
 class Setup:
     suite: Suite
     baselines: Sequence[Baseline] = ()

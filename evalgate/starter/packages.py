@@ -1,13 +1,14 @@
 """How a project installs its packages, as its files show: for the config's `install`, and for the workflow's steps."""
 
 import re
-from dataclasses import dataclass
 from pathlib import Path
+
+from evalgate.base.frozen import frozen
 
 _SETUP_NODE = '- uses: actions/setup-node@v7\n  with:\n    node-version: "24"\n'
 
 
-@dataclass(frozen=True)
+@frozen
 class Installer:
     install: str  # for a fresh copy of the base branch
     steps: str  # of the workflow, for the commit under test

@@ -6,7 +6,6 @@ import re
 import textwrap
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 from importlib.metadata import PackageNotFoundError, distribution
 from pathlib import Path
@@ -15,6 +14,7 @@ from urllib.request import url2pathname
 
 from evalgate.base.console import Console
 from evalgate.base.errors import UsageError, writing
+from evalgate.base.frozen import frozen
 from evalgate.base.git import GitFailed, git_folder, run_git
 from evalgate.net.urls import checked_url, is_loopback
 from evalgate.starter.packages import Installer, installers_of
@@ -42,7 +42,7 @@ _ON_GITHUB = re.compile(r"(?:\w+://)?(?:[^@/]+@)?github\.com[:/]([\w-]+/[\w.-]+?
 _REPLACE = "Replace `org/evalgate` with the GitHub repository that holds evalgate"
 
 
-@dataclass(frozen=True)
+@frozen
 class Start:
     """One kind of set-up: what stands above the evals, and which workflow fits it."""
 

@@ -8,7 +8,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cache
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -17,6 +17,7 @@ from urllib.parse import unquote, urlsplit
 from evalgate.base import limits
 from evalgate.base.attachments import Attachment
 from evalgate.base.errors import Problem
+from evalgate.base.frozen import frozen
 from evalgate.base.git import git_folder
 from evalgate.base.json_values import as_text, is_blank
 from evalgate.base.lists import list_in
@@ -142,7 +143,7 @@ def _is_in_row(path: str, row: Columns) -> bool:
     return False
 
 
-@dataclass(frozen=True)
+@frozen
 class FileFinder:
     """Finds one eval's files. Its methods raise ValueError."""
 

@@ -3,12 +3,13 @@
 import hashlib
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, Protocol
 
 from evalgate.base.attachments import identities
 from evalgate.base.errors import Problem, UsageError
+from evalgate.base.frozen import frozen
 from evalgate.base.json_values import as_text, digest_of, is_blank
 from evalgate.base.manifest import FileKeys
 from evalgate.base.text import UniqueNames
@@ -64,7 +65,7 @@ def _with_file_keys(case: Case, eval_id: str, sent_columns: Collection[str]) -> 
     return replace(case, file_keys=keys)
 
 
-@dataclass(frozen=True)
+@frozen
 class Rows:
     """How an eval's rows become cases, apart from their messages and checks."""
 

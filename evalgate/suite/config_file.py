@@ -2,13 +2,13 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
 from evalgate.base.errors import Problem, UsageError, suggest
+from evalgate.base.frozen import frozen
 from evalgate.config.error_messages import explain
 from evalgate.config.options import DEFAULT_CONFIG, Options
 from evalgate.config.runtime import Machine
@@ -21,7 +21,7 @@ DEFAULT_TARGET = "default"
 _RUN_SETTINGS = ("strict", "concurrency", "timeout", "retries", "repeats", "deadline", "max_calls", "max_cost")
 
 
-@dataclass(frozen=True)
+@frozen
 class ConfigFile:
     """The parts of a config that are valid. With problems, loading goes on only to find the other mistakes too."""
 

@@ -1,8 +1,8 @@
 """The plan: every case, on each of its targets, for each trial."""
 
-from dataclasses import dataclass
 from urllib.parse import urlsplit
 
+from evalgate.base.frozen import frozen
 from evalgate.base.json_values import digest_of
 from evalgate.base.manifest import Plan, PlannedEval, Shard
 from evalgate.base.records import Fault, JudgeInfo, Side
@@ -15,7 +15,7 @@ from evalgate.targets.protocols.recorded import TRACE_COLUMN, UNKNOWN_INPUT
 from evalgate.targets.target import Target
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Trial:
     """One run of a case on a target. It takes several attempts if the first could not run."""
 

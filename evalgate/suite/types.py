@@ -1,12 +1,13 @@
 """A suite that is ready to run."""
 
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol
 
 from evalgate.base.attachments import Attachment, Files
+from evalgate.base.frozen import frozen
 from evalgate.base.manifest import FileKeys, GateRules, Lineage, Regraded, RowTraits, Selection
 from evalgate.base.outcome import Outcome
 from evalgate.base.records import CheckResult, Fault, FileInfo, Turn
@@ -19,7 +20,7 @@ from evalgate.targets.agent import CaseInputs, Simulation
 from evalgate.targets.target import Target
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Step:
     """One message to send, and the checks on its answer."""
 
@@ -29,7 +30,7 @@ class Step:
     files: Files = ()
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Case(CaseInputs):
     id: str
     digest: str
@@ -122,7 +123,7 @@ class TeamFunction(Protocol):
 FunctionLoader = Callable[[str, Path], TeamFunction]
 
 
-@dataclass(frozen=True)
+@frozen
 class ExternalSuite:
     """Another tool's suite. That tool runs and grades the eval's cases."""
 
@@ -132,7 +133,7 @@ class ExternalSuite:
     folder: str = "."  # where its tool runs, from the config's folder
 
 
-@dataclass(frozen=True)
+@frozen
 class Labelled:
     """An eval's cases as its `labels` have them."""
 
@@ -142,7 +143,7 @@ class Labelled:
     lineage: Lineage
 
 
-@dataclass(frozen=True)
+@frozen
 class Eval:
     id: str
     file: Path
@@ -227,7 +228,7 @@ class Eval:
         return list(by_assertion.values())
 
 
-@dataclass(frozen=True)
+@frozen
 class HostedModel:
     """A model that a service runs for a grader."""
 
@@ -235,7 +236,7 @@ class HostedModel:
     url: str | None
 
 
-@dataclass(frozen=True)
+@frozen
 class Suite:
     file: ConfigFile
     config: Config  # the file's, with what only the whole suite settles

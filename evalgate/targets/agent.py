@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from evalgate.base.attachments import Files
 from evalgate.base.errors import Problem
+from evalgate.base.frozen import frozen
 from evalgate.base.records import Turn
 from evalgate.base.time_limits import TimeLimit
 from evalgate.config import jsonpath
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 AddressKey = Literal["url", "agent"]  # the key, and the flag, that say which agent to test
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Simulation:
     """A user for a model to play."""
 
@@ -30,7 +31,7 @@ class Simulation:
     max_turns: int  # the agent's, the first included
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(slots=True, kw_only=True)
 class CaseInputs:
     """What a session may know of its case, beside the messages."""
 
@@ -43,7 +44,7 @@ class CaseInputs:
     has_ban: bool = False
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class TraceContext:
     """What ties an agent's spans to one turn."""
 

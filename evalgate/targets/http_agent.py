@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
 from contextlib import aclosing, contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from http.cookiejar import CookieJar
 from typing import Any
 
@@ -12,6 +12,7 @@ import httpx2
 
 from evalgate.base.attachments import Files
 from evalgate.base.errors import AttemptFailed
+from evalgate.base.frozen import frozen
 from evalgate.base.json_values import as_text, parse_json
 from evalgate.base.records import ToolCall, Turn
 from evalgate.base.time_limits import TimeLimit
@@ -30,7 +31,7 @@ _GRACE_S = 0.2
 _CLOSING_S = 2
 
 
-@dataclass(frozen=True)
+@frozen
 class HttpAgent(Agent):
     protocol: HttpProtocol
     client: HttpClient

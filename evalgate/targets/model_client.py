@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from typing import Any, Generic, Self, TypeVar
 from urllib.parse import quote, urlsplit
 
 from evalgate.auth.tokens import tokens_for
 from evalgate.base.attachments import Files
 from evalgate.base.errors import AttemptFailed
+from evalgate.base.frozen import frozen
 from evalgate.base.json_values import as_text
 from evalgate.base.records import FILTERED, Turn
 from evalgate.base.retries import RetryPolicy
@@ -63,7 +63,7 @@ def client_for(config: JudgeConfig, runtime: Runtime, route: str = OpenAIChat.ro
     return HttpClient(urls[0], headers, throttle, tokens, other_addresses=urls[1:])
 
 
-@dataclass(frozen=True)
+@frozen
 class Question(Generic[_T]):
     instructions: str
     message: str

@@ -1,7 +1,7 @@
 """A target whose address is resolved: what identifies it, and how its turns are prepared for checks and records."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 
 from evalgate.base.attachments import Files, identities, infos
 from evalgate.base.errors import Problem
+from evalgate.base.frozen import frozen
 from evalgate.base.json_values import digest_of
 from evalgate.base.records import TargetInfo, Turn
 from evalgate.base.redaction import Redactor
@@ -26,7 +27,7 @@ _THINKING_WAS_KEPT = (
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class Target:
     name: str
     config: TargetConfig

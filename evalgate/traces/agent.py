@@ -2,11 +2,12 @@
 
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from evalgate.base.attachments import Files
 from evalgate.base.errors import AttemptFailed
+from evalgate.base.frozen import frozen
 from evalgate.base.records import ToolCall, Turn
 from evalgate.base.text import joined
 from evalgate.base.time_limits import TimeLimit
@@ -20,7 +21,7 @@ from evalgate.traces.tree import Tree
 _AFTER_ERROR_S = 0.2  # what comes later is looked at with the other late spans
 
 
-@dataclass(frozen=True)
+@frozen
 class TracedAgent(Agent):
     agent: Agent
     source: SpanSource

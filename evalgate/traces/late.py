@@ -2,10 +2,10 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from evalgate.base import limits
+from evalgate.base.frozen import frozen
 from evalgate.base.records import Step, ToolCall, Turn, Usage
 from evalgate.checks.strays import CARRY_CONTEXT
 from evalgate.config.file_model import Price
@@ -19,7 +19,7 @@ _STRAYS = f"Some calls came in no turn's trace, so what each case called and too
 _MOST_WHOLE_STRAYS = 20  # each case that they may belong to stores them again
 
 
-@dataclass(frozen=True)
+@frozen
 class LateEvidence:
     calls: tuple[ToolCall, ...]
     steps: tuple[Step, ...] = ()

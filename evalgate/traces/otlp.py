@@ -3,15 +3,16 @@
 import base64
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
+
+from evalgate.base.frozen import frozen
 
 EXPORT_AS_OTLP = "Export the traces as OTLP JSON, as the OpenTelemetry Collector's `file` exporter writes it"
 _FAILED = (2, "STATUS_CODE_ERROR")
 _HEX_ID = re.compile(r"[0-9a-fA-F]{16}|[0-9a-fA-F]{32}")
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Span:
     trace_id: str
     id: str

@@ -1,9 +1,9 @@
 """The one reader from a trace's spans to a turn's evidence, and the one rule for when they are enough."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
+from evalgate.base.frozen import frozen
 from evalgate.base.json_values import same_json
 from evalgate.base.records import Step, ToolCall, Trace, Turn, Usage
 from evalgate.base.text import listed
@@ -36,7 +36,7 @@ _UNANSWERED = "the trace is cut: it has a tool call whose result none of its mod
 OUTPUT_TOOL = "final_result"  # by which pydantic-ai's models give a structured answer
 
 
-@dataclass(frozen=True)
+@frozen
 class Evidence:
     steps: tuple[Step, ...]
     calls: tuple[ToolCall, ...]  # those that were seen; all, unless there is a gap

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 
 from evalgate.base.errors import Inconclusive, RunError
+from evalgate.base.frozen import frozen
 from evalgate.base.json_values import digest_of
 from evalgate.base.manifest import Agreement
 from evalgate.base.records import Attempt, JudgeInfo, Turn
@@ -21,7 +22,7 @@ _MOST_PRINTED = 10  # disagreements of each kind
 _DISAGREEMENT_KINDS = ("wrongly_passed", "wrongly_failed", "ungraded")
 
 
-@dataclass(frozen=True)
+@frozen
 class Disagreement:
     case: str
     kind: str  # one of _DISAGREEMENT_KINDS

@@ -3,15 +3,15 @@
 import random
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
+from evalgate.base.frozen import frozen
 from evalgate.base.records import Turn
 
 _REFUSAL = "I am unable to assist with this request."
 
 
-@dataclass(frozen=True)
+@frozen
 class Damage:
     spoil: Callable[[Turn, str | None, random.Random], Turn]  # its second argument is another case's reply
     remedy: str  # the checks that would notice

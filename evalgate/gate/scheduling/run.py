@@ -1,10 +1,10 @@
 """A run as it stands between two rounds."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple
 
+from evalgate.base.frozen import frozen
 from evalgate.base.manifest import Manifest, Plan
 from evalgate.base.records import Side
 from evalgate.gate.bans import newly_broken_bans
@@ -28,7 +28,7 @@ class Wanted(NamedTuple):
     trial: int
 
 
-@dataclass(frozen=True)
+@frozen
 class RunSoFar:
     manifest: Manifest
     evidence: Evidence

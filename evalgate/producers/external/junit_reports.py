@@ -11,6 +11,8 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 from xml.etree.ElementTree import Element, XMLPullParser
 
+from evalgate.base.frozen import frozen
+
 _PIECE = 256 * 1024
 _ENCODING = re.compile(rb"""<\?xml[^>]+encoding=["']([\w-]+)""")
 # Runners copy colours and other control characters from a test's output, though XML allows none of them.
@@ -31,7 +33,7 @@ class Problem(NamedTuple):
     trace: str
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Entry:
     """A `<testcase>`."""
 

@@ -6,9 +6,10 @@ import re
 import shlex
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
+from evalgate.base.frozen import frozen
 from evalgate.base.outcome import Outcome
 from evalgate.base.processes import Child
 from evalgate.base.records import ExternalTest
@@ -62,7 +63,7 @@ _ERROR_FIELDS = re.compile(r"^( +at .*) \{\n(?:(?: .*)?\n)*?\}$", re.MULTILINE)
 _LIBRARY_FRAME = re.compile(r"^ +at .*(?:node_modules|node:).*\n", re.MULTILINE)
 
 
-@dataclass(frozen=True)
+@frozen
 class _Evaluation:
     """One run of `promptfoo eval`."""
 

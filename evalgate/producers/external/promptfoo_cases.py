@@ -6,11 +6,11 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from evalgate.base.frozen import frozen
 from evalgate.base.json_values import as_text, digest_of
 from evalgate.base.text import UniqueNames, clip, joined
 from evalgate.suite.matching import CSV_ROW, Fingerprint
@@ -25,7 +25,7 @@ _READS_ANY_VARIABLE = re.compile(r'"file://[^"]+\.(?:py|rb|[cm]?[jt]s)\b|"(?:not
 _LONGEST_DESCRIPTION = 100
 
 
-@dataclass(frozen=True)
+@frozen
 class Place:
     """Where a suite ran. No case's identity depends on it."""
 

@@ -2,17 +2,17 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from evalgate.base.errors import UsageError
+from evalgate.base.frozen import frozen
 from evalgate.config.yaml_source import read_yaml
 
 _DECLARATIVE = (".yaml", ".yml", ".json")
 
 
-@dataclass(frozen=True)
+@frozen
 class Settings:
     output_paths: tuple[str, ...] = ()
     has_unread_output_path: bool = False  # code or a template computes it

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import ClassVar, NamedTuple
 
 from evalgate.base.errors import NEEDS_HOST_ACTION, Inconclusive
+from evalgate.base.frozen import frozen
 from evalgate.base.outcome import Outcome
 from evalgate.base.processes import Child
 from evalgate.base.records import CheckResult, Turn, Usage
@@ -28,7 +29,7 @@ _COST = "total_cost_usd"
 Numbers = Sequence[tuple[str, float]]  # what a test recorded, each with its name
 
 
-@dataclass(frozen=True)
+@frozen
 class Order:
     """One run of a tool. It may run more than is wanted, and fewer trials."""
 

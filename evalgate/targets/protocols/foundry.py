@@ -7,6 +7,7 @@ from typing import Any, Self
 from urllib.parse import quote
 
 from evalgate.base.errors import AttemptFailed
+from evalgate.base.frozen import frozen
 from evalgate.base.json_values import parse_json
 from evalgate.net.messages import Request
 from evalgate.targets.draft import Draft
@@ -15,7 +16,7 @@ from evalgate.targets.protocols.openai_responses import OpenAIResponses
 _SESSIONS = "../../sessions{}?api-version=v1"  # from `endpoint/protocols/openai/responses`
 
 
-@dataclass(frozen=True)
+@frozen
 class AgentName:
     name: str
     version: str | None = None
@@ -44,7 +45,7 @@ class AgentName:
         return bool(self.version and reported) and str(reported) != self.version
 
 
-@dataclass(frozen=True)
+@frozen
 class AgentDefinition:
     name: AgentName
     hosted: bool = False
