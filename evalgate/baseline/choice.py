@@ -3,7 +3,6 @@
 from evalgate.base.tree import Tree
 from evalgate.baseline.baseline import Baseline
 from evalgate.baseline.live import LiveBaseline, named_deployment
-from evalgate.baseline.stored import StoredBaseline
 from evalgate.config.options import Options
 from evalgate.config.runtime import Machine
 from evalgate.suite.types import Suite
@@ -18,6 +17,8 @@ def baselines_for(suite: Suite, options: Options, machine: Machine, tree: Tree |
         live = ref_baseline(suite, tree, options, machine, live)
     baselines: list[Baseline] = [live] if live else []
     if options.baseline:
+        from evalgate.baseline.stored import StoredBaseline
+
         baselines.append(StoredBaseline(folder=options.baseline, out=options.out_path, advisory=is_deployed(live)))
     return baselines
 

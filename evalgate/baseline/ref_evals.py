@@ -11,8 +11,7 @@ from evalgate.baseline.workspace import is_same_file
 from evalgate.config.options import Options
 from evalgate.config.runtime import Machine
 from evalgate.config.yaml_source import Document
-from evalgate.python.discovery import python_evals
-from evalgate.python.functions import team_functions
+from evalgate.python.discovery import python_evals, team_functions
 from evalgate.python.other_commit import OtherCommit
 from evalgate.suite.config_file import read_config
 from evalgate.suite.evals import EvalLoader

@@ -1,20 +1,39 @@
-"""Finds the evals in Python beside a config, each with its folder's settings."""
+"""Finds the team's Python: the evals beside a config, each with its folder's settings, and the functions it names.
+
+What loads them is imported only for a suite that has some.
+"""
 
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from pydantic import ValidationError
 
 from evalgate.base.errors import AttemptFailed, Problem, UsageError
 from evalgate.config.error_messages import explain
+from evalgate.config.runtime import Machine
 from evalgate.config.yaml_source import read_yaml
-from evalgate.python.loading import Loaded, load_file
 from evalgate.suite.cases import script_cases
 from evalgate.suite.evals import EvalLoader, unloadable
 from evalgate.suite.named_files import PYTHON_EVALS
 from evalgate.suite.schema import EvalSettings, FolderConfig
-from evalgate.suite.types import Eval
+from evalgate.suite.types import Eval, FunctionLoader, TeamFunction
+
+if TYPE_CHECKING:
+    from evalgate.python.loading import Imported, Loaded
+
+
+def team_functions(machine: Machine, *, private: bool) -> FunctionLoader:
+    """Each file is imported once, so that a setup, a check and a teardown can share its state."""
+    files: dict[tuple[Path, Path], Imported] = {}
+
+    def load(reference: str, folder: Path) -> TeamFunction:
+        from evalgate.python.functions import load_function
+
+        return load_function(reference, folder, files, machine, private=private)
+
+    return load
 
 
 def python_evals(loader: EvalLoader) -> list[Eval]:
@@ -49,6 +68,8 @@ def _glob(folder: Path, pattern: str) -> list[Path]:
 
 
 def _from_file(loader: EvalLoader, path: Path) -> list[Eval]:
+    from evalgate.python.loading import load_file
+
     root = loader.document.path.parent
     file_id = path.relative_to(root).as_posix().removesuffix(".py").removesuffix(".eval")
     folder = _folder_config(path, root, loader.notes)
@@ -61,7 +82,7 @@ def _from_file(loader: EvalLoader, path: Path) -> list[Eval]:
     return [_from_function(loader, f"{file_id}:{function.name}", path, function, folder) for function in functions]
 
 
-def _from_function(loader: EvalLoader, eval_id: str, path: Path, function: Loaded, folder: FolderConfig) -> Eval:
+def _from_function(loader: EvalLoader, eval_id: str, path: Path, function: "Loaded", folder: FolderConfig) -> Eval:
     settings = function.settings
     eval_ = loader.new_eval(eval_id, path, function.script.line, settings, folder)
     with loader.hiding_private_mistakes(eval_, settings):

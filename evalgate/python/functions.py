@@ -5,7 +5,6 @@ import asyncio
 import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +20,6 @@ from evalgate.python.loading import Imported, import_file, reporting_load_errors
 from evalgate.python.matchers import finding_in
 from evalgate.python.script import failure_in
 from evalgate.python.view import TurnView
-from evalgate.suite.types import FunctionLoader
 
 
 @dataclass
@@ -64,20 +62,10 @@ class Function:
             raise failure_in(self.file, str(self.file.absolute()), error, f"function `{self.name}` raised") from None
 
 
-def team_functions(machine: Machine, *, private: bool) -> FunctionLoader:
-    """Each file is imported once, so that a setup, a check and a teardown can share its state."""
-
-    @cache
-    def file_at(path: Path, root: Path) -> Imported:
-        with reporting_load_errors(path, machine):
-            return import_file(path, root, machine, private=private)
-
-    return partial(_load_function, file_at, private=private)
-
-
-def _load_function(
-    file_at: Callable[[Path, Path], Imported], reference: str, folder: Path, *, private: bool
+def load_function(
+    reference: str, folder: Path, files: dict[tuple[Path, Path], Imported], machine: Machine, *, private: bool
 ) -> Function:
+    """`files` holds those that are imported already, by their path and the config's folder."""
     file_name, _, name = reference.rpartition(":")
     if not file_name.endswith(".py"):
         raise ValueError(f"`{reference}` does not name a function. Write it like `checks.py:is_polite`")
@@ -85,11 +73,14 @@ def _load_function(
     if not path.is_file():
         raise ValueError(str(why_unreadable(path, "No such file")))
     try:
-        file = file_at(path, folder)
+        if (path, folder) not in files:
+            with reporting_load_errors(path, machine):
+                files[path, folder] = import_file(path, folder, machine, private=private)
     except AttemptFailed as failure:
         if private:
             raise ValueError(f"{failure}. `evalgate validate` shows its text") from None
         raise ValueError(joined(": ", failure.fault.message, failure.fault.detail)) from None
+    file = files[path, folder]
     functions = {key: value for key, value in vars(file.module).items() if callable(value)}
     if name not in functions:
         raise ValueError(f"{path} has no function `{name}`. {suggest(name, functions)}")

@@ -10,8 +10,7 @@ from evalgate.base.errors import UsageError
 from evalgate.config.options import Options
 from evalgate.config.runtime import Machine
 from evalgate.config.yaml_source import Document
-from evalgate.python.discovery import python_evals
-from evalgate.python.functions import team_functions
+from evalgate.python.discovery import python_evals, team_functions
 from evalgate.run.work_tree import is_the_teams_folder
 from evalgate.suite.config_file import read_config
 from evalgate.suite.evals import EvalLoader

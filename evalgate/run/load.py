@@ -10,8 +10,7 @@ from evalgate.config.secrets import hide_job_secrets, hide_variables
 from evalgate.config.yaml_source import Document
 from evalgate.foundry.usage import uses_foundry
 from evalgate.gate.verdict import decide
-from evalgate.python.discovery import python_evals
-from evalgate.python.functions import team_functions
+from evalgate.python.discovery import python_evals, team_functions
 from evalgate.report.comment import check_template
 from evalgate.store.resume import last_started_run
 from evalgate.suite.config_file import ConfigFile, read_config, read_document

@@ -12,9 +12,7 @@ from evalgate.base.outcome import Outcome
 from evalgate.gate.scheduling import Pace, wanted_trials
 from evalgate.grading.graders import Graders
 from evalgate.producers.producer import Producer, RunContext
-from evalgate.producers.resume import ResumedRun
 from evalgate.producers.stored import StoredAnswers
-from evalgate.run.live_side import LiveSideRunner
 from evalgate.run.setup import ExtraTrials
 from evalgate.suite.plan import Trial
 from evalgate.suite.recording import with_enough_repeats
@@ -22,6 +20,7 @@ from evalgate.suite.types import Suite
 
 if TYPE_CHECKING:
     from evalgate.producers.external.producer import ExternalRuns
+    from evalgate.run.live_side import LiveSideRunner
 
 Produce = Callable[[Sequence[Trial]], Awaitable[None]]
 
@@ -38,7 +37,7 @@ class Producers:
     graders: Graders
     by_target: Mapping[str, Producer]
     external_suites: "Mapping[str, ExternalRuns]"  # by eval
-    live: LiveSideRunner | None
+    live: "LiveSideRunner | None"
     stored_extra_trials: ExtraTrials | None
 
     async def discover(self) -> Discovery:
@@ -85,6 +84,8 @@ class Producers:
 
     async def produce_rest(self, planned: Sequence[Trial]) -> None:
         """Of a run that is resumed: first the grades that its stored answers lack, and then the answers."""
+        from evalgate.producers.resume import ResumedRun
+
         resumed = ResumedRun(self.run.store)
         answered = await self._as_asked(resumed.to_grade(planned))
         self.run.progress.expect(len(answered))

@@ -1,6 +1,6 @@
 """Gives each seam its implementations: the graders, the agents and the producers of one run.
 
-It imports Foundry, tracing and the external tools only for runs that use them.
+What only some runs use is imported where it is wired, which keeps the start short.
 """
 
 from collections.abc import AsyncIterator, Mapping
@@ -15,26 +15,22 @@ from evalgate.checks.check import GraderName
 from evalgate.config.runtime import Runtime
 from evalgate.foundry.usage import on_foundry, uses_foundry
 from evalgate.grading.graders import Grader, Graders, Judge, TeamCode
-from evalgate.grading.similarity import Similarity
 from evalgate.net.urls import is_loopback
 from evalgate.producers.answers import answer_in_row
 from evalgate.producers.conversations import Agents, Conversations
 from evalgate.producers.producer import Producer, RunContext
 from evalgate.producers.stored import StoredAnswers
-from evalgate.python.output import prints_through
-from evalgate.python.script import interrupting_blocked
-from evalgate.run.live_side import LiveSideRunner
 from evalgate.run.rounds import Producers
 from evalgate.run.setup import Setup
 from evalgate.targets.agent import Agent, AgentProtocol
 from evalgate.targets.model_client import ModelClient, client_for
-from evalgate.targets.server import running_server
 from evalgate.targets.target import Target
 
 if TYPE_CHECKING:
     from evalgate.foundry.service import Foundry
     from evalgate.producers.external.producer import ExternalRuns
     from evalgate.producers.late_calls import LateCalls
+    from evalgate.run.live_side import LiveSideRunner
     from evalgate.traces.tracing import Tracing
 
 
@@ -47,6 +43,8 @@ async def connect(run: RunContext, setup: Setup) -> AsyncIterator[Producers]:
         wiring = _Wiring(run, setup, stack)
         await wiring.start_tracing()
         if run.suite.config.server:
+            from evalgate.targets.server import running_server
+
             await stack.enter_async_context(running_server(run.suite.config.server, wiring.server_runtime("head")))
         graders = await wiring.graders()
         live = await wiring.live_side()
@@ -59,6 +57,8 @@ def _guard_against_team_code(run: RunContext, stack: AsyncExitStack) -> None:
     """It runs in this process, where it may print a reply or block the event loop."""
     if not any(eval_.script or eval_.functions for eval_ in run.suite.evals):
         return
+    from evalgate.python.output import prints_through
+    from evalgate.python.script import interrupting_blocked
 
     def is_overdue() -> bool:
         return run.runtime.seconds_left < 0 or run.machine.cancellation.cause is not None
@@ -122,6 +122,8 @@ class _Wiring:
             graders["judge"] = Judge(self._judge_model)
         embeddings = suite.config.embeddings
         if embeddings and embeddings.url:
+            from evalgate.grading.similarity import Similarity
+
             client = client_for(embeddings, self._run.runtime, "/embeddings")
             graders["embeddings"] = Similarity(embeddings, await self._stack.enter_async_context(aclosing(client)))
         return graders
@@ -134,7 +136,7 @@ class _Wiring:
             return self._foundry.judge_model()
         return None
 
-    async def producers_by_target(self, graders: Graders, live: LiveSideRunner | None) -> dict[str, Producer]:
+    async def producers_by_target(self, graders: Graders, live: "LiveSideRunner | None") -> dict[str, Producer]:
         run = self._run
         heads = self._connect_agents("head", run.suite.targets)
         agents: Agents = {"head": heads, "baseline": live.agents if live else {}}
@@ -153,9 +155,11 @@ class _Wiring:
                 producers[name] = conversations
         return producers
 
-    async def live_side(self) -> LiveSideRunner | None:
+    async def live_side(self) -> "LiveSideRunner | None":
         for baseline in self._setup.baselines:
             if isinstance(baseline, LiveBaseline) and baseline.targets:
+                from evalgate.run.live_side import LiveSideRunner
+
                 connect_agents = partial(self._connect_agents, "baseline")
                 for_server = self.server_runtime("baseline")
                 runner = LiveSideRunner(baseline, self._run, connect_agents, self._stack, for_server)

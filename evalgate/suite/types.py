@@ -54,9 +54,15 @@ class Case(CaseInputs):
     @property
     def files_by_message(self) -> list[Files]:
         """Of each message that is known to have some. It is not known which of a script's go together."""
-        groups = [*(self.history_files or {}).values(), *(step.files for step in self.steps)]
-        groups += [[file] for file in self.script_files]
-        return [files for files in groups if files]
+        groups: list[Files] = []
+        if self.history_files:
+            groups += [files for files in self.history_files.values() if files]
+        for step in self.steps:
+            if step.files:
+                groups.append(step.files)
+        for file in self.script_files:
+            groups.append([file])
+        return groups
 
     def files_up_to(self, turns: Sequence[Turn]) -> list[Attachment]:
         """Those of its history and of these turns, in order."""

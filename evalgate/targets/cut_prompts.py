@@ -8,7 +8,7 @@ from evalgate.base.records import Usage
 
 # A word, three digits or three characters of a script without spaces: each takes at least about one token.
 _UNSPACED = "\u3040-\u9fff\uac00-\ud7af"
-_PIECE = re.compile(rf"\d{{1,3}}|[{_UNSPACED}]{{1,3}}|[^\s\d{_UNSPACED}{re.escape(string.punctuation)}]{{1,16}}")
+_PIECE = rf"\d{{1,3}}|[{_UNSPACED}]{{1,3}}|[^\s\d{_UNSPACED}{re.escape(string.punctuation)}]{{1,16}}"  # slow to compile
 _FITS_ANY_CONTEXT = 1000  # pieces
 _LEAST_TOKENS_A_PIECE = 0.7
 
@@ -17,7 +17,7 @@ def refuse_if_cut(sent: str, usage: Usage | None) -> None:
     """Raises AttemptFailed if the model reports far less input than any tokenizer makes of what it was sent."""
     if usage is None or not usage.input_tokens or usage.input_tokens >= len(sent):
         return
-    pieces = len(_PIECE.findall(sent))
+    pieces = len(re.findall(_PIECE, sent))
     if pieces > _FITS_ANY_CONTEXT and usage.input_tokens < pieces * _LEAST_TOKENS_A_PIECE:
         message = (
             f"it read {usage.input_tokens:,} tokens of about {pieces:,} words, so its server cut the prompt. "
