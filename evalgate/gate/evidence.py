@@ -1,4 +1,4 @@
-"""The little of each record that the gate needs, so that memory stays flat however long replies are."""
+"""The little of each record that the gate and a list of cases need, so that memory stays flat however long replies are."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -16,6 +16,7 @@ CaseKey = tuple[str, str]  # case id, target name
 # A case's trials as text, one letter each, which is quick to count, slice and cache.
 PASS, FAIL, UNGRADED, MISSING = "P", "F", "U", "."
 _LETTERS = {"passed": PASS, "behavior_failure": FAIL}
+_LONGEST_QUESTION = 320  # as much as a line of the report looks at
 
 
 class CheckSummary(NamedTuple):
@@ -58,6 +59,7 @@ class AttemptSummary:
     skipped_required_check: bool = False  # one of those is not soft
     lower_is_better: tuple[str, ...] = ()  # among its scores
     failure: Failure | None = None
+    question: str = ""  # how its first message starts; empty for another tool's test, and on a baseline
 
     @property
     def graded(self) -> bool:
@@ -180,6 +182,9 @@ def _summarize(attempt: Attempt) -> AttemptSummary:
     failure = None
     if disposition == "behavior_failure":
         failure = Failure(attempt.case.eval, attempt.case.digest, tuple(map(_summarize_check, attempt.checks)))
+    question = ""
+    if attempt.side == "head" and attempt.turns and not attempt.test:
+        question = attempt.turns[0].message[:_LONGEST_QUESTION]
     return AttemptSummary(
         id=attempt.id,
         trial=attempt.trial,
@@ -196,6 +201,7 @@ def _summarize(attempt: Attempt) -> AttemptSummary:
         skipped_required_check=any(not check.soft for check in not_applicable),
         lower_is_better=tuple(check.name for check in attempt.checks if check.lower_is_better),
         failure=failure,
+        question=question,
     )
 
 

@@ -151,7 +151,7 @@ class Store:
 
     def read(self, identity: str) -> Attempt:
         entry = self._index[identity]
-        with open(os.path.join(self._absolute, entry.file), "rb") as file:  # a Path would take longer than the read
+        with self.path(entry.file).open("rb") as file:
             file.seek(entry.offset)
             return parse_attempt(json.loads(file.readline()))
 

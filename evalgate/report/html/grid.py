@@ -278,11 +278,10 @@ def _question(report: Report, case: CaseResult) -> str:
         return case.description
     if case.planned:
         attempt = case.representative_attempt or case.planned[0]
-        record = report.read(attempt.id)
-        if record.test:
-            return record.test.variables or place_of(record.test) or ""
-        if record.turns and record.turns[0].message:
-            return record.turns[0].message
+        if attempt.question:
+            return attempt.question
+        if test := report.read(attempt.id).test:
+            return test.variables or place_of(test) or ""
     return case.eval.description or ""
 
 
