@@ -52,7 +52,7 @@ def short_for(key: str, written_as: Any) -> BeforeValidator:
 
 
 class FileModel(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, allow_inf_nan=False)
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
 _T = TypeVar("_T")
