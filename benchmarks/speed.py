@@ -8,6 +8,7 @@ import compileall
 import json
 import os
 import re
+import sys
 import tempfile
 from pathlib import Path
 from statistics import median
@@ -38,6 +39,8 @@ def run_once(tool: str, cases: int, url: str, peers: Path) -> Measured:
         write_suite(folder, cases)
         if tool == "evalgate":
             command = evalgate("--url", url, "--concurrency", CONCURRENCY)
+        elif tool == "A bare loop":
+            command = [sys.executable, f"{HERE}/bare_loop.py", url, CONCURRENCY]
         elif tool == "promptfoo":
             write_promptfoo_suite(folder, url)
             quiet = ["--no-cache", "--no-table", "--no-progress-bar"]
@@ -69,14 +72,14 @@ def main() -> None:
     given = parser.parse_args()
     compileall.compile_dir(HERE.parent / "evalgate", quiet=1)  # as pip does for the peers
     compile_templates()  # as the image does
-    tools = ["evalgate", *given.peers]
+    tools = ["A bare loop", "evalgate", *given.peers]
     print(f"| Cases | {' | '.join(tools)} | evalgate ÷ fastest peer |\n|--:|{'---|' * len(tools)}--:|")
     with agent() as url:
         for cases in given.cases:
             rounds = [
                 [run_once(tool, cases, url, given.folder.absolute()) for tool in tools] for _ in range(given.rounds)
             ]
-            ratio = median(ours.wall_s / min(peer.wall_s for peer in peers) for ours, *peers in rounds)
+            ratio = median(ours.wall_s / min(peer.wall_s for peer in peers) for _, ours, *peers in rounds)
             cells = [cell(list(runs)) for runs in zip(*rounds, strict=True)]
             print(f"| {cases:,} | {' | '.join(cells)} | {ratio:.2f} |", flush=True)
 
