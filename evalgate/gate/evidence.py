@@ -1,4 +1,4 @@
-"""The little of each record that the gate and a list of cases need, so that memory stays flat however long replies are."""
+"""The little of each record that the gate and the lists of cases need, so that long replies take no memory."""
 
 from collections import defaultdict
 from collections.abc import Iterator
