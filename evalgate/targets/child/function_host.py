@@ -219,10 +219,11 @@ class _Host:
         self.say(raised=type(error).__name__, error=text, traceback="".join(lines))
 
     def call(self, function: Any, names: list[str], request: dict[str, Any]) -> Any:
-        loop = _event_loop()
+        if "asyncio" in sys.modules:  # otherwise it is spared, which nearly halves a process's start and its memory
+            _event_loop()
         result = function(request["message"], **{name: request[name] for name in names})
         if hasattr(result, "__await__"):
-            result = loop.run_until_complete(result)
+            result = _event_loop().run_until_complete(result)
         reply = result.get("reply") if isinstance(result, dict) else result
         # Its `repr` would pass any ban, and so would its pieces.
         if not isinstance(reply, _JSON) and not isinstance(_as_json(reply), dict):
@@ -255,7 +256,7 @@ class _NoRecorder:
     def turn(self, traceparent: str | None) -> Any:
         return nullcontext()
 
-    def while_idle(self, loop: Any, read: Any) -> Any:
+    def while_idle(self, event_loop: Any, read: Any) -> Any:
         return read()
 
 
@@ -285,7 +286,8 @@ def main(spec: str, workspace: str | None = None) -> None:
     if watched and not spec:
         host.say(shared=watched.first_loadable())
         return
-    _event_loop()
+    if sys.version_info >= (3, 14):  # before that, a module that asks for the loop makes it
+        _event_loop()
     sys.path.insert(0, os.getcwd())
     try:
         recorder = _recorder()
@@ -296,7 +298,7 @@ def main(spec: str, workspace: str | None = None) -> None:
         host.say_crash(error)
         return
     host.say(takes=names, file=getattr(module, "__file__", None))
-    while line := recorder.while_idle(_event_loop(), requests.readline):
+    while line := recorder.while_idle(_event_loop, requests.readline):
         host.request_id, _, text = line.decode().partition(" ")
         try:
             request = json.loads(text)

@@ -135,8 +135,9 @@ class Recorder:
             }
             self._sender.end_turn(_in_scope(SCOPE, root))
 
-    def while_idle(self, loop: Any, read: Any) -> Any:
+    def while_idle(self, event_loop: Any, read: Any) -> Any:
         """What `read` gives. Meanwhile the tasks that a turn left behind go on, as they would in a server."""
+        loop = event_loop()
         return loop.run_until_complete(loop.run_in_executor(self._waiter, read))
 
 
