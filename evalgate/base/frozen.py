@@ -27,7 +27,7 @@ def _define(cls: Any, **options: bool) -> Any:
     cls.__eq__ = _equals
     cls.__hash__ = _hash
     cls.__repr__ = _repr
-    cls.__doc__ = cls.__doc__ or cls.__name__  # or `dataclass` would work one out
+    cls.__doc__ = cls.__doc__ or f"{cls.__name__}(...)"  # as `dataclass` would spell it, without the work
     return dataclass(cls, eq=False, repr=False, **options)
 
 
