@@ -174,6 +174,25 @@ def test_work_that_a_function_leaves_behind_fails_its_own_case(project, only_the
     assert run.dispositions == failed | {"hello": "passed"}, run.log
 
 
+@pytest.mark.parametrize("worker", ["task", "thread"])
+def test_a_worker_that_one_case_starts_does_not_hide_the_banned_call_of_another(project, only_the_sdk, worker):
+    shutil.copy(AGENTS / "by_hand.py", project.folder / "glue.py")
+    starts = one(f"queue {worker} nothing", {"contains": "Done"}, id="starts")
+    refunds = one(f"queue {worker} refund", NO_REFUND, id="refunds")
+    project.config({"target": FUNCTION, "concurrency": 1, "retries": 0, "evals": [starts, refunds]})
+    run = project.run(env=only_the_sdk)
+    assert run.dispositions == {"starts": "passed", "refunds": "behavior_failure"}, run.log
+
+
+@pytest.mark.parametrize("worker", ["task", "thread"])
+def test_a_worker_with_only_its_own_turns_jobs_keeps_that_trace(project, only_the_sdk, worker):
+    shutil.copy(AGENTS / "by_hand.py", project.folder / "glue.py")
+    refunds = one(f"queue {worker} refund", {"contains": "Done"}, id="refunds")
+    project.config({"target": FUNCTION, "concurrency": 1, "evals": [one("hello", NO_REFUND, id="hello"), refunds]})
+    run = project.run(env=only_the_sdk)
+    assert run.code == 0, run.log
+
+
 @pytest.mark.parametrize(("message", "code"), [("think 1.5", 1), ("think 60", 3), ("own thread", 1)])
 def test_work_that_outlasts_a_functions_last_turn_is_waited_for_and_counts(project, only_the_sdk, message, code):
     shutil.copy(AGENTS / "by_hand.py", project.folder / "glue.py")

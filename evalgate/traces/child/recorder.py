@@ -5,10 +5,12 @@ It runs under their interpreter, from 3.8 on. It imports only the standard libra
 
 from __future__ import annotations
 
+import asyncio
 import atexit
 import importlib.util
 import json
 import os
+import queue
 import sys
 import threading
 import time
@@ -36,6 +38,7 @@ INSTRUMENTORS = {
 _SELF_TRACING = ("pydantic_ai", "google.adk", "agent_framework")
 # An instrumentor is loaded if its module has one of these in its name. Those for HTTP and databases add nothing.
 _FOR_AGENTS = ("openinference", "genai", "openai", "anthropic", "langchain", "llamaindex", "crewai", "bedrock")
+_JOB_QUEUES = (asyncio.Queue, asyncio.PriorityQueue, queue.Queue, queue.PriorityQueue)  # a LIFO one pools connections
 
 
 class Recorder:
@@ -52,6 +55,8 @@ class Recorder:
             self._join_every_provider()
             _carry_context_into_pools()
             _note_who_starts_threads(self._sender)
+            for kind in _JOB_QUEUES:
+                _take_workers_out_of_their_trace(kind, self._sender)
 
     def _join_every_provider(self) -> None:
         from opentelemetry import trace
@@ -151,7 +156,7 @@ class _Sender:
         self._address = url.partition("//")[2]
         self._first_turn_ns: int | None = None
         self._latest_turn: Any = None  # its span's context
-        self._answering: int | None = None  # the trace of the turn that is under way
+        self.answering: int | None = None  # the trace of the turn that is under way
         self._adopted: dict[int, Any] = {}  # by the trace that a thread began, the turn whose work it is
         self._start()
         os.register_at_fork(after_in_child=self._start)  # a fork copies the locks and the socket, but not the thread
@@ -169,10 +174,10 @@ class _Sender:
     def begin_turn(self, turn: Any, started_ns: int) -> None:
         self._first_turn_ns = self._first_turn_ns or started_ns
         self._latest_turn = turn
-        self._answering = turn.trace_id
+        self.answering = turn.trace_id
 
     def end_turn(self, root: Any) -> None:
-        self._answering = None
+        self.answering = None
         self._send([root])
 
     def turn_of_this_thread(self) -> Any:
@@ -195,7 +200,7 @@ class _Sender:
             if turn:
                 self._adopted[span.context.trace_id] = turn
             self._open[span.context.span_id] = span
-        if span.context.trace_id != self._answering:
+        if span.context.trace_id != self.answering:
             self._has_news.set()
 
     def ended(self, span: Any) -> None:
@@ -223,7 +228,7 @@ class _Sender:
         """These, the spans that have ended, and those that are open outside the turn under way."""
         with self._sending:
             with self._changing:
-                still_open = [span for span in self._open.values() if span.context.trace_id != self._answering]
+                still_open = [span for span in self._open.values() if span.context.trace_id != self.answering]
                 for span in still_open:
                     del self._open[span.context.span_id]
                 spans = [*self._ended.values(), *still_open]
@@ -282,6 +287,29 @@ def _note_who_starts_threads(sender: _Sender) -> None:
         start(thread)
 
     threading.Thread.start = note_and_start  # type: ignore[method-assign,assignment,unused-ignore]
+
+
+def _take_workers_out_of_their_trace(kind: Any, sender: _Sender) -> None:
+    """A worker inherits the trace of the turn that starts it, which would hide its calls from the turns that follow."""
+    from opentelemetry import context, trace
+
+    put, get = kind._put, kind._get
+
+    def put_and_note_turn(jobs: Any, job: Any) -> None:
+        turn = sender.turn_of_this_thread() or trace.get_current_span().get_span_context()
+        if turn.is_valid:
+            vars(jobs).setdefault("_evalgate_traces", set()).add(turn.trace_id)
+        put(jobs, job)
+
+    def leave_trace_and_get(jobs: Any) -> Any:
+        own = trace.get_current_span().get_span_context()
+        serves_others = any(other != own.trace_id for other in getattr(jobs, "_evalgate_traces", ()))
+        if serves_others and own.is_valid and own.trace_id != sender.answering:
+            context.attach(trace.set_span_in_context(trace.INVALID_SPAN))
+        return get(jobs)
+
+    kind._put = put_and_note_turn
+    kind._get = leave_trace_and_get
 
 
 def _instrumentors() -> Iterator[Any]:
