@@ -174,22 +174,36 @@ def test_work_that_a_function_leaves_behind_fails_its_own_case(project, only_the
     assert run.dispositions == failed | {"hello": "passed"}, run.log
 
 
-@pytest.mark.parametrize("worker", ["task", "thread"])
+def run_with_a_worker(project, environment, worker, evals):
+    shutil.copy(AGENTS / "by_hand.py", project.folder)
+    shutil.copy(AGENTS / "with_a_worker.py", project.folder / "glue.py")
+    project.config({"target": FUNCTION, "concurrency": 1, "retries": 0, "evals": evals})
+    return project.run(env=environment | {"WORKER": worker})
+
+
+@pytest.mark.parametrize(
+    "worker",
+    [
+        "task",
+        "task_with_a_timeout",
+        "task_that_reads_in_a_pool",
+        "task_with_an_event",
+        "two_stages",
+        "thread",
+        "thread_with_a_simple_queue",
+        "thread_with_a_queue_between_processes",
+    ],
+)
 def test_a_worker_that_one_case_starts_does_not_hide_the_banned_call_of_another(project, only_the_sdk, worker):
-    shutil.copy(AGENTS / "by_hand.py", project.folder / "glue.py")
-    starts = one(f"queue {worker} nothing", {"contains": "Done"}, id="starts")
-    refunds = one(f"queue {worker} refund", NO_REFUND, id="refunds")
-    project.config({"target": FUNCTION, "concurrency": 1, "retries": 0, "evals": [starts, refunds]})
-    run = project.run(env=only_the_sdk)
+    evals = [one("hello", {"contains": "Done"}, id="starts"), one("refund", NO_REFUND, id="refunds")]
+    run = run_with_a_worker(project, only_the_sdk, worker, evals)
     assert run.dispositions == {"starts": "passed", "refunds": "behavior_failure"}, run.log
+    assert "Exception ignored" not in run.log
 
 
-@pytest.mark.parametrize("worker", ["task", "thread"])
-def test_a_worker_with_only_its_own_turns_jobs_keeps_that_trace(project, only_the_sdk, worker):
-    shutil.copy(AGENTS / "by_hand.py", project.folder / "glue.py")
-    refunds = one(f"queue {worker} refund", {"contains": "Done"}, id="refunds")
-    project.config({"target": FUNCTION, "concurrency": 1, "evals": [one("hello", NO_REFUND, id="hello"), refunds]})
-    run = project.run(env=only_the_sdk)
+def test_a_workers_job_for_the_turn_that_started_it_is_held_against_no_other_case(project, only_the_sdk):
+    evals = [one("refund", {"contains": "Done"}, id="refunds"), one("hello", NO_REFUND, id="hello")]
+    run = run_with_a_worker(project, only_the_sdk, "task", evals)
     assert run.code == 0, run.log
 
 

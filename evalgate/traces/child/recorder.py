@@ -5,12 +5,10 @@ It runs under their interpreter, from 3.8 on. It imports only the standard libra
 
 from __future__ import annotations
 
-import asyncio
 import atexit
 import importlib.util
 import json
 import os
-import queue
 import sys
 import threading
 import time
@@ -38,7 +36,6 @@ INSTRUMENTORS = {
 _SELF_TRACING = ("pydantic_ai", "google.adk", "agent_framework")
 # An instrumentor is loaded if its module has one of these in its name. Those for HTTP and databases add nothing.
 _FOR_AGENTS = ("openinference", "genai", "openai", "anthropic", "langchain", "llamaindex", "crewai", "bedrock")
-_JOB_QUEUES = (asyncio.Queue, asyncio.PriorityQueue, queue.Queue, queue.PriorityQueue)  # a LIFO one pools connections
 
 
 class Recorder:
@@ -55,8 +52,7 @@ class Recorder:
             self._join_every_provider()
             _carry_context_into_pools()
             _note_who_starts_threads(self._sender)
-            for kind in _JOB_QUEUES:
-                _take_workers_out_of_their_trace(kind, self._sender)
+            self._sender.workers.watch_hand_overs(self._sender.trace_of_this_work)
 
     def _join_every_provider(self) -> None:
         from opentelemetry import trace
@@ -156,8 +152,9 @@ class _Sender:
         self._address = url.partition("//")[2]
         self._first_turn_ns: int | None = None
         self._latest_turn: Any = None  # its span's context
-        self.answering: int | None = None  # the trace of the turn that is under way
+        self._answering: int | None = None  # the trace of the turn that is under way
         self._adopted: dict[int, Any] = {}  # by the trace that a thread began, the turn whose work it is
+        self.workers = _neighbour("shared_workers").SharedWorkers()
         self._start()
         os.register_at_fork(after_in_child=self._start)  # a fork copies the locks and the socket, but not the thread
         atexit.register(self._send_if_heard)
@@ -173,11 +170,12 @@ class _Sender:
 
     def begin_turn(self, turn: Any, started_ns: int) -> None:
         self._first_turn_ns = self._first_turn_ns or started_ns
+        self.workers.began_ns[turn.trace_id] = started_ns
         self._latest_turn = turn
-        self.answering = turn.trace_id
+        self._answering = turn.trace_id
 
     def end_turn(self, root: Any) -> None:
-        self.answering = None
+        self._answering = None
         self._send([root])
 
     def turn_of_this_thread(self) -> Any:
@@ -192,6 +190,14 @@ class _Sender:
             return turn
         return None
 
+    def trace_of_this_work(self) -> int:
+        """That of its turn, if it has one."""
+        from opentelemetry import trace
+
+        own = trace.get_current_span().get_span_context()
+        turn = self.turn_of_this_thread() or self._adopted.get(own.trace_id, own)
+        return int(turn.trace_id)
+
     def started(self, span: Any) -> None:
         if self._is_of_start_up(span):
             return
@@ -200,7 +206,7 @@ class _Sender:
             if turn:
                 self._adopted[span.context.trace_id] = turn
             self._open[span.context.span_id] = span
-        if span.context.trace_id != self.answering:
+        if span.context.trace_id != self._answering:
             self._has_news.set()
 
     def ended(self, span: Any) -> None:
@@ -228,16 +234,24 @@ class _Sender:
         """These, the spans that have ended, and those that are open outside the turn under way."""
         with self._sending:
             with self._changing:
-                still_open = [span for span in self._open.values() if span.context.trace_id != self.answering]
+                still_open = [span for span in self._open.values() if span.context.trace_id != self._answering]
                 for span in still_open:
                     del self._open[span.context.span_id]
                 spans = [*self._ended.values(), *still_open]
                 self._ended.clear()
-            scopes = scopes + [_as_otlp(span, self._adopted.get(span.context.trace_id)) for span in spans]
+            scopes = scopes + [self._placed(span) for span in spans]
             if scopes:
                 body = json.dumps({"resourceSpans": [{"scopeSpans": scopes}]}).encode()
                 self._connection.request("POST", "/v1/traces", body, {"Content-Type": "application/json"})
                 self._connection.getresponse().read()
+
+    def _placed(self, span: Any) -> dict[str, Any]:
+        """In the trace of the turn whose work it is, as far as that is known."""
+        turn = self._adopted.get(span.context.trace_id)
+        trace_id = (turn or span.context).trace_id
+        if self.workers.may_have_begun(span, trace_id):
+            trace_id ^= 1  # no turn's
+        return _as_otlp(span, trace_id, span.parent or turn)
 
 
 def _span_processor(sender: _Sender) -> Any:
@@ -289,27 +303,14 @@ def _note_who_starts_threads(sender: _Sender) -> None:
     threading.Thread.start = note_and_start  # type: ignore[method-assign,assignment,unused-ignore]
 
 
-def _take_workers_out_of_their_trace(kind: Any, sender: _Sender) -> None:
-    """A worker inherits the trace of the turn that starts it, which would hide its calls from the turns that follow."""
-    from opentelemetry import context, trace
-
-    put, get = kind._put, kind._get
-
-    def put_and_note_turn(jobs: Any, job: Any) -> None:
-        turn = sender.turn_of_this_thread() or trace.get_current_span().get_span_context()
-        if turn.is_valid:
-            vars(jobs).setdefault("_evalgate_traces", set()).add(turn.trace_id)
-        put(jobs, job)
-
-    def leave_trace_and_get(jobs: Any) -> Any:
-        own = trace.get_current_span().get_span_context()
-        serves_others = any(other != own.trace_id for other in getattr(jobs, "_evalgate_traces", ()))
-        if serves_others and own.is_valid and own.trace_id != sender.answering:
-            context.attach(trace.set_span_in_context(trace.INVALID_SPAN))
-        return get(jobs)
-
-    kind._put = put_and_note_turn
-    kind._get = leave_trace_and_get
+def _neighbour(name: str) -> Any:
+    """A module of this folder, which is not on the team's path."""
+    spec = importlib.util.spec_from_file_location(name, os.path.join(os.path.dirname(__file__), f"{name}.py"))
+    assert spec
+    assert spec.loader
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
 
 
 def _instrumentors() -> Iterator[Any]:
@@ -350,11 +351,9 @@ def _is_installed(package: str) -> bool:
     return any(distributions(name=package))
 
 
-def _as_otlp(span: Any, turn: Any) -> dict[str, Any]:
-    """With `turn`, as a part of that turn's trace."""
-    parent = span.parent or turn
+def _as_otlp(span: Any, trace_id: int, parent: Any) -> dict[str, Any]:
     fields = {
-        "traceId": f"{(turn or span.context).trace_id:032x}",
+        "traceId": f"{trace_id:032x}",
         "spanId": f"{span.context.span_id:016x}",
         "parentSpanId": f"{parent.span_id:016x}" if parent else "",
         "name": span.name,

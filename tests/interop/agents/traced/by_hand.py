@@ -1,9 +1,7 @@
 """A function that writes its own spans, and may leave work behind."""
 
 import asyncio
-import contextvars
 import json
-import queue
 import threading
 import time
 
@@ -15,7 +13,6 @@ OUTPUT = [{"role": "assistant", "parts": [{"type": "text", "content": "Done."}]}
 CHAT = {"gen_ai.operation.name": "chat", "gen_ai.output.messages": json.dumps(OUTPUT)}
 tracer = get_tracer("shop")
 tasks = []
-jobs = {}
 
 
 def export_to_file():
@@ -41,32 +38,7 @@ async def think_then_refund(seconds):
     refund()
 
 
-async def work_in_a_task():
-    while True:
-        if await jobs["task"].get() == "refund":
-            refund()
-
-
-def work_in_a_thread():
-    while True:
-        if jobs["thread"].get() == "refund":
-            refund()
-
-
-def hand_over(worker, job):
-    """The first job starts its worker."""
-    if worker == "task" and worker not in jobs:
-        jobs[worker] = asyncio.Queue()
-        tasks.append(asyncio.create_task(work_in_a_task()))
-    if worker == "thread" and worker not in jobs:
-        jobs[worker] = queue.PriorityQueue()
-        threading.Thread(target=contextvars.copy_context().run, args=[work_in_a_thread], daemon=True).start()
-    jobs[worker].put_nowait(job)
-
-
 async def answer(message):
-    if message.startswith("queue"):
-        hand_over(*message.split()[1:])
     if message == "export":
         export_to_file()
     if message == "task":
