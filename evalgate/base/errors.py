@@ -1,6 +1,7 @@
 """The errors that a user can meet. Each message says where, what was found and what to do."""
 
 import difflib
+import errno
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -133,7 +134,10 @@ def writing(path: Path) -> Iterator[None]:
 
 
 def cannot_write(path: Path, error: OSError) -> CannotWrite:
-    advice = "Make room or choose another `out`; `--resume` keeps the attempts that were stored"
+    remedy = "Make room or choose another `out`"
+    if error.errno == errno.EMFILE:
+        remedy = "Lower `concurrency` or raise `ulimit -n`"
+    advice = f"{remedy}; `--resume` keeps the attempts that were stored"
     return CannotWrite(f"cannot be written: {error.strerror}", advice, where=path)
 
 

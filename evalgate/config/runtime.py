@@ -41,7 +41,6 @@ class Runtime:
     deadline: float  # on the monotonic clock
     folder: Path  # the config's, where commands run
     private: bool = False
-    direct: bool = False  # the app was started by this run, so no proxy can reach it
     tree: Tree | None = None  # another commit's files, if `folder` is among them
     tracing: Mapping[str, str] = field(default_factory=dict)  # the variables by which its programs are traced
 

@@ -12,7 +12,7 @@ from functools import cached_property
 from http import HTTPStatus
 from http.cookiejar import CookieJar
 from typing import Any, Protocol
-from urllib.request import getproxies
+from urllib.request import getproxies, proxy_bypass
 
 import httpx2
 
@@ -31,6 +31,7 @@ from evalgate.net.failures import (
 )
 from evalgate.net.messages import Reply, Request, add_cookies, encoded
 from evalgate.net.throttle import Throttle
+from evalgate.net.urls import is_loopback
 
 _TOO_LARGE = re.compile(r"request too large|tokens must be reduced", re.IGNORECASE)
 _MOST_REDIRECTS = 5
@@ -64,7 +65,6 @@ class HttpClient:
     throttle: Throttle = field(default_factory=lambda: Throttle(None, math.inf))
     tokens: Tokens | None = None
     advice: Mapping[int, str] = field(default_factory=dict)  # by status, where the service calls for its own
-    direct: bool = False  # past any proxy
     other_addresses: Sequence[str] = ()  # another reading of the user's URL, tried on a 404 until either has answered
 
     def __post_init__(self) -> None:
@@ -167,7 +167,17 @@ class HttpClient:
 
     @cached_property
     def _may_use_proxy(self) -> bool:
-        return not self.direct and bool(getproxies())
+        return not is_loopback(self.address) and bool(getproxies())
+
+    @property
+    def proxy_variable(self) -> str | None:
+        """The one that names this service's proxy, for a message."""
+        if not self._may_use_proxy or proxy_bypass(self.url.netloc.decode()):
+            return None
+        for scheme in (self.url.scheme, "all"):
+            if scheme in getproxies():
+                return f"{scheme.upper()}_PROXY"
+        return None
 
     @cached_property
     def _tls(self) -> ssl.SSLContext:

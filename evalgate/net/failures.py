@@ -61,6 +61,9 @@ def connection_failure(error: Exception) -> AttemptFailed:
         if isinstance(cause, ssl.SSLCertVerificationError):
             advice = "for a private authority, set SSL_CERT_FILE"
             return AttemptFailed("connection", f"its certificate is not trusted ({cause.verify_message}); {advice}")
+    if isinstance(error, httpx2.ProxyError):
+        wants_password = str(error).startswith("407")
+        return AttemptFailed("connection", "the proxy refused to connect", str(error), retryable=not wants_password)
     stage = "the connection broke before the reply ended"
     if isinstance(error, httpx2.ConnectError):
         stage = "could not connect"

@@ -15,7 +15,6 @@ from evalgate.checks.check import GraderName
 from evalgate.config.runtime import Runtime
 from evalgate.foundry.usage import on_foundry, uses_foundry
 from evalgate.grading.graders import Grader, Graders, Judge, TeamCode
-from evalgate.net.urls import is_loopback
 from evalgate.producers.answers import answer_in_row
 from evalgate.producers.conversations import Agents, Conversations
 from evalgate.producers.producer import Producer, RunContext
@@ -191,9 +190,7 @@ class _Wiring:
         if self._foundry and on_foundry(target):
             return self._foundry.agent(target)
         assert isinstance(target.protocol, AgentProtocol)
-        may_start_app = self._run.suite.config.server is not None or target.tree is not None
-        direct = may_start_app and is_loopback(target.config.url)
-        runtime = replace(runtime, folder=target.folder.absolute(), direct=direct, tree=target.tree)
+        runtime = replace(runtime, folder=target.folder.absolute(), tree=target.tree)
         return target.protocol.connect(runtime)
 
     def external_suites(self) -> "dict[str, ExternalRuns]":

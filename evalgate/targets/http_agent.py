@@ -12,14 +12,13 @@ import httpx2
 
 from evalgate.base.attachments import Files
 from evalgate.base.errors import AttemptFailed
-from evalgate.base.frozen import frozen
 from evalgate.base.json_values import as_text, parse_json
 from evalgate.base.records import ToolCall, Turn
 from evalgate.base.time_limits import TimeLimit
 from evalgate.net.client import HttpClient
 from evalgate.net.failures import HttpFailure
 from evalgate.net.messages import Event, EventParser, Reply, Request
-from evalgate.net.readiness import wait_until_ready
+from evalgate.net.readiness import Restarts, wait_until_ready
 from evalgate.targets.agent import Agent, CaseInputs, Session
 from evalgate.targets.draft import Draft, DraftCall, finished_call, whole_characters
 from evalgate.targets.http_protocol import WRONG_SHAPE, HttpProtocol
@@ -31,15 +30,15 @@ _GRACE_S = 0.2
 _CLOSING_S = 2
 
 
-@frozen
 class HttpAgent(Agent):
-    protocol: HttpProtocol
-    client: HttpClient
+    def __init__(self, protocol: HttpProtocol, client: HttpClient) -> None:
+        self.protocol = protocol
+        self.client = client
+        self._restarts = Restarts(client, protocol.config.ready_timeout)
 
     def open_session(self, case: CaseInputs, limit: TimeLimit) -> Session:
-        return HttpSession(
-            self.protocol.for_case(case.row, case.system, case.history, case.history_files), self.client, limit
-        )
+        protocol = self.protocol.for_case(case.row, case.system, case.history, case.history_files)
+        return _PatientSession(protocol, self.client, limit, self._restarts)
 
     async def wait_until_ready(self, seconds_left: float, *, in_container: bool) -> None:
         if patience := self.protocol.config.ready_timeout:
@@ -263,6 +262,23 @@ class HttpSession(Session):
             unmatched=last.unmatched,
             warnings=last.warnings,
         )
+
+
+class _PatientSession(HttpSession):
+    """Waits out a restart of the agent, in place of spending a retry on it."""
+
+    def __init__(self, protocol: HttpProtocol, client: HttpClient, limit: TimeLimit, restarts: Restarts) -> None:
+        super().__init__(protocol, client, limit)
+        self._restarts = restarts
+
+    async def send(self, message: str, tool_results: Mapping[str, Any], files: Files = ()) -> Turn:
+        self._drafts = []  # those of the turn before, if the run ends during the wait
+        await self._restarts.wait_until_over(self._limit)
+        try:
+            return await super().send(message, tool_results, files)
+        except AttemptFailed as failure:
+            self._restarts.note(failure.fault)
+            raise
 
 
 def _broken_off_call(draft_call: DraftCall) -> ToolCall:

@@ -108,7 +108,7 @@ class HttpProtocol(AgentProtocol):
         throttle = Throttle(config.concurrency, runtime.deadline)
         address, *others = self._endpoints()
         tokens = tokens_for(config.auth, runtime)
-        client = HttpClient(address, headers, throttle, tokens, direct=runtime.direct, other_addresses=others)
+        client = HttpClient(address, headers, throttle, tokens, other_addresses=others)
         return HttpAgent(self, client)
 
     def renders(self, key: str, value: str | None) -> bool:

@@ -15,7 +15,7 @@ from evalgate.base.time_limits import TimeLimit
 from evalgate.config.runtime import Runtime
 from evalgate.net.client import HttpClient
 from evalgate.net.messages import Request
-from evalgate.net.urls import host_of, is_loopback
+from evalgate.net.urls import host_of
 from evalgate.targets.config import ServerConfig
 
 _LOG_SHOWN = 2000
@@ -59,11 +59,7 @@ async def _why_not_started(app: Service, url: str, seconds: float) -> str | None
 
 async def _answers(url: str) -> bool:
     try:
-        async with (
-            aclosing(HttpClient(url, direct=is_loopback(url))) as client,
-            TimeLimit(5),
-            client.open(Request(method="GET")),
-        ):
+        async with aclosing(HttpClient(url)) as client, TimeLimit(5), client.open(Request(method="GET")):
             return True
     except AttemptFailed:
         return False

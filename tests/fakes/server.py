@@ -65,7 +65,7 @@ class _Handler(BaseHTTPRequestHandler):
         except (Reset, OSError):
             self.close_connection = True
 
-    do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = do_HEAD = serve
+    do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = do_HEAD = do_CONNECT = serve
 
     def write(self, response):
         body, headers = response.body, dict(response.headers)

@@ -8,7 +8,8 @@ import time
 import pytest
 
 from tests.fakes.agent import completion
-from tests.suites import numbered, suite
+from tests.fakes.server import Response
+from tests.suites import numbered, one, suite
 
 BODY = json.dumps(completion("4").body).encode()
 SIZED = b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%s" % (len(BODY), BODY)
@@ -89,8 +90,39 @@ def test_a_reply_that_is_cut_or_not_http_never_passes(raw, answer):
 
 def test_a_proxy_in_the_environment_is_used(project, agent):
     project.config(suite(agent))
-    run = project.run("--url", "http://127.0.0.1:9", env={"HTTP_PROXY": agent.url})
-    assert (run.code, agent.posts[0].headers["Host"]) == (0, "127.0.0.1:9")
+    run = project.run("--url", "http://agent.test:9", env={"HTTP_PROXY": agent.url})
+    assert run.code == 0
+    assert agent.posts[0].headers["Host"] == "agent.test:9"
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1", "localhost"])
+def test_an_agent_and_a_judge_on_loopback_are_called_past_the_proxy(project, agent, serve, host):
+    proxy = serve(lambda _: Response("", 502))
+    judge = serve(lambda _: Response("", 400))
+    settings = {"url": judge.url.replace("127.0.0.1", host), "model": "judge"}
+    project.config(suite(agent, one("2+2?", {"judge": "Is right."}), judge=settings))
+    project.run("--url", agent.url.replace("127.0.0.1", host), env={"HTTP_PROXY": proxy.url})
+    assert agent.posts
+    assert judge.posts
+    assert proxy.requests == []
+
+
+def test_a_proxy_that_fails_is_named(project, agent, serve):
+    proxy = serve(lambda _: Response("", 502))
+    project.config(suite(agent, target={"ready_timeout": 0.1}))
+    run = project.run("--url", "http://agent.test", env={"HTTP_PROXY": proxy.url})
+    assert run.code == 3
+    assert "through the proxy in HTTP_PROXY" in run.log
+
+
+def test_a_proxy_that_wants_a_password_is_asked_once(project, agent, serve):
+    proxy = serve(lambda _: Response("", 407))
+    project.config(suite(agent))
+    run = project.run("--url", "https://agent.test", env={"HTTPS_PROXY": proxy.url})
+    assert run.code == 3
+    assert "the proxy refused to connect (407" in run.log
+    assert "through the proxy in HTTPS_PROXY" in run.log
+    assert len(proxy.requests) == 1
 
 
 @pytest.mark.parametrize(
@@ -106,11 +138,13 @@ def test_a_line_break_behind_every_reply_costs_no_case(raw):
 
 def test_a_socks_proxy_from_which_the_agent_is_exempt_is_no_obstacle(project, agent):
     project.config(suite(agent))
-    assert project.run(env={"ALL_PROXY": "socks5://127.0.0.1:9", "NO_PROXY": "127.0.0.1"}).code == 0
+    proxies = {"ALL_PROXY": "socks5://127.0.0.1:9", "NO_PROXY": "127.1"}
+    url = agent.url.replace("127.0.0.1", "127.1")  # a spelling that only NO_PROXY exempts
+    assert project.run("--url", url, env=proxies).code == 0
 
 
 @pytest.mark.parametrize(("name", "value"), [("SSL_CERT_FILE", "absent.pem"), ("ALL_PROXY", "socks4://127.0.0.1:9")])
 def test_a_variable_that_cannot_be_used_is_named(project, agent, name, value):
     project.config(suite(agent))
-    run = project.run("--url", agent.url.replace("http", "https"), env={name: value})
+    run = project.run("--url", "https://agent.test", env={name: value})
     assert (run.code, name in run.summary) == (3, True)

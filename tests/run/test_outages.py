@@ -165,6 +165,33 @@ def test_a_preview_that_is_still_starting_is_waited_for(project, serve):
     ]
 
 
+@pytest.mark.parametrize("while_down", [Reset, Response("", 502)])
+def test_a_restart_that_outlasts_the_retries_costs_no_case(project, serve, while_down):
+    up_at = []
+
+    def answer(request):
+        if len(preview.posts) >= 10 and not up_at:
+            up_at.append(time.monotonic() + 2)
+        if up_at and time.monotonic() < up_at[0]:
+            return in_turn(while_down)(request)
+        return completion(request.json["messages"][-1]["content"] if request.body else "")
+
+    preview = serve(answer)
+    project.config(suite(preview, numbered(project, 40), timeout=1))
+    run = project.run()
+    assert run.code == 0, run.log
+    assert any(attempt["fault"] for attempt in run.attempts)
+
+
+def test_a_preview_that_stays_down_is_waited_for_only_once(project, serve):
+    probe = in_turn(Response(""), Response("", 502))
+    preview = serve(lambda request: probe(request) if request.method == "GET" else Response("", 502))
+    project.config(suite(preview, numbered(project, 50), retries=0, concurrency=1, target={"ready_timeout": 0.2}))
+    assert project.run().code == 3
+    methods = [method for method, _ in itertools.groupby(request.method for request in preview.requests)]
+    assert methods == ["GET", "POST", "GET", "POST"]
+
+
 def test_a_dead_preview_is_one_message(project, agent):
     project.config(suite(agent, numbered(project, 50), target={"ready_timeout": 0.2}))
     run = project.run("--url", f"http://127.0.0.1:{free_port()}")
