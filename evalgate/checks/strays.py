@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from evalgate.base.records import Turn, Usage, total
 
 CARRY_CONTEXT = (
-    "Carry the trace context into the thread or the queue's job, as `Thread(target=contextvars.copy_context().run, "
-    "args=[work])` does"
+    "Carry the trace context with each job: take `contextvars.copy_context()` where the job is made, and have its "
+    "thread or worker `run` it in that"
 )
 
 
