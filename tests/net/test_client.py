@@ -1,16 +1,16 @@
 """HTTP as servers really speak it, byte for byte."""
 
 import json
-import socketserver
-import threading
 import time
 
 import pytest
 
 from tests.fakes.agent import completion
+from tests.fakes.raw_server import RawServer
 from tests.fakes.server import Response
 from tests.suites import numbered, one, suite
 
+PROXIED_LOOPBACK = "127.1"  # only NO_PROXY exempts this spelling, and a request that misses its proxy stays here
 BODY = json.dumps(completion("4").body).encode()
 SIZED = b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%s" % (len(BODY), BODY)
 
@@ -31,31 +31,25 @@ def raw(project, closing):
     """Runs three cases, one at a time, against a server that gives these bytes to each request."""
 
     def run(answer, *, closes, later=b"", retries=1):
-        connections = []
-
-        class Handler(socketserver.StreamRequestHandler):
-            def handle(self):
-                connections.append(self)
-                while head := b"".join(iter(lambda: self.rfile.readline().removeprefix(b"\r\n"), b"")).lower():
-                    self.rfile.read(int(head.partition(b"content-length:")[2].split()[0]))
-                    self.wfile.write(answer)
+        def talk(peer):
+            with peer.makefile("rb") as requests:
+                while head := b"".join(iter(lambda: requests.readline().removeprefix(b"\r\n"), b"")).lower():
+                    requests.read(int(head.partition(b"content-length:")[2].split()[0]))
+                    peer.sendall(answer)
                     if later:
                         time.sleep(0.02)
-                        self.wfile.write(later)
+                        peer.sendall(later)
                     if closes:
                         return
 
-        server = closing(socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler))
-        threading.Thread(target=server.serve_forever, args=(0.005,), daemon=True).start()
-        server.url = f"http://127.0.0.1:{server.server_address[1]}"
+        server = closing(RawServer(talk))
         rows = numbered(project, 3, **{"assert": [{"equals": "4"}]})
         project.config(suite(server, rows, target={"ready_timeout": 0}, concurrency=1, retries=retries))
         if later:  # an eval that idles between its turns
             project.write("evals/idle.eval.py", IDLE)
             project.config({"target": {"url": server.url, "ready_timeout": 0}, "retries": retries})
         passed = project.run().results["counts"]["passed"]
-        server.shutdown()
-        return passed, len(connections)
+        return passed, server.connections
 
     return run
 
@@ -90,9 +84,9 @@ def test_a_reply_that_is_cut_or_not_http_never_passes(raw, answer):
 
 def test_a_proxy_in_the_environment_is_used(project, agent):
     project.config(suite(agent))
-    run = project.run("--url", "http://agent.test:9", env={"HTTP_PROXY": agent.url})
+    run = project.run("--url", f"http://{PROXIED_LOOPBACK}:9", env={"HTTP_PROXY": agent.url})
     assert run.code == 0
-    assert agent.posts[0].headers["Host"] == "agent.test:9"
+    assert agent.posts[0].headers["Host"] == f"{PROXIED_LOOPBACK}:9"
 
 
 @pytest.mark.parametrize("host", ["127.0.0.1", "localhost"])
@@ -110,7 +104,7 @@ def test_an_agent_and_a_judge_on_loopback_are_called_past_the_proxy(project, age
 def test_a_proxy_that_fails_is_named(project, agent, serve):
     proxy = serve(lambda _: Response("", 502))
     project.config(suite(agent, target={"ready_timeout": 0.1}))
-    run = project.run("--url", "http://agent.test", env={"HTTP_PROXY": proxy.url})
+    run = project.run("--url", f"http://{PROXIED_LOOPBACK}:9", env={"HTTP_PROXY": proxy.url})
     assert run.code == 3
     assert "through the proxy in HTTP_PROXY" in run.log
 
@@ -118,7 +112,7 @@ def test_a_proxy_that_fails_is_named(project, agent, serve):
 def test_a_proxy_that_wants_a_password_is_asked_once(project, agent, serve):
     proxy = serve(lambda _: Response("", 407))
     project.config(suite(agent))
-    run = project.run("--url", "https://agent.test", env={"HTTPS_PROXY": proxy.url})
+    run = project.run("--url", f"https://{PROXIED_LOOPBACK}:9", env={"HTTPS_PROXY": proxy.url})
     assert run.code == 3
     assert "the proxy refused to connect (407" in run.log
     assert "through the proxy in HTTPS_PROXY" in run.log
@@ -138,13 +132,13 @@ def test_a_line_break_behind_every_reply_costs_no_case(raw):
 
 def test_a_socks_proxy_from_which_the_agent_is_exempt_is_no_obstacle(project, agent):
     project.config(suite(agent))
-    proxies = {"ALL_PROXY": "socks5://127.0.0.1:9", "NO_PROXY": "127.1"}
-    url = agent.url.replace("127.0.0.1", "127.1")  # a spelling that only NO_PROXY exempts
+    proxies = {"ALL_PROXY": "socks5://127.0.0.1:9", "NO_PROXY": PROXIED_LOOPBACK}
+    url = agent.url.replace("127.0.0.1", PROXIED_LOOPBACK)
     assert project.run("--url", url, env=proxies).code == 0
 
 
 @pytest.mark.parametrize(("name", "value"), [("SSL_CERT_FILE", "absent.pem"), ("ALL_PROXY", "socks4://127.0.0.1:9")])
 def test_a_variable_that_cannot_be_used_is_named(project, agent, name, value):
     project.config(suite(agent))
-    run = project.run("--url", "https://agent.test", env={name: value})
+    run = project.run("--url", f"https://{PROXIED_LOOPBACK}:9", env={name: value})
     assert (run.code, name in run.summary) == (3, True)

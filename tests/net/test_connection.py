@@ -2,7 +2,6 @@
 
 import asyncio
 import socket
-import socketserver
 import ssl
 import struct
 import threading
@@ -15,6 +14,7 @@ import trustme
 
 from evalgate.net import connection
 from evalgate.net.connection import Connection
+from tests.fakes.raw_server import RawServer
 
 SIZED = b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok"
 CHUNKED = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n1\r\no\r\n1\r\nk\r\n0\r\nA: b\r\n\r\n"
@@ -32,37 +32,10 @@ def contexts():
     return server, client
 
 
-class RawServer(socketserver.ThreadingTCPServer):
-    """Gives each connection's socket to `talk`."""
-
-    daemon_threads = True
-
-    def __init__(self, talk, scheme):
-        super().__init__(("127.0.0.1", 0), None)
-        self.talk, self.scheme, self.connections = talk, scheme, 0
-        self.url = f"{scheme}://127.0.0.1:{self.server_address[1]}"
-        threading.Thread(target=self.serve_forever, args=(0.005,), daemon=True).start()
-
-    def process_request_thread(self, peer, _):
-        self.connections += 1
-        peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
-        try:
-            if self.scheme == "https":
-                peer = contexts()[0].wrap_socket(peer, server_side=True)
-            self.talk(peer)
-        except OSError:
-            pass  # the client has left
-        finally:
-            peer.close()
-
-    def __exit__(self, *_):
-        self.shutdown()
-        self.server_close()
-
-
 @pytest.fixture(params=["http", "https"])
 def listen(request, closing):
-    return lambda talk: closing(RawServer(talk, request.param))
+    tls = contexts()[0] if request.param == "https" else None
+    return lambda talk: closing(RawServer(talk, tls=tls))
 
 
 def with_client(work, transport=None):
